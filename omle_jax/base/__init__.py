@@ -1,0 +1,1 @@
+"""Episodes, the model and policy interfaces, and errors."""

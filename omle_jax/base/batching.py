@@ -1,0 +1,51 @@
+"""Joining, merging and padding episodes on the host, so that similar data share one compiled program."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from omle_jax.base.episodes import MISSING, Episodes
+
+
+def capacity_for(count: int) -> int:
+    """The least power of two that holds `count`."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
+def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: Any = np) -> Episodes:
+    """Add empty episodes and steps, which change no likelihood. Pass `xp=jnp` for traced data."""
+    rows = (0, episodes - len(data))
+    steps = (0, 0 if horizon is None else horizon - data.horizon)
+    return Episodes(
+        observations=xp.pad(data.observations, (rows, steps), constant_values=MISSING),
+        actions=xp.pad(data.actions, (rows, steps), constant_values=MISSING),
+        rewards=None if data.rewards is None else xp.pad(data.rewards, (rows, steps)),
+        weights=xp.pad(data.weights, rows),
+        terminated=xp.pad(data.terminated, rows),
+    )
+
+
+def join(batches: Sequence[Episodes]) -> Episodes:
+    """The batches as one, in order."""
+    horizon = max(batch.horizon for batch in batches)
+    aligned = [pad(batch, len(batch), horizon) for batch in batches]
+    return jax.device_put(jax.tree.map(lambda *fields: np.concatenate(fields), *aligned))
+
+
+def merge_identical(data: Episodes) -> Episodes:
+    """Each distinct episode once, with the weights of its copies summed. Weightless ones are dropped."""
+    data = data[np.asarray(data.weights) > 0]
+    fields = jax.tree.leaves((data.observations, data.actions, data.rewards, data.terminated))
+    rows = np.hstack([np.ascontiguousarray(field).reshape(len(data), -1).view(np.uint8) for field in fields])
+    _, first, copy_of = np.unique(rows.view(f"V{rows.shape[1]}"), return_index=True, return_inverse=True)
+    weights = np.bincount(copy_of.ravel(), np.asarray(data.weights))
+    kept = data[first]
+    return Episodes(kept.observations, kept.actions, kept.rewards, jax.device_put(weights), kept.terminated)
+
+
+def first_rows(result: Any, *sizes: int) -> Any:
+    """Cut padding off a result. On the host where possible, as a JAX slice compiles for each size."""
+    index = tuple(slice(size) for size in sizes)
+    return result[index] if isinstance(result, jax.core.Tracer) else jax.device_put(np.asarray(result)[index])

@@ -1,0 +1,182 @@
+"""A batch of episodes, checked on the host because JAX clamps a bad index silently."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
+
+from omle_jax.base.errors import InputError, as_numbers, is_traced, refuse_any
+
+MISSING = -1
+_LARGEST_SYMBOL = np.iinfo(np.int32).max
+
+
+class Episodes(eqx.Module):
+    """N episodes `o_0, a_1, o_1, ..., a_H, o_H`. Build them with `from_lists` or `from_arrays`.
+
+    Past an episode's end, observations and actions are -1 and rewards are 0.
+    """
+
+    observations: Int[Array, "N H+1"]
+    actions: Int[Array, "N H"]
+    rewards: Float[Array, "N H"] | None
+    weights: Float[Array, " N"]
+    terminated: Bool[Array, " N"]
+
+    def __len__(self) -> int:
+        return self.observations.shape[-2]
+
+    def __getitem__(self, rows: Any) -> "Episodes":
+        """The episodes chosen by an index, a slice, a list of indices or a mask."""
+        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        return jax.tree.map(lambda field: jax.device_put(np.asarray(field)[chosen]), self)
+
+    @property
+    def horizon(self) -> int:
+        """The number of actions that the arrays have room for."""
+        return self.actions.shape[-1]
+
+    @property
+    def lengths(self) -> Int[Array, " N"]:
+        """The number of actions in each episode."""
+        return jnp.sum(self.actions >= 0, axis=-1)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observations: ArrayLike,
+        actions: ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+        rewards: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+    ) -> "Episodes":
+        """Episodes from rectangular arrays.
+
+        Args:
+            observations: [N, H + 1], with -1 where one is missing.
+            actions: [N, H]. Left out, every action is 0, as in a hidden Markov model.
+            lengths: [N], each episode's number of actions. Whatever lies past it is ignored.
+            rewards: [N, H], the reward that came with each action.
+            weights: [N], how many times each episode counts in a fit.
+            terminated: [N], whether each episode ended by itself rather than being cut off.
+        """
+        seen = as_numbers("observations", observations)
+        if seen.ndim != 2 or seen.shape[1] == 0:
+            raise InputError(f"observations must have shape [episodes, horizon + 1], not {list(seen.shape)}")
+        count, horizon = seen.shape[0], seen.shape[1] - 1
+        if actions is not None and (actions := as_numbers("actions", actions)).shape == seen.shape:
+            raise _miscount("each episode", horizon + 1, horizon + 1)
+        taken = _shaped("actions", actions, (count, horizon), default=0)
+        steps = _shaped("lengths", lengths, (count,), default=horizon)
+        paid = None if rewards is None else _shaped("rewards", rewards, (count, horizon), default=0)
+        counted = _shaped("weights", weights, (count,), default=1)
+        ended = _shaped("terminated", terminated, (count,), default=False)
+
+        traced = is_traced(seen, taken, steps, paid, counted, ended)
+        xp: Any = jnp if traced else np
+        played = xp.arange(horizon + 1) <= steps[:, None]
+        seen = xp.where(played, seen, xp.int32(MISSING))
+        paid = None if paid is None else xp.where(played[:, 1:], paid, 0.0)
+        if not traced:
+            wrong_length = ~np.isin(steps, np.arange(horizon + 1))
+            refuse_any("lengths", steps, wrong_length, f"is {{}}: a length counts actions, 0 to {horizon}")
+            _check_values(seen, np.where(played[:, 1:], taken, 0), paid, counted)
+        episodes = cls(
+            observations=seen.astype(np.int32),
+            actions=xp.where(played[:, 1:], taken, xp.int32(MISSING)).astype(np.int32),
+            rewards=paid,
+            weights=counted * 1.0,
+            terminated=ended.astype(bool),
+        )
+        return jax.device_put(episodes)
+
+    @classmethod
+    def from_lists(
+        cls,
+        observations: Sequence[Sequence[int | None]],
+        actions: Sequence[Sequence[int]] | None = None,
+        *,
+        rewards: Sequence[Sequence[float]] | None = None,
+        weights: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+    ) -> "Episodes":
+        """Episodes of any lengths, one list each, with `None` for a missing observation."""
+        lengths = _row_lengths("observations", observations) - 1
+        if np.any(lengths < 0):
+            raise InputError(f"episode {lengths.argmin()} is empty: it needs o_0, which may be None")
+        for name, rows in (("actions", actions), ("rewards", rewards)):
+            if rows is not None:
+                _check_one_per_step(name, _row_lengths(name, rows), lengths)
+        horizon = lengths.max(initial=0)
+        seen = [[MISSING if symbol is None else symbol for symbol in row] for row in observations]
+        return cls.from_arrays(
+            _rectangle("observations", seen, horizon + 1),
+            None if actions is None else _rectangle("actions", actions, horizon),
+            lengths=lengths,
+            rewards=None if rewards is None else _rectangle("rewards", rewards, horizon),
+            weights=weights,
+            terminated=terminated,
+        )
+
+
+def _miscount(which: str, observations: int, actions: int) -> InputError:
+    message = f"{which} has {observations} observations and {actions} actions, but needs one more observation"
+    if observations == actions:
+        message += (
+            ". If each observation came after its action, put a missing one (None, or -1 in arrays) first."
+            " If each came before its action, drop the last action or put a missing observation last."
+        )
+    return InputError(message)
+
+
+def _shaped(name: str, values: Any, shape: tuple[int, ...], default: float) -> Any:
+    array = np.full(shape, default) if values is None else as_numbers(name, values)
+    if array.shape != shape:
+        raise InputError(
+            f"{name} must have shape {list(shape)} to match the observations, not {list(array.shape)}"
+        )
+    return array
+
+
+def _check_values(seen: np.ndarray, taken: np.ndarray, paid: np.ndarray | None, counted: np.ndarray) -> None:
+    def outside(symbols: np.ndarray, least: int) -> np.ndarray:
+        return (symbols != np.floor(symbols)) | (symbols < least) | (symbols > _LARGEST_SYMBOL)
+
+    refuse_any("observations", seen, outside(seen, MISSING), "is {}: use whole numbers from 0, -1 if missing")
+    refuse_any("actions", taken, outside(taken, 0), "is {}: use whole numbers from 0, and lengths= to pad")
+    refuse_any("weights", counted, ~np.isfinite(counted) | (counted < 0), "is {}: use finite numbers from 0")
+    if paid is not None:
+        refuse_any("rewards", paid, ~np.isfinite(paid), "is {}: rewards must be finite")
+
+
+def _row_lengths(name: str, rows: Sequence[Sequence[Any]]) -> np.ndarray:
+    try:
+        return np.array([len(row) for row in rows], dtype=int)
+    except TypeError:
+        raise InputError(f"{name} must be a list of episodes, each a list: [[...]] for one episode") from None
+
+
+def _check_one_per_step(name: str, given: np.ndarray, lengths: np.ndarray) -> None:
+    if len(given) != len(lengths):
+        raise InputError(f"observations has {len(lengths)} episodes, but {name} has {len(given)}")
+    for episode in np.flatnonzero(given != lengths):
+        if name == "actions":
+            raise _miscount(f"episode {episode}", lengths[episode] + 1, given[episode])
+        raise InputError(f"episode {episode} has {lengths[episode]} actions, but {given[episode]} {name}")
+
+
+def _rectangle(name: str, rows: Sequence[Sequence[Any]], width: int) -> np.ndarray:
+    padded = np.zeros((len(rows), width))
+    for episode, row in enumerate(rows):
+        values = as_numbers(f"{name}[{episode}]", row)
+        if values.ndim != 1:
+            raise InputError(f"{name}[{episode}] must be a flat list of numbers")
+        padded[episode, : len(row)] = values
+    return padded

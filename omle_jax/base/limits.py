@@ -1,0 +1,15 @@
+"""Sizes past which input is refused before anything is allocated."""
+
+import math
+
+from omle_jax.base.errors import InputError
+
+MAX_TABLE_ENTRIES = 200_000_000
+MAX_HORIZON = 10_000  # of planning and learning; episodes and simulations may be longer
+
+
+def check_size(what: str, *shape: int) -> None:
+    """Refuse an array of this shape if it is past the limit."""
+    if math.prod(shape) > MAX_TABLE_ENTRIES:
+        sizes = " × ".join(f"{size:,}" for size in shape)
+        raise InputError(f"{what} would have {sizes} entries; the limit is {MAX_TABLE_ENTRIES:,}")

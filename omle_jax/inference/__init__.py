@@ -1,0 +1,1 @@
+"""The compiled forward and backward recursions."""

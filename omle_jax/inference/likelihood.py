@@ -1,0 +1,82 @@
+"""`log_likelihood` and `beliefs`: what a model makes of episodes."""
+
+import dataclasses
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from omle_jax.base.batching import capacity_for, first_rows, pad
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.errors import InputError, is_traced
+from omle_jax.base.tables import Distributions, Model, Tables, tables_of
+from omle_jax.inference import chunks
+from omle_jax.inference.symbols import check_symbols
+
+_SMALLEST_BATCH_STEPS = 2**12  # padding up to this much work costs less than a call does
+
+
+def log_likelihood(model: Model, data: Episodes) -> Float[Array, " N"]:
+    """log P(observations | actions) of each episode, unweighted; -inf where it is impossible.
+
+    A model with a reward distribution also scores the rewards. An impossible episode adds nothing to a
+    gradient. Reverse mode and `jax.hessian` work; forward mode alone does not.
+    """
+    tables, padded = _prepare(model, data)
+    return first_rows(_log_likelihood(tables, padded), len(data))
+
+
+def beliefs(model: Model, data: Episodes, smoothed: bool = False) -> Float[Array, "N H+1 S"]:
+    """P(s_t | the episode up to o_t), or given the whole episode if `smoothed`.
+
+    Past an episode's end its last belief repeats. A belief given impossible evidence is all zeros.
+    """
+    tables, padded = _prepare(model, data)
+    return first_rows(_beliefs(tables, padded, bool(smoothed)), len(data), data.horizon + 1)
+
+
+def _prepare(model: Model, data: Episodes) -> tuple[Tables, Episodes]:
+    """Check the data where the host can see them, and round their size up so that programs are reused."""
+    tables = tables_of(model)
+    if not isinstance(data, Episodes):
+        raise InputError(f"data must be Episodes (see Episodes.from_lists), not {type(data).__name__}")
+    if is_traced(data.observations, data.actions):
+        return tables, data
+    check_symbols(tables, data)
+    if is_traced(tables, data):
+        return tables, data
+    ragged = np.any(np.asarray(data.actions) < 0)
+    horizon = capacity_for(max(data.horizon, 16)) if ragged else data.horizon
+    episodes = max(len(data), _SMALLEST_BATCH_STEPS // (horizon + 1) // tables.states)
+    return tables, pad(data, capacity_for(episodes), horizon)
+
+
+@jax.custom_vjp
+def _scores(probs: Distributions, tables: Tables, data: Episodes) -> Array:
+    return chunks.log_likelihoods(dataclasses.replace(tables, probs=probs), data)
+
+
+def _scores_forward(probs: Distributions, tables: Tables, data: Episodes) -> tuple[Array, tuple]:
+    # Nothing is stored: running a chunk forward again is cheaper than fetching its beliefs from memory.
+    tables = dataclasses.replace(tables, probs=probs)
+    return chunks.log_likelihoods(tables, data), (tables, data)
+
+
+def _scores_backward(saved: tuple[Tables, Episodes], weights: Array) -> tuple[Distributions, None, None]:
+    tables, data = saved
+    _, counts = chunks.expected_counts(tables, data, weights)
+    return jax.tree.map(lambda count, p: count / jnp.where(p > 0, p, 1), counts, tables.probs), None, None
+
+
+_scores.defvjp(_scores_forward, _scores_backward)
+
+
+@eqx.filter_jit
+def _log_likelihood(tables: Tables, data: Episodes) -> Array:
+    # The barrier keeps XLA from folding data that a jitted caller closed over, which takes many seconds.
+    return _scores(tables.probs, tables, jax.lax.optimization_barrier(data))
+
+
+_beliefs = eqx.filter_jit(chunks.state_beliefs)

@@ -1,0 +1,96 @@
+"""The recursion on logarithms, for the episodes that scaling cannot hold.
+
+After long one-sided evidence a state's probability rounds to zero, and could never come back. This path is
+right there, but many times slower, so it runs only on a chunk that has such an episode.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from omle_jax.base.tables import Distributions, at_step
+from omle_jax.inference.columns import as_columns
+from omle_jax.inference.symbols import Symbols
+
+_LOG_ZERO = -1e30  # finite, so that gradients through an impossible state are 0 and not NaN
+_ENTRIES_AT_ONCE = 2**20
+
+
+def log_likelihood(probs: Distributions, symbols: Symbols) -> Float[Array, " n"]:
+    logs = _logs(probs)
+    return _each_episode(lambda episode, _: _filter(logs, episode)[0], probs, symbols)
+
+
+def beliefs(probs: Distributions, symbols: Symbols, smoothed: bool) -> Float[Array, "H+1 S n"]:
+    logs = _logs(probs)
+
+    def filtered(episode: Symbols, _: None) -> Array:
+        return _filter(logs, episode)[1]
+
+    def posterior(episode: Symbols, _: None) -> Array:
+        # A state's posterior is the derivative of the log-likelihood by a factor on that state.
+        nudges = jnp.zeros((len(episode.action) + 1, len(probs.start)), probs.start.dtype)
+        return jax.grad(lambda nudges: _filter(logs, episode, nudges)[0])(nudges)
+
+    return jnp.moveaxis(_each_episode(posterior if smoothed else filtered, probs, symbols), 0, -1)
+
+
+def count(probs: Distributions, symbols: Symbols, weights: Float[Array, " n"]) -> Distributions:
+    """Expected counts, which are the gradient of the log-likelihood by the tables' logarithms."""
+
+    def total(logs: Distributions) -> Array:
+        weighted = jax.checkpoint(lambda episode, weight: weight * _filter(logs, episode)[0])
+        return _each_episode(weighted, probs, symbols, weights).sum()
+
+    return jax.grad(total)(_logs(probs))
+
+
+def _logs(probs: Distributions) -> Distributions:
+    return jax.tree.map(lambda p: jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), _LOG_ZERO), probs)
+
+
+def _each_episode(function: Callable[..., Array], probs: Distributions, symbols: Symbols, extra: Any = None) -> Array:
+    """Map over episodes, as many at once as keeps their [S, S] intermediates small."""
+    episodes = len(symbols.first)
+    batch = min(episodes, max(1, _ENTRIES_AT_ONCE // len(probs.start) ** 2))
+    while episodes % batch:  # a remainder would compile the function twice
+        batch -= 1
+    by_episode = jax.tree.map(jnp.transpose, symbols)
+    return jax.lax.map(lambda args: function(*args), (by_episode, extra), batch_size=batch)
+
+
+def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) -> tuple[Array, Array]:
+    """One episode's log-likelihood and filtered beliefs [H + 1, S]."""
+    emission = as_columns(logs.emission)
+    reward = None if episode.reward is None else as_columns(logs.reward)
+    if nudges is None:
+        nudges = jnp.zeros((len(episode.action) + 1, 1), logs.start.dtype)
+
+    @jax.checkpoint
+    def step(belief: Array, inputs: tuple[Any, ...]) -> tuple[Array, tuple[Array, Array]]:
+        t, action, seen, paid, nudge = inputs
+        source = belief if reward is None else belief + _column(at_step(reward, t), paid)
+        matrix = at_step(logs.transition, t).at[action].get(mode="fill", fill_value=_LOG_ZERO)
+        prediction = jnp.where(action < 0, source, jax.nn.logsumexp(source[:, None] + matrix, axis=0))
+        updated = _normalise(prediction + _column(at_step(emission, t), seen) + nudge)
+        return updated[0], updated
+
+    shown = jnp.full((1, 1), _LOG_ZERO, logs.start.dtype) if logs.first_emission is None else logs.first_emission
+    first, first_scale = _normalise(logs.start + _column(shown, episode.first) + nudges[0])
+    _, (later, scales) = jax.lax.scan(step, first, (jnp.arange(len(episode.action)), *episode[1:], nudges[1:]))
+    scales = jnp.concatenate([first_scale[None], scales])
+    possible = jnp.cumsum(scales < _LOG_ZERO / 2) == 0
+    filtered = jnp.exp(jnp.concatenate([first[None], later])) * possible[:, None]
+    return jnp.where(possible[-1], scales.sum(), -jnp.inf), filtered
+
+
+def _column(table: Array, symbol: Array) -> Array:
+    return jnp.where(symbol < 0, 0, table.at[:, symbol].get(mode="fill", fill_value=_LOG_ZERO))
+
+
+def _normalise(log_mass: Array) -> tuple[Array, Array]:
+    scale = jax.nn.logsumexp(log_mass)
+    return jnp.maximum(log_mass - scale, _LOG_ZERO), scale

@@ -1,0 +1,1 @@
+"""Fitting, the confidence set, selectors and the loop."""

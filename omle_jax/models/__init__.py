@@ -1,0 +1,1 @@
+"""Model classes, their revealing condition, and sampling from them."""

@@ -1,0 +1,204 @@
+"""The finite POMDP as a differentiable module."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from omle_jax.base.errors import InputError, as_numbers, check_distributions, is_traced, refuse_any
+from omle_jax.base.tables import Distributions, Names, Tables
+from omle_jax.models.shapes import check_shapes
+
+
+class POMDP(eqx.Module):
+    """A POMDP whose every distribution is a softmax of finite, trainable logits. Build it with `from_probs`.
+
+    An exact zero is a false entry of `support`, so no gradient step can move it.
+    """
+
+    logits: Distributions
+    support: Distributions
+    reward: Float[Array, "*steps O"] | None
+    known_state_reward: Float[Array, "*steps A S"] | None
+    reward_values: Float[Array, " R"] | None
+    names: Names = eqx.field(static=True)
+    stationary: bool = eqx.field(static=True)
+    emits_by_action: bool = eqx.field(static=True)
+
+    @classmethod
+    def from_probs(
+        cls,
+        start: Any,
+        transition: Any,
+        emission: Any,
+        *,
+        first_emission: Any = None,
+        reward: Any = None,
+        state_reward: Any = None,
+        reward_probs: Any = None,
+        reward_values: Any = None,
+        stationary: bool = True,
+        state_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
+        observation_names: Sequence[str] | None = None,
+    ) -> "POMDP":
+        """A model from probabilities, which are checked unless they are traced.
+
+        Args:
+            start: [S].
+            transition: [A, S, S], from the middle axis to the last.
+            emission: [S, O], or [A, S, O] to depend on the action that led to the state.
+            first_emission: [S, O], for o_0 where emissions depend on the action. Without it o_0 is missing.
+            reward: [O], paid with each observation, o_0 included.
+            state_reward: [A, S], paid for an action in the state where it is taken.
+            reward_probs: [A, S, R], in place of `state_reward`: a distribution over `reward_values` [R].
+                The rewards in episodes then count in the likelihood.
+            stationary: False gives every table but `start` and `first_emission` a leading step axis,
+                H + 1 long for an [S, O] emission and for `reward`, and H long for the others.
+        """
+        given = {
+            "start": start,
+            "transition": transition,
+            "emission": emission,
+            "first_emission": first_emission,
+            "reward_probs": reward_probs,
+            "reward": reward,
+            "state_reward": state_reward,
+            "reward_values": reward_values,
+        }
+        arrays = {name: as_numbers(name, table) for name, table in given.items() if table is not None}
+        sizes, emits_by_action = check_shapes({name: a.shape for name, a in arrays.items()}, stationary)
+        distributions = list(given)[: len(Distributions._fields)]
+        for name, array in arrays.items():
+            if is_traced(array):
+                continue
+            if name in distributions:
+                check_distributions(name, array)
+            else:
+                refuse_any(name, array, ~np.isfinite(array), "is {}: rewards must be finite")
+
+        dtype = jnp.result_type(float, *(arrays[name].dtype for name in distributions if name in arrays))
+        probs = Distributions(*(arrays.get(name) for name in distributions))
+        rewards = (arrays.get(name) for name in ("reward", "state_reward", "reward_values"))
+        return cls(
+            jax.tree.map(lambda table: jnp.asarray(_logits(table), dtype), probs),
+            jax.tree.map(lambda table: jnp.asarray(table > 0), probs),
+            *(None if table is None else jnp.asarray(table, dtype) for table in rewards),
+            names=Names(
+                _checked_names("state_names", state_names, sizes["S"]),
+                _checked_names("action_names", action_names, sizes["A"]),
+                _checked_names("observation_names", observation_names, sizes["O"]),
+            ),
+            stationary=bool(stationary),
+            emits_by_action=emits_by_action,
+        )
+
+    @property
+    def states(self) -> int:
+        return self.logits.start.shape[-1]
+
+    @property
+    def actions(self) -> int:
+        return self.logits.transition.shape[-3]
+
+    @property
+    def observations(self) -> int:
+        return self.logits.emission.shape[-1]
+
+    @property
+    def horizon(self) -> int | None:
+        """The number of actions that per-step tables cover, or None if the tables are tied."""
+        return None if self.stationary else self.logits.transition.shape[-4]
+
+    @property
+    def probs(self) -> Distributions:
+        """All the probabilities, in the shapes given."""
+        return jax.tree.map(_softmax, self.logits, self.support)
+
+    @property
+    def start(self) -> Array:
+        return self.probs.start
+
+    @property
+    def transition(self) -> Array:
+        return self.probs.transition
+
+    @property
+    def emission(self) -> Array:
+        return self.probs.emission
+
+    @property
+    def first_emission(self) -> Array | None:
+        return self.probs.first_emission
+
+    @property
+    def reward_probs(self) -> Array | None:
+        return self.probs.reward
+
+    @property
+    def state_reward(self) -> Array | None:
+        """The reward of each action in each state: as given, or the mean of `reward_probs`."""
+        return self._state_reward(self.probs)
+
+    def with_probs(self, probs: Distributions) -> "POMDP":
+        """The model with other probabilities, which must be positive on its support."""
+        return dataclasses.replace(self, logits=jax.tree.map(_logits, probs))
+
+    def tables(self) -> Tables:
+        """The model in the layout that inference, planning and sampling read."""
+        return self.tables_with(self.probs)
+
+    def tables_with(self, probs: Distributions) -> Tables:
+        """The tables of this model if it had the probabilities `probs`."""
+        laid_out, dtype = self.lay_out(probs), probs.start.dtype
+        reward = jnp.zeros(self.observations, dtype) if self.reward is None else self.reward.astype(dtype)
+        steps = len(laid_out.transition)
+        state_reward = self._state_reward(probs)
+        state_reward = jnp.asarray(0 if state_reward is None else state_reward, dtype)
+        return Tables(
+            probs=laid_out,
+            first_reward=reward if reward.ndim == 1 else reward[0],
+            observation_reward=jnp.tile(reward, (steps, 1)) if reward.ndim == 1 else reward[1:],
+            state_reward=jnp.broadcast_to(state_reward, (steps, self.actions, self.states)),
+            reward_values=self.reward_values,
+            horizon=self.horizon,
+            emits_by_action=self.emits_by_action,
+        )
+
+    def lay_out(self, probs: Distributions) -> Distributions:
+        """Give `probs` the axes of `Tables`. The map is linear, so its transpose gathers counts back."""
+        start, transition, emission, first, reward = probs
+        if not self.emits_by_action:
+            first, emission = (emission, emission) if self.stationary else (emission[0], emission[1:])
+            emission = emission[..., None, :, :]
+        if self.stationary:
+            transition, emission, reward = jax.tree.map(lambda p: p[None], (transition, emission, reward))
+        return Distributions(start, transition, emission, first, reward)
+
+    def _state_reward(self, probs: Distributions) -> Array | None:
+        if self.reward_values is None:
+            return self.known_state_reward
+        return jnp.sum(probs.reward * self.reward_values, axis=-1)
+
+
+def _logits(probs: Any) -> Any:
+    xp: Any = np if isinstance(probs, np.ndarray) else jnp
+    return xp.log(xp.where(probs > 0, probs, 1.0))
+
+
+def _softmax(logits: Array, support: Array) -> Array:
+    return jax.nn.softmax(jnp.where(support, logits, -jnp.inf))
+
+
+def _checked_names(what: str, names: Sequence[str] | None, count: int) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    labels = tuple(map(str, names))
+    if len(labels) != count or len(set(labels)) != count:
+        raise InputError(f"{what} must be {count} different names, not {list(labels)}")
+    return labels

@@ -1,0 +1,90 @@
+"""The revealing condition: how well the next m observations tell the states apart."""
+
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from omle_jax.base.errors import InputError, check_count
+from omle_jax.base.tables import EXACT, Model, Tables, tables_of
+
+
+def revealing(model: Model, m: int = 1) -> Float[Array, ""]:
+    """σ_S, the least singular value of the m-step emission matrix, at the step where it is least.
+
+    The matrix has a column for each state, and a row for each m observations and the m - 1 actions between
+    them. Where emissions depend on the action, a row has m actions and the observations that follow them.
+    """
+    return _least(tables_of(model), check_count("m", m))
+
+
+@eqx.filter_jit
+def _least(tables: Tables, m: int) -> Array:
+    return singular_values(tables, m).min()
+
+
+def singular_values(tables: Tables, m: int) -> Float[Array, "windows S"]:
+    """All S singular values of the m-step matrix of each step that has room for it."""
+    probs = tables.probs
+    moves = m if tables.emits_by_action else m - 1
+    if tables.horizon is not None and moves > tables.horizon:
+        raise InputError(f"m = {m} needs {moves} actions, but the model has tables for {tables.horizon}")
+    windows = 1 if tables.horizon is None else tables.horizon - moves + 1
+
+    def from_step(table: Array, offset: int) -> Array:
+        return table if tables.horizon is None else table[offset : offset + windows]
+
+    # `rows` has the Gram matrix of the true matrix, whose number of rows is exponential in m.
+    rows = jnp.ones((windows, 1, tables.states), tables.dtype)
+    for offset in reversed(range(moves)):
+        emission, transition = from_step(probs.emission, offset), from_step(probs.transition, offset)
+        seen = jnp.swapaxes(emission, -1, -2)[:, :, :, None] * _compress(rows)[:, None, None]
+        seen = jnp.broadcast_to(seen, (windows, tables.actions, *seen.shape[2:]))
+        rows = jnp.einsum("waoru,wasu->waors", seen, transition, precision=EXACT)
+        rows = rows.reshape(windows, -1, tables.states)
+    if not tables.emits_by_action:
+        opening = jnp.concatenate([probs.first_emission[None], probs.emission[:, 0]])[:windows]
+        rows = jnp.swapaxes(opening, -1, -2)[:, :, None] * _compress(rows)[:, None]
+        rows = rows.reshape(windows, -1, tables.states)
+    values = jnp.linalg.svd(rows, compute_uv=False)
+    return jnp.pad(values, ((0, 0), (0, tables.states - values.shape[1])))
+
+
+def _compress(rows: Array) -> Array:
+    """At most S rows with the same Gram matrix. Forming that matrix instead would halve the digits."""
+    if rows.shape[-2] <= rows.shape[-1]:
+        return rows
+    # A fixed basis keeps the Gram matrix's gradient exact, and finite where the rank is deficient.
+    basis, _ = jnp.linalg.qr(jax.lax.stop_gradient(rows))
+    return jnp.einsum("wrk,wrs->wks", basis, rows, precision=EXACT)
+
+
+def check_attainable(tables: Tables, alpha: float, m: int) -> None:
+    """Refuse an α that no model of these sizes can reach, and say what would help."""
+    if alpha == 0:
+        return
+    if _most_states(tables, m) < tables.states:
+        remedies = [f"states={_most_states(tables, m)}", "alpha=0"]
+        longest = tables.states if tables.horizon is None else min(tables.states, tables.horizon)
+        enough = next((k for k in range(m, longest + 1) if _most_states(tables, k) >= tables.states), None)
+        if enough is not None:
+            remedies.insert(0, f"m={enough} (the multi-step condition)")
+        raise InputError(
+            f"alpha={alpha:g} cannot hold: with {tables.observations} observations and m={m}, at most"
+            f" {_most_states(tables, m)} states can be told apart, not {tables.states}."
+            f" Use {', or '.join(remedies)}."
+        )
+    # A column holds one distribution for each sequence of actions, and each has a norm of at most 1.
+    largest = math.sqrt(tables.actions) ** (m if tables.emits_by_action else m - 1)
+    if alpha > largest:
+        raise InputError(f"alpha={alpha:g} cannot hold: σ_S is at most {largest:.4g} here. Use a smaller alpha.")
+
+
+def _most_states(tables: Tables, m: int) -> int:
+    """A bound on the rank of the m-step matrix. Each action's rows sum to the same row of ones."""
+    rank = 1
+    for _ in range(m if tables.emits_by_action else m - 1):
+        rank = tables.actions * (tables.observations * rank - 1) + 1
+    return rank if tables.emits_by_action else tables.observations * rank

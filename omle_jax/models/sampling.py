@@ -1,0 +1,62 @@
+"""Playing a policy in a model."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from omle_jax.base.batching import capacity_for, first_rows
+from omle_jax.base.episodes import MISSING, Episodes
+from omle_jax.base.errors import check_count
+from omle_jax.base.policy import Policy
+from omle_jax.base.tables import Model, Tables, at_step, tables_of
+
+_SMALLEST_BATCH_STEPS = 2**12  # sampling this much costs less than a call does
+
+
+def simulate(model: Model, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
+    """Sample episodes of the policy's horizon.
+
+    A step's reward is that of its state and action plus that of the observation that follows, undiscounted.
+    The reward of o_0 belongs to no step, so it counts in `value` but not in the episodes' rewards.
+    """
+    count = check_count("episodes", episodes)
+    capacity = capacity_for(max(count, _SMALLEST_BATCH_STEPS // policy.horizon))
+    played = _simulate(tables_of(model), policy, capacity, key)
+    return jax.tree.map(lambda field: first_rows(field, count), played)
+
+
+@eqx.filter_jit
+def _simulate(tables: Tables, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
+    policy = policy.fitted_to(tables)
+    seen, taken, paid = jax.vmap(lambda key: _play(tables, policy, key))(jax.random.split(key, episodes))
+    return Episodes(seen, taken, paid, jnp.ones(episodes, tables.dtype), jnp.zeros(episodes, bool))
+
+
+def _play(tables: Tables, policy: Policy, key: PRNGKeyArray) -> tuple[Array, Array, Array]:
+    probs = tables.probs
+    opening, draws = jnp.split(jax.random.uniform(key, (policy.horizon + 1, 4), tables.dtype), [1])
+
+    def step(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
+        (state, node), (t, draw) = carry, inputs
+        action = _pick(policy.action_probs[t, node], draw[0])
+        arrival = _pick(at_step(probs.transition, t)[action, state], draw[1])
+        seen = _pick(at_step(probs.emission, t)[action if tables.emits_by_action else 0, arrival], draw[2])
+        if tables.reward_values is None:
+            paid = at_step(tables.state_reward, t)[action, state]
+        else:
+            paid = tables.reward_values[_pick(at_step(probs.reward, t)[action, state], draw[3])]
+        paid += at_step(tables.observation_reward, t)[seen]
+        return (arrival, policy.successors[t, node, action, seen]), (seen, action, paid)
+
+    state = _pick(probs.start, opening[0, 0])
+    first = jnp.int32(MISSING) if probs.first_emission is None else _pick(probs.first_emission[state], opening[0, 1])
+    node = policy.entries[_pick(policy.entry_probs, opening[0, 2]), first]
+    _, (seen, taken, paid) = jax.lax.scan(step, (state, node), (jnp.arange(policy.horizon), draws))
+    return jnp.concatenate([first[None], seen]), taken, paid
+
+
+def _pick(probs: Array, draw: Array) -> Array:
+    """Invert the distribution function at `draw`. An outcome of probability zero is never picked."""
+    cumulative = jnp.cumsum(probs)
+    return jnp.argmax((cumulative >= draw * jnp.max(cumulative * (probs > 0))) & (probs > 0)).astype(jnp.int32)

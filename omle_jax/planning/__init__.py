@@ -1,0 +1,1 @@
+"""Values of policy graphs, planners and bounds."""
