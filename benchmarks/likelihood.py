@@ -18,7 +18,7 @@ from jax.flatten_util import ravel_pytree
 import omle_jax as om
 
 SIZES = [(4, 3, 6, 10, 65_536), (16, 4, 16, 20, 16_384), (64, 4, 64, 20, 4_096), (16, 1, 16, 20, 16_384)]
-REPEATS = 9
+REPEATS = 7
 
 
 def ours(model, data):
@@ -55,6 +55,12 @@ def seconds(function, *args):
     return time.perf_counter() - began
 
 
+def second_of_two(function, *args):
+    """The first call also pays for freeing the other program's memory, so it is not counted."""
+    seconds(function, *args)
+    return seconds(function, *args)
+
+
 def gradient_error(function, model, data):
     """The relative distance from dynamax's gradient in float64, taken in pieces to bound its memory."""
     gradient = np.asarray(ravel_pytree(function(model, data)[1])[0])
@@ -75,7 +81,7 @@ def main():
         model, data = problem(*size)
         functions = [eqx.filter_jit(eqx.filter_value_and_grad(total)) for total in (dynamax, ours)]
         first = [seconds(function, model, data) for function in functions]
-        turns = [[seconds(function, model, data) for function in functions] for _ in range(REPEATS)]
+        turns = [[second_of_two(function, model, data) for function in functions] for _ in range(REPEATS)]
         theirs, mine = np.median(turns, axis=0)
         ratios.append(theirs / mine)
         print(

@@ -1,7 +1,8 @@
 """The recursion over any number of episodes, one cache-sized chunk at a time, so memory stays bounded."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +13,11 @@ from omle_jax.base.episodes import Episodes
 from omle_jax.base.tables import Distributions, Tables
 from omle_jax.inference import logspace, scaled
 from omle_jax.inference.symbols import Symbols, encode
-
-Result = TypeVar("Result")
+from omle_jax.inference.underflow import unless_underflowed
 
 _LARGEST_CHUNK = 2048
-_BELIEF_ENTRIES = 2**16  # S × n: one step's beliefs stay in cache
+_BLOCK_ENTRIES = 2**15  # A × S × n: one step's vectors stay in cache
+_SMALLEST_CHUNK = 1024  # large models gain more from wide products than they lose to the cache
 _STORED_ENTRIES = 2**23  # H × S × n: what the backward pass keeps of the forward pass
 
 
@@ -24,8 +25,9 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
     """Each episode's log-likelihood."""
 
     def of_chunk(symbols: Symbols, _: Array) -> tuple[Array, None]:
-        filtered = scaled.forward(tables.probs, symbols)
-        return _redone(filtered, filtered.log_likelihood, lambda: logspace.log_likelihood(tables.probs, symbols)), None
+        passed = scaled.forward(tables.probs, symbols)
+        in_log_space = partial(logspace.log_likelihood, tables.probs, symbols)
+        return unless_underflowed(tables.probs, symbols, passed, passed.log_likelihood, in_log_space), None
 
     return _accumulate(of_chunk, tables, data, data.weights, None, _LARGEST_CHUNK)[0]
 
@@ -44,9 +46,9 @@ def expected_counts(
         def in_log_space() -> tuple[Array, Distributions]:
             return logspace.log_likelihood(probs, symbols), logspace.count(probs, symbols, weights)
 
-        filtered = scaled.forward(probs, symbols)
-        result = filtered.log_likelihood, scaled.count(probs, symbols, filtered, weights)
-        return _redone(filtered, result, in_log_space) if guard else result
+        passed = scaled.forward(probs, symbols)
+        result = passed.log_likelihood, scaled.count(probs, symbols, passed, weights)
+        return unless_underflowed(probs, symbols, passed, result, in_log_space) if guard else result
 
     return _accumulate(of_chunk, tables, data, weights, jax.tree.map(jnp.zeros_like, probs), largest_chunk)
 
@@ -57,12 +59,10 @@ def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array
     @jax.checkpoint
     def of_chunk(chunk: Episodes) -> Array:
         symbols = encode(tables, chunk)
-        filtered = scaled.forward(tables.probs, symbols)
-        if smoothed:
-            beliefs = scaled.smooth(tables.probs, symbols, filtered)
-        else:
-            beliefs = jnp.concatenate([filtered.first[None], filtered.beliefs])
-        beliefs = _redone(filtered, beliefs, lambda: logspace.beliefs(tables.probs, symbols, smoothed))
+        passed = scaled.forward(tables.probs, symbols)
+        beliefs = scaled.beliefs(tables.probs, symbols, passed, smoothed)
+        in_log_space = partial(logspace.beliefs, tables.probs, symbols, smoothed)
+        beliefs = unless_underflowed(tables.probs, symbols, passed, beliefs, in_log_space)
         return jnp.moveaxis(beliefs, -1, 0)
 
     chunks = _split(tables, data, _LARGEST_CHUNK)
@@ -71,7 +71,8 @@ def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array
 
 def _split(tables: Tables, data: Episodes, largest: int) -> Episodes:
     """The episodes with a leading axis of chunks."""
-    room = min(_BELIEF_ENTRIES // tables.states, _STORED_ENTRIES // (tables.states * (data.horizon + 1)))
+    cached = max(_SMALLEST_CHUNK, _BLOCK_ENTRIES // (tables.actions * tables.states))
+    room = min(cached, _STORED_ENTRIES // (tables.states * (data.horizon + 1)))
     size = max(1, min(len(data), largest, capacity_for(room + 1) // 2))
     chunks = max(1, -(-len(data) // size))
     padded = pad(data, chunks * size, xp=jnp)
@@ -99,19 +100,3 @@ def _accumulate(
 
     log_likelihood, counts = jax.lax.fori_loop(0, used, add_chunk, (jnp.zeros_like(chunks.weights), zero))
     return log_likelihood.reshape(-1)[: len(data)], counts
-
-
-def _redone(filtered: scaled.Filtered, result: Result, in_log_space: Callable[[], Result]) -> Result:
-    """`result`, unless an episode of the chunk was unsafe to scale."""
-    return jax.lax.cond(_anywhere(filtered.unsafe), in_log_space, lambda: result)
-
-
-@jax.custom_batching.custom_vmap
-def _anywhere(flags: Array) -> Array:
-    """`any` over vmapped axes too: a batched condition would make `cond` run both of its branches."""
-    return jnp.any(flags)
-
-
-@_anywhere.def_vmap
-def _anywhere_batched(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return _anywhere(flags), False

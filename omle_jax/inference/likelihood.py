@@ -1,18 +1,15 @@
 """`log_likelihood` and `beliefs`: what a model makes of episodes."""
 
-import dataclasses
-
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.base.batching import capacity_for, first_rows, pad
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError, is_traced
-from omle_jax.base.tables import Distributions, Model, Tables, tables_of
-from omle_jax.inference import chunks
+from omle_jax.base.tables import Model, Tables, tables_of
+from omle_jax.inference import chunks, gradient
 from omle_jax.inference.symbols import check_symbols
 
 _SMALLEST_BATCH_STEPS = 2**12  # padding up to this much work costs less than a call does
@@ -53,30 +50,10 @@ def _prepare(model: Model, data: Episodes) -> tuple[Tables, Episodes]:
     return tables, pad(data, capacity_for(episodes), horizon)
 
 
-@jax.custom_vjp
-def _scores(probs: Distributions, tables: Tables, data: Episodes) -> Array:
-    return chunks.log_likelihoods(dataclasses.replace(tables, probs=probs), data)
-
-
-def _scores_forward(probs: Distributions, tables: Tables, data: Episodes) -> tuple[Array, tuple]:
-    # Nothing is stored: running a chunk forward again is cheaper than fetching its beliefs from memory.
-    tables = dataclasses.replace(tables, probs=probs)
-    return chunks.log_likelihoods(tables, data), (tables, data)
-
-
-def _scores_backward(saved: tuple[Tables, Episodes], weights: Array) -> tuple[Distributions, None, None]:
-    tables, data = saved
-    _, counts = chunks.expected_counts(tables, data, weights)
-    return jax.tree.map(lambda count, p: count / jnp.where(p > 0, p, 1), counts, tables.probs), None, None
-
-
-_scores.defvjp(_scores_forward, _scores_backward)
-
-
 @eqx.filter_jit
 def _log_likelihood(tables: Tables, data: Episodes) -> Array:
     # The barrier keeps XLA from folding data that a jitted caller closed over, which takes many seconds.
-    return _scores(tables.probs, tables, jax.lax.optimization_barrier(data))
+    return gradient.log_likelihoods(tables, jax.lax.optimization_barrier(data))
 
 
 _beliefs = eqx.filter_jit(chunks.state_beliefs)

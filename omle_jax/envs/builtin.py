@@ -1,0 +1,93 @@
+"""The benchmark worlds, each as the POMDP that it is."""
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from omle_jax.base.errors import InputError, check_count, check_number
+from omle_jax.base.limits import MAX_HORIZON, check_size
+from omle_jax.models.pomdp import POMDP
+
+RIVERSWIM_HORIZON = 39
+
+
+def lock(length: int, actions: int, alpha: float, key: PRNGKeyArray) -> POMDP:
+    """A combination lock: the state stays good only on each step's digit of a secret code.
+
+    The state shows with probability `alpha`, which is σ_S, and always after the last action. Ending good
+    pays 1.
+    """
+    length, actions = check_count("length", length, 1, MAX_HORIZON), check_count("actions", actions)
+    alpha = check_number("alpha", alpha, 0, 1)
+    check_size("the transition table", length, actions, 2, 2)
+    good, bad = 0, 1
+    transition = np.zeros((length, actions, 2, 2))
+    transition[..., bad] = 1
+    transition[np.arange(length), _generator(key).integers(actions, size=length), good] = (1, 0)
+    shown = np.append(np.full(length, alpha), 1)[:, None, None]
+    reward = np.zeros((length + 1, 3))
+    reward[-1, good] = 1
+    return POMDP.from_probs(
+        start=(1, 0),
+        transition=transition,
+        emission=shown * np.eye(2, 3) + (1 - shown) * np.array([0, 0, 1]),
+        reward=reward,
+        stationary=False,
+        state_names=("good", "bad"),
+        observation_names=("good", "bad", "blank"),
+    )
+
+
+def riverswim() -> POMDP:
+    """Six states in a river, seen through noise. The near bank pays a little, and the far one much."""
+    left = np.eye(6, k=-1)
+    left[0, 0] = 1
+    right = 0.05 * np.eye(6, k=-1) + 0.6 * np.eye(6) + 0.35 * np.eye(6, k=1)
+    right[0, 1] = right[5, 4] = 0.4
+    emission = [
+        [1, 0, 0, 0, 0, 0],
+        [0, 0.6, 0.4, 0, 0, 0],
+        [0, 0.2, 0.6, 0.2, 0, 0],
+        [0, 0, 0.2, 0.6, 0.2, 0],
+        [0, 0, 0, 0.4, 0.6, 0],
+        [0, 0, 0, 0, 0, 1],
+    ]
+    return POMDP.from_probs(
+        start=np.eye(6)[0],
+        transition=[left, right],
+        emission=emission,
+        reward=[0.005, 0, 0, 0, 0, 1],
+        action_names=("left", "right"),
+    )
+
+
+def random(states: int, actions: int, observations: int, alpha: float, key: PRNGKeyArray) -> POMDP:
+    """Flat Dirichlet tables, and a reward from 0 to 1 for each observation.
+
+    The emission is blended towards one observation for each state until σ_S is at least `alpha`.
+    """
+    states, actions = check_count("states", states), check_count("actions", actions)
+    observations, alpha = check_count("observations", observations), check_number("alpha", alpha, 0, 1)
+    check_size("the transition table", actions, states, states)
+    check_size("the emission table", states, observations)
+    if alpha > 0 and observations < states:
+        raise InputError(
+            f"alpha={alpha:g} cannot hold with {states} states and only {observations} observations:"
+            f" use observations={states} or more, or alpha=0"
+        )
+    rng = _generator(key)
+    drawn = emission = rng.dirichlet(np.ones(observations), states)
+    if alpha > 0:
+        own = rng.permutation(observations)[:states, None] == np.arange(observations)
+        blends = ((1 - share) * drawn + share * own for share in np.linspace(0, 1, 201))
+        emission = next((blend for blend in blends if np.linalg.svdvals(blend)[-1] >= alpha), own)
+    return POMDP.from_probs(
+        start=rng.dirichlet(np.ones(states)),
+        transition=rng.dirichlet(np.ones(states), (actions, states)),
+        emission=emission,
+        reward=rng.random(observations),
+    )
+
+
+def _generator(key: PRNGKeyArray) -> np.random.Generator:
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))

@@ -1,0 +1,68 @@
+"""The log-likelihood's own backward pass: its gradient is the expected counts over the probabilities.
+
+Nothing of size N × H × S is kept between the passes. Nearly every loss is a multiple of the weighted total,
+so the forward pass counts for that loss while each chunk is in cache. Any other loss counts again.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.tables import Distributions, Tables
+from omle_jax.inference import chunks
+from omle_jax.inference.underflow import anywhere
+
+
+def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
+    """`chunks.log_likelihoods`, differentiable in the probabilities."""
+    return _log_likelihoods(tables.probs, tables, data)
+
+
+@jax.custom_vjp
+def _log_likelihoods(probs: Distributions, tables: Tables, data: Episodes) -> Array:
+    return chunks.log_likelihoods(dataclasses.replace(tables, probs=probs), data)
+
+
+def _forward(probs: Distributions, tables: Tables, data: Episodes) -> tuple[Array, tuple[Any, ...]]:
+    tables = dataclasses.replace(tables, probs=probs)
+    scores, counts = chunks.expected_counts(tables, data, data.weights)
+    return scores, (tables, data, counts)
+
+
+def _backward(saved: tuple[Any, ...], cotangent: Array) -> tuple[Distributions, None, None]:
+    tables, data, counts = saved
+    counts = _reweighted(counts, tables, data, cotangent)
+    return jax.tree.map(lambda count, p: count / jnp.where(p > 0, p, 1), counts, tables.probs), None, None
+
+
+_log_likelihoods.defvjp(_forward, _backward)
+
+
+def _counted_again(tables: Tables, data: Episodes, weights: Array) -> Distributions:
+    return chunks.expected_counts(tables, data, weights)[1]
+
+
+@jax.custom_jvp
+def _reweighted(counts: Distributions, tables: Tables, data: Episodes, weights: Array) -> Distributions:
+    """The counts under `weights`, given those under the data's own weights."""
+    if len(data) == 0:
+        return counts
+    own = data.weights.astype(weights.dtype)
+    heaviest = jnp.argmax(own)
+    multiple = weights[heaviest] / own[heaviest]
+    is_multiple = jnp.abs(weights - multiple * own) <= 4 * jnp.finfo(weights.dtype).eps * jnp.abs(multiple * own)
+    return jax.lax.cond(
+        anywhere(~is_multiple),
+        lambda: _counted_again(tables, data, weights),
+        lambda: jax.tree.map(lambda count: multiple * count, counts),
+    )
+
+
+@_reweighted.defjvp
+def _reweighted_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Distributions, Distributions]:
+    # Weights that are a multiple may change in a direction that is not, so a Hessian takes no shortcut.
+    return jax.jvp(_counted_again, primals[1:], tangents[1:])

@@ -1,0 +1,52 @@
+"""Deciding whether the scaled recursion can be trusted on a chunk."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from omle_jax.base.tables import Distributions
+from omle_jax.inference import scaled
+from omle_jax.inference.symbols import Symbols
+
+Result = TypeVar("Result")
+
+_MARGIN = 25.0  # nats above the smallest normal number, from where a loss to rounding cannot matter
+
+
+def unless_underflowed(
+    probs: Distributions, symbols: Symbols, passed: scaled.Forward, result: Result, redo: Callable[[], Result]
+) -> Result:
+    """`result` if one of three arguments shows, for each episode, that nothing of weight became zero."""
+    probs, log_likelihood, least_scale = jax.lax.stop_gradient((probs, passed.log_likelihood, passed.least_scale))
+    floor = math.log(jnp.finfo(log_likelihood.dtype).tiny) + _MARGIN
+    lost_mass_is_negligible = log_likelihood > floor
+    every_state_is_refilled = 3 * jnp.log(least_scale) + jnp.log(probs.transition.min()) > floor
+    in_doubt = ~(lost_mass_is_negligible | every_state_is_refilled)
+
+    def some_product_was_small() -> Array:
+        # Running the pass again here keeps a minimum out of the loop that every other chunk runs.
+        mass = scaled.forward(probs, symbols).trail.mass
+        least_factors = sum(jnp.log(_least_positive(table)) for table in jax.tree.leaves(probs))
+        return anywhere(in_doubt & (jnp.log(_least_positive(mass, (0, 1))) + least_factors < floor))
+
+    unsafe = jax.lax.cond(anywhere(in_doubt), some_product_was_small, lambda: jnp.bool_(False))
+    return jax.lax.cond(unsafe, redo, lambda: result)
+
+
+def _least_positive(values: Array, axis: tuple[int, ...] | None = None) -> Array:
+    return jnp.min(values, axis, where=values > 0, initial=1)
+
+
+@jax.custom_batching.custom_vmap
+def anywhere(flags: Array) -> Array:
+    """`any` over vmapped axes too: a batched condition would make `cond` run both of its branches."""
+    return jnp.any(flags)
+
+
+@anywhere.def_vmap
+def _anywhere_batched(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return anywhere(flags), False

@@ -1,0 +1,212 @@
+"""Reading Cassandra's .pomdp format."""
+
+from pathlib import Path
+
+import numpy as np
+
+from omle_jax.base.errors import ROW_SUM_TOLERANCE, InputError, suggest
+from omle_jax.base.limits import check_size
+from omle_jax.io.pomdp_rewards import Index, RewardStatement, expected_rewards
+from omle_jax.io.text import read_text
+from omle_jax.io.tokens import Tokens, is_index, is_number
+from omle_jax.models.pomdp import POMDP
+
+_KINDS = ("states", "actions", "observations")
+_KEYWORDS = ("discount", "values", *_KINDS, "start", "T", "O", "R")
+_AXES = {
+    "T": ("actions", "states", "states"),
+    "O": ("actions", "states", "observations"),
+    "R": ("actions", "states", "states", "observations"),
+}
+
+
+def read_pomdp(path: str | Path) -> POMDP:
+    """The model in a .pomdp file: tied tables, emissions by action, no o_0, and costs negated.
+
+    The file's discount is checked but not kept: a discount belongs to a policy, and is given to `plan`.
+    """
+    return _Reader(Tokens(read_text(path), str(path))).model()
+
+
+class _Reader:
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+        self.declared: set[str] = set()
+        self.sizes: dict[str, int] = {}
+        self.names: dict[str, dict[str, int]] = {}
+        self.sign = 1.0
+        self.start: np.ndarray | None = None
+        self.tables: dict[str, np.ndarray] = {}
+        self.lines: dict[str, np.ndarray] = {}  # where each row was last set
+        self.rewards: list[RewardStatement] = []
+
+    def model(self) -> POMDP:
+        while self.tokens.peek() is not None:
+            self.statement()
+        self.allocate("the end of the file")
+        for table in self.tables:
+            self.check_rows(table)
+        return POMDP.from_probs(
+            start=self.start_belief(),
+            transition=self.tables["T"],
+            emission=self.tables["O"],
+            state_reward=self.sign * expected_rewards(self.rewards, self.tables["T"], self.tables["O"]) + 0.0,
+            state_names=list(self.names["states"]) or None,
+            action_names=list(self.names["actions"]) or None,
+            observation_names=list(self.names["observations"]) or None,
+        )
+
+    def statement(self) -> None:
+        tokens = self.tokens
+        keyword = tokens.take("a statement")
+        if is_number(keyword):
+            raise tokens.error(f"the number {keyword} is one too many for the statement before it")
+        if keyword not in _KEYWORDS:
+            raise tokens.error(f"unknown statement '{keyword[:40]}'; {suggest(keyword, _KEYWORDS)}")
+        listing = tokens.take("") if keyword == "start" and tokens.peek() in ("include", "exclude") else None
+        if not tokens.skip(":"):
+            raise tokens.error(f"expected ':' after '{keyword}'")
+        if keyword in _AXES:
+            return self.entries(keyword)
+        if keyword in self.declared:
+            raise tokens.error(f"'{keyword}' is given twice")
+        self.declared.add(keyword)
+        if keyword in _KINDS:
+            self.items(keyword)
+        elif keyword == "start":
+            self.start = self.first_belief(listing)
+        elif keyword == "discount":
+            if not 0 <= tokens.number("the discount") <= 1:
+                raise tokens.error("the discount must be from 0 to 1")
+        elif (sense := tokens.take("'reward' or 'cost'")) in ("reward", "cost"):
+            self.sign = 1.0 if sense == "reward" else -1.0
+        else:
+            raise tokens.error(f"values must be 'reward' or 'cost', not '{sense}'")
+
+    def words(self, expected: str) -> list[str]:
+        """The words up to the next statement: at least one."""
+        tokens, words = self.tokens, []
+        while tokens.peek() is not None and tokens.peek(1) != ":":
+            if tokens.peek() == "start" and tokens.peek(1) in ("include", "exclude") and tokens.peek(2) == ":":
+                break
+            words.append(tokens.take(expected))
+        if not words:
+            raise tokens.error(f"expected {expected}")
+        return words
+
+    def items(self, kind: str) -> None:
+        words = self.words(f"the number of {kind}, or their names")
+        self.names[kind] = {}
+        if len(words) == 1 and is_number(words[0]):
+            if not is_index(words[0]) or int(words[0]) == 0:
+                raise self.tokens.error(f"the number of {kind} must be a whole number from 1, not {words[0]}")
+            self.sizes[kind] = int(words[0])
+        else:
+            for position, name in enumerate(words):
+                if name == "*" or "\ufffd" in name or (is_number(name) and name != str(position)):
+                    raise self.tokens.error(f"'{name}' cannot name one of the {kind}: use UTF-8 text, not a number")
+                if self.names[kind].setdefault(name, position) != position:
+                    raise self.tokens.error(f"two {kind} are named '{name}'")
+            self.sizes[kind] = len(words)
+        try:
+            for table in "TO":
+                check_size(f"the table {table}", *(self.sizes.get(axis, 1) for axis in _AXES[table]))
+        except InputError as error:
+            raise self.tokens.error(str(error)) from None
+
+    def index(self, kind: str, word: str) -> Index:
+        if word == "*":
+            return slice(None)
+        if word in self.names[kind]:
+            return self.names[kind][word]
+        if is_index(word) and int(word) < self.sizes[kind]:
+            return int(word)
+        if is_number(word) or not self.names[kind]:
+            raise self.tokens.error(f"there is no {kind[:-1]} {word}: they run from 0 to {self.sizes[kind] - 1}")
+        raise self.tokens.error(f"unknown {kind[:-1]} '{word}'; {suggest(word, self.names[kind])}")
+
+    def first_belief(self, listing: str | None) -> np.ndarray:
+        if "states" not in self.sizes:
+            raise self.tokens.error("'states' must come before 'start'")
+        states, words = self.sizes["states"], self.words("the start belief")
+        if listing is None and words == ["uniform"]:
+            return np.full(states, 1 / states)
+        one_state = len(words) == 1 and is_index(words[0]) and int(words[0]) < states
+        if listing is None and not one_state and all(map(is_number, words)):
+            belief = np.array(words, float)
+            if len(belief) != states:
+                raise self.tokens.error(f"start has {len(belief)} probabilities for {states} states")
+            if belief.min() < 0 or abs(belief.sum() - 1) > ROW_SUM_TOLERANCE:
+                raise self.tokens.error(f"start must be probabilities that sum to 1; these sum to {belief.sum():g}")
+            return belief
+        listed = np.zeros(states, bool)
+        for word in words:
+            listed[self.index("states", word)] = True
+        counted = ~listed if listing == "exclude" else listed
+        if not counted.any():
+            raise self.tokens.error("start excludes every state")
+        return counted / counted.sum()
+
+    def start_belief(self) -> np.ndarray:
+        """Uniform unless given. Asking fixes it, as a `reset` that came before a `start` would be wrong."""
+        self.declared.add("start")
+        return np.full(self.sizes["states"], 1 / self.sizes["states"]) if self.start is None else self.start
+
+    def allocate(self, before: str) -> None:
+        for kind in _KINDS:
+            if kind not in self.sizes:
+                raise self.tokens.error(f"'{kind}:' must come before {before}")
+        for table in "TO":
+            if table not in self.tables:
+                self.tables[table] = np.zeros([self.sizes[axis] for axis in _AXES[table]])
+                self.lines[table] = np.zeros(self.tables[table].shape[:2], int)
+
+    def entries(self, table: str) -> None:
+        """A T, O or R statement. The indices given decide whether a number, a row or a matrix follows."""
+        self.allocate(f"the first '{table}:'")
+        tokens, axes, line = self.tokens, _AXES[table], self.tokens.line
+        index: list[Index] = []
+        while not index or (len(index) < len(axes) and tokens.skip(":")):
+            kind = axes[len(index)]
+            index.append(self.index(kind, tokens.take(f"one of the {kind}")))
+        shape = tuple(self.sizes[axis] for axis in axes[len(index) :])
+        if table == "R":
+            if len(index) < 2:
+                raise tokens.error("'R:' needs an action and a start state")
+            self.rewards.append(RewardStatement(tuple(index), self.numbers(table, shape, line)[0]))
+            return
+        values, lines = self.shorthand(table, shape) or self.numbers(table, shape, line)
+        self.tables[table][tuple(index)] = values
+        self.lines[table][tuple(index[:2])] = lines
+
+    def shorthand(self, table: str, shape: tuple[int, ...]) -> tuple[np.ndarray, int] | None:
+        tokens = self.tokens
+        if shape and tokens.skip("uniform"):
+            return np.full(shape, 1 / shape[-1]), tokens.line
+        if len(shape) == 2 and shape[0] == shape[1] and tokens.skip("identity"):
+            return np.eye(shape[0]), tokens.line
+        if shape and table == "T" and tokens.skip("reset"):
+            return self.start_belief(), tokens.line
+        return None
+
+    def numbers(self, table: str, shape: tuple[int, ...], line: int) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of a statement, and the line on which each row of them ends."""
+        values, lines = np.empty(shape), np.empty(shape, int)
+        for position in range(values.size):
+            count = f"number {position + 1} of {values.size}" if shape else "a number"
+            value = self.tokens.number(f"{count} for the '{table}:' of line {line}")
+            if table != "R" and not 0 <= value <= 1 + ROW_SUM_TOLERANCE:
+                raise self.tokens.error(f"{value:g} is not a probability")
+            values.flat[position], lines.flat[position] = value, self.tokens.line
+        return values, lines[..., -1] if shape else lines
+
+    def check_rows(self, table: str) -> None:
+        sums = self.tables[table].sum(-1)
+        for action, state in np.argwhere(np.abs(sums - 1) > ROW_SUM_TOLERANCE):
+            row = f"{table}: {self.label('actions', action)} : {self.label('states', state)}"
+            if line := self.lines[table][action, state]:
+                raise self.tokens.error(f"the row '{row}' sums to {sums[action, state]:.6g}, not 1", line)
+            raise self.tokens.error(f"the file ends without giving the row '{row}'")
+
+    def label(self, kind: str, index: int) -> str:
+        return list(self.names[kind])[index] if self.names[kind] else str(index)

@@ -1,0 +1,98 @@
+"""The class of models to search: a template POMDP, whose shapes, zeros and rewards every member shares."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from omle_jax.base.environment import Declaration
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.errors import InputError, check_count
+from omle_jax.base.limits import check_size
+from omle_jax.learning.rewards import determined_by_observations, reward_levels
+from omle_jax.models.pomdp import POMDP
+
+
+def template(world: Declaration, states: int, horizon: int, levels: np.ndarray | None) -> POMDP:
+    """The uniform model of a declared form, with a distribution over the reward `levels` if there are any."""
+    steps = () if world.stationary else (horizon,)
+    if world.emits_by_action:
+        emission = (*steps, world.actions, states, world.observations)
+    else:
+        emission = (*(() if world.stationary else (horizon + 1,)), states, world.observations)
+    has_first_table = world.emits_by_action and world.shows_first_observation
+    return POMDP.from_probs(
+        start=_uniform("start", states),
+        transition=_uniform("the transition table", *steps, world.actions, states, states),
+        emission=_uniform("the emission table", *emission),
+        first_emission=_uniform("first_emission", states, world.observations) if has_first_table else None,
+        reward=world.observation_reward,
+        reward_probs=None if levels is None else _uniform("reward_probs", *steps, world.actions, states, len(levels)),
+        reward_values=levels,
+        stationary=world.stationary,
+        action_names=world.names.actions,
+        observation_names=world.names.observations,
+    )
+
+
+def template_for(
+    data: Episodes,
+    states: int,
+    actions: int | None,
+    observations: int | None,
+    stationary: bool,
+    emits_by_action: bool | None,
+) -> POMDP:
+    """The template that episodes call for. Sizes that are not given are the least that hold the data."""
+    seen, taken = np.asarray(data.observations), np.asarray(data.actions)
+    if not stationary and data.horizon == 0:
+        raise InputError("stationary=False needs episodes with at least one action")
+    shows_first = bool(np.any(seen[:, 0] >= 0))
+    world = Declaration(
+        actions=int(taken.max(initial=0)) + 1 if actions is None else check_count("actions", actions),
+        observations=int(seen.max(initial=0)) + 1 if observations is None else check_count("observations", observations),
+        stationary=stationary,
+        emits_by_action=bool(np.any(taken > 0) and not shows_first) if emits_by_action is None else emits_by_action,
+        shows_first_observation=shows_first,
+    )
+    blank = template(world, check_count("states", states), data.horizon, None)
+    return with_rewards_of(blank, data)
+
+
+def with_rewards_of(model: POMDP, data: Episodes) -> POMDP:
+    """Give a model that has no rewards those of the data: a table by observation, or else a distribution."""
+    has_rewards = model.reward is not None or model.known_state_reward is not None or model.reward_values is not None
+    if has_rewards or data.rewards is None or not np.any(np.asarray(data.rewards)):
+        return model
+    dtype = model.logits.start.dtype
+    table = determined_by_observations(data, model.observations, model.horizon)
+    if table is not None:
+        return dataclasses.replace(model, reward=jnp.asarray(table, dtype))
+    levels = reward_levels(np.asarray(data.rewards)[np.asarray(data.actions) >= 0])
+    shape = (*model.logits.transition.shape[:-1], len(levels))
+    return dataclasses.replace(
+        model,
+        logits=model.logits._replace(reward=jnp.zeros(shape, dtype)),
+        support=model.support._replace(reward=jnp.ones(shape, bool)),
+        reward_values=jnp.asarray(levels, dtype),
+    )
+
+
+def with_reward_levels(model: POMDP, levels: np.ndarray, slots: int) -> POMDP:
+    """The template over other levels. Spare slots are masked, so that a new level rarely changes a shape."""
+    shape = (*model.logits.reward.shape[:-1], slots)
+    values = np.pad(levels, (0, slots - len(levels)), mode="edge").astype(model.logits.start.dtype)
+    used = np.broadcast_to(np.arange(slots) < len(levels), shape)
+    logits, used, values = jax.device_put((np.zeros(shape, values.dtype), used, values))
+    return dataclasses.replace(
+        model,
+        logits=model.logits._replace(reward=logits),
+        support=model.support._replace(reward=used),
+        reward_values=values,
+    )
+
+
+def _uniform(what: str, *shape: int) -> np.ndarray:
+    check_size(what, *shape)
+    return np.full(shape, 1 / shape[-1])
