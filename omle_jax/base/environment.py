@@ -1,6 +1,6 @@
 """All that a learner may know of a world: what it declares, and the episodes that it plays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +23,17 @@ class Declaration:
     observation_reward: np.ndarray | None = None  # [O] or [H + 1, O], known to the learner
     reward_range: tuple[float, float] | None = None  # of any further reward, which must be learned
     names: Names = field(default_factory=Names)
+
+    def with_tables(self, stationary: bool, horizon: int) -> "Declaration":
+        """The same world, as a model with tied tables or with tables for `horizon` steps must see it."""
+        known, unknown = self.observation_reward, self.reward_range
+        if known is not None:
+            by_step = np.broadcast_to(known, (horizon + 1, len(known))) if known.ndim == 1 else known[: horizon + 1]
+            known = by_step[0] if stationary else by_step
+            if np.any(by_step != known):  # no one table holds these rewards, so they must be learned
+                low, high = unknown or (0, 0)
+                known, unknown = None, (low + float(by_step.min()), high + float(by_step.max()))
+        return replace(self, stationary=stationary, observation_reward=known, reward_range=unknown)
 
 
 class Environment(Protocol):

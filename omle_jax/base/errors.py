@@ -37,6 +37,16 @@ def check_number(name: str, value: Any, least: float = 0, most: float = math.inf
     return float(value)
 
 
+def check_key(key: Any) -> Any:
+    """`key` as one typed JAX key. The older kind, from `jax.random.PRNGKey`, gives the same draws."""
+    dtype, shape = getattr(key, "dtype", None), np.shape(key)
+    if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) and shape == ():
+        return key
+    if dtype == np.uint32 and shape == (2,):
+        return jax.random.wrap_key_data(key)
+    raise InputError(f"key must be one JAX key, such as jax.random.key(0), not {key!r}")
+
+
 def as_numbers(name: str, values: Any) -> Any:
     """`values` as a NumPy array of numbers, or as a JAX array if they are traced."""
     if not isinstance(values, np.ndarray) and is_traced(values):

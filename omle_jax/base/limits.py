@@ -6,6 +6,7 @@ from omle_jax.base.errors import InputError
 
 MAX_TABLE_ENTRIES = 200_000_000
 MAX_HORIZON = 10_000  # of planning and learning; episodes and simulations may be longer
+MAX_EPISODES = 100_000_000  # of one run
 
 
 def check_size(what: str, *shape: int) -> None:

@@ -14,8 +14,8 @@ from omle_jax.learning.rewards import determined_by_observations, reward_levels
 from omle_jax.models.pomdp import POMDP
 
 
-def template(world: Declaration, states: int, horizon: int, levels: np.ndarray | None) -> POMDP:
-    """The uniform model of a declared form, with a distribution over the reward `levels` if there are any."""
+def template(world: Declaration, states: int, horizon: int) -> POMDP:
+    """The uniform model of a declared form."""
     steps = () if world.stationary else (horizon,)
     if world.emits_by_action:
         emission = (*steps, world.actions, states, world.observations)
@@ -28,8 +28,6 @@ def template(world: Declaration, states: int, horizon: int, levels: np.ndarray |
         emission=_uniform("the emission table", *emission),
         first_emission=_uniform("first_emission", states, world.observations) if has_first_table else None,
         reward=world.observation_reward,
-        reward_probs=None if levels is None else _uniform("reward_probs", *steps, world.actions, states, len(levels)),
-        reward_values=levels,
         stationary=world.stationary,
         action_names=world.names.actions,
         observation_names=world.names.observations,
@@ -56,7 +54,7 @@ def template_for(
         emits_by_action=bool(np.any(taken > 0) and not shows_first) if emits_by_action is None else emits_by_action,
         shows_first_observation=shows_first,
     )
-    blank = template(world, check_count("states", states), data.horizon, None)
+    blank = template(world, check_count("states", states), data.horizon)
     return with_rewards_of(blank, data)
 
 
@@ -70,18 +68,12 @@ def with_rewards_of(model: POMDP, data: Episodes) -> POMDP:
     if table is not None:
         return dataclasses.replace(model, reward=jnp.asarray(table, dtype))
     levels = reward_levels(np.asarray(data.rewards)[np.asarray(data.actions) >= 0])
-    shape = (*model.logits.transition.shape[:-1], len(levels))
-    return dataclasses.replace(
-        model,
-        logits=model.logits._replace(reward=jnp.zeros(shape, dtype)),
-        support=model.support._replace(reward=jnp.ones(shape, bool)),
-        reward_values=jnp.asarray(levels, dtype),
-    )
+    return with_reward_levels(model, levels, slots=len(levels))
 
 
 def with_reward_levels(model: POMDP, levels: np.ndarray, slots: int) -> POMDP:
-    """The template over other levels. Spare slots are masked, so that a new level rarely changes a shape."""
-    shape = (*model.logits.reward.shape[:-1], slots)
+    """The template with a distribution over `levels`. Masked spare slots let a new level keep the shapes."""
+    shape = (*model.logits.transition.shape[:-1], slots)
     values = np.pad(levels, (0, slots - len(levels)), mode="edge").astype(model.logits.start.dtype)
     used = np.broadcast_to(np.arange(slots) < len(levels), shape)
     logits, used, values = jax.device_put((np.zeros(shape, values.dtype), used, values))
@@ -91,6 +83,15 @@ def with_reward_levels(model: POMDP, levels: np.ndarray, slots: int) -> POMDP:
         support=model.support._replace(reward=used),
         reward_values=values,
     )
+
+
+def relevelled(mass: Distributions, before: POMDP, after: POMDP) -> Distributions:
+    """Probabilities or counts on the host, with each reward level's share moved to the nearest new level."""
+    mass = jax.device_get(mass)
+    if after.reward_values is None:
+        return mass
+    distance = np.abs(np.asarray(before.reward_values)[:, None] - np.asarray(after.reward_values))
+    return mass._replace(reward=mass.reward @ np.eye(distance.shape[1], dtype=distance.dtype)[distance.argmin(1)])
 
 
 def _uniform(what: str, *shape: int) -> np.ndarray:

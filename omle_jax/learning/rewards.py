@@ -4,20 +4,24 @@ import numpy as np
 
 from omle_jax.base.episodes import Episodes
 
-MOST_LEVELS = 16
+MOST_LEVELS = 15  # one more may be hoped for, and 16 slots hold them all
 
 
-def reward_levels(rewards: np.ndarray) -> np.ndarray:
-    """The distinct rewards, in order; if there are too many, the means of groups of them."""
+def reward_levels(rewards: np.ndarray, hoped_for: float = -np.inf) -> np.ndarray:
+    """The distinct rewards in order, or the means of groups if there are too many; then any higher hope."""
     # Subtracting a known reward leaves rounding errors, which must not count as further values.
-    resolution = 1e-6 * np.abs(rewards).max(initial=0) or 1.0
-    distinct = np.unique(rewards)
-    distinct = distinct[np.diff(distinct, prepend=-np.inf) > resolution]
-    if len(distinct) <= MOST_LEVELS:
-        return distinct
+    resolution = 1e-6 * np.abs(rewards).max(initial=0)
+    levels = np.unique(rewards)
+    levels = levels[np.diff(levels, prepend=-np.inf) > resolution]
+    if len(levels) > MOST_LEVELS:
+        levels = _group_means(rewards)
+    return np.append(levels, hoped_for) if hoped_for > levels[-1] + resolution else levels
+
+
+def _group_means(rewards: np.ndarray) -> np.ndarray:
     # Half of the cuts follow the bulk of the rewards, and half their range, where the rare ones lie.
     shares = np.linspace(0, 1, MOST_LEVELS // 2 + 1)[1:-1]
-    cuts = np.sort(np.concatenate([np.quantile(rewards, shares), distinct[0] + shares * np.ptp(distinct)]))
+    cuts = np.sort(np.concatenate([np.quantile(rewards, shares), rewards.min() + shares * np.ptp(rewards)]))
     _, group, sizes = np.unique(np.searchsorted(cuts, rewards), return_inverse=True, return_counts=True)
     return np.bincount(group, rewards) / sizes
 

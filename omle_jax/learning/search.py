@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
-from jaxtyping import Array, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from omle_jax.base.errors import InputError
 from omle_jax.base.tables import Distributions
 from omle_jax.learning import starts
 from omle_jax.learning.climb import expectation_maximisation, polish
@@ -15,11 +16,25 @@ from omle_jax.learning.problem import Candidate, Problem
 
 
 class Effort(NamedTuple):
-    """The size of one generation. None of these compiles anything anew if given as an array."""
+    """The work of one generation, as arrays, which can change without a new compilation."""
 
-    em_steps: ArrayLike
-    polish_steps: ArrayLike
-    stiffness: ArrayLike  # the penalty's weight, in units of the likelihood's curvature
+    em_steps: np.ndarray
+    polish_steps: np.ndarray
+    stiffness: np.ndarray  # the penalty's weight, in units of the likelihood's curvature
+
+    @classmethod
+    def of(cls, em_steps: int, polish_steps: int, stiffness: float) -> "Effort":
+        return cls(np.array(em_steps, np.int32), np.array(polish_steps, np.int32), np.array(stiffness, np.float32))
+
+
+class Generation(NamedTuple):
+    """The best models so far, revealing ones first and then by likelihood, and the facts of the first."""
+
+    leaders: Distributions
+    best: Candidate
+    log_likelihood: Float[Array, ""]
+    gain: Float[Array, ""]  # over the first of the previous leaders
+    is_revealing: Bool[Array, ""]
 
 
 def take(population: Any, index: Any) -> Any:
@@ -32,44 +47,31 @@ def stacked(*populations: Any) -> Any:
 
 
 @eqx.filter_jit
-def fresh_starts(problem: Problem, count: int, key: PRNGKeyArray) -> Distributions:
-    return jax.vmap(lambda key: starts.fresh(problem, key))(jax.random.split(key, count))
-
-
-@eqx.filter_jit
-def next_starts(problem: Problem, best: Candidate, known: Distributions, count: int, key: PRNGKeyArray) -> Distributions:
-    """`count` starts: the known models, split-and-merge moves of the best fit, and fresh models."""
-    move_key, fresh_key = jax.random.split(key)
-    spare = count - len(known.start)
-    moves = jax.random.split(move_key, (spare + 1) // 2)
-    moved = jax.vmap(lambda key: starts.split_and_merged(problem, best.counts, key))(moves)
-    return stacked(known, moved, fresh_starts(problem, spare // 2, fresh_key))
-
-
-@eqx.filter_jit
-def climb_all(problem: Problem, population: Distributions, steps: ArrayLike) -> Candidate:
-    return jax.vmap(lambda probs: expectation_maximisation(problem, probs, steps))(population)
-
-
-@eqx.filter_jit
-def polish_best(problem: Problem, climbed: Candidate, keep: int, effort: Effort) -> Distributions:
-    leaders = take(climbed, jnp.argsort(-problem.total(climbed.scores))[:keep])
-    return jax.vmap(lambda start: polish(problem, start, effort.polish_steps, effort.stiffness))(leaders)
-
-
-@eqx.filter_jit
-def ranked(problem: Problem, population: Distributions, keep: int) -> tuple[Candidate, Array]:
-    """The likeliest `keep` models, revealing ones first, and whether each is revealing."""
-    candidates = jax.vmap(problem.evaluate)(population)
-    revealing = jax.vmap(problem.is_revealing)(population)
-    order = jnp.lexsort((-problem.total(candidates.scores), ~revealing))[:keep]
-    return take((candidates, revealing), order)
-
-
 def generation(
-    problem: Problem, population: Distributions, incumbents: Distributions, effort: Effort
-) -> tuple[Candidate, Array]:
-    """Climb from every start, and rank the finished ones with the incumbents, so that nothing gets worse."""
-    keep = len(incumbents.start)
-    finished = polish_best(problem, climb_all(problem, population, effort.em_steps), keep, effort)
-    return ranked(problem, stacked(incumbents, finished), keep)
+    problem: Problem, known: Distributions, counts: Distributions, size: int, effort: Effort, key: PRNGKeyArray
+) -> Generation:
+    """Climb from `size` starts: the known models, split-and-merge moves of `counts`, and fresh models.
+
+    The finished ones are ranked with the known ones, so that nothing gets worse, and as many are kept.
+    """
+    keep, known = len(known.start), problem.normalised(known)
+    population = stacked(known, starts.newcomers(problem, counts, size - keep, key))
+    climbed = jax.vmap(lambda probs: expectation_maximisation(problem, probs, effort.em_steps))(population)
+    promising = take(climbed, jnp.argsort(-problem.total(climbed.scores))[:keep])
+    finished = jax.vmap(lambda start: polish(problem, start, effort.polish_steps, effort.stiffness))(promising)
+
+    rivals = jax.vmap(problem.evaluate)(stacked(known, finished))
+    revealing = jax.vmap(problem.is_revealing)(rivals.probs)
+    gains = problem.total(rivals.scores - rivals.scores[0])
+    order = jnp.lexsort((-gains, ~revealing))
+    best, gain, is_revealing = take((rivals, gains, revealing), order[0])
+    return Generation(take(rivals.probs, order[:keep]), best, problem.total(best.scores), gain, is_revealing)
+
+
+def check_found(found: Generation, alpha: float, m: int) -> None:
+    """Refuse to go on without a revealing model."""
+    if not found.is_revealing:
+        raise InputError(
+            f"no model of this form was found with σ_S ≥ {alpha:g} at m={m}."
+            " Use a smaller alpha, fewer states or a larger m."
+        )

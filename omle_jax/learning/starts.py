@@ -1,5 +1,6 @@
 """Where searches begin: fresh models, and changes to a fitted one."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
@@ -9,7 +10,20 @@ from omle_jax.base.tables import EXACT, Distributions
 from omle_jax.learning.problem import Problem
 
 
-def fresh(problem: Problem, key: PRNGKeyArray) -> Distributions:
+def newcomers(problem: Problem, counts: Distributions, size: int, key: PRNGKeyArray) -> Distributions:
+    """`size` starts: half are split-and-merge moves of the fit with these `counts`, and half are fresh."""
+    move_key, fresh_key = jax.random.split(key)
+    moved = jax.vmap(lambda key: _split_and_merged(problem, counts, key))(jax.random.split(move_key, size // 2))
+    drawn = fresh_models(problem, size - size // 2, fresh_key)
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), moved, drawn)
+
+
+@eqx.filter_jit
+def fresh_models(problem: Problem, size: int, key: PRNGKeyArray) -> Distributions:
+    return jax.vmap(lambda key: _fresh(problem, key))(jax.random.split(key, size))
+
+
+def _fresh(problem: Problem, key: PRNGKeyArray) -> Distributions:
     """A random model. In half of them each state leans to an observation of its own, as real ones often do."""
     noise_key, lean_key, order_key = jax.random.split(key, 3)
     template = problem.template
@@ -30,7 +44,7 @@ def jittered(problem: Problem, counts: Distributions, thin: Array, noise: Array,
     return problem.normalised(jax.tree.map(rows, counts, _noise(key, counts)))
 
 
-def split_and_merged(problem: Problem, counts: Distributions, key: PRNGKeyArray) -> Distributions:
+def _split_and_merged(problem: Problem, counts: Distributions, key: PRNGKeyArray) -> Distributions:
     """Merge two states that act alike, and use the one set free to split a busy state in two.
 
     EM cannot make this move: at a local maximum it typically has two states for one, and one for two.

@@ -82,7 +82,8 @@ class POMDP(eqx.Module):
             else:
                 refuse_any(name, array, ~np.isfinite(array), "is {}: rewards must be finite")
 
-        dtype = jnp.result_type(float, *(arrays[name].dtype for name in distributions if name in arrays))
+        dtypes = (jax.dtypes.canonicalize_dtype(arrays[name].dtype) for name in distributions if name in arrays)
+        dtype = jnp.result_type(float, *dtypes)
         probs = Distributions(*(arrays.get(name) for name in distributions))
         rewards = (arrays.get(name) for name in ("reward", "state_reward", "reward_values"))
         return cls(
@@ -147,7 +148,7 @@ class POMDP(eqx.Module):
 
     def with_probs(self, probs: Distributions) -> "POMDP":
         """The model with other probabilities, which must be positive on its support."""
-        return dataclasses.replace(self, logits=jax.tree.map(_logits, probs))
+        return dataclasses.replace(self, logits=jax.device_put(jax.tree.map(_logits, probs)))
 
     def tables(self) -> Tables:
         """The model in the layout that inference, planning and sampling read."""

@@ -7,7 +7,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, first_rows
 from omle_jax.base.episodes import MISSING, Episodes
-from omle_jax.base.errors import check_count
+from omle_jax.base.errors import check_count, check_key
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import Model, Tables, at_step, tables_of
 
@@ -22,7 +22,7 @@ def simulate(model: Model, policy: Policy, episodes: int, key: PRNGKeyArray) -> 
     """
     count = check_count("episodes", episodes)
     capacity = capacity_for(max(count, _SMALLEST_BATCH_STEPS // policy.horizon))
-    played = _simulate(tables_of(model), policy, capacity, key)
+    played = _simulate(tables_of(model), policy, capacity, check_key(key))
     return jax.tree.map(lambda field: first_rows(field, count), played)
 
 

@@ -1,0 +1,38 @@
+"""A model as a hidden world: it plays episodes, and declares only its form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from omle_jax.base.environment import Declaration
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.policy import Policy
+from omle_jax.models.pomdp import POMDP
+from omle_jax.models.sampling import simulate
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """Rewards on observations are declared. Of rewards on hidden states, only the range is."""
+
+    model: POMDP
+
+    @property
+    def declaration(self) -> Declaration:
+        model = self.model
+        hidden = model.known_state_reward if model.reward_values is None else model.reward_values
+        paid = np.zeros(()) if hidden is None else np.asarray(hidden)
+        return Declaration(
+            actions=model.actions,
+            observations=model.observations,
+            stationary=model.stationary,
+            emits_by_action=model.emits_by_action,
+            shows_first_observation=not model.emits_by_action or model.logits.first_emission is not None,
+            observation_reward=None if model.reward is None else np.asarray(model.reward),
+            reward_range=(float(paid.min()), float(paid.max())) if paid.any() else None,
+            names=model.names._replace(states=None),
+        )
+
+    def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
+        return simulate(self.model, policy, episodes, key)

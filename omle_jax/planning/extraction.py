@@ -1,0 +1,78 @@
+"""From the nodes that a search has made to a compact policy with a successor for everything."""
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from omle_jax.base.policy import Policy
+from omle_jax.planning.dynamics import Dynamics, Step
+from omle_jax.planning.lower import Nodes
+
+_HUBS = 48  # the nodes of a step that are open to an episode which has left the plan
+_OFF_PLAN_WEIGHT = 1e-3
+_SURPRISE = 1e-12  # the weight of each state that the model rules out
+
+
+def extract_policy(dynamics: Dynamics, layers: list[Nodes]) -> Policy:
+    """The graph of the best first nodes.
+
+    What they can reach is kept exactly, so the policy's value is the lower bound. Another action, or a
+    missing observation, leads to the hub that best suits the belief with which the node is reached.
+    """
+    start = dynamics.first_outcomes.sum(0)
+    arrivals = dynamics.first_outcomes + _SURPRISE * start
+    kept, entries = np.unique(layers[0].best(arrivals)[0], return_inverse=True)
+    mass, planned = np.zeros((len(kept), len(start))), np.ones(len(kept), bool)
+    np.add.at(mass, entries, arrivals)
+
+    choices, successors = [], []
+    for step, nodes, later in zip(dynamics.steps, layers[:-1], layers[1:], strict=True):
+        actions = nodes.actions[kept]
+        following = _best_hubs(step, mass, actions, later)
+        own = np.flatnonzero(planned), actions[planned]
+        can_occur = step.emission.any(2)[own[1]]
+        exact = np.where(can_occur, nodes.successors[kept[planned]], following[(*own, slice(-1))])
+        following[(*own, slice(-1))] = exact
+        kept, following = np.unique(following, return_inverse=True)
+        planned, mass = np.isin(kept, exact[can_occur]), _arriving(step, mass, actions, following, len(kept))
+        choices.append(np.eye(len(step.reward))[actions])
+        successors.append(following.astype(np.int32))
+    successors[-1][:] = 0
+
+    width = max(map(len, choices))
+    action_probs, linked = (np.stack([np.resize(layer, (width, *layer.shape[1:])) for layer in each]) for each in (choices, successors))
+    arrays = jax.device_put((action_probs, linked, entries[None].astype(np.int32), np.ones(1)))
+    return Policy(*arrays, discount=dynamics.steps[0].discount)
+
+
+def _factors(step: Step) -> Float[np.ndarray, "A O+1 S"]:
+    """What each observation says of the state. One that no state shows is taken as missing."""
+    factors = np.pad(step.emission, ((0, 0), (0, 1), (0, 0)))
+    return np.where(factors.any(2, keepdims=True), factors, 1)
+
+
+def _predicted(step: Step, mass: np.ndarray, actions: np.ndarray) -> Float[np.ndarray, "A N S"]:
+    on_plan = np.arange(len(step.reward))[:, None] == actions
+    predicted = mass @ step.transition * np.where(on_plan, 1, _OFF_PLAN_WEIGHT)[..., None]
+    return predicted + _SURPRISE * predicted.sum(2, keepdims=True)
+
+
+def _best_hubs(step: Step, mass: np.ndarray, actions: np.ndarray, later: Nodes) -> Int[np.ndarray, "N A O+1"]:
+    predicted, factors = _predicted(step, mass, actions), _factors(step)
+    busiest = np.argsort(-mass.sum(1))[:_HUBS]
+    outcomes = (predicted[:, busiest, None] * factors[:, None]).reshape(-1, mass.shape[1])
+    demand = np.bincount(later.best(outcomes)[0], outcomes.sum(1))
+    hubs = np.argsort(-demand)[: min(_HUBS, max(1, np.count_nonzero(demand)))]
+    scores = (np.tensordot(each, factor[:, None] * later.values[hubs], (1, 2)) for each, factor in zip(predicted, factors, strict=True))
+    return np.stack([hubs[score.argmax(2)] for score in scores], axis=1)
+
+
+def _arriving(step: Step, mass: np.ndarray, actions: np.ndarray, following: np.ndarray, count: int) -> np.ndarray:
+    """The mass over states at each of the next nodes, kept from underflow since only its direction matters."""
+    predicted, factors = _predicted(step, mass, actions), _factors(step)
+    factors[:, -1] *= _OFF_PLAN_WEIGHT
+    arriving = np.zeros((count, mass.shape[1]))
+    for action, factor in enumerate(factors):
+        np.add.at(arriving, following[:, action], predicted[action, :, None] * factor)
+    total = np.maximum(arriving.sum(1, keepdims=True), np.finfo(float).tiny)
+    return arriving / total * np.maximum(total / total.sum(), 1e-100)

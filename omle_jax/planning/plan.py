@@ -1,0 +1,118 @@
+"""`plan`: heuristic search between a lower and an upper bound, a whole step's beliefs at a time."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from jaxtyping import Float
+
+from omle_jax.base.errors import check_count, check_number
+from omle_jax.base.limits import MAX_HORIZON
+from omle_jax.base.policy import Policy
+from omle_jax.base.tables import Model, tables_of
+from omle_jax.planning.dynamics import Dynamics
+from omle_jax.planning.extraction import extract_policy
+from omle_jax.planning.lower import Nodes
+from omle_jax.planning.upper import Ceiling, distinct
+
+DEFAULT_SECONDS = 10.0
+_RELATIVE_GAP = 1e-7  # at which the search stops
+_FIRST_WIDTH, _WIDTH_GROWTH = 8, 1.25
+_MOST_BRANCH_ENTRIES = 2**23  # beliefs × A × O × S of one step
+_OTHER_ACTION_WEIGHT = 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A policy, its exact value, and a value that no policy can exceed."""
+
+    policy: Policy = field(repr=False)
+    value: float
+    upper_bound: float
+
+
+def plan(
+    model: Model, horizon: int, discount: float = 1.0, *, seconds: float | None = DEFAULT_SECONDS, sweeps: int | None = None
+) -> Plan:
+    """The best policy found for a known model.
+
+    The search ends when the bounds meet, after about `seconds`, or after `sweeps` passes over the horizon.
+    A limit on sweeps alone gives the same result every time.
+    """
+    deadline = time.monotonic() + (math.inf if seconds is None else check_number("seconds", seconds))
+    tables = tables_of(model)
+    tables.check_horizon("the plan", check_count("horizon", horizon, 1, MAX_HORIZON))
+    dynamics = Dynamics.of(tables, horizon, check_number("discount", discount, 0, 1))
+    search = _Search(dynamics, lambda: time.monotonic() < deadline)
+    widest = max(_FIRST_WIDTH, _MOST_BRANCH_ENTRIES // dynamics.steps[0].emission.size)
+    width = float(_FIRST_WIDTH)
+    for sweep in itertools.count() if sweeps is None else range(check_count("sweeps", sweeps, 0)):
+        if search.is_settled() or not search.has_time():
+            break
+        search.sweep(int(width), hopeful=sweep % 2 == 0)
+        width = min(width * _WIDTH_GROWTH, widest)
+    lower, upper = search.bounds()
+    return Plan(extract_policy(dynamics, search.lower), lower, max(lower, upper))
+
+
+class _Search:
+    def __init__(self, dynamics: Dynamics, has_time: Callable[[], bool]) -> None:
+        self.dynamics, self.has_time = dynamics, has_time
+        self.lower = Nodes.blind(dynamics.steps)
+        self.upper = Ceiling.informed_bounds(dynamics.steps, has_time)
+        self.rounding = 1e-13 * np.abs(self.lower[0].values).max()
+        first = dynamics.first_outcomes[dynamics.first_outcomes.any(1)]
+        self.roots, self.root_chances = first / first.sum(1, keepdims=True), first.sum(1)
+        self.rng = np.random.default_rng(0)
+
+    def bounds(self) -> tuple[float, float]:
+        at_roots = np.array([self.lower[0].best(self.roots)[1], self.upper[0].at(self.roots)])
+        lower, upper = self.dynamics.first_reward + at_roots @ self.root_chances
+        return float(lower), float(upper)
+
+    def is_settled(self) -> bool:
+        lower, upper = self.bounds()
+        return upper - lower <= _RELATIVE_GAP * abs(upper) + self.rounding
+
+    def sweep(self, width: int, hopeful: bool) -> None:
+        """Go forward through at most `width` beliefs a step, and back them up on the way home."""
+        beliefs, reach, visited = self.roots, self.root_chances, []
+        for t in range(len(self.dynamics.steps)):
+            visited.append(beliefs)
+            if not self.has_time():
+                break
+            beliefs, reach = self._descend(t, beliefs, reach, width, hopeful)
+            if len(beliefs) == 0:
+                break
+        for t, beliefs in reversed(list(enumerate(visited))):
+            step = self.dynamics.steps[t]
+            branches = step.branches(beliefs)
+            self.lower[t].back_up(step, beliefs, branches, self.lower[t + 1])
+            if hopeful and self.has_time():
+                self.upper[t].back_up(step, beliefs, branches, self.upper[t + 1])
+
+    def _descend(
+        self, t: int, beliefs: Float[np.ndarray, "N S"], reach: Float[np.ndarray, " N"], width: int, hopeful: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Sample the next beliefs by how much of the gap they hold.
+
+        A hopeful sweep follows the actions with the best upper bound, which is what closes the gap. The
+        others mostly follow the best policy so far, which refines it long before the gap closes.
+        """
+        step = self.dynamics.steps[t]
+        branches = step.branches(beliefs)
+        lower = self.lower[t + 1].best(branches.belief)[1]
+        upper = (self.upper[t + 1].at if hopeful else self.upper[t + 1].informed_at)(branches.belief)
+        assured, hoped = (step.action_values(beliefs, branches, bound) for bound in (lower, upper))
+        favour = np.zeros_like(hoped) if hopeful else _OTHER_ACTION_WEIGHT * (hoped > assured.max(1, keepdims=True))
+        favour[np.arange(len(beliefs)), (hoped if hopeful else assured).argmax(1)] = 1
+
+        first, group = distinct(branches.belief)
+        reach = np.bincount(group, reach[branches.parent] * favour[branches.parent, branches.action] * branches.chance)
+        gaps = (upper - lower)[first]
+        stake = reach * np.where(gaps > self.rounding, gaps, 0)
+        chosen = np.argsort(-stake / self.rng.exponential(size=len(stake)))[: min(width, np.count_nonzero(stake))]
+        return branches.belief[first[chosen]], reach[chosen] / reach[chosen].sum()
