@@ -1,16 +1,16 @@
 """The fit inside the loop, kept up to date as episodes arrive."""
 
-import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, join, merge_identical, pad
 from omle_jax.base.environment import Declaration
 from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import Distributions, tables_of
-from omle_jax.learning import family, starts
+from omle_jax.base.tables import tables_of
+from omle_jax.learning import family
 from omle_jax.learning.problem import pose
 from omle_jax.learning.rewards import reward_levels, unexplained_rewards
+from omle_jax.learning.rows import Rows
 from omle_jax.learning.search import Effort, check_found, generation
 from omle_jax.learning.settings import Settings
 from omle_jax.models.pomdp import POMDP
@@ -18,9 +18,9 @@ from omle_jax.models.revealing import check_attainable
 
 import os
 def _e(n, d): return eval(os.environ.get(n, repr(d)))
-_STARTS, _LEADERS = _e("POP", 12), _e("KEEP", 3)
-_EACH_ROUND = Effort.of(em_steps=_e("EM", 25), polish_steps=_e("POL", 12), stiffness=30)
-_AT_THE_END = Effort.of(em_steps=100, polish_steps=50, stiffness=300)
+_RESTARTS, _LEADERS = _e("POP", 9), _e("KEEP", 3)
+_EACH_ROUND = Effort(em_steps=_e("EM", 25), polish_steps=_e("POL", 12), stiffness=30)
+_AT_THE_END = Effort(em_steps=100, polish_steps=50, stiffness=300)
 _CHUNK = _e("CHUNK", 64)
 _LEAST_CAPACITY = 1024  # empty chunks cost no time, and each new capacity costs a compilation
 
@@ -35,7 +35,7 @@ class Estimate:
         check_attainable(tables_of(self.template), settings.alpha, settings.m)
         self.data: Episodes | None = None  # each distinct episode once
 
-    def add(self, episodes: Episodes, chosen: Distributions | None, key: PRNGKeyArray) -> None:
+    def add(self, episodes: Episodes, chosen: Rows | None, key: PRNGKeyArray) -> None:
         """Fit again with these episodes too. `chosen` is the model that they were played for, if any."""
         first, before = self.data is None, self.template
         self.data = merge_identical(episodes if self.data is None else join([self.data, episodes]))
@@ -43,20 +43,19 @@ class Estimate:
         padded = pad(self.data, capacity_for(max(len(self.data), _LEAST_CAPACITY)))
         self.problem = pose(self.template, padded, self.settings.alpha, self.settings.m, _CHUNK)
         if first:
-            leaders = jax.device_get(starts.fresh_models(self.problem, _LEADERS, key))
-            counts = self.chosen = jax.tree.map(lambda many: many[-1], leaders)
+            carried = np.array([self.problem.support] * (_LEADERS + 1), self.problem.dtype)
         else:
-            carried = (self.found.leaders, self.found.best.counts, chosen)
-            leaders, counts, self.chosen = (family.relevelled(each, before, self.template) for each in carried)
-        known = jax.tree.map(lambda many, one: np.concatenate([many[:-1], one[None]]), leaders, self.chosen)
-        self.found = generation(self.problem, known, counts, _STARTS, _EACH_ROUND, key)
+            carried = np.array([self.found.best.counts, *np.asarray(self.found.leaders)[:-1], chosen])
+            carried = np.array([family.relevelled(rows, before, self.template) for rows in carried])
+        self.chosen = carried[-1]
+        self.found = generation(self.problem, carried[1:], carried[0], _RESTARTS, _EACH_ROUND, key)
         if first:  # the constraint does not depend on the data, so a revealing model stays one
             check_found(self.found, self.settings.alpha, self.settings.m)
 
     def final_model(self, key: PRNGKeyArray) -> POMDP:
         """The fit, after a longer search than a round can afford."""
-        found = generation(self.problem, self.found.leaders, self.found.best.counts, _STARTS, _AT_THE_END, key)
-        return self.template.with_probs(jax.device_get(found.best.probs))
+        found = generation(self.problem, self.found.leaders, self.found.best.counts, _RESTARTS, _AT_THE_END, key)
+        return self.problem.model(found.best.probs)
 
     def _template_for(self, data: Episodes) -> POMDP:
         if self.world.reward_range is None:

@@ -11,6 +11,7 @@ from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError, check_count
 from omle_jax.base.limits import check_size
 from omle_jax.learning.rewards import determined_by_observations, reward_levels
+from omle_jax.learning.rows import pack, unpack
 from omle_jax.models.pomdp import POMDP
 
 
@@ -85,13 +86,13 @@ def with_reward_levels(model: POMDP, levels: np.ndarray, slots: int) -> POMDP:
     )
 
 
-def relevelled(mass: Distributions, before: POMDP, after: POMDP) -> Distributions:
-    """Probabilities or counts on the host, with each reward level's share moved to the nearest new level."""
-    mass = jax.device_get(mass)
+def relevelled(mass: np.ndarray, before: POMDP, after: POMDP) -> np.ndarray:
+    """Rows of probabilities or counts, with each reward level's share moved to the nearest new level."""
     if after.reward_values is None:
         return mass
     distance = np.abs(np.asarray(before.reward_values)[:, None] - np.asarray(after.reward_values))
-    return mass._replace(reward=mass.reward @ np.eye(distance.shape[1], dtype=distance.dtype)[distance.argmin(1)])
+    move, tables = np.eye(distance.shape[1], dtype=mass.dtype)[distance.argmin(1)], unpack(mass, before.support)
+    return np.asarray(pack(tables._replace(reward=tables.reward @ move)))
 
 
 def _uniform(what: str, *shape: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from omle_jax.learning.estimate import Estimate
 from omle_jax.learning.selectors import SELECTORS, Choice, ConfidenceSet
 from omle_jax.learning.settings import Settings
 from omle_jax.models.pomdp import POMDP
+from omle_jax.models.revealing import revealing
 from omle_jax.planning.plan import plan
 
 import os
@@ -91,5 +92,5 @@ def _evidence(estimate: Estimate, choice: Choice | None) -> tuple[float, ...]:
         return (math.nan,) * 5
     # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
     surplus = max(-float(choice.gap), 0)
-    facts = (float(choice.gap) + surplus, choice.revealing, choice.multiplier, choice.value)
+    facts = (float(choice.gap) + surplus, revealing(estimate.problem.model(choice.probs), estimate.settings.m), choice.multiplier, choice.value)
     return (float(estimate.found.log_likelihood) + surplus, *map(float, facts))

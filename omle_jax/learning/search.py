@@ -9,28 +9,26 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from omle_jax.base.errors import InputError
-from omle_jax.base.tables import Distributions
-from omle_jax.learning import starts
 from omle_jax.learning.climb import expectation_maximisation, polish
 from omle_jax.learning.problem import Candidate, Problem
+from omle_jax.learning.rows import Rows
+from omle_jax.learning.starts import newcomers
+
+Population = Float[Array | np.ndarray, "size rows width"]
 
 
 class Effort(NamedTuple):
-    """The work of one generation, as arrays, which can change without a new compilation."""
+    """The work of one generation. None of these is compiled in."""
 
-    em_steps: np.ndarray
-    polish_steps: np.ndarray
-    stiffness: np.ndarray  # the penalty's weight, in units of the likelihood's curvature
-
-    @classmethod
-    def of(cls, em_steps: int, polish_steps: int, stiffness: float) -> "Effort":
-        return cls(np.array(em_steps, np.int32), np.array(polish_steps, np.int32), np.array(stiffness, np.float32))
+    em_steps: int
+    polish_steps: int
+    stiffness: float  # the penalty's weight, in units of the likelihood's curvature
 
 
 class Generation(NamedTuple):
     """The best models so far, revealing ones first and then by likelihood, and the facts of the first."""
 
-    leaders: Distributions
+    leaders: Population
     best: Candidate
     log_likelihood: Float[Array, ""]
     gain: Float[Array, ""]  # over the first of the previous leaders
@@ -42,30 +40,18 @@ def take(population: Any, index: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], population)
 
 
-def stacked(*populations: Any) -> Any:
-    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *populations)
-
-
-@eqx.filter_jit
 def generation(
-    problem: Problem, known: Distributions, counts: Distributions, size: int, effort: Effort, key: PRNGKeyArray
+    problem: Problem, known: Population, counts: Rows, restarts: int, effort: Effort, key: PRNGKeyArray
 ) -> Generation:
-    """Climb from `size` starts: the known models, split-and-merge moves of `counts`, and fresh models.
+    """Climb from the known models, and from `restarts` new ones of which some vary the fit with `counts`.
 
     The finished ones are ranked with the known ones, so that nothing gets worse, and as many are kept.
     """
-    keep, known = len(known.start), problem.normalised(known)
-    population = stacked(known, starts.newcomers(problem, counts, size - keep, key))
-    climbed = jax.vmap(lambda probs: expectation_maximisation(problem, probs, effort.em_steps))(population)
-    promising = take(climbed, jnp.argsort(-problem.total(climbed.scores))[:keep])
-    finished = jax.vmap(lambda start: polish(problem, start, effort.polish_steps, effort.stiffness))(promising)
-
-    rivals = jax.vmap(problem.evaluate)(stacked(known, finished))
-    revealing = jax.vmap(problem.is_revealing)(rivals.probs)
-    gains = problem.total(rivals.scores - rivals.scores[0])
-    order = jnp.lexsort((-gains, ~revealing))
-    best, gain, is_revealing = take((rivals, gains, revealing), order[0])
-    return Generation(take(rivals.probs, order[:keep]), best, problem.total(best.scores), gain, is_revealing)
+    population = _population(problem, known, counts, restarts, key)
+    climbed = _climb(problem, population, np.array(effort.em_steps))
+    stiffness = np.array(effort.stiffness, problem.dtype)
+    rivals = _polish_best(problem, known, climbed, np.array(effort.polish_steps), stiffness)
+    return _rank(problem, _climb(problem, rivals, np.array(0)), len(known))
 
 
 def check_found(found: Generation, alpha: float, m: int) -> None:
@@ -75,3 +61,33 @@ def check_found(found: Generation, alpha: float, m: int) -> None:
             f"no model of this form was found with σ_S ≥ {alpha:g} at m={m}."
             " Use a smaller alpha, fewer states or a larger m."
         )
+
+
+@eqx.filter_jit
+def _population(problem: Problem, known: Population, counts: Rows, restarts: int, key: PRNGKeyArray) -> Array:
+    return jnp.concatenate([known, newcomers(problem, counts, restarts, key)])
+
+
+@eqx.filter_jit
+def _climb(problem: Problem, population: Population, steps: np.ndarray) -> Candidate:
+    return jax.vmap(lambda mass: expectation_maximisation(problem, mass, steps))(population)
+
+
+@eqx.filter_jit
+def _polish_best(
+    problem: Problem, known: Population, climbed: Candidate, steps: np.ndarray, stiffness: np.ndarray
+) -> Population:
+    """The known models and the finished ones, filled up so that the compiled climb can score them."""
+    ranked = take(climbed, jnp.argsort(-problem.total(climbed.scores)))
+    promising = take(ranked, slice(len(known)))
+    finished = jax.vmap(lambda start: polish(problem, start, steps, stiffness))(promising)
+    return jnp.concatenate([known, finished, ranked.probs[2 * len(known) :]])
+
+
+@eqx.filter_jit
+def _rank(problem: Problem, rivals: Candidate, keep: int) -> Generation:
+    revealing = jax.vmap(problem.is_revealing)(rivals.probs)
+    gains = problem.total(rivals.scores - rivals.scores[0])
+    order = jnp.lexsort((-gains, ~revealing))
+    best, gain, is_revealing = take((rivals, gains, revealing), order[0])
+    return Generation(rivals.probs[order[:keep]], best, problem.total(best.scores), gain, is_revealing)

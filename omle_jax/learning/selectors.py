@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.policy import Policy
-from omle_jax.base.tables import Distributions
+from omle_jax.learning.rows import Rows
 from omle_jax.learning.optimism import most_optimistic, _e
 from omle_jax.learning.problem import Candidate, Problem
 from omle_jax.planning.point_based import Graph, plan_graph
@@ -36,37 +36,37 @@ class Choice(NamedTuple):
     """A policy, and the model that it was chosen for."""
 
     policy: Policy
-    probs: Distributions
+    probs: Rows
     value: Array
     gap: Array  # L* - L of that model
-    revealing: Array
     multiplier: Array
 
 
 # The third argument is the model chosen in the round before.
-Selector = Callable[[ConfidenceSet, Task, Distributions, PRNGKeyArray], Choice]
+Selector = Callable[[ConfidenceSet, Task, Rows, PRNGKeyArray], Choice]
 
 
 @eqx.filter_jit
-def optimistic(plausible: ConfidenceSet, task: Task, previous: Distributions, key: PRNGKeyArray) -> Choice:
+def optimistic(plausible: ConfidenceSet, task: Task, previous: Rows, key: PRNGKeyArray) -> Choice:
     """OMLE: the best policy for the most favourable model in the set."""
     problem, fit, beta = plausible
     graph = _plan_for_fit(plausible, task)
     found = most_optimistic(problem, fit, graph, previous, beta, key)
-    # The fit's own policy is judged in the same hopeful model, so a mere shift of all values changes nothing.
-    steady = graph_value(problem.tables(found.probs), graph.policy)
-    worthwhile = found.value > steady + _WORTHWHILE_GAIN * jnp.abs(steady)
-    policy, value = optax.tree.where(worthwhile, (found.graph.policy, found.value), (graph.policy, steady))
-    return Choice(policy, found.probs, value, found.gap, problem.revealing(found.probs), found.multiplier)
+    hoped = Choice(found.policy, found.probs, found.value, found.gap, found.multiplier)
+    # The fit's own policy gets the benefit of the hopeful model too: a mere shift of all values is no gain.
+    shared = hoped._replace(policy=graph.policy, value=graph_value(problem.tables(found.probs), graph.policy))
+    steady = _for_fit(plausible, graph.policy)
+    steady = optax.tree.where(shared.value > steady.value, shared, steady)
+    return optax.tree.where(hoped.value > steady.value + _WORTHWHILE_GAIN * jnp.abs(steady.value), hoped, steady)
 
 
 @eqx.filter_jit
-def greedy(plausible: ConfidenceSet, task: Task, previous: Distributions, key: PRNGKeyArray) -> Choice:
+def greedy(plausible: ConfidenceSet, task: Task, previous: Rows, key: PRNGKeyArray) -> Choice:
     """The best policy for the fit."""
     return _for_fit(plausible, _plan_for_fit(plausible, task).policy)
 
 
-def uniform(plausible: ConfidenceSet, task: Task, previous: Distributions, key: PRNGKeyArray) -> Choice:
+def uniform(plausible: ConfidenceSet, task: Task, previous: Rows, key: PRNGKeyArray) -> Choice:
     """Random actions, whatever the data say."""
     actions = plausible.problem.template.actions
     return _for_fit(plausible, Policy.uniform(actions, task.horizon, discount=task.discount))
@@ -83,4 +83,4 @@ def _plan_for_fit(plausible: ConfidenceSet, task: Task) -> Graph:
 def _for_fit(plausible: ConfidenceSet, policy: Policy) -> Choice:
     problem, probs = plausible.problem, plausible.fit.probs
     value = graph_value(problem.tables(probs), policy)
-    return Choice(policy, probs, value, jnp.zeros_like(value), problem.revealing(probs), jnp.zeros_like(value))
+    return Choice(policy, probs, value, jnp.zeros_like(value), jnp.zeros_like(value))

@@ -29,13 +29,13 @@ def simulate(model: Model, policy: Policy, episodes: int, key: PRNGKeyArray) -> 
 @eqx.filter_jit
 def _simulate(tables: Tables, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
     policy = policy.fitted_to(tables)
-    seen, taken, paid = jax.vmap(lambda key: _play(tables, policy, key))(jax.random.split(key, episodes))
+    draws = jax.random.uniform(key, (episodes, policy.horizon + 1, 4), tables.dtype)
+    seen, taken, paid = jax.vmap(lambda draws: _play(tables, policy, draws[0], draws[1:]))(draws)
     return Episodes(seen, taken, paid, jnp.ones(episodes, tables.dtype), jnp.zeros(episodes, bool))
 
 
-def _play(tables: Tables, policy: Policy, key: PRNGKeyArray) -> tuple[Array, Array, Array]:
+def _play(tables: Tables, policy: Policy, opening: Array, draws: Array) -> tuple[Array, Array, Array]:
     probs = tables.probs
-    opening, draws = jnp.split(jax.random.uniform(key, (policy.horizon + 1, 4), tables.dtype), [1])
 
     def step(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
         (state, node), (t, draw) = carry, inputs
@@ -49,9 +49,9 @@ def _play(tables: Tables, policy: Policy, key: PRNGKeyArray) -> tuple[Array, Arr
         paid += at_step(tables.observation_reward, t)[seen]
         return (arrival, policy.successors[t, node, action, seen]), (seen, action, paid)
 
-    state = _pick(probs.start, opening[0, 0])
-    first = jnp.int32(MISSING) if probs.first_emission is None else _pick(probs.first_emission[state], opening[0, 1])
-    node = policy.entries[_pick(policy.entry_probs, opening[0, 2]), first]
+    state = _pick(probs.start, opening[0])
+    first = jnp.int32(MISSING) if probs.first_emission is None else _pick(probs.first_emission[state], opening[1])
+    node = policy.entries[_pick(policy.entry_probs, opening[2]), first]
     _, (seen, taken, paid) = jax.lax.scan(step, (state, node), (jnp.arange(policy.horizon), draws))
     return jnp.concatenate([first[None], seen]), taken, paid
 

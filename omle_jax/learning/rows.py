@@ -1,0 +1,34 @@
+"""All of a model's distributions as the rows of one matrix, padded with zeros to the widest.
+
+The searches treat every row alike. On one array, rather than one for each table, they compile in half the time.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from omle_jax.base.errors import is_traced
+from omle_jax.base.tables import Distributions
+
+Rows = Float[Array, "rows width"]
+
+
+def pack(tables: Distributions) -> Rows:
+    xp: Any = jnp if is_traced(tables) else np
+    parts = [xp.asarray(table).reshape(-1, table.shape[-1]) for table in jax.tree.leaves(tables)]
+    width = max(part.shape[1] for part in parts)
+    return xp.concatenate([xp.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts])
+
+
+def unpack(rows: Any, like: Distributions) -> Distributions:
+    """The tables that `pack` made these rows of, given any tables of the same shapes."""
+    tables, structure = jax.tree.flatten(like)
+    edges = np.cumsum([0] + [math.prod(table.shape[:-1]) for table in tables])
+    return structure.unflatten(
+        rows[first:last, : table.shape[-1]].reshape(table.shape)
+        for table, first, last in zip(tables, edges[:-1], edges[1:], strict=True)
+    )
