@@ -27,6 +27,13 @@ def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: Any = np)
     )
 
 
+def rounded_up(data: Episodes, at_least: int) -> Episodes:
+    """The episodes padded to sizes that similar data share, and so to a program that is already compiled."""
+    ragged = np.any(np.asarray(data.actions) < 0)
+    horizon = capacity_for(max(data.horizon, 16)) if ragged else data.horizon
+    return pad(data, capacity_for(max(len(data), at_least)), horizon)
+
+
 def join(batches: Sequence[Episodes]) -> Episodes:
     """The batches as one, in order."""
     horizon = max(batch.horizon for batch in batches)

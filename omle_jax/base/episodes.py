@@ -126,6 +126,12 @@ class Episodes(eqx.Module):
         )
 
 
+def check_episodes(data: Any) -> Episodes:
+    if not isinstance(data, Episodes):
+        raise InputError(f"data must be Episodes (see Episodes.from_lists), not {type(data).__name__}")
+    return data
+
+
 def _miscount(which: str, observations: int, actions: int) -> InputError:
     message = f"{which} has {observations} observations and {actions} actions, but needs one more observation"
     if observations == actions:

@@ -2,12 +2,11 @@
 
 import equinox as eqx
 import jax
-import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base.batching import capacity_for, first_rows, pad
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.errors import InputError, is_traced
+from omle_jax.base.batching import first_rows, rounded_up
+from omle_jax.base.episodes import Episodes, check_episodes
+from omle_jax.base.errors import is_traced
 from omle_jax.base.tables import Model, Tables, tables_of
 from omle_jax.inference import chunks, gradient
 from omle_jax.inference.symbols import check_symbols
@@ -37,17 +36,13 @@ def beliefs(model: Model, data: Episodes, smoothed: bool = False) -> Float[Array
 def _prepare(model: Model, data: Episodes) -> tuple[Tables, Episodes]:
     """Check the data where the host can see them, and round their size up so that programs are reused."""
     tables = tables_of(model)
-    if not isinstance(data, Episodes):
-        raise InputError(f"data must be Episodes (see Episodes.from_lists), not {type(data).__name__}")
+    check_episodes(data)
     if is_traced(data.observations, data.actions):
         return tables, data
     check_symbols(tables, data)
     if is_traced(tables, data):
         return tables, data
-    ragged = np.any(np.asarray(data.actions) < 0)
-    horizon = capacity_for(max(data.horizon, 16)) if ragged else data.horizon
-    episodes = max(len(data), _SMALLEST_BATCH_STEPS // (horizon + 1) // tables.states)
-    return tables, pad(data, capacity_for(episodes), horizon)
+    return tables, rounded_up(data, at_least=_SMALLEST_BATCH_STEPS // (max(data.horizon, 16) * tables.states))
 
 
 @eqx.filter_jit

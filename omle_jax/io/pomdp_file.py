@@ -7,7 +7,7 @@ import numpy as np
 from omle_jax.base.errors import ROW_SUM_TOLERANCE, InputError, suggest
 from omle_jax.base.limits import check_size
 from omle_jax.io.pomdp_rewards import Index, RewardStatement, expected_rewards
-from omle_jax.io.text import read_text
+from omle_jax.io.files import read_text
 from omle_jax.io.tokens import Tokens, is_index, is_number
 from omle_jax.models.pomdp import POMDP
 

@@ -1,6 +1,7 @@
 """The class of models to search: a template POMDP, whose shapes, zeros and rewards every member shares."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,16 @@ from omle_jax.base.limits import check_size
 from omle_jax.learning.rewards import determined_by_observations, reward_levels
 from omle_jax.learning.rows import pack, unpack
 from omle_jax.models.pomdp import POMDP
+
+
+class Form(NamedTuple):
+    """What a user said of the model to fit; None where they left it open."""
+
+    states: int | None
+    actions: int | None
+    observations: int | None
+    stationary: bool | None
+    emits_by_action: bool | None
 
 
 def template(world: Declaration, states: int, horizon: int) -> POMDP:
@@ -35,31 +46,40 @@ def template(world: Declaration, states: int, horizon: int) -> POMDP:
     )
 
 
-def template_for(
-    data: Episodes,
-    states: int,
-    actions: int | None,
-    observations: int | None,
-    stationary: bool,
-    emits_by_action: bool | None,
-) -> POMDP:
+def template_for(data: Episodes, form: Form) -> POMDP:
     """The template that episodes call for. Sizes that are not given are the least that hold the data."""
+    if form.states is None:
+        raise InputError("fit needs states=, the number of hidden states, or a model as init=")
     seen, taken = np.asarray(data.observations), np.asarray(data.actions)
+    shows_first = bool(np.any(seen[:, 0] >= 0))
+    least = Form(
+        states=form.states,
+        actions=int(taken.max(initial=0)) + 1,
+        observations=int(seen.max(initial=0)) + 1,
+        stationary=True,
+        emits_by_action=bool(np.any(taken > 0) and not shows_first),
+    )
+    states, actions, observations, stationary, by_action = (
+        default if given is None else given for given, default in zip(form, least, strict=True)
+    )
     if not stationary and data.horizon == 0:
         raise InputError("stationary=False needs episodes with at least one action")
-    shows_first = bool(np.any(seen[:, 0] >= 0))
-    world = Declaration(
-        actions=int(taken.max(initial=0)) + 1 if actions is None else check_count("actions", actions),
-        observations=int(seen.max(initial=0)) + 1 if observations is None else check_count("observations", observations),
-        stationary=stationary,
-        emits_by_action=bool(np.any(taken > 0) and not shows_first) if emits_by_action is None else emits_by_action,
-        shows_first_observation=shows_first,
-    )
-    blank = template(world, check_count("states", states), data.horizon)
-    return with_rewards_of(blank, data)
+    sizes = check_count("actions", actions), check_count("observations", observations)
+    world = Declaration(*sizes, bool(stationary), bool(by_action), shows_first)
+    return _with_rewards_of(template(world, check_count("states", states), data.horizon), data)
 
 
-def with_rewards_of(model: POMDP, data: Episodes) -> POMDP:
+def template_like(init: POMDP, data: Episodes, form: Form) -> POMDP:
+    """A user's model as the template, unless it contradicts what else they asked for."""
+    if not isinstance(init, POMDP):
+        raise InputError(f"init must be a POMDP, not {type(init).__name__}")
+    for name, given in form._asdict().items():
+        if given is not None and given != getattr(init, name):
+            raise InputError(f"{name}={given} contradicts init, which has {name}={getattr(init, name)}")
+    return _with_rewards_of(init, data)
+
+
+def _with_rewards_of(model: POMDP, data: Episodes) -> POMDP:
     """Give a model that has no rewards those of the data: a table by observation, or else a distribution."""
     has_rewards = model.reward is not None or model.known_state_reward is not None or model.reward_values is not None
     if has_rewards or data.rewards is None or not np.any(np.asarray(data.rewards)):
