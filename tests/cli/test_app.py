@@ -1,0 +1,84 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import omle_jax as om
+from omle_jax.cli.app import app
+from tests.oracles import TIGER, TIGER_OPTIMUM
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+def test_run_reports_and_writes_everything(command, tiger_file):
+    words = ("run", tiger_file, "horizon=3", "episodes=40", "seeds=[3, 1]")
+    result = command(*words, "--json")
+    facts, folder, tiger = json.loads(result.stdout), Path("runs/tiger"), om.read_pomdp(tiger_file)
+    assert "80/80" in result.stderr
+    assert facts["optimal_value"] == pytest.approx(TIGER_OPTIMUM[3], abs=1e-9)
+    assert [run["seed"] for run in facts["runs"]] == [3, 1]
+    with open(folder / "rounds.csv", newline="") as file:
+        rounds = list(csv.DictReader(file))
+    for run in facts["runs"]:
+        own = folder / f"seed-{run['seed']}"
+        for name, key in (("policy", "final_value"), ("mixture", "mixture_value")):
+            assert om.value(tiger, om.load(own / f"{name}.safetensors")) == pytest.approx(run[key], abs=1e-3)
+        assert om.load(own / "model.safetensors").names.actions == tiger.names.actions
+        assert run["regret"] == pytest.approx(40 * (facts["optimal_value"] - run["mixture_value"]))
+        last = [row for row in rounds if row["seed"] == str(run["seed"])][-1]
+        assert (last["episodes_so_far"], float(last["regret_so_far"])) == ("40", pytest.approx(run["regret"]))
+    assert (folder / "regret.png").read_bytes().startswith(b"\x89PNG")
+
+    # The resolved config repeats the run, and no other config may write over it.
+    table = (folder / "rounds.csv").read_text()
+    report = command("run", folder / "config.yaml", "--out", "[b]again").stdout
+    assert "median" in report
+    assert "Results: [b]again" in report
+    assert Path("[b]again/rounds.csv").read_text() == table
+    assert "would be lost" in command(*words, "episodes=5", "--out", folder).stderr
+    assert json.loads(command(*words, "episodes=5", "--json").stdout)["out"] == str(Path("runs/tiger-2"))
+    assert (folder / "rounds.csv").read_text() == table
+
+
+def test_plan_and_inspect(command, tiger_file):
+    planned = json.loads(command("plan", tiger_file, "--horizon", 6, "--out", "policy", "--json").stdout)
+    assert (planned["value"], planned["upper_bound"]) == pytest.approx((TIGER_OPTIMUM[6],) * 2, abs=1e-6)
+    assert json.loads(command("inspect", "policy", "--json").stdout)["horizon"] == 6
+    om.save(om.read_pomdp(tiger_file), "model")
+    for file in (tiger_file, "model"):
+        facts = json.loads(command("inspect", file, "--json").stdout)
+        assert [facts[key] for key in ("states", "actions", "observations", "revealing")] == pytest.approx([2, 3, 2, 0.7])
+    assert "listen, open-left, open-right" in command("inspect", tiger_file).stdout
+    assert "a model is needed" in command("plan", "policy", "--horizon", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["inspect", "absent.pomdp"], "absent.pomdp: No such file"),
+        (["inspect", "."], "Is a directory"),
+        (["plan", "bad.pomdp", "--horizon", "2"], "bad.pomdp, line 17"),
+        (["plan", "tiger.pomdp", "--horizon", "0"], "horizon must be"),
+        (["run", "tiger.pomdp"], "add horizon=H"),
+        (["run", "tiger.pomdp", "horizon=2", "epsiodes=3"], "did you mean 'episodes'"),
+        (["run", "tiger.pomdp", "horizon=2", "learner.states=9", "learner.alpha=0.1"], "cannot hold"),
+    ],
+)
+def test_bad_input_gives_one_message_and_status_2(command, tiger_file, words, message):
+    Path("bad.pomdp").write_text(TIGER.replace("0.15 0.85", "0.15 0.8"))
+    result = command(*words, "--json")
+    assert (result.exit_code, result.stdout, result.stderr.strip().count("\n")) == (2, "", 0)
+    assert message in result.stderr
+
+
+def test_the_module_runs_as_a_command(tiger_file):
+    words = [sys.executable, "-m", "omle_jax", "plan", tiger_file, "--horizon", "3", "--json"]
+    assert json.loads(subprocess.check_output(words))["value"] == pytest.approx(TIGER_OPTIMUM[3])

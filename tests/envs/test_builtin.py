@@ -1,0 +1,38 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+import omle_jax as om
+
+KEY = jax.random.key(0)
+
+
+def test_exactly_one_code_opens_the_lock():
+    lock = om.worlds.lock(3, 2, 0.3, KEY)
+    values = sorted(float(om.value(lock, om.Policy.fixed(code))) for code in itertools.product(range(2), repeat=3))
+    assert values == [0] * 7 + [1]
+    assert om.revealing(lock) == pytest.approx(0.3)
+
+
+def test_the_code_follows_the_key():
+    codes = {om.worlds.lock(7, 3, 0.3, jax.random.key(seed)).transition.tobytes() for seed in (0, 1, 2, 0)}
+    assert len(codes) == 3
+
+
+def test_always_swimming_right_has_its_known_value():
+    assert om.value(om.worlds.riverswim(), om.Policy.fixed([1] * 39)) == pytest.approx(11.38796, abs=1e-4)
+
+
+@pytest.mark.parametrize("alpha", [0.2, 0.7, 1.0])
+def test_a_random_world_is_revealing(alpha):
+    emission = om.worlds.random(4, 2, 5, alpha, KEY).emission
+    assert np.linalg.svd(emission, compute_uv=False)[-1] >= alpha - 1e-6
+
+
+def test_impossible_worlds_are_refused():
+    with pytest.raises(om.InputError, match="observations=4"):
+        om.worlds.random(4, 2, 3, 0.1, KEY)
+    with pytest.raises(om.InputError, match="limit"):
+        om.worlds.random(10**6, 2, 3, 0, KEY)

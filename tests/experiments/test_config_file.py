@@ -1,0 +1,76 @@
+from pathlib import Path
+
+import pytest
+
+import omle_jax as om
+from omle_jax.experiments.config import File, Lock, RiverSwim
+from omle_jax.experiments.config_file import read_config
+
+LOCK = "env:\n  name: lock\n  length: 3\nlearner: {name: omle}\nepisodes: 50\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *overrides):
+        (tmp_path / "my.yaml").write_bytes(text.encode())
+        return read_config(tmp_path / "my.yaml", overrides)
+
+    return read
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "configs").iterdir()), ids=lambda path: path.name)
+def test_every_bundled_config_resolves(path):
+    assert read_config(path).resolved().learner.states >= 2
+
+
+def test_the_model_class_defaults_to_what_the_world_declares(read, tiger_file):
+    def declared(config):
+        learner = config.resolved().learner
+        return learner.states, learner.alpha, learner.stationary
+
+    assert declared(read(LOCK)) == (2, 0.3, False)
+    assert declared(read(LOCK, "learner.alpha=0", "learner.states=3")) == (3, 0, False)
+    assert declared(read_config(tiger_file, ["horizon=6"])) == (2, 0, True)
+
+
+def test_overrides(read):
+    config = read(LOCK, "env.alpha=1e-1", "seeds=[4, 2]", "learner=greedy", "episodes=1e3")
+    assert (config.env, config.seed_list) == (Lock(3, 3, 0.1), [4, 2])
+    assert (config.learner.name, config.episodes) == ("greedy", 1000)
+    assert read(LOCK, "env={name: riverswim}", "seeds=3").seed_list == [0, 1, 2]
+    assert read(LOCK, "env={name: riverswim}", "horizon=5").env == RiverSwim(5)
+
+
+def test_a_path_is_found_beside_its_config(read, tiger_file):
+    assert read("env: {name: file, path: tiger.pomdp, horizon: 2}").env == File(str(tiger_file), 2)
+
+
+def test_a_windows_file_reads_the_same(read):
+    assert read("\ufeff" + LOCK.replace("\n", "\r\n")) == read(LOCK)
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "message"),
+    [
+        (LOCK.replace("length", "lenght"), (), "my.yaml, line 3: unknown key 'env.lenght'; did you mean 'length'"),
+        (LOCK + "episode: 5", (), "line 6: unknown key 'episode'; did you mean 'episodes'"),
+        (LOCK + "episodes: 5", (), "line 6: 'episodes' is given twice, first at .*line 5"),
+        (LOCK.replace("3", "0"), (), "line 3: env.length cannot be 0"),
+        (LOCK.replace("3", "yes"), (), "line 3: env.length cannot be True"),
+        (LOCK.replace("lock", "lok"), (), "line 2: unknown env.name 'lok'; did you mean 'lock'"),
+        (LOCK.replace("omle", "[ppo]"), (), "line 4: unknown learner.name"),
+        (LOCK.replace("  length", "\tlength"), (), "line 3: this is not valid YAML"),
+        (LOCK + "seeds: &a [*a]", (), "line 6: .*aliases"),
+        (LOCK + "seeds: !!python/name:os.system ''", (), "line 6"),
+        ("", (), "expected a config"),
+        ("episodes: 3", (), "env.name is missing"),
+        ("env: file", (), "missing required field `path`"),
+        (LOCK, ["alpha=0.1"], "argument 'alpha=0.1': .*did you mean 'env.alpha or learner.alpha'"),
+        (LOCK, ["env.alpha=.nan"], "env.alpha cannot be nan"),
+        (LOCK, ["seeds=[1, -1]"], r"seeds cannot be \[1, -1\]"),
+        (LOCK, ["episodes"], "expected KEY=VALUE"),
+    ],
+)
+def test_a_mistake_gets_its_place_and_cause(read, text, overrides, message):
+    with pytest.raises(om.InputError, match=message):
+        read(text, *overrides)

@@ -1,0 +1,104 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+import omle_jax as om
+from omle_jax.base.batching import join
+from omle_jax.base.environment import Declaration
+from omle_jax.envs.simulated import Simulated
+from omle_jax.learning import loop
+from omle_jax.learning.settings import Settings
+from tests.oracles import TIGER_OPTIMUM
+
+KEY = jax.random.key(0)
+ALPHA, BETA, EPISODES = 0.5, 2.0, 150
+
+
+@pytest.fixture(scope="module")
+def lock():
+    return om.worlds.lock(4, 2, ALPHA, KEY)
+
+
+class Blindfold:
+    """An environment that holds no model for a learner to read, and remembers what was played."""
+
+    def __init__(self, world):
+        self.declaration, self.batches = world.declaration, []
+        self.play = lambda *request: self.batches.append(world.play(*request)) or self.batches[-1]
+
+
+def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatch):
+    chosen, env = [], Blindfold(Simulated(lock))
+
+    def watched(plausible, *rest, select=loop.SELECTORS["omle"]):
+        choice = select(plausible, *rest)
+        chosen.append((plausible.problem.model(choice.probs), choice.policy))
+        return choice
+
+    monkeypatch.setitem(loop.SELECTORS, "omle", watched)
+    run = loop.run(env, Settings("omle", 2, 4, EPISODES, ALPHA, 1, False, 1.0, BETA, 0.1), KEY)
+
+    assert om.value(lock, run.policy) == pytest.approx(1)
+    assert om.value(lock, run.mixture) > 0.7  # uniform play has 1/16
+    assert [len(batch) for batch in env.batches] == [played.episodes for played in run.history]
+    assert sum(map(len, env.batches)) == EPISODES
+    for number, (played, (model, policy)) in enumerate(zip(run.history[1:], chosen, strict=True), 1):
+        earlier = join(env.batches[:number])
+        likelihood = np.sum(np.asarray(om.log_likelihood(model, earlier)))
+        assert played.log_likelihood - likelihood == pytest.approx(played.gap, abs=2e-3)
+        assert played.log_likelihood >= np.sum(np.asarray(om.log_likelihood(lock, earlier))) - 0.1
+        assert 0 <= played.gap <= BETA
+        assert np.linalg.svd(model.emission, compute_uv=False).min() == pytest.approx(played.revealing, abs=1e-5)
+        assert played.revealing >= ALPHA - 0.001
+        assert played.optimistic_value == pytest.approx(om.value(model, policy), abs=1e-5)
+    assert any(played.multiplier > 0 for played in run.history)
+
+    again = om.learn(lock, episodes=EPISODES, key=KEY, alpha=ALPHA, beta=BETA, growth=0.1)
+    np.testing.assert_array_equal(again.history, run.history)
+
+    one_by_one = om.learn(lock, episodes=10, key=KEY, alpha=ALPHA, growth=0)
+    assert [played.episodes for played in one_by_one.history[1:]] == [1] * 6
+
+    uniform = om.learn(lock, episodes=400, key=KEY, alpha=ALPHA, learner="uniform")
+    assert om.value(lock, uniform.mixture) == pytest.approx(1 / 16)
+    assert om.value(lock, uniform.policy) == pytest.approx(1)
+    greedy = om.learn(lock, episodes=40, key=KEY, alpha=ALPHA, learner="greedy")
+    assert {(played.gap, played.multiplier) for played in greedy.history[1:]} == {(0, 0)}
+
+
+def test_rewards_on_hidden_states_are_learned(tiger_file):
+    tiger = om.read_pomdp(tiger_file)
+    run = om.learn(tiger, states=2, horizon=3, episodes=600, key=KEY)
+    assert om.value(tiger, run.policy) == pytest.approx(TIGER_OPTIMUM[3], abs=1e-3)
+    np.testing.assert_allclose(om.align(run.model, tiger).state_reward, tiger.state_reward, atol=15)
+
+
+def test_a_world_declares_no_probability_and_no_hidden_reward(tiger_file):
+    declared = Simulated(om.read_pomdp(tiger_file)).declaration
+    assert dataclasses.replace(declared, names=None) == Declaration(3, 2, True, True, False, None, (-100, 10), None)
+    assert declared.names.states is None
+
+
+def test_rewards_that_tied_tables_cannot_hold_are_learned_instead(lock):
+    declared = Simulated(lock).declaration
+    tied = declared.with_tables(stationary=True, horizon=4)
+    assert (tied.observation_reward, tied.reward_range) == (None, (0, 1))
+    assert declared.with_tables(stationary=False, horizon=2).observation_reward.shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"learner": "omel"}, "did you mean 'omle'"),
+        ({"horizon": 5}, "tables for 4"),
+        ({"episodes": 0}, "episodes must be"),
+        ({"states": 4, "alpha": 0.1}, "at most 3 states"),
+        ({"beta": -1}, "beta must be"),
+        ({"key": 0}, "key must be"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_play(lock, arguments, message):
+    with pytest.raises(om.InputError, match=message):
+        om.learn(lock, **{"episodes": 10, "key": KEY, **arguments}, on_round=pytest.fail)

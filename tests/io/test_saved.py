@@ -1,0 +1,46 @@
+import equinox as eqx
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import omle_jax as om
+from omle_jax.io import saved
+
+
+def test_a_model_comes_back_exactly(reference, tmp_path, tolerance):
+    model = om.POMDP.from_probs(**reference.given, action_names=["=1+1", 'gö "x"'])
+    om.save(model, tmp_path / "model")
+    assert eqx.tree_equal(om.load(tmp_path / "model"), model, typematch=True)
+
+
+def test_a_policy_comes_back_exactly(tiger_file, tmp_path):
+    policy = om.Policy.mixture([om.plan(om.read_pomdp(tiger_file), 4, 0.9).policy, om.Policy.uniform(3, 4, discount=0.9)])
+    om.save(policy, tmp_path / "policy")
+    assert eqx.tree_equal(om.load(tmp_path / "policy"), policy, typematch=True)
+
+
+def test_a_truncated_foreign_or_newer_file_is_refused(tmp_path, monkeypatch):
+    path = tmp_path / "file"
+    om.save(om.Policy.fixed([0]), path)
+    for content in (path.read_bytes()[:-1], b"", b"states: 2", safetensors.numpy.save({"weights": np.ones(2)})):
+        path.write_bytes(content)
+        with pytest.raises(om.InputError, match="not a whole model or policy"):
+            om.load(path)
+    with monkeypatch.context() as later:
+        later.setattr(saved, "FORMAT_VERSION", 99)
+        om.save(om.Policy.fixed([0]), path)
+    with pytest.raises(om.InputError, match="version 99"):
+        om.load(path)
+
+
+def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
+    def full_disk(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    om.save(om.Policy.fixed([1]), tmp_path / "policy")
+    monkeypatch.setattr(type(tmp_path), "write_bytes", full_disk)
+    with pytest.raises(om.InputError, match="No space left"):
+        om.save(om.Policy.fixed([0, 0]), tmp_path / "policy")
+    assert om.load(tmp_path / "policy").horizon == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["policy"]
