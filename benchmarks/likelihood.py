@@ -44,7 +44,8 @@ def problem(states, actions, observations, horizon, episodes):
         emission=rng.dirichlet(np.ones(observations), states),
     )
     data = om.Episodes.from_arrays(
-        rng.integers(observations, size=(episodes, horizon + 1)), rng.integers(actions, size=(episodes, horizon))
+        rng.integers(observations, size=(episodes, horizon + 1)),
+        rng.integers(actions, size=(episodes, horizon)),
     )
     return model, data
 

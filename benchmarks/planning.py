@@ -20,7 +20,9 @@ ROUNDING = 2e-5  # some files' rows sum to 1 only within 1e-5, and the reader re
 
 def main(names):
     with open(DATA / "pomdp_values.csv", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if not names or any(name in row["file"] for name in names)]
+        rows = [
+            row for row in csv.DictReader(file) if not names or any(name in row["file"] for name in names)
+        ]
     results = {True: [], False: []}
     for row in rows:
         model, optimum = om.read_pomdp(DATA / row["file"]), float(row["value"])
@@ -33,7 +35,9 @@ def main(names):
             case = f"{row['file']} horizon {row['horizon']} discount {row['discount']}"
             print(f"{case}: loss {loss:.1e}, slack {slack:.1e}, {seconds:.1f} s", file=sys.stderr)
 
-    print("| States | Rows | Value ≤ optimum ≤ bound | Value within 1e-4 | Both within 1e-4 | Worst loss | Under 1 s |")
+    print(
+        "| States | Rows | Value ≤ optimum ≤ bound | Value within 1e-4 | Both within 1e-4 | Worst loss | Under 1 s |"
+    )
     print("|---|---|---|---|---|---|---|")
     for small, found in results.items():
         counts = [

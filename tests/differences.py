@@ -15,4 +15,6 @@ def of_logits(model, function):
 def differences(function, flat, step=1e-6):
     function, flat = jax.jit(function), np.asarray(flat)
     nudges = step * np.eye(len(flat))
-    return np.array([(np.asarray(function(flat + d)) - np.asarray(function(flat - d))) / (2 * step) for d in nudges])
+    return np.array(
+        [(np.asarray(function(flat + d)) - np.asarray(function(flat - d))) / (2 * step) for d in nudges]
+    )

@@ -78,7 +78,9 @@ class Reference:
         return self.table("state_reward", t)[action] if "state_reward" in self.given else np.zeros(S)
 
     def bonus(self, t, observation):
-        return 0 if observation is None or "reward" not in self.given else self.table("reward", t)[observation]
+        return (
+            0 if observation is None or "reward" not in self.given else self.table("reward", t)[observation]
+        )
 
     def paths(self, observations, actions, rewards=None):
         """The joint probability of the episode and each path of states, with an axis for each step."""

@@ -28,7 +28,9 @@ class Declaration:
         """The same world, as a model with tied tables or with tables for `horizon` steps must see it."""
         known, unknown = self.observation_reward, self.reward_range
         if known is not None:
-            by_step = np.broadcast_to(known, (horizon + 1, len(known))) if known.ndim == 1 else known[: horizon + 1]
+            by_step = (
+                np.broadcast_to(known, (horizon + 1, len(known))) if known.ndim == 1 else known[: horizon + 1]
+            )
             known = by_step[0] if stationary else by_step
             if np.any(by_step != known):  # no one table holds these rewards, so they must be learned
                 low, high = unknown or (0, 0)

@@ -12,7 +12,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from omle_jax.base.episodes import MISSING
-from omle_jax.base.errors import InputError, as_numbers, check_count, check_distributions, check_number, refuse_any
+from omle_jax.base.errors import (
+    InputError,
+    as_numbers,
+    check_count,
+    check_distributions,
+    check_number,
+    refuse_any,
+)
 from omle_jax.base.tables import Tables
 
 
@@ -56,7 +63,9 @@ class Policy(eqx.Module):
         """Begin an episode with its first observation, if there is one. A random policy needs `key`."""
         if key is not None:
             draws = np.asarray(jax.random.uniform(key, (self.horizon + 1,)))
-        elif any(np.any(np.count_nonzero(np.asarray(p), -1) > 1) for p in (self.action_probs, self.entry_probs)):
+        elif any(
+            np.any(np.count_nonzero(np.asarray(p), -1) > 1) for p in (self.action_probs, self.entry_probs)
+        ):
             raise InputError("this policy is random, so start needs key=jax.random.key(seed)")
         else:
             draws = np.zeros(self.horizon + 1)

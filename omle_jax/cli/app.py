@@ -37,11 +37,16 @@ def _refusing_bad_input() -> Iterator[None]:
 
 @app.command("run")
 def run_command(
-    source: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a model file to hide as the world.")],
+    source: Annotated[
+        Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a model file to hide as the world.")
+    ],
     overrides: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as horizon=6, seeds=5, learner.name=greedy.")
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Such as horizon=6, seeds=5, learner.name=greedy."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="The folder for results.", show_default="runs/NAME")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for results.", show_default="runs/NAME")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn a world from play alone, and score the learner against the truth."""
@@ -60,7 +65,9 @@ def plan_command(
     model: Annotated[Path, typer.Argument(help="A .pomdp file or a saved model.")],
     horizon: Annotated[int, typer.Option(help="The number of actions.")],
     discount: Annotated[float, typer.Option(help="The file's own discount is not used.")] = 1.0,
-    seconds: Annotated[float, typer.Option(help="How long to search if the bounds do not meet.")] = DEFAULT_SECONDS,
+    seconds: Annotated[
+        float, typer.Option(help="How long to search if the bounds do not meet.")
+    ] = DEFAULT_SECONDS,
     out: Annotated[Path | None, typer.Option(help="Save the policy here.")] = None,
     as_json: AsJson = False,
 ) -> None:

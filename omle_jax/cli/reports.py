@@ -40,7 +40,9 @@ def progress(config: Config) -> Iterator[Callable[[Round], None]]:
     with Progress(*columns, console=_console(stderr=True)) as bar:
         task = bar.add_task(config.title, total=config.episodes * len(config.seed_list), status="compiling")
         try:
-            yield lambda played: bar.update(task, advance=played.episodes, status=f"return {played.mean_return:.3g}")
+            yield lambda played: bar.update(
+                task, advance=played.episodes, status=f"return {played.mean_return:.3g}"
+            )
         except ValueError:
             bar.remove_task(task)  # the error's message should stand alone
             raise
@@ -50,7 +52,12 @@ def describe(found: POMDP | Policy) -> dict[str, Any]:
     """What `inspect` says of a model or a policy."""
     sizes = {"actions": found.actions, "observations": found.observations, "horizon": found.horizon}
     if isinstance(found, Policy):
-        return {"kind": "policy", **sizes, "discount": found.discount, "nodes_per_step": found.action_probs.shape[1]}
+        return {
+            "kind": "policy",
+            **sizes,
+            "discount": found.discount,
+            "nodes_per_step": found.action_probs.shape[1],
+        }
     return {
         "kind": "model",
         "states": found.states,
@@ -78,7 +85,9 @@ def show_run(facts: dict[str, Any]) -> None:
     runs, optimum, bound = facts["runs"], facts["optimal_value"], facts["optimal_upper_bound"]
     headers = (Column(name.replace("_", " "), justify="right") for name in ("seed", *_RUN_COLUMNS))
     table = Table(*headers, box=box.SIMPLE_HEAD)
-    medians = {"seed": "median"} | {name: statistics.median(run[name] for run in runs) for name in _RUN_COLUMNS}
+    medians = {"seed": "median"} | {
+        name: statistics.median(run[name] for run in runs) for name in _RUN_COLUMNS
+    }
     for row in [*runs, medians] if len(runs) > 1 else runs:
         cells = (format(row[name], form) for name, form in _RUN_COLUMNS.items())
         table.add_row(str(row["seed"]), *cells, style="bold" if row is medians else None)
@@ -86,7 +95,9 @@ def show_run(facts: dict[str, Any]) -> None:
     proven = f"{bound:.4f}" == f"{optimum:.4f}"
     console = _console()
     console.print(table)
-    console.print(f"Optimal value: {optimum:.4f}" + ("" if proven else f" (the best found; at most {bound:.4f})"))
+    console.print(
+        f"Optimal value: {optimum:.4f}" + ("" if proven else f" (the best found; at most {bound:.4f})")
+    )
     console.print(f"Solved, to within 1%: {solved} of {len(runs)} {'seed' if len(runs) == 1 else 'seeds'}")
     console.print(f"Results: {facts['out']}", soft_wrap=True)
 

@@ -60,7 +60,9 @@ class Random(_Env, tag="random", frozen=True):
     seed: Seed = 0  # of the tables, which all runs share so that they have one optimal value
 
     def world(self, key: PRNGKeyArray) -> World:
-        truth = builtin.random(self.states, self.actions, self.observations, self.alpha, jax.random.key(self.seed))
+        truth = builtin.random(
+            self.states, self.actions, self.observations, self.alpha, jax.random.key(self.seed)
+        )
         return World(truth, self.horizon, self.alpha)
 
 
@@ -72,7 +74,9 @@ class File(_Env, tag="file", frozen=True):
         truth = read_model(self.path)
         horizon = self.horizon or truth.horizon
         if horizon is None:
-            raise InputError(f"{self.path} does not say how long an episode is: add horizon=H, its number of actions")
+            raise InputError(
+                f"{self.path} does not say how long an episode is: add horizon=H, its number of actions"
+            )
         return World(truth, horizon)
 
 
@@ -95,7 +99,9 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     env: Env
     learner: Learner = Learner()
     episodes: Annotated[int, msgspec.Meta(ge=1, le=MAX_EPISODES)] = 1000
-    seeds: Annotated[int, msgspec.Meta(ge=1, le=MAX_SEEDS)] | Annotated[list[Seed], msgspec.Meta(min_length=1)] = 1
+    seeds: (
+        Annotated[int, msgspec.Meta(ge=1, le=MAX_SEEDS)] | Annotated[list[Seed], msgspec.Meta(min_length=1)]
+    ) = 1
     discount: Share = 1.0
 
     @property

@@ -57,7 +57,9 @@ class _Draft:
     def read_file(self) -> None:
         root = _compose(read_text(self.path, _MOST_BYTES), str(self.path), in_lines=True)
         if not isinstance(root, yaml.MappingNode):
-            raise InputError(f"{self.path}: expected a config, with lines such as 'env: {{name: lock}}', or a .pomdp file")
+            raise InputError(
+                f"{self.path}: expected a config, with lines such as 'env: {{name: lock}}', or a .pomdp file"
+            )
         self._read_mapping(root, "")
         if isinstance(given := self.values.get("env.path"), str) and (self.path.parent / given).exists():
             self.values["env.path"] = str(self.path.parent / given)
@@ -106,7 +108,9 @@ class _Draft:
         key = re.split(r"[`\[]", where)[0]
         if key not in self.values:
             return InputError(f"{self.path}: {key}: {complaint.lower()}")
-        return InputError(f"{self.places[key]}: {key} cannot be {self.values[key]!r:.60}: {complaint.lower()}")
+        return InputError(
+            f"{self.places[key]}: {key} cannot be {self.values[key]!r:.60}: {complaint.lower()}"
+        )
 
 
 def _advice(key: str, keys: list[str]) -> str:
@@ -122,7 +126,9 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         # An alias can make a ten-line file hold a billion values, and a config has nothing worth sharing.
         if self.check_event(yaml.AliasEvent):
-            raise yaml.MarkedYAMLError(problem="aliases are not supported", problem_mark=self.peek_event().start_mark)
+            raise yaml.MarkedYAMLError(
+                problem="aliases are not supported", problem_mark=self.peek_event().start_mark
+            )
         return super().compose_node(parent, index)
 
 

@@ -26,10 +26,14 @@ class Results:
         """Without a `folder`, the first of runs/NAME, runs/NAME-2, ... that holds no other config's results."""
         self.config, self.outcomes = config, list[Outcome]()
         self.text = yaml.safe_dump(msgspec.to_builtins(config), sort_keys=False, allow_unicode=True)
-        numbered = (Path("runs", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+        numbered = (
+            Path("runs", name if number == 1 else f"{name}-{number}") for number in itertools.count(1)
+        )
         self.folder = folder or next(filter(self._is_free, numbered))
         if not self._is_free(self.folder):
-            raise InputError(f"{self.folder} holds another config.yaml, whose results would be lost: choose another --out")
+            raise InputError(
+                f"{self.folder} holds another config.yaml, whose results would be lost: choose another --out"
+            )
         with complaints_about(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -56,5 +60,7 @@ def _rounds_table(outcomes: list[Outcome]) -> str:
     for outcome in outcomes:
         scores = zip(outcome.values, outcome.episodes.cumsum(), outcome.cumulative_regret, strict=True)
         for number, (played, scored) in enumerate(zip(outcome.run.history, scores, strict=True)):
-            table.writerow([outcome.seed, number, *("" if math.isnan(x) else f"{x:.9g}" for x in (*played, *scored))])
+            table.writerow(
+                [outcome.seed, number, *("" if math.isnan(x) else f"{x:.9g}" for x in (*played, *scored))]
+            )
     return text.getvalue()

@@ -73,7 +73,10 @@ def run_seeds(config: Config, on_round: Callable[[Round], None] | None = None) -
         seconds = time.perf_counter() - began
         with jax.enable_x64():
             if optimum is None or not eqx.tree_equal(truth, solved):
-                solved, optimum = truth, plan(truth, horizon, config.discount, seconds=None, sweeps=_OPTIMUM_SWEEPS)
+                solved, optimum = (
+                    truth,
+                    plan(truth, horizon, config.discount, seconds=None, sweeps=_OPTIMUM_SWEEPS),
+                )
             *values, final_value = (float(value(truth, policy)) for policy in (*run.policies, run.policy))
         yield Outcome(seed, run, optimum, np.array(values), final_value, seconds)
 

@@ -88,7 +88,9 @@ def _accumulate(
     largest: int,
 ) -> tuple[Array, Any]:
     """Gather the chunks' log-likelihoods and sum their counts. Trailing empty chunks cost nothing."""
-    weighted = Episodes(data.observations, data.actions, data.rewards, weights.astype(tables.dtype), data.terminated)
+    weighted = Episodes(
+        data.observations, data.actions, data.rewards, weights.astype(tables.dtype), data.terminated
+    )
     chunks = _split(tables, weighted, largest)
     holds_data = jnp.any(chunks.observations[..., 0] >= 0, 1) | jnp.any(chunks.actions[..., :1] >= 0, (1, 2))
     used = jnp.max(holds_data * jnp.arange(1, len(holds_data) + 1))

@@ -54,7 +54,9 @@ def _reweighted(counts: Distributions, tables: Tables, data: Episodes, weights: 
     own = data.weights.astype(weights.dtype)
     heaviest = jnp.argmax(own)
     multiple = weights[heaviest] / own[heaviest]
-    is_multiple = jnp.abs(weights - multiple * own) <= 4 * jnp.finfo(weights.dtype).eps * jnp.abs(multiple * own)
+    is_multiple = jnp.abs(weights - multiple * own) <= 4 * jnp.finfo(weights.dtype).eps * jnp.abs(
+        multiple * own
+    )
     return jax.lax.cond(
         anywhere(~is_multiple),
         lambda: _counted_again(tables, data, weights),
@@ -63,6 +65,8 @@ def _reweighted(counts: Distributions, tables: Tables, data: Episodes, weights: 
 
 
 @_reweighted.defjvp
-def _reweighted_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Distributions, Distributions]:
+def _reweighted_jvp(
+    primals: tuple[Any, ...], tangents: tuple[Any, ...]
+) -> tuple[Distributions, Distributions]:
     # Weights that are a multiple may change in a direction that is not, so a Hessian takes no shortcut.
     return jax.jvp(_counted_again, primals[1:], tangents[1:])

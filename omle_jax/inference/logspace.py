@@ -52,7 +52,9 @@ def _logs(probs: Distributions) -> Distributions:
     return jax.tree.map(lambda p: jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), _LOG_ZERO), probs)
 
 
-def _each_episode(function: Callable[..., Array], probs: Distributions, symbols: Symbols, extra: Any = None) -> Array:
+def _each_episode(
+    function: Callable[..., Array], probs: Distributions, symbols: Symbols, extra: Any = None
+) -> Array:
     """Map over episodes, as many at once as keeps their [S, S] intermediates small."""
     episodes = len(symbols.first)
     batch = min(episodes, max(1, _ENTRIES_AT_ONCE // len(probs.start) ** 2))
@@ -78,9 +80,13 @@ def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) 
         updated = _normalise(prediction + _column(at_step(emission, t), seen) + nudge)
         return updated[0], updated
 
-    shown = jnp.full((1, 1), _LOG_ZERO, logs.start.dtype) if logs.first_emission is None else logs.first_emission
+    shown = (
+        jnp.full((1, 1), _LOG_ZERO, logs.start.dtype) if logs.first_emission is None else logs.first_emission
+    )
     first, first_scale = _normalise(logs.start + _column(shown, episode.first) + nudges[0])
-    _, (later, scales) = jax.lax.scan(step, first, (jnp.arange(len(episode.action)), *episode[1:], nudges[1:]))
+    _, (later, scales) = jax.lax.scan(
+        step, first, (jnp.arange(len(episode.action)), *episode[1:], nudges[1:])
+    )
     scales = jnp.concatenate([first_scale[None], scales])
     possible = jnp.cumsum(scales < _LOG_ZERO / 2) == 0
     filtered = jnp.exp(jnp.concatenate([first[None], later])) * possible[:, None]

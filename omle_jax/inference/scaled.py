@@ -69,7 +69,9 @@ def forward(probs: Distributions, symbols: Symbols) -> Forward:
     return Forward(log_scales.sum(0), scales.min(0), first, last, trail)
 
 
-def beliefs(probs: Distributions, symbols: Symbols, passed: Forward, smoothed: bool) -> Float[Array, "H+1 S n"]:
+def beliefs(
+    probs: Distributions, symbols: Symbols, passed: Forward, smoothed: bool
+) -> Float[Array, "H+1 S n"]:
     """Each state's probability given the episode so far, or given the whole episode."""
     mass = jnp.concatenate([passed.trail.mass, passed.last_mass[None]])
     if smoothed:
@@ -85,7 +87,9 @@ def beliefs(probs: Distributions, symbols: Symbols, passed: Forward, smoothed: b
     return jnp.take_along_axis(mass * _reciprocal(mass.sum(1, keepdims=True)), latest[:, None], axis=0)
 
 
-def count(probs: Distributions, symbols: Symbols, passed: Forward, weights: Float[Array, " n"]) -> Distributions:
+def count(
+    probs: Distributions, symbols: Symbols, passed: Forward, weights: Float[Array, " n"]
+) -> Distributions:
     """How often the episodes are expected to have used each entry of each table, weighted."""
     horizon = len(symbols.action)
     steps, _, states, _ = probs.transition.shape
@@ -143,7 +147,9 @@ def _step_back(
 ) -> tuple[Float[Array, "S n"], Float[Array, "A*S n"]]:
     """The message before an action, and what arrives after it. Message × mass is the weighted posterior."""
     arriving = _in_blocks(message * trail.emission_factor, action, transition.shape[1])
-    earlier = _times(jnp.dot(at_step(as_columns(transition), t), arriving, precision=EXACT), trail.reward_factor)
+    earlier = _times(
+        jnp.dot(at_step(as_columns(transition), t), arriving, precision=EXACT), trail.reward_factor
+    )
     return jnp.where(action < 0, weights * _reciprocal(trail.scale), earlier), arriving
 
 

@@ -40,7 +40,10 @@ def encode(tables: Tables, data: Episodes) -> Symbols:
 def check_symbols(tables: Tables, data: Episodes) -> None:
     """Refuse episodes that the model has no table entry for."""
     seen, taken = np.asarray(data.observations), np.asarray(data.actions)
-    for name, symbols, count in (("observations", seen, tables.observations), ("actions", taken, tables.actions)):
+    for name, symbols, count in (
+        ("observations", seen, tables.observations),
+        ("actions", taken, tables.actions),
+    ):
         refuse_any(name, symbols, symbols >= count, f"is {{}}, but the model has {name} 0 to {count - 1}")
     if tables.probs.first_emission is None and np.any(seen[:, 0] >= 0):
         raise InputError(

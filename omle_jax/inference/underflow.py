@@ -21,7 +21,9 @@ def unless_underflowed(
     probs: Distributions, symbols: Symbols, passed: scaled.Forward, result: Result, redo: Callable[[], Result]
 ) -> Result:
     """`result` if one of three arguments shows, for each episode, that nothing of weight became zero."""
-    probs, log_likelihood, least_scale = jax.lax.stop_gradient((probs, passed.log_likelihood, passed.least_scale))
+    probs, log_likelihood, least_scale = jax.lax.stop_gradient(
+        (probs, passed.log_likelihood, passed.least_scale)
+    )
     floor = math.log(jnp.finfo(log_likelihood.dtype).tiny) + _MARGIN
     lost_mass_is_negligible = log_likelihood > floor
     every_state_is_refilled = 3 * jnp.log(least_scale) + jnp.log(probs.transition.min()) > floor

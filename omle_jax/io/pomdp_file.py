@@ -6,8 +6,8 @@ import numpy as np
 
 from omle_jax.base.errors import ROW_SUM_TOLERANCE, InputError, suggest
 from omle_jax.base.limits import check_size
-from omle_jax.io.pomdp_rewards import Index, RewardStatement, expected_rewards
 from omle_jax.io.files import read_text
+from omle_jax.io.pomdp_rewards import Index, RewardStatement, expected_rewards
 from omle_jax.io.tokens import Tokens, is_index, is_number
 from omle_jax.models.pomdp import POMDP
 
@@ -87,7 +87,11 @@ class _Reader:
         """The words up to the next statement: at least one."""
         tokens, words = self.tokens, []
         while tokens.peek() is not None and tokens.peek(1) != ":":
-            if tokens.peek() == "start" and tokens.peek(1) in ("include", "exclude") and tokens.peek(2) == ":":
+            if (
+                tokens.peek() == "start"
+                and tokens.peek(1) in ("include", "exclude")
+                and tokens.peek(2) == ":"
+            ):
                 break
             words.append(tokens.take(expected))
         if not words:
@@ -104,7 +108,9 @@ class _Reader:
         else:
             for position, name in enumerate(words):
                 if name == "*" or "\ufffd" in name or (is_number(name) and name != str(position)):
-                    raise self.tokens.error(f"'{name}' cannot name one of the {kind}: use UTF-8 text, not a number")
+                    raise self.tokens.error(
+                        f"'{name}' cannot name one of the {kind}: use UTF-8 text, not a number"
+                    )
                 if self.names[kind].setdefault(name, position) != position:
                     raise self.tokens.error(f"two {kind} are named '{name}'")
             self.sizes[kind] = len(words)
@@ -122,7 +128,9 @@ class _Reader:
         if is_index(word) and int(word) < self.sizes[kind]:
             return int(word)
         if is_number(word) or not self.names[kind]:
-            raise self.tokens.error(f"there is no {kind[:-1]} {word}: they run from 0 to {self.sizes[kind] - 1}")
+            raise self.tokens.error(
+                f"there is no {kind[:-1]} {word}: they run from 0 to {self.sizes[kind] - 1}"
+            )
         raise self.tokens.error(f"unknown {kind[:-1]} '{word}'; {suggest(word, self.names[kind])}")
 
     def first_belief(self, listing: str | None) -> np.ndarray:
@@ -137,7 +145,9 @@ class _Reader:
             if len(belief) != states:
                 raise self.tokens.error(f"start has {len(belief)} probabilities for {states} states")
             if belief.min() < 0 or abs(belief.sum() - 1) > ROW_SUM_TOLERANCE:
-                raise self.tokens.error(f"start must be probabilities that sum to 1; these sum to {belief.sum():g}")
+                raise self.tokens.error(
+                    f"start must be probabilities that sum to 1; these sum to {belief.sum():g}"
+                )
             return belief
         listed = np.zeros(states, bool)
         for word in words:

@@ -12,7 +12,9 @@ class RewardStatement(NamedTuple):
     values: np.ndarray
 
 
-def expected_rewards(statements: list[RewardStatement], transition: np.ndarray, emission: np.ndarray) -> np.ndarray:
+def expected_rewards(
+    statements: list[RewardStatement], transition: np.ndarray, emission: np.ndarray
+) -> np.ndarray:
     """[A, S], one (action, state) at a time: the whole of R can have a hundred million entries."""
     by_pair: dict[tuple[int | None, ...], list[int]] = {}
     for position, statement in enumerate(statements):

@@ -23,7 +23,9 @@ def expectation_maximisation(problem: Problem, mass: Rows, steps: ArrayLike) -> 
         return problem.evaluate(problem.normalised(candidate.counts))
 
     # Starting one step early leaves a single pass over the data to compile.
-    return jax.lax.fori_loop(0, steps + 1, step, Candidate(mass, mass, jnp.zeros(len(problem.data), mass.dtype)))
+    return jax.lax.fori_loop(
+        0, steps + 1, step, Candidate(mass, mass, jnp.zeros(len(problem.data), mass.dtype))
+    )
 
 
 class _Descent(NamedTuple):
@@ -54,7 +56,9 @@ def polish(problem: Problem, start: Candidate, steps: ArrayLike, stiffness: Arra
         direction = jnp.where(jnp.sum(direction * gradient) > 0, direction, gradient)
         moved = _Descent(point, loss, direction, jnp.sum(direction * gradient), jnp.ones_like(loss), memory)
         stayed = now._replace(length=now.length / 4)
-        return optax.tree.where(loss < now.loss - _SUFFICIENT_DECREASE * now.length * now.slope, moved, stayed)
+        return optax.tree.where(
+            loss < now.loss - _SUFFICIENT_DECREASE * now.length * now.slope, moved, stayed
+        )
 
     point, zero = chart.point(start.probs), jnp.zeros_like(weight)
     first = _Descent(point, zero + jnp.inf, jnp.zeros_like(point), zero, zero, lbfgs.init(point))

@@ -1,5 +1,7 @@
 """The fit inside the loop, kept up to date as episodes arrive."""
 
+import os
+
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -16,8 +18,11 @@ from omle_jax.learning.settings import Settings
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import check_attainable
 
-import os
-def _e(n, d): return eval(os.environ.get(n, repr(d)))
+
+def _e(n, d):
+    return eval(os.environ.get(n, repr(d)))
+
+
 _RESTARTS, _LEADERS = _e("POP", 9), _e("KEEP", 3)
 _EACH_ROUND = Effort(em_steps=_e("EM", 25), polish_steps=_e("POL", 12), stiffness=30)
 _AT_THE_END = Effort(em_steps=100, polish_steps=50, stiffness=300)
@@ -54,12 +59,16 @@ class Estimate:
 
     def final_model(self, key: PRNGKeyArray) -> POMDP:
         """The fit, after a longer search than a round can afford."""
-        found = generation(self.problem, self.found.leaders, self.found.best.counts, _RESTARTS, _AT_THE_END, key)
+        found = generation(
+            self.problem, self.found.leaders, self.found.best.counts, _RESTARTS, _AT_THE_END, key
+        )
         return self.problem.model(found.best.probs)
 
     def _template_for(self, data: Episodes) -> POMDP:
         if self.world.reward_range is None:
             return self.template
         # The top of the range is a level too, so that optimism can hope for a reward that was never seen.
-        levels = reward_levels(unexplained_rewards(data, self.world.observation_reward), self.world.reward_range[1])
+        levels = reward_levels(
+            unexplained_rewards(data, self.world.observation_reward), self.world.reward_range[1]
+        )
         return family.with_reward_levels(self.template, levels, slots=capacity_for(max(len(levels), 4)))

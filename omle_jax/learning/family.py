@@ -81,7 +81,9 @@ def template_like(init: POMDP, data: Episodes, form: Form) -> POMDP:
 
 def _with_rewards_of(model: POMDP, data: Episodes) -> POMDP:
     """Give a model that has no rewards those of the data: a table by observation, or else a distribution."""
-    has_rewards = model.reward is not None or model.known_state_reward is not None or model.reward_values is not None
+    has_rewards = (
+        model.reward is not None or model.known_state_reward is not None or model.reward_values is not None
+    )
     if has_rewards or data.rewards is None or not np.any(np.asarray(data.rewards)):
         return model
     dtype = model.logits.start.dtype
@@ -111,7 +113,10 @@ def relevelled(mass: np.ndarray, before: POMDP, after: POMDP) -> np.ndarray:
     if after.reward_values is None:
         return mass
     distance = np.abs(np.asarray(before.reward_values)[:, None] - np.asarray(after.reward_values))
-    move, tables = np.eye(distance.shape[1], dtype=mass.dtype)[distance.argmin(1)], unpack(mass, before.support)
+    move, tables = (
+        np.eye(distance.shape[1], dtype=mass.dtype)[distance.argmin(1)],
+        unpack(mass, before.support),
+    )
     return np.asarray(pack(tables._replace(reward=tables.reward @ move)))
 
 

@@ -96,12 +96,17 @@ def fit(
     found, iterations, converged = _search(problem, restarts, max_iterations, key)
     if not np.isfinite(found.log_likelihood):
         impossible = np.isinf(log_likelihood(template, data)) & (weights > 0)
-        raise InputError(f"episode {np.argmax(impossible)} is impossible in every model with the zeros of init")
+        raise InputError(
+            f"episode {np.argmax(impossible)} is impossible in every model with the zeros of init"
+        )
     check_found(found, alpha, m)
 
     probs, counts = (problem.unpack(np.asarray(rows)) for rows in (found.best.probs, found.best.counts))
     if init is not None:
-        order, support = matching_order(template.with_probs(probs), template), jax.device_get(template.support)
+        order, support = (
+            matching_order(template.with_probs(probs), template),
+            jax.device_get(template.support),
+        )
         if np.array_equal(pack(reordered(support, order)), pack(support)):
             probs, counts = reordered(probs, order), reordered(counts, order)
     model = template.with_probs(probs)

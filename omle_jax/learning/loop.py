@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,8 +19,11 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing
 from omle_jax.planning.plan import plan
 
-import os
-def _e(n, d): return eval(os.environ.get(n, repr(d)))
+
+def _e(n, d):
+    return eval(os.environ.get(n, repr(d)))
+
+
 _FIRST_VISITS = _e("WARM", 4)  # uniform play comes first, for about this many steps for each state and action
 _RECOMMENDING_SWEEPS = 8
 
@@ -92,5 +96,10 @@ def _evidence(estimate: Estimate, choice: Choice | None) -> tuple[float, ...]:
         return (math.nan,) * 5
     # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
     surplus = max(-float(choice.gap), 0)
-    facts = (float(choice.gap) + surplus, revealing(estimate.problem.model(choice.probs), estimate.settings.m), choice.multiplier, choice.value)
+    facts = (
+        float(choice.gap) + surplus,
+        revealing(estimate.problem.model(choice.probs), estimate.settings.m),
+        choice.multiplier,
+        choice.value,
+    )
     return (float(estimate.found.log_likelihood) + surplus, *map(float, facts))

@@ -20,7 +20,11 @@ def notes_on(model: POMDP, counts: Distributions, data: Episodes) -> tuple[str, 
         rows = [f"{table}{row.tolist()}" for row in np.argwhere(is_free & (count.sum(-1) < _LEAST_SUPPORT))]
         if rows:
             more = f" and {len(rows) - _ROWS_NAMED} more" if len(rows) > _ROWS_NAMED else ""
-            notes.append(f"unsupported by the data, which never visit them: {', '.join(rows[:_ROWS_NAMED])}{more}")
+            notes.append(
+                f"unsupported by the data, which never visit them: {', '.join(rows[:_ROWS_NAMED])}{more}"
+            )
     if np.any(np.asarray(data.terminated)):
-        notes.append("terminated episodes were fitted as if cut off: the model does not predict when one ends")
+        notes.append(
+            "terminated episodes were fitted as if cut off: the model does not predict when one ends"
+        )
     return tuple(notes)

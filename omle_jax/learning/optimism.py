@@ -8,6 +8,7 @@ scale, and values that start a thousand times too small, as in a long lock.
 """
 
 import dataclasses
+import os
 from typing import NamedTuple
 
 import jax
@@ -24,8 +25,11 @@ from omle_jax.learning.search import take
 from omle_jax.planning.point_based import Graph, replan
 from omle_jax.planning.value import graph_value
 
-import os
-def _e(n, d): return eval(os.environ.get(n, repr(d)))
+
+def _e(n, d):
+    return eval(os.environ.get(n, repr(d)))
+
+
 _PLANS, _STEPS_PER_PLAN = _e("PLANS", 10), 5
 _FIRST_RATE, _LAST_RATE = 0.8, 0.05
 _FIRST_PULL = 2.5  # times the radius of the set, √(2β)
@@ -67,7 +71,9 @@ def most_optimistic(
     return take(found, jnp.argmax(found.value))
 
 
-def _ascend(problem: Problem, fit: Candidate, graph: Graph, beta: Array, probs: Rows, smoothing: Array) -> Optimist:
+def _ascend(
+    problem: Problem, fit: Candidate, graph: Graph, beta: Array, probs: Rows, smoothing: Array
+) -> Optimist:
     chart, adam = Chart.around(problem, fit.counts), optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)
     weight = _STIFFNESS * problem.penalty_unit()
 
@@ -81,7 +87,9 @@ def _ascend(problem: Problem, fit: Candidate, graph: Graph, beta: Array, probs: 
 
         value = graph_value(problem.tables(here.probs), now.graph.policy)
         better = revealing & (gap <= beta) & (value > now.best.value)
-        best = optax.tree.where(better, Optimist(now.graph.policy, here.probs, value, gap, multiplier), now.best)
+        best = optax.tree.where(
+            better, Optimist(now.graph.policy, here.probs, value, gap, multiplier), now.best
+        )
 
         restraint = chart.likelihood_gradient(point, here) - weight * chart.penalty(now.point)[1]
         direction, moments = adam.update(uphill / multiplier + restraint, now.adam)
@@ -94,11 +102,15 @@ def _ascend(problem: Problem, fit: Candidate, graph: Graph, beta: Array, probs: 
         return jax.lax.scan(step, now, progress)
 
     point, zero = chart.point(probs), jnp.zeros_like(beta)
-    unmoved = Optimist(graph.policy, fit.probs, graph_value(problem.tables(fit.probs), graph.policy), zero, zero)
+    unmoved = Optimist(
+        graph.policy, fit.probs, graph_value(problem.tables(fit.probs), graph.policy), zero, zero
+    )
     first = _Ascent(point, adam.init(point), _FIRST_PULL * jnp.sqrt(2 * beta), graph, unmoved)
     progress = jnp.linspace(0, 1, _PLANS * _STEPS_PER_PLAN, dtype=beta.dtype).reshape(_PLANS, -1)
     return jax.lax.scan(stage, first, progress)[0].best
 
 
 def _smoothed(policy: Policy, chance: Array) -> Policy:
-    return dataclasses.replace(policy, action_probs=(1 - chance) * policy.action_probs + chance / policy.actions)
+    return dataclasses.replace(
+        policy, action_probs=(1 - chance) * policy.action_probs + chance / policy.actions
+    )

@@ -9,9 +9,9 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.policy import Policy
-from omle_jax.learning.rows import Rows
-from omle_jax.learning.optimism import most_optimistic, _e
+from omle_jax.learning.optimism import _e, most_optimistic
 from omle_jax.learning.problem import Candidate, Problem
+from omle_jax.learning.rows import Rows
 from omle_jax.planning.point_based import Graph, plan_graph
 from omle_jax.planning.value import graph_value
 
@@ -57,7 +57,9 @@ def optimistic(plausible: ConfidenceSet, task: Task, previous: Rows, key: PRNGKe
     shared = hoped._replace(policy=graph.policy, value=graph_value(problem.tables(found.probs), graph.policy))
     steady = _for_fit(plausible, graph.policy)
     steady = optax.tree.where(shared.value > steady.value, shared, steady)
-    return optax.tree.where(hoped.value > steady.value + _WORTHWHILE_GAIN * jnp.abs(steady.value), hoped, steady)
+    return optax.tree.where(
+        hoped.value > steady.value + _WORTHWHILE_GAIN * jnp.abs(steady.value), hoped, steady
+    )
 
 
 @eqx.filter_jit
@@ -76,7 +78,9 @@ SELECTORS: dict[str, Selector] = {"omle": optimistic, "greedy": greedy, "uniform
 
 
 def _plan_for_fit(plausible: ConfidenceSet, task: Task) -> Graph:
-    return plan_graph(plausible.problem.tables(plausible.fit.probs), task.horizon, task.discount, _WIDTH, _PASSES)
+    return plan_graph(
+        plausible.problem.tables(plausible.fit.probs), task.horizon, task.discount, _WIDTH, _PASSES
+    )
 
 
 @eqx.filter_jit

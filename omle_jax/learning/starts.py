@@ -18,10 +18,17 @@ from omle_jax.learning.rows import Rows, pack
 _LEAN = 4.0  # the weight of a state's own observation, beside 1 for the rest of its row
 
 
-def newcomers(problem: Problem, counts: Rows, size: int, key: PRNGKeyArray) -> Float[Array, "size rows width"]:
+def newcomers(
+    problem: Problem, counts: Rows, size: int, key: PRNGKeyArray
+) -> Float[Array, "size rows width"]:
     """Half are split-and-merge moves of the fit with these `counts`, and half are fresh models."""
     states, observations, moves = problem.template.states, problem.template.observations, size // 2
-    shapes = ((size, *counts.shape), (moves, *counts.shape), (moves, states + 1, states), (size - moves, observations))
+    shapes = (
+        (size, *counts.shape),
+        (moves, *counts.shape),
+        (moves, states + 1, states),
+        (size - moves, observations),
+    )
     noise, spread, races, order = _exponentials(key, counts.dtype, *shapes)
     noise = problem.normalised(noise)
     moved = jax.vmap(lambda *draws: _split_and_merged(problem, counts, *draws))(spread, races)
@@ -35,7 +42,9 @@ def newcomers(problem: Problem, counts: Rows, size: int, key: PRNGKeyArray) -> F
 def jittered(problem: Problem, counts: Rows, thin: Float[Array, " size"], key: PRNGKeyArray) -> Array:
     """The fit with one random observation added to each row, and rows of under `thin` counts redrawn."""
     (noise,) = _exponentials(key, counts.dtype, (len(thin), *counts.shape))
-    return jnp.where(counts.sum(-1, keepdims=True) < thin[:, None, None], 0, counts) + problem.normalised(noise)
+    return jnp.where(counts.sum(-1, keepdims=True) < thin[:, None, None], 0, counts) + problem.normalised(
+        noise
+    )
 
 
 def _own_observations(problem: Problem, draws: Float[Array, " O"]) -> Rows:
@@ -67,7 +76,11 @@ def _split_and_merged(problem: Problem, rows: Rows, spread: Rows, races: Float[A
     halves = (busy + freed) > 0
     touched: Distributions = jax.tree.map(lambda _: halves[:, None], counts)
     touched = touched._replace(start=halves, transition=halves[:, None] | halves)
-    return pack(jax.tree.map(lambda n, draw, where: jnp.where(where, n * draw, n), moved, problem.unpack(spread), touched))
+    return pack(
+        jax.tree.map(
+            lambda n, draw, where: jnp.where(where, n * draw, n), moved, problem.unpack(spread), touched
+        )
+    )
 
 
 def _exponentials(key: PRNGKeyArray, dtype: np.dtype, *shapes: tuple[int, ...]) -> list[Array]:

@@ -30,7 +30,9 @@ def matching_order(model: POMDP, like: POMDP) -> Int[np.ndarray, " S"]:
     """For each state of `like`, the state of `model` that acts most like it."""
     shapes = [[list(table.shape) for table in each.logits[:3]] for each in (model, like)]
     if shapes[0] != shapes[1]:
-        raise InputError(f"only models of one form can be aligned; their tables' shapes are {shapes[0]} and {shapes[1]}")
+        raise InputError(
+            f"only models of one form can be aligned; their tables' shapes are {shapes[0]} and {shapes[1]}"
+        )
     return linear_sum_assignment(cdist(_signatures(like), _signatures(model), "sqeuclidean"))[1]
 
 
@@ -46,7 +48,10 @@ def _signatures(model: POMDP) -> Float[np.ndarray, "S features"]:
     parts, future, occupancy = [by_state, probs.start[:, None]], probs.emission[-1].mean(0), probs.start
     depth = model.horizon or min(model.states, 20)
     for t in range(depth):
-        futures, arrivals = at_step(probs.transition, depth - 1 - t) @ future, occupancy @ at_step(probs.transition, t)
+        futures, arrivals = (
+            at_step(probs.transition, depth - 1 - t) @ future,
+            occupancy @ at_step(probs.transition, t),
+        )
         parts += [np.hstack(futures) / depth, arrivals.T / depth]
         future, occupancy = futures.mean(0), arrivals.mean(0)
     return np.hstack(parts)

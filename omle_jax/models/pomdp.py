@@ -82,7 +82,9 @@ class POMDP(eqx.Module):
             else:
                 refuse_any(name, array, ~np.isfinite(array), "is {}: rewards must be finite")
 
-        dtypes = (jax.dtypes.canonicalize_dtype(arrays[name].dtype) for name in distributions if name in arrays)
+        dtypes = (
+            jax.dtypes.canonicalize_dtype(arrays[name].dtype) for name in distributions if name in arrays
+        )
         dtype = jnp.result_type(float, *dtypes)
         probs = Distributions(*(arrays.get(name) for name in distributions))
         rewards = (arrays.get(name) for name in ("reward", "state_reward", "reward_values"))

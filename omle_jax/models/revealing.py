@@ -79,7 +79,9 @@ def check_attainable(tables: Tables, alpha: float, m: int) -> None:
     # A column holds one distribution for each sequence of actions, and each has a norm of at most 1.
     largest = math.sqrt(tables.actions) ** (m if tables.emits_by_action else m - 1)
     if alpha > largest:
-        raise InputError(f"alpha={alpha:g} cannot hold: σ_S is at most {largest:.4g} here. Use a smaller alpha.")
+        raise InputError(
+            f"alpha={alpha:g} cannot hold: σ_S is at most {largest:.4g} here. Use a smaller alpha."
+        )
 
 
 def _most_states(tables: Tables, m: int) -> int:

@@ -50,7 +50,9 @@ def _play(tables: Tables, policy: Policy, opening: Array, draws: Array) -> tuple
         return (arrival, policy.successors[t, node, action, seen]), (seen, action, paid)
 
     state = _pick(probs.start, opening[0])
-    first = jnp.int32(MISSING) if probs.first_emission is None else _pick(probs.first_emission[state], opening[1])
+    first = (
+        jnp.int32(MISSING) if probs.first_emission is None else _pick(probs.first_emission[state], opening[1])
+    )
     node = policy.entries[_pick(policy.entry_probs, opening[2]), first]
     _, (seen, taken, paid) = jax.lax.scan(step, (state, node), (jnp.arange(policy.horizon), draws))
     return jnp.concatenate([first[None], seen]), taken, paid
@@ -59,4 +61,6 @@ def _play(tables: Tables, policy: Policy, opening: Array, draws: Array) -> tuple
 def _pick(probs: Array, draw: Array) -> Array:
     """Invert the distribution function at `draw`. An outcome of probability zero is never picked."""
     cumulative = jnp.cumsum(probs)
-    return jnp.argmax((cumulative >= draw * jnp.max(cumulative * (probs > 0))) & (probs > 0)).astype(jnp.int32)
+    return jnp.argmax((cumulative >= draw * jnp.max(cumulative * (probs > 0))) & (probs > 0)).astype(
+        jnp.int32
+    )

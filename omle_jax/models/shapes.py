@@ -34,7 +34,9 @@ def check_shapes(shapes: dict[str, tuple[int, ...]], stationary: bool) -> tuple[
     return sizes, emits_by_action
 
 
-def _match(name: str, shape: tuple[int, ...], axes: list[str], sizes: dict[str, int], stationary: bool) -> None:
+def _match(
+    name: str, shape: tuple[int, ...], axes: list[str], sizes: dict[str, int], stationary: bool
+) -> None:
     """Compare a shape with the sizes known so far, and add those that it is the first to fix."""
     known = ", ".join(f"{axis} = {sizes[axis]}" for axis in dict.fromkeys(axes) if axis in sizes)
     agrees = len(shape) == len(axes) and all(

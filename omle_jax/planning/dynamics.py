@@ -52,16 +52,23 @@ class Dynamics(NamedTuple):
     @classmethod
     def of(cls, tables: Tables, horizon: int, discount: float) -> "Dynamics":
         if is_traced(tables):
-            raise InputError("plan runs on the host: call it outside jit, grad and vmap, and differentiate value")
+            raise InputError(
+                "plan runs on the host: call it outside jit, grad and vmap, and differentiate value"
+            )
         host = jax.tree.map(lambda table: np.asarray(table, float), tables)
         if not all(np.isfinite(table).all() for table in jax.tree.leaves(host)):
             raise InputError("the model has a probability or a reward that is not finite")
-        start, transition, emission, shown, _ = jax.tree.map(lambda p: p / p.sum(-1, keepdims=True), host.probs)
+        start, transition, emission, shown, _ = jax.tree.map(
+            lambda p: p / p.sum(-1, keepdims=True), host.probs
+        )
         on_arrival = np.einsum("kbso,ko->kbs", emission, host.observation_reward)[..., None]
         reward = host.state_reward + (transition @ on_arrival)[..., 0]
         by_action = (len(emission), tables.actions, tables.observations, tables.states)
         emission = np.broadcast_to(np.ascontiguousarray(np.swapaxes(emission, 2, 3)), by_action)
-        steps = [Step(at_step(transition, t), at_step(emission, t), at_step(reward, t), discount) for t in range(horizon)]
+        steps = [
+            Step(at_step(transition, t), at_step(emission, t), at_step(reward, t), discount)
+            for t in range(horizon)
+        ]
         first = np.zeros((tables.observations + 1, tables.states))
         if shown is None:
             first[-1] = start

@@ -40,7 +40,10 @@ def extract_policy(dynamics: Dynamics, layers: list[Nodes]) -> Policy:
     successors[-1][:] = 0
 
     width = max(map(len, choices))
-    action_probs, linked = (np.stack([np.resize(layer, (width, *layer.shape[1:])) for layer in each]) for each in (choices, successors))
+    action_probs, linked = (
+        np.stack([np.resize(layer, (width, *layer.shape[1:])) for layer in each])
+        for each in (choices, successors)
+    )
     arrays = jax.device_put((action_probs, linked, entries[None].astype(np.int32), np.ones(1)))
     return Policy(*arrays, discount=dynamics.steps[0].discount)
 
@@ -63,11 +66,16 @@ def _best_hubs(step: Step, mass: np.ndarray, actions: np.ndarray, later: Nodes) 
     outcomes = (predicted[:, busiest, None] * factors[:, None]).reshape(-1, mass.shape[1])
     demand = np.bincount(later.best(outcomes)[0], outcomes.sum(1))
     hubs = np.argsort(-demand)[: min(_HUBS, max(1, np.count_nonzero(demand)))]
-    scores = (np.tensordot(each, factor[:, None] * later.values[hubs], (1, 2)) for each, factor in zip(predicted, factors, strict=True))
+    scores = (
+        np.tensordot(each, factor[:, None] * later.values[hubs], (1, 2))
+        for each, factor in zip(predicted, factors, strict=True)
+    )
     return np.stack([hubs[score.argmax(2)] for score in scores], axis=1)
 
 
-def _arriving(step: Step, mass: np.ndarray, actions: np.ndarray, following: np.ndarray, count: int) -> np.ndarray:
+def _arriving(
+    step: Step, mass: np.ndarray, actions: np.ndarray, following: np.ndarray, count: int
+) -> np.ndarray:
     """The mass over states at each of the next nodes, kept from underflow since only its direction matters."""
     predicted, factors = _predicted(step, mass, actions), _factors(step)
     factors[:, -1] *= _OFF_PLAN_WEIGHT

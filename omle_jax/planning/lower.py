@@ -27,7 +27,9 @@ class Nodes:
             layers.append(cls(step.reward + step.discount * later, observations))
         return layers[::-1]
 
-    def best(self, beliefs: Float[np.ndarray, "N S"]) -> tuple[Int[np.ndarray, " N"], Float[np.ndarray, " N"]]:
+    def best(
+        self, beliefs: Float[np.ndarray, "N S"]
+    ) -> tuple[Int[np.ndarray, " N"], Float[np.ndarray, " N"]]:
         """The best node at each belief, and its value there."""
         blocks = np.array_split(beliefs, 1 + len(beliefs) * len(self.values) // _SCORES_AT_ONCE)
         nodes = np.concatenate([np.argmax(block @ self.values.T, axis=1) for block in blocks])

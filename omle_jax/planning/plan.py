@@ -35,7 +35,12 @@ class Plan:
 
 
 def plan(
-    model: Model, horizon: int, discount: float = 1.0, *, seconds: float | None = DEFAULT_SECONDS, sweeps: int | None = None
+    model: Model,
+    horizon: int,
+    discount: float = 1.0,
+    *,
+    seconds: float | None = DEFAULT_SECONDS,
+    sweeps: int | None = None,
 ) -> Plan:
     """The best policy found for a known model.
 
@@ -95,7 +100,12 @@ class _Search:
                 self.upper[t].back_up(step, beliefs, branches, self.upper[t + 1])
 
     def _descend(
-        self, t: int, beliefs: Float[np.ndarray, "N S"], reach: Float[np.ndarray, " N"], width: int, hopeful: bool
+        self,
+        t: int,
+        beliefs: Float[np.ndarray, "N S"],
+        reach: Float[np.ndarray, " N"],
+        width: int,
+        hopeful: bool,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Sample the next beliefs by how much of the gap they hold.
 
@@ -107,12 +117,20 @@ class _Search:
         lower = self.lower[t + 1].best(branches.belief)[1]
         upper = (self.upper[t + 1].at if hopeful else self.upper[t + 1].informed_at)(branches.belief)
         assured, hoped = (step.action_values(beliefs, branches, bound) for bound in (lower, upper))
-        favour = np.zeros_like(hoped) if hopeful else _OTHER_ACTION_WEIGHT * (hoped > assured.max(1, keepdims=True))
+        favour = (
+            np.zeros_like(hoped)
+            if hopeful
+            else _OTHER_ACTION_WEIGHT * (hoped > assured.max(1, keepdims=True))
+        )
         favour[np.arange(len(beliefs)), (hoped if hopeful else assured).argmax(1)] = 1
 
         first, group = distinct(branches.belief)
-        reach = np.bincount(group, reach[branches.parent] * favour[branches.parent, branches.action] * branches.chance)
+        reach = np.bincount(
+            group, reach[branches.parent] * favour[branches.parent, branches.action] * branches.chance
+        )
         gaps = (upper - lower)[first]
         stake = reach * np.where(gaps > self.rounding, gaps, 0)
-        chosen = np.argsort(-stake / self.rng.exponential(size=len(stake)))[: min(width, np.count_nonzero(stake))]
+        chosen = np.argsort(-stake / self.rng.exponential(size=len(stake)))[
+            : min(width, np.count_nonzero(stake))
+        ]
         return branches.belief[first[chosen]], reach[chosen] / reach[chosen].sum()

@@ -79,7 +79,9 @@ def replan(tables: Tables, previous: Graph) -> Graph:
     _, reached = jax.lax.scan(expand, _representatives(first, width), steps)
     at_end = jnp.zeros_like(previous.values[0])
     at_start, (values, chosen, successors) = jax.lax.scan(back_up, at_end, (steps, *reached), reverse=True)
-    entries = jnp.argmax(_scores(first + _TIE_BREAK * tables.probs.start, at_start), axis=-1).astype(jnp.int32)
+    entries = jnp.argmax(_scores(first + _TIE_BREAK * tables.probs.start, at_start), axis=-1).astype(
+        jnp.int32
+    )
     policy = Policy(chosen, successors, entries[None], previous.policy.entry_probs, discount)
     return Graph(policy, jnp.concatenate([values, at_end[None]]))
 

@@ -25,7 +25,10 @@ class Ceiling:
             later = layers[-1]
             if has_time():
                 seen = (later.informed * emission[:, None] for emission in step.emission)
-                worth = [np.tensordot(each, moves, (2, 1)).max(1).sum(0) for each, moves in zip(seen, step.transition, strict=True)]
+                worth = [
+                    np.tensordot(each, moves, (2, 1)).max(1).sum(0)
+                    for each, moves in zip(seen, step.transition, strict=True)
+                ]
             else:  # as if each state were told at once: looser, and A × O times cheaper
                 worth = step.transition @ later.corners
             layers.append(cls(step.reward + step.discount * np.asarray(worth)))

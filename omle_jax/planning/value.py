@@ -23,7 +23,9 @@ def graph_value(tables: Tables, policy: Policy) -> Float[Array, ""]:
     reward = tables.step_reward()
 
     def step(later: Array, t: Array) -> tuple[Array, None]:
-        worth = action_values(tables, t, at_step(reward, t), policy.discount, later[policy.successors[t, ..., :-1]])
+        worth = action_values(
+            tables, t, at_step(reward, t), policy.discount, later[policy.successors[t, ..., :-1]]
+        )
         return jnp.sum(policy.action_probs[t, :, :, None].astype(tables.dtype) * worth, axis=1), None
 
     at_end = jnp.zeros((policy.action_probs.shape[1], tables.states), tables.dtype)

@@ -47,7 +47,9 @@ def test_bad_values_are_named_with_their_place(fields, message):
 
 
 def test_merging_sums_the_weights_of_copies_and_of_nothing_else():
-    first = Episodes.from_lists([[0, 1], [0, 1], [0]], [[0], [0], []], rewards=[[1], [2], []], weights=[1, 2, 0])
+    first = Episodes.from_lists(
+        [[0, 1], [0, 1], [0]], [[0], [0], []], rewards=[[1], [2], []], weights=[1, 2, 0]
+    )
     second = Episodes.from_lists([[0, 1], [0, 1, 1]], [[0], [0, 0]], rewards=[[1], [1, 0]], weights=[4, 8])
     merged = merge_identical(join([first, second]))
     found = zip(merged.lengths.tolist(), merged.rewards[:, 0].tolist(), merged.weights.tolist(), strict=True)

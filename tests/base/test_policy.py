@@ -25,7 +25,9 @@ def test_a_reactive_policy_follows_the_last_observation():
 
 def test_a_mixture_draws_one_policy_for_the_whole_episode():
     mixture = Policy.mixture([Policy.fixed([0, 0]), Policy.reactive([1, 2], 2)], weights=[1, 3])
-    played = [tuple(actions_along(mixture, [0, 1, 0], key=key)) for key in jax.random.split(jax.random.key(0), 400)]
+    played = [
+        tuple(actions_along(mixture, [0, 1, 0], key=key)) for key in jax.random.split(jax.random.key(0), 400)
+    ]
     assert set(played) == {(0, 0), (1, 2)}
     assert played.count((1, 2)) / 400 == pytest.approx(0.75, abs=0.07)
 

@@ -55,7 +55,9 @@ def test_plan_and_inspect(command, tiger_file):
     om.save(om.read_pomdp(tiger_file), "model")
     for file in (tiger_file, "model"):
         facts = json.loads(command("inspect", file, "--json").stdout)
-        assert [facts[key] for key in ("states", "actions", "observations", "revealing")] == pytest.approx([2, 3, 2, 0.7])
+        assert [facts[key] for key in ("states", "actions", "observations", "revealing")] == pytest.approx(
+            [2, 3, 2, 0.7]
+        )
     assert "listen, open-left, open-right" in command("inspect", tiger_file).stdout
     assert "a model is needed" in command("plan", "policy", "--horizon", 2).stderr
 

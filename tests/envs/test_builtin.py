@@ -11,7 +11,9 @@ KEY = jax.random.key(0)
 
 def test_exactly_one_code_opens_the_lock():
     lock = om.worlds.lock(3, 2, 0.3, KEY)
-    values = sorted(float(om.value(lock, om.Policy.fixed(code))) for code in itertools.product(range(2), repeat=3))
+    values = sorted(
+        float(om.value(lock, om.Policy.fixed(code))) for code in itertools.product(range(2), repeat=3)
+    )
     assert values == [0] * 7 + [1]
     assert om.revealing(lock) == pytest.approx(0.3)
 

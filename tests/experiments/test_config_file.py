@@ -18,7 +18,9 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "configs").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parents[2] / "configs").iterdir()), ids=lambda path: path.name
+)
 def test_every_bundled_config_resolves(path):
     assert read_config(path).resolved().learner.states >= 2
 
@@ -52,7 +54,11 @@ def test_a_windows_file_reads_the_same(read):
 @pytest.mark.parametrize(
     ("text", "overrides", "message"),
     [
-        (LOCK.replace("length", "lenght"), (), "my.yaml, line 3: unknown key 'env.lenght'; did you mean 'length'"),
+        (
+            LOCK.replace("length", "lenght"),
+            (),
+            "my.yaml, line 3: unknown key 'env.lenght'; did you mean 'length'",
+        ),
         (LOCK + "episode: 5", (), "line 6: unknown key 'episode'; did you mean 'episodes'"),
         (LOCK + "episodes: 5", (), "line 6: 'episodes' is given twice, first at .*line 5"),
         (LOCK.replace("3", "0"), (), "line 3: env.length cannot be 0"),

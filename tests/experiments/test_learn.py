@@ -50,7 +50,9 @@ def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatc
         assert played.log_likelihood - likelihood == pytest.approx(played.gap, abs=2e-3)
         assert played.log_likelihood >= np.sum(np.asarray(om.log_likelihood(lock, earlier))) - 0.1
         assert 0 <= played.gap <= BETA
-        assert np.linalg.svd(model.emission, compute_uv=False).min() == pytest.approx(played.revealing, abs=1e-5)
+        assert np.linalg.svd(model.emission, compute_uv=False).min() == pytest.approx(
+            played.revealing, abs=1e-5
+        )
         assert played.revealing >= ALPHA - 0.001
         assert played.optimistic_value == pytest.approx(om.value(model, policy), abs=1e-5)
     assert any(played.multiplier > 0 for played in run.history)
@@ -77,7 +79,9 @@ def test_rewards_on_hidden_states_are_learned(tiger_file):
 
 def test_a_world_declares_no_probability_and_no_hidden_reward(tiger_file):
     declared = Simulated(om.read_pomdp(tiger_file)).declaration
-    assert dataclasses.replace(declared, names=None) == Declaration(3, 2, True, True, False, None, (-100, 10), None)
+    assert dataclasses.replace(declared, names=None) == Declaration(
+        3, 2, True, True, False, None, (-100, 10), None
+    )
     assert declared.names.states is None
 
 

@@ -43,7 +43,9 @@ def test_the_hessian_equals_differences_of_the_gradient(float64):
     reference = Reference.random((True, "plain", "observation"))
     data = as_data(reference.episodes(5))
     flat, function = of_logits(reference.model(), lambda model: jnp.sum(om.log_likelihood(model, data) ** 2))
-    np.testing.assert_allclose(jax.jit(jax.hessian(function))(flat), differences(jax.grad(function), flat), atol=1e-5)
+    np.testing.assert_allclose(
+        jax.jit(jax.hessian(function))(flat), differences(jax.grad(function), flat), atol=1e-5
+    )
 
 
 def test_float32_holds_over_many_episodes():
@@ -83,7 +85,10 @@ def test_the_log_space_path_agrees_with_the_scaled_one(shape, float64):
         passed = scaled.forward(probs, symbols)
         fast = passed.log_likelihood, scaled.count(probs, symbols, passed, data.weights)
         safe = logspace.log_likelihood(probs, symbols), logspace.count(probs, symbols, data.weights)
-        return (*fast, scaled.beliefs(probs, symbols, passed, True)), (*safe, logspace.beliefs(probs, symbols, True))
+        return (*fast, scaled.beliefs(probs, symbols, passed, True)), (
+            *safe,
+            logspace.beliefs(probs, symbols, True),
+        )
 
     fast, safe = both(reference.model().tables(), as_data(reference.episodes(6), weights=np.arange(6)))
     np.testing.assert_allclose(ravel_pytree(fast)[0], ravel_pytree(safe)[0], atol=1e-10)

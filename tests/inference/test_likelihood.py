@@ -31,18 +31,25 @@ def test_beliefs_equal_enumeration(reference, smoothed):
         for t in range(H + 1):
             now = min(t, len(taken))
             end = len(taken) if smoothed else now
-            np.testing.assert_allclose(beliefs[t], reference.belief(now, seen[: end + 1], taken[:end], paid), atol=2e-6)
+            np.testing.assert_allclose(
+                beliefs[t], reference.belief(now, seen[: end + 1], taken[:end], paid), atol=2e-6
+            )
 
 
 def test_vmap_over_models_and_over_data(tolerance):
     references = [Reference.random((True, "plain", "state"), seed, zeros=False) for seed in range(3)]
     batches = [reference.episodes(4, seed) for seed, reference in enumerate(references)]
     stacked = jax.tree.map(
-        lambda *leaves: np.stack(leaves), *((r.model(), as_data(b)) for r, b in zip(references, batches, strict=True))
+        lambda *leaves: np.stack(leaves),
+        *((r.model(), as_data(b)) for r, b in zip(references, batches, strict=True)),
     )
-    scores, beliefs = eqx.filter_jit(eqx.filter_vmap(lambda *x: (om.log_likelihood(*x), om.beliefs(*x, True))))(*stacked)
+    scores, beliefs = eqx.filter_jit(
+        eqx.filter_vmap(lambda *x: (om.log_likelihood(*x), om.beliefs(*x, True)))
+    )(*stacked)
     for reference, batch, score, belief in zip(references, batches, scores, beliefs, strict=True):
-        np.testing.assert_allclose(score, [np.log(reference.paths(*each).sum()) for each in batch], atol=tolerance)
+        np.testing.assert_allclose(
+            score, [np.log(reference.paths(*each).sum()) for each in batch], atol=tolerance
+        )
         np.testing.assert_allclose(belief[0, 1], reference.belief(1, *batch[0]), atol=tolerance)
 
 
@@ -81,7 +88,10 @@ def test_many_observation_symbols_over_several_chunks():
 
 @pytest.mark.parametrize(
     ("observations", "actions", "message"),
-    [([[0, 0], [0, 2]], [[0], [0]], r"observations\[1, 1\] is 2"), ([[0, 0]], [[2]], r"actions\[0, 0\] is 2")],
+    [
+        ([[0, 0], [0, 2]], [[0], [0]], r"observations\[1, 1\] is 2"),
+        ([[0, 0]], [[2]], r"actions\[0, 0\] is 2"),
+    ],
 )
 def test_a_symbol_past_the_table_is_refused_and_impossible_when_traced(observations, actions, message):
     data = om.Episodes.from_lists(observations, actions)

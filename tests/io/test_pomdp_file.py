@@ -46,7 +46,9 @@ def test_tiger(read):
     ],
 )
 def test_every_form_of_start(read, statement, expected):
-    np.testing.assert_allclose(read(f"{HEAD}{statement}\n{TABLES}").start, np.divide(expected, sum(expected)), rtol=1e-6)
+    np.testing.assert_allclose(
+        read(f"{HEAD}{statement}\n{TABLES}").start, np.divide(expected, sum(expected)), rtol=1e-6
+    )
 
 
 def test_entries_rows_and_matrices_where_the_last_statement_wins(read):
@@ -60,7 +62,9 @@ def test_entries_rows_and_matrices_where_the_last_statement_wins(read):
 
 
 def test_rewards_are_expectations_over_end_state_and_observation(read):
-    text = f"{HEAD}{TABLES}R: * : * : * : * 1\nR: 0 : a : a : y 5\nR: 0 : b : b 2 6\nR: 1 : c\n9 9\n9 9\n-2 -4\n"
+    text = (
+        f"{HEAD}{TABLES}R: * : * : * : * 1\nR: 0 : a : a : y 5\nR: 0 : b : b 2 6\nR: 1 : c\n9 9\n9 9\n-2 -4\n"
+    )
     np.testing.assert_allclose(read(text).state_reward, [[3, 4, 1], [1, 1, -3]])
     np.testing.assert_allclose(read(text.replace("reward", "cost")).state_reward, [[-3, -4, -1], [-1, -1, 3]])
 
@@ -83,7 +87,10 @@ def test_a_file_as_people_save_it_gives_the_same_model(read, saved):
     ("text", "message"),
     [
         (TIGER.replace("0.15 0.85", "0.15 0.8"), r"line 17: the row 'O: listen : right' sums to 0.95"),
-        (TIGER.replace("T: open-left", "T: open-lift"), "line 10: unknown action 'open-lift'; did you mean 'open-left'"),
+        (
+            TIGER.replace("T: open-left", "T: open-lift"),
+            "line 10: unknown action 'open-lift'; did you mean 'open-left'",
+        ),
         (TIGER.replace("0.85 0.15", "0,85 0,15"), "line 16: .* found '0,85'"),
         (TIGER.replace("0.85 0.15", "0.85 nan"), "line 16: .* found 'nan'"),
         (TIGER.replace("0.15 0.85", "0.15 0.85 0"), "line 17: .* one too many"),
@@ -104,7 +111,11 @@ WORDS = TIGER.split("\n", 1)[1].split()
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
-@given(st.integers(0, len(WORDS) - 1), st.integers(0, 3), st.lists(st.sampled_from([*WORDS, "start", "reset", "2"]), max_size=3))
+@given(
+    st.integers(0, len(WORDS) - 1),
+    st.integers(0, 3),
+    st.lists(st.sampled_from([*WORDS, "start", "reset", "2"]), max_size=3),
+)
 def test_any_edit_gives_a_model_or_our_error(read, position, dropped, inserted):
     try:
         model = read(" ".join(WORDS[:position] + inserted + WORDS[position + dropped :]))
@@ -116,6 +127,11 @@ def test_any_edit_gives_a_model_or_our_error(read, position, dropped, inserted):
 
 def test_every_public_file_has_its_listed_sizes(public_data):
     with open(public_data / "pomdp_values.csv", newline="") as file:
-        listed = {row["file"]: [int(row[k]) for k in ("states", "actions", "observations")] for row in csv.DictReader(file)}
+        listed = {
+            row["file"]: [int(row[k]) for k in ("states", "actions", "observations")]
+            for row in csv.DictReader(file)
+        }
     models = {f"pomdp/{path.name}": om.read_pomdp(path) for path in (public_data / "pomdp").iterdir()}
-    assert {name: [model.states, model.actions, model.observations] for name, model in models.items()} == listed
+    assert {
+        name: [model.states, model.actions, model.observations] for name, model in models.items()
+    } == listed

@@ -14,7 +14,9 @@ def test_a_model_comes_back_exactly(reference, tmp_path, tolerance):
 
 
 def test_a_policy_comes_back_exactly(tiger_file, tmp_path):
-    policy = om.Policy.mixture([om.plan(om.read_pomdp(tiger_file), 4, 0.9).policy, om.Policy.uniform(3, 4, discount=0.9)])
+    policy = om.Policy.mixture(
+        [om.plan(om.read_pomdp(tiger_file), 4, 0.9).policy, om.Policy.uniform(3, 4, discount=0.9)]
+    )
     om.save(policy, tmp_path / "policy")
     assert eqx.tree_equal(om.load(tmp_path / "policy"), policy, typematch=True)
 
@@ -22,7 +24,12 @@ def test_a_policy_comes_back_exactly(tiger_file, tmp_path):
 def test_a_truncated_foreign_or_newer_file_is_refused(tmp_path, monkeypatch):
     path = tmp_path / "file"
     om.save(om.Policy.fixed([0]), path)
-    for content in (path.read_bytes()[:-1], b"", b"states: 2", safetensors.numpy.save({"weights": np.ones(2)})):
+    for content in (
+        path.read_bytes()[:-1],
+        b"",
+        b"states: 2",
+        safetensors.numpy.save({"weights": np.ones(2)}),
+    ):
         path.write_bytes(content)
         with pytest.raises(om.InputError, match="not a whole model or policy"):
             om.load(path)

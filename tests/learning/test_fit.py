@@ -45,7 +45,9 @@ def test_weights_count_as_copies_at_any_scale():
     copies = om.fit(data[[*range(400), *range(100)]], states=2, key=KEY)
     for scale in (1, 1e-6):
         weights = scale * np.repeat([2, 1], [100, 300])
-        weighted = om.fit(om.Episodes.from_arrays(data.observations, data.actions, weights=weights), states=2, key=KEY)
+        weighted = om.fit(
+            om.Episodes.from_arrays(data.observations, data.actions, weights=weights), states=2, key=KEY
+        )
         assert weighted.log_likelihood / scale == pytest.approx(copies.log_likelihood, abs=0.02)
 
 
@@ -62,7 +64,9 @@ def test_alternating_symbols_are_fitted_exactly():
 def test_an_unvisited_row_is_a_distribution_and_is_noted():
     fit = om.fit(om.simulate(model_m(), om.Policy.fixed([0] * 6), 400, KEY), states=2, actions=2, key=KEY)
     np.testing.assert_allclose(fit.model.transition[1], 0.5, atol=1e-6)
-    assert fit.notes == ("unsupported by the data, which never visit them: transition[1, 0], transition[1, 1]",)
+    assert fit.notes == (
+        "unsupported by the data, which never visit them: transition[1, 0], transition[1, 1]",
+    )
 
 
 def test_the_penalised_fit_is_the_constrained_maximum():
@@ -83,7 +87,9 @@ def test_the_penalised_fit_is_the_constrained_maximum():
         return -np.log(mass.sum(1)).mean()
 
     revealing = {"type": "ineq", "fun": lambda x: np.linalg.svd(rows(x[5:]), compute_uv=False)[-1] - alpha}
-    peer = minimize(loss, [0.6, 0.7, 0.2, 0.1, 0.6, 0.95, 0.1], bounds=[(0, 1)] * 7, constraints=revealing, tol=1e-10)
+    peer = minimize(
+        loss, [0.6, 0.7, 0.2, 0.1, 0.6, 0.95, 0.1], bounds=[(0, 1)] * 7, constraints=revealing, tol=1e-10
+    )
     assert held.log_likelihood == pytest.approx(-len(data) * peer.fun, abs=0.03)
 
 
@@ -91,7 +97,9 @@ def test_the_penalised_fit_is_the_constrained_maximum():
 def test_init_keeps_its_zeros_names_and_order_of_states(restarts):
     def chain(stay):
         emission = [[0.8, 0.1, 0.1], [0.1, 0.1, 0.8]]
-        return om.POMDP.from_probs([1, 0], [[[stay, 1 - stay], [0, 1]]], emission, state_names=["new", "worn"])
+        return om.POMDP.from_probs(
+            [1, 0], [[[stay, 1 - stay], [0, 1]]], emission, state_names=["new", "worn"]
+        )
 
     fit = om.fit(played(chain(0.8)), init=chain(0.3), key=KEY, restarts=restarts)
     assert (fit.model.start[1], fit.model.transition[0, 1, 0]) == (0, 0)
@@ -108,7 +116,10 @@ def test_data_that_the_zeros_of_init_forbid_are_refused():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"states": 3, "alpha": 0.1}, r"at most 2 states can be told apart, not 3. Use m=2 .* or states=2, or alpha=0"),
+        (
+            {"states": 3, "alpha": 0.1},
+            r"at most 2 states can be told apart, not 3. Use m=2 .* or states=2, or alpha=0",
+        ),
         ({"states": 2, "alpha": 1.5}, "smaller alpha"),
         ({}, "states="),
         ({"states": 0}, "states must be"),

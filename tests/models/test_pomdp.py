@@ -18,7 +18,9 @@ def test_probabilities_come_back_as_given(reference, tolerance):
 
 def test_zeros_stay_exact_under_any_update(reference):
     model = reference.model()
-    moved = eqx.apply_updates(model, jax.tree.map(lambda x: x * -7 + 3, eqx.filter(model, eqx.is_inexact_array)))
+    moved = eqx.apply_updates(
+        model, jax.tree.map(lambda x: x * -7 + 3, eqx.filter(model, eqx.is_inexact_array))
+    )
     np.testing.assert_array_equal(moved.transition == 0, reference.given["transition"] == 0)
 
 

@@ -17,7 +17,9 @@ def test_sigma_equals_that_of_the_matrix_written_out(reference, m, tolerance):
 def test_gradients_equal_finite_differences(m, float64):
     model = Reference.random((False, "by action", "state"), zeros=False).model()
     flat, function = of_logits(model, lambda model: om.revealing(model, m))
-    np.testing.assert_allclose(jax.vmap(jax.grad(function))(flat[None])[0], differences(function, flat), atol=1e-7)
+    np.testing.assert_allclose(
+        jax.vmap(jax.grad(function))(flat[None])[0], differences(function, flat), atol=1e-7
+    )
 
 
 @pytest.mark.parametrize("emission", [np.eye(3), np.full((3, 3), 1 / 3), np.eye(2)[[0, 1, 1]]])
@@ -27,7 +29,9 @@ def test_gradients_are_finite_where_singular_values_coincide_or_vanish(emission)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 
-@pytest.mark.parametrize(("name", "least_m"), [("tiger.95", 1), ("cheese.95", 3), ("4x3.95", 3), ("paint.95", None)])
+@pytest.mark.parametrize(
+    ("name", "least_m"), [("tiger.95", 1), ("cheese.95", 3), ("4x3.95", 3), ("paint.95", None)]
+)
 def test_the_least_revealing_m_of_public_files(public_data, name, least_m, float64):
     model = om.read_pomdp(public_data / "pomdp" / f"{name}.pomdp")
     assert next((m for m in (1, 2, 3) if om.revealing(model, m) > 1e-9), None) == least_m

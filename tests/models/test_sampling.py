@@ -29,7 +29,9 @@ def test_rewards_average_to_the_value(reference):
     data = om.simulate(reference.model(), om.Policy.uniform(2, 3), 40_000, KEY)
     opening = sum(mass.sum() * reference.bonus(0, o) for o, mass in reference.openings())
     returns = np.asarray(data.rewards).sum(1) + opening
-    assert returns.mean() == pytest.approx(reference.value(lambda _, worths: worths.mean()), abs=returns.std() / 50)
+    assert returns.mean() == pytest.approx(
+        reference.value(lambda _, worths: worths.mean()), abs=returns.std() / 50
+    )
 
 
 def test_the_key_alone_decides_the_episodes():

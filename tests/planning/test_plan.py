@@ -69,7 +69,13 @@ def test_public_optima_lie_between_the_bounds(public_data):
     assert len(rows) > 100
     for row in rows:
         short, optimum = row["horizon"] == "3", float(row["value"])
-        found = om.plan(read(row["file"]), int(row["horizon"]), float(row["discount"]), seconds=None, sweeps=10 if short else 3)
+        found = om.plan(
+            read(row["file"]),
+            int(row["horizon"]),
+            float(row["discount"]),
+            seconds=None,
+            sweeps=10 if short else 3,
+        )
         slack = 1e-4 * max(1, abs(optimum))
         assert found.value - slack <= optimum <= found.upper_bound + slack, row
         assert not short or found.value == pytest.approx(optimum, abs=slack), row
@@ -77,7 +83,11 @@ def test_public_optima_lie_between_the_bounds(public_data):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"horizon": 0}, "horizon"), ({"horizon": 10**9}, "10,000"), ({"horizon": 2, "discount": 1.1}, "discount")],
+    [
+        ({"horizon": 0}, "horizon"),
+        ({"horizon": 10**9}, "10,000"),
+        ({"horizon": 2, "discount": 1.1}, "discount"),
+    ],
 )
 def test_bad_arguments_are_refused(tiger_file, arguments, message):
     with pytest.raises(om.InputError, match=message):

@@ -17,7 +17,9 @@ def test_the_value_of_a_mixture_equals_enumeration(reference, tolerance):
     parts = [om.Policy.reactive(TABLE, H, missing=1, discount=0.9), om.Policy.fixed([0, 1, 0], discount=0.9)]
     rules = [reactive, lambda history, worths: worths[len(history) // 2 % 2]]
     expected = np.dot([0.25, 0.75], [reference.value(rule, discount=0.9) for rule in rules])
-    assert om.value(reference.model(), om.Policy.mixture(parts, [1, 3])) == pytest.approx(expected, abs=tolerance)
+    assert om.value(reference.model(), om.Policy.mixture(parts, [1, 3])) == pytest.approx(
+        expected, abs=tolerance
+    )
 
 
 def test_gradients_equal_finite_differences(reference, float64):
