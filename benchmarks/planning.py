@@ -35,9 +35,7 @@ def main(names):
             case = f"{row['file']} horizon {row['horizon']} discount {row['discount']}"
             print(f"{case}: loss {loss:.1e}, slack {slack:.1e}, {seconds:.1f} s", file=sys.stderr)
 
-    print(
-        "| States | Rows | Value ≤ optimum ≤ bound | Value within 1e-4 | Both within 1e-4 | Worst loss | Under 1 s |"
-    )
+    print("| States | Rows | Bracketed | Value within 1e-4 | Bound too | Worst loss | Under 1 s |")
     print("|---|---|---|---|---|---|---|")
     for small, found in results.items():
         counts = [

@@ -44,7 +44,7 @@ class Policy(eqx.Module):
     successors: Int[Array, "H N A O+1"]
     entries: Int[Array, "M O+1"]
     entry_probs: Float[Array, " M"]
-    discount: float = eqx.field(static=True, default=1.0)
+    discount: float = eqx.field(static=True, default=1.0, kw_only=True)
 
     @property
     def horizon(self) -> int:
@@ -142,7 +142,9 @@ class Policy(eqx.Module):
         return _rule(np.tile(nodes, (check_count("horizon", horizon), 1, 1)), np.arange(len(nodes)), discount)
 
     @classmethod
-    def mixture(cls, policies: Sequence["Policy"], weights: ArrayLike | None = None) -> "Policy":
+    def mixture(
+        cls, policies: Sequence["Policy"], weights: ArrayLike | Sequence[float] | None = None
+    ) -> "Policy":
         """Draw one of the policies at the start of each episode, in proportion to `weights`."""
         if len({(policy.horizon, policy.discount) for policy in policies}) != 1:
             raise InputError("a mixture needs at least one policy, and the same horizon and discount in all")

@@ -23,7 +23,7 @@ class Results:
     """A folder claimed for one config. It is brought up to date after each seed."""
 
     def __init__(self, config: Config, folder: Path | None, name: str) -> None:
-        """Without a `folder`, the first of runs/NAME, runs/NAME-2, ... that holds no other config's results."""
+        """Without a `folder`, the first of runs/NAME, runs/NAME-2, ... that no other config has used."""
         self.config, self.outcomes = config, list[Outcome]()
         self.text = yaml.safe_dump(msgspec.to_builtins(config), sort_keys=False, allow_unicode=True)
         numbered = (

@@ -8,7 +8,7 @@ Index = int | slice  # a slice is the wildcard
 
 
 class RewardStatement(NamedTuple):
-    index: tuple[Index, ...]  # action, start state, and perhaps end state and observation
+    where: tuple[Index, ...]  # action, start state, and perhaps end state and observation
     values: np.ndarray
 
 
@@ -18,7 +18,7 @@ def expected_rewards(
     """[A, S], one (action, state) at a time: the whole of R can have a hundred million entries."""
     by_pair: dict[tuple[int | None, ...], list[int]] = {}
     for position, statement in enumerate(statements):
-        pair = tuple(None if isinstance(index, slice) else index for index in statement.index[:2])
+        pair = tuple(None if isinstance(index, slice) else index for index in statement.where[:2])
         by_pair.setdefault(pair, []).append(position)
 
     expected = np.zeros(transition.shape[:2])
@@ -29,7 +29,7 @@ def expected_rewards(
             continue
         rewards = np.zeros(emission.shape[1:])
         for position in positions:
-            rewards[statements[position].index[2:]] = statements[position].values
+            rewards[statements[position].where[2:]] = statements[position].values
         chances = transition[action, state, :, None] * emission[action]
         # Measured from a reward that can occur, so that one which depends on neither index stays exact.
         likeliest = rewards.flat[chances.argmax()]

@@ -13,7 +13,7 @@ from omle_jax.learning import family
 from omle_jax.learning.problem import pose
 from omle_jax.learning.rewards import reward_levels, unexplained_rewards
 from omle_jax.learning.rows import Rows
-from omle_jax.learning.search import Effort, check_found, generation
+from omle_jax.learning.search import Effort, Generation, check_found, generation
 from omle_jax.learning.settings import Settings
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import check_attainable
@@ -39,6 +39,7 @@ class Estimate:
         self.template = family.template(self.world, settings.states, settings.horizon)
         check_attainable(tables_of(self.template), settings.alpha, settings.m)
         self.data: Episodes | None = None  # each distinct episode once
+        self.found: Generation
 
     def add(self, episodes: Episodes, chosen: Rows | None, key: PRNGKeyArray) -> None:
         """Fit again with these episodes too. `chosen` is the model that they were played for, if any."""

@@ -116,7 +116,7 @@ def fit(
 
 def _search(problem: Problem, restarts: int, most: int, key: PRNGKeyArray) -> tuple[Generation, int, bool]:
     """The last generation, the iterations spent, and whether it had stopped gaining."""
-    guess = pack(jax.device_get(problem.template.probs))
+    guess = np.asarray(pack(jax.device_get(problem.template.probs)))
     leaders, counts, left = np.array([guess] * max(1, restarts // 3)), guess, most
     for wanted in itertools.chain(_EXPLORING, itertools.repeat(_FINISHING)):
         em_steps = min(wanted.em_steps, left)

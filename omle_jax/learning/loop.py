@@ -102,4 +102,4 @@ def _evidence(estimate: Estimate, choice: Choice | None) -> tuple[float, ...]:
         choice.multiplier,
         choice.value,
     )
-    return (float(estimate.found.log_likelihood) + surplus, *map(float, facts))
+    return (float(estimate.found.log_likelihood) + surplus, *(float(np.asarray(fact)) for fact in facts))

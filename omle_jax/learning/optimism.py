@@ -63,10 +63,10 @@ class _Ascent(NamedTuple):
 def most_optimistic(
     problem: Problem, fit: Candidate, graph: Graph, previous: Rows, beta: Array, key: PRNGKeyArray
 ) -> Optimist:
-    """Search the models within `beta` nats of the fit. At worst the answer is the fit with its own `graph`."""
+    """Search the models within `beta` nats of the fit. At worst the answer is the fit with its `graph`."""
     drawn = starts.jittered(problem, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
     population = problem.normalised(jnp.concatenate([drawn, previous[None]]))
-    smoothing = jnp.resize(jnp.array(_FIRST_SMOOTHING, problem.dtype), len(population))
+    smoothing = jnp.resize(jnp.array(_FIRST_SMOOTHING, problem.dtype), (len(population),))
     found = jax.vmap(lambda *start: _ascend(problem, fit, graph, beta, *start))(population, smoothing)
     return take(found, jnp.argmax(found.value))
 

@@ -66,7 +66,7 @@ class Problem(eqx.Module):
         return Candidate(probs, counts, scores)
 
     def total(self, scores: Float[Array, "... N"]) -> Float[Array, "..."]:
-        """The weighted sum. For a difference of likelihoods, subtract the scores first: it keeps the digits."""
+        """The weighted sum. For a difference of likelihoods, subtract the scores first to keep digits."""
         return jnp.sum(self.data.weights.astype(self.dtype) * scores, axis=-1)
 
     def shortfalls(self, probs: Rows) -> Float[Array, "windows S"]:

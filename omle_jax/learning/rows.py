@@ -1,6 +1,6 @@
 """All of a model's distributions as the rows of one matrix, padded with zeros to the widest.
 
-The searches treat every row alike. On one array, rather than one for each table, they compile in half the time.
+The searches treat every row alike, and compile in half the time on one array as on one for each table.
 """
 
 import math
@@ -28,7 +28,10 @@ def unpack(rows: Any, like: Distributions) -> Distributions:
     """The tables that `pack` made these rows of, given any tables of the same shapes."""
     tables, structure = jax.tree.flatten(like)
     edges = np.cumsum([0] + [math.prod(table.shape[:-1]) for table in tables])
-    return structure.unflatten(
-        rows[first:last, : table.shape[-1]].reshape(table.shape)
-        for table, first, last in zip(tables, edges[:-1], edges[1:], strict=True)
+    return jax.tree.unflatten(
+        structure,
+        [
+            rows[first:last, : table.shape[-1]].reshape(table.shape)
+            for table, first, last in zip(tables, edges[:-1], edges[1:], strict=True)
+        ],
     )

@@ -14,7 +14,7 @@ from omle_jax.models.pomdp import POMDP
 
 
 def align(model: POMDP, like: POMDP) -> POMDP:
-    """The same model, with its states in the order that best matches `like`, so that tables can be compared."""
+    """The same model with its states in the order that best matches `like`, so that tables compare."""
     order, names = matching_order(model, like), model.names.states
     paid = model.known_state_reward
     return dataclasses.replace(

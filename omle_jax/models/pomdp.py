@@ -26,9 +26,9 @@ class POMDP(eqx.Module):
     reward: Float[Array, "*steps O"] | None
     known_state_reward: Float[Array, "*steps A S"] | None
     reward_values: Float[Array, " R"] | None
-    names: Names = eqx.field(static=True)
-    stationary: bool = eqx.field(static=True)
-    emits_by_action: bool = eqx.field(static=True)
+    names: Names = eqx.field(static=True, kw_only=True)
+    stationary: bool = eqx.field(static=True, kw_only=True)
+    emits_by_action: bool = eqx.field(static=True, kw_only=True)
 
     @classmethod
     def from_probs(

@@ -30,7 +30,7 @@ def extract_policy(dynamics: Dynamics, layers: list[Nodes]) -> Policy:
         actions = nodes.actions[kept]
         following = _best_hubs(step, mass, actions, later)
         own = np.flatnonzero(planned), actions[planned]
-        can_occur = step.emission.any(2)[own[1]]
+        can_occur = np.any(step.emission[own[1]], axis=2)
         exact = np.where(can_occur, nodes.successors[kept[planned]], following[(*own, slice(-1))])
         following[(*own, slice(-1))] = exact
         kept, following = np.unique(following, return_inverse=True)
@@ -76,7 +76,7 @@ def _best_hubs(step: Step, mass: np.ndarray, actions: np.ndarray, later: Nodes) 
 def _arriving(
     step: Step, mass: np.ndarray, actions: np.ndarray, following: np.ndarray, count: int
 ) -> np.ndarray:
-    """The mass over states at each of the next nodes, kept from underflow since only its direction matters."""
+    """The mass over states at each of the next nodes, kept from underflow: only its direction matters."""
     predicted, factors = _predicted(step, mass, actions), _factors(step)
     factors[:, -1] *= _OFF_PLAN_WEIGHT
     arriving = np.zeros((count, mass.shape[1]))

@@ -66,7 +66,7 @@ def replan(tables: Tables, previous: Graph) -> Graph:
         mass = outcomes[:, :, :-1] * (reach[:, None] * favour)[:, :, None, None]
         return _representatives(mass.reshape(-1, tables.states), width), (beliefs, outcomes)
 
-    def back_up(later: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, ...]]:
+    def back_up(later: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
         t, beliefs, outcomes = inputs
         scores = _scores(outcomes + _TIE_BREAK * outcomes[:, :, -1:], later)
         successors = jnp.argmax(scores, axis=-1).astype(jnp.int32)
@@ -82,7 +82,7 @@ def replan(tables: Tables, previous: Graph) -> Graph:
     entries = jnp.argmax(_scores(first + _TIE_BREAK * tables.probs.start, at_start), axis=-1).astype(
         jnp.int32
     )
-    policy = Policy(chosen, successors, entries[None], previous.policy.entry_probs, discount)
+    policy = Policy(chosen, successors, entries[None], previous.policy.entry_probs, discount=discount)
     return Graph(policy, jnp.concatenate([values, at_end[None]]))
 
 
