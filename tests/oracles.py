@@ -122,7 +122,7 @@ class Reference:
         return [(o, predicted * self.shows(t + 1, action)[:, o]) for o in range(O)]
 
     def value(self, choose, horizon=H, discount=1.0):
-        """The return over the whole tree of histories. `choose(history, worths)` merges the actions' worths."""
+        """The return over the tree of histories. `choose(history, worths)` merges the actions' worths."""
 
         def onward(history, mass):
             t = len(history) // 2

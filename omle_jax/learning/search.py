@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from omle_jax.base.errors import InputError
@@ -41,7 +42,7 @@ def take(population: Any, index: Any) -> Any:
 
 
 def generation(
-    problem: Problem, known: Population, counts: Rows, restarts: int, effort: Effort, key: PRNGKeyArray
+    problem: Problem, known: Population, counts: ArrayLike, restarts: int, effort: Effort, key: PRNGKeyArray
 ) -> Generation:
     """Climb from the known models, and from `restarts` new ones of which some vary the fit with `counts`.
 

@@ -47,6 +47,7 @@ class Step(NamedTuple):
 class Dynamics(NamedTuple):
     steps: list[Step]
     first_outcomes: Float[np.ndarray, "O+1 S"]  # P(o_0, s_0), with a last row for a missing o_0
+    first_emission: Float[np.ndarray, "O+1 S"]  # P(o_0 | s_0)
     first_reward: float
 
     @classmethod
@@ -71,7 +72,7 @@ class Dynamics(NamedTuple):
         ]
         first = np.zeros((tables.observations + 1, tables.states))
         if shown is None:
-            first[-1] = start
+            first[-1] = 1
         else:
-            first[:-1] = shown.T * start
-        return cls(steps, first, float(host.first_reward @ first[:-1].sum(1)))
+            first[:-1] = shown.T
+        return cls(steps, first * start, first, float(host.first_reward @ first[:-1] @ start))

@@ -17,24 +17,28 @@ def extract_policy(dynamics: Dynamics, layers: list[Nodes]) -> Policy:
     """The graph of the best first nodes.
 
     What they can reach is kept exactly, so the policy's value is the lower bound. Another action, or a
-    missing observation, leads to the hub that best suits the belief with which the node is reached.
+    missing or impossible observation, leads to the hub that best suits the belief that reaches the node.
     """
     start = dynamics.first_outcomes.sum(0)
-    arrivals = dynamics.first_outcomes + _SURPRISE * start
+    arrivals = _informative(dynamics.first_emission) * (start + _SURPRISE)
+    arrivals *= np.where(dynamics.first_outcomes.any(1, keepdims=True), 1, _OFF_PLAN_WEIGHT)
     kept, entries = np.unique(layers[0].best(arrivals)[0], return_inverse=True)
-    mass, planned = np.zeros((len(kept), len(start))), np.ones(len(kept), bool)
+    mass, possible = np.zeros((len(kept), len(start))), np.zeros((len(kept), len(start)), bool)
     np.add.at(mass, entries, arrivals)
+    np.logical_or.at(possible, entries, dynamics.first_outcomes > 0)
 
     choices, successors = [], []
     for step, nodes, later in zip(dynamics.steps, layers[:-1], layers[1:], strict=True):
         actions = nodes.actions[kept]
         following = _best_hubs(step, mass, actions, later)
-        own = np.flatnonzero(planned), actions[planned]
-        can_occur = np.any(step.emission[own[1]], axis=2)
-        exact = np.where(can_occur, nodes.successors[kept[planned]], following[(*own, slice(-1))])
-        following[(*own, slice(-1))] = exact
+        reached = (possible @ step.transition)[actions, np.arange(len(kept))] > 0
+        outcomes = reached[:, None] & (step.emission > 0)[actions]
+        node, seen = np.nonzero(outcomes.any(2))
+        following[node, actions[node], seen] = nodes.successors[kept[node], seen]
         kept, following = np.unique(following, return_inverse=True)
-        planned, mass = np.isin(kept, exact[can_occur]), _arriving(step, mass, actions, following, len(kept))
+        possible = np.zeros((len(kept), len(start)), bool)
+        np.logical_or.at(possible, following[node, actions[node], seen], outcomes[node, seen])
+        mass = _arriving(step, mass, actions, following, len(kept))
         choices.append(np.eye(len(step.reward))[actions])
         successors.append(following.astype(np.int32))
     successors[-1][:] = 0
@@ -49,9 +53,12 @@ def extract_policy(dynamics: Dynamics, layers: list[Nodes]) -> Policy:
 
 
 def _factors(step: Step) -> Float[np.ndarray, "A O+1 S"]:
+    return _informative(np.pad(step.emission, ((0, 0), (0, 1), (0, 0))))
+
+
+def _informative(emission: Float[np.ndarray, "... S"]) -> Float[np.ndarray, "... S"]:
     """What each observation says of the state. One that no state shows is taken as missing."""
-    factors = np.pad(step.emission, ((0, 0), (0, 1), (0, 0)))
-    return np.where(factors.any(2, keepdims=True), factors, 1)
+    return np.where(emission.any(-1, keepdims=True), emission, 1)
 
 
 def _predicted(step: Step, mass: np.ndarray, actions: np.ndarray) -> Float[np.ndarray, "A N S"]:

@@ -76,9 +76,10 @@ def replan(tables: Tables, previous: Graph) -> Graph:
         return values, (values, chosen, successors)
 
     steps, first = jnp.arange(horizon), tables.first_outcomes()
-    _, reached = jax.lax.scan(expand, _representatives(first, width), steps)
+    _, (beliefs, outcomes) = jax.lax.scan(expand, _representatives(first, width), steps)
     at_end = jnp.zeros_like(previous.values[0])
-    at_start, (values, chosen, successors) = jax.lax.scan(back_up, at_end, (steps, *reached), reverse=True)
+    inputs = steps, beliefs, outcomes
+    at_start, (values, chosen, successors) = jax.lax.scan(back_up, at_end, inputs, reverse=True)
     entries = jnp.argmax(_scores(first + _TIE_BREAK * tables.probs.start, at_start), axis=-1).astype(
         jnp.int32
     )

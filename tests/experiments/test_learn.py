@@ -54,7 +54,7 @@ def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatc
             played.revealing, abs=1e-5
         )
         assert played.revealing >= ALPHA - 0.001
-        assert played.optimistic_value == pytest.approx(om.value(model, policy), abs=1e-5)
+        assert played.optimistic_value == pytest.approx(float(om.value(model, policy)), abs=1e-5)
     assert any(played.multiplier > 0 for played in run.history)
 
     again = om.learn(lock, episodes=EPISODES, key=KEY, alpha=ALPHA, beta=BETA, growth=0.1)

@@ -22,7 +22,7 @@ def test_the_fit_is_at_least_as_likely_as_the_truth(shape):
     assert fit.converged
     assert fit.model.emits_by_action == truth.emits_by_action
     assert fit.log_likelihood >= om.log_likelihood(truth, data).sum()
-    assert fit.log_likelihood == pytest.approx(om.log_likelihood(fit.model, data).sum(), rel=1e-5)
+    assert fit.log_likelihood == pytest.approx(float(om.log_likelihood(fit.model, data).sum()), rel=1e-5)
     # The rewards were learned too, in whichever form they came.
     steps = np.asarray(om.simulate(fit.model, om.Policy.uniform(2, 3), 20_000, KEY).rewards)
     np.testing.assert_allclose(steps.mean(0), np.asarray(data.rewards).mean(0), atol=0.15)

@@ -29,9 +29,11 @@ def test_gradients_are_finite_where_singular_values_coincide_or_vanish(emission)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 
-@pytest.mark.parametrize(
-    ("name", "least_m"), [("tiger.95", 1), ("cheese.95", 3), ("4x3.95", 3), ("paint.95", None)]
-)
-def test_the_least_revealing_m_of_public_files(public_data, name, least_m, float64):
+@pytest.mark.parametrize("name", ["tiger.95", "cheese.95", "4x3.95", "paint.95"])
+def test_public_files_agree_with_the_recursion_on_gram_matrices(public_data, name, float64):
     model = om.read_pomdp(public_data / "pomdp" / f"{name}.pomdp")
-    assert next((m for m in (1, 2, 3) if om.revealing(model, m) > 1e-9), None) == least_m
+    tables = list(zip(np.asarray(model.transition), np.asarray(model.emission), strict=True))
+    gram = np.ones((model.states, model.states))
+    for m in (1, 2, 3):
+        gram = sum(moves @ (shows @ shows.T * gram) @ moves.T for moves, shows in tables)
+        assert float(om.revealing(model, m)) ** 2 == pytest.approx(np.linalg.eigvalsh(gram)[0], abs=1e-12)

@@ -50,7 +50,7 @@ def test_a_live_policy_listens_until_it_is_sure(tiger_file):
     assert next_action((None, HEAR_LEFT), (None, None)) == LISTEN
     # Opening a door against the plan hides the tiger anew, and the policy knows it.
     assert next_action((None, HEAR_LEFT), (OPEN_LEFT, HEAR_LEFT)) == LISTEN
-    assert next_action((OPEN_LEFT, HEAR_LEFT), (LISTEN, HEAR_RIGHT), (LISTEN, HEAR_RIGHT)) == OPEN_LEFT
+    assert next_action((OPEN_LEFT, HEAR_LEFT), *[(LISTEN, HEAR_RIGHT)] * 4) == OPEN_LEFT
 
 
 def test_an_observation_that_the_plan_ruled_out_is_believed():
