@@ -46,7 +46,9 @@ def main():
     parser.add_argument("--learners", nargs="+", default=["omle", "greedy", "uniform"])
     parser.add_argument("--problems", nargs="+", default=PROBLEMS, choices=PROBLEMS)
     asked = parser.parse_args()
-    print("| Problem, horizon | Optimum | Learner | Regret (range) | Final (worst) | Seconds, first / median |")
+    print(
+        "| Problem, horizon | Optimum | Learner | Regret (range) | Final (worst) | Seconds, first / median |"
+    )
     print("|---|---|---|---|---|---|")
     for problem in asked.problems:
         for learner in asked.learners:

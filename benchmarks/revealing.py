@@ -1,6 +1,6 @@
 """Whether the penalty holds σ_S at α where the free fit falls below it, and what that costs.
 
-    python benchmarks/revealing.py
+python benchmarks/revealing.py
 """
 
 import jax
@@ -27,7 +27,9 @@ def main():
     print("|---|---|---|---|---|---|---|")
     for size in SIZES:
         for alpha in ALPHAS:
-            free, held, optimistic, lost = zip(*(case(size, alpha, seed) for seed in range(SEEDS)), strict=True)
+            free, held, optimistic, lost = zip(
+                *(case(size, alpha, seed) for seed in range(SEEDS)), strict=True
+            )
             below = sum(sigma < alpha for sigma in free)
             least = " | ".join(f"{min(sigmas):.4f}" for sigmas in (free, held, optimistic))
             sizes = ", ".join(map(str, size))

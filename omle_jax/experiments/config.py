@@ -11,7 +11,7 @@ from omle_jax.base.errors import InputError
 from omle_jax.base.limits import MAX_EPISODES, MAX_HORIZON
 from omle_jax.envs import builtin
 from omle_jax.io.saved import read_model
-from omle_jax.learning.settings import DEFAULT_BETA, DEFAULT_GROWTH
+from omle_jax.learning.settings import DEFAULT_GROWTH
 from omle_jax.models.pomdp import POMDP
 
 MAX_SEEDS = 100_000
@@ -91,7 +91,7 @@ class Learner(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     alpha: Amount | None = None
     stationary: bool | None = None
     m: Count = 1
-    beta: Amount = DEFAULT_BETA
+    beta: Amount | None = None
     growth: Amount = DEFAULT_GROWTH
 
 

@@ -9,7 +9,7 @@ from omle_jax.base.tables import tables_of
 from omle_jax.envs.simulated import Simulated
 from omle_jax.learning import loop
 from omle_jax.learning.loop import Round, Run
-from omle_jax.learning.settings import DEFAULT_BETA, DEFAULT_GROWTH, Settings
+from omle_jax.learning.settings import DEFAULT_GROWTH, Settings
 from omle_jax.models.pomdp import POMDP
 
 
@@ -25,7 +25,7 @@ def learn(
     m: int = 1,
     stationary: bool | None = None,
     discount: float = 1.0,
-    beta: float = DEFAULT_BETA,
+    beta: float | None = None,
     growth: float = DEFAULT_GROWTH,
     on_round: Callable[[Round], None] | None = None,
 ) -> Run:
@@ -43,7 +43,7 @@ def learn(
         m: the number of observations within which σ_S is measured.
         stationary: whether the steps share their tables; by default as in `env`.
         discount: the weight of each reward relative to the one before.
-        beta: the radius of the confidence set, in nats.
+        beta: the radius of the confidence set, in nats. By default it grows with the log of the episodes.
         growth: each round's episodes, as a share of those so far. 0 plays one a round, as in the papers.
         on_round: called with each round's record as soon as it ends.
     """

@@ -1,7 +1,5 @@
 """The fit inside the loop, kept up to date as episodes arrive."""
 
-import os
-
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -18,15 +16,10 @@ from omle_jax.learning.settings import Settings
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import check_attainable
 
-
-def _e(n, d):
-    return eval(os.environ.get(n, repr(d)))
-
-
-_RESTARTS, _LEADERS = _e("POP", 9), _e("KEEP", 3)
-_EACH_ROUND = Effort(em_steps=_e("EM", 25), polish_steps=_e("POL", 12), stiffness=30)
+_RESTARTS, _LEADERS = 9, 3
+_EACH_ROUND = Effort(em_steps=25, polish_steps=12, stiffness=30)
 _AT_THE_END = Effort(em_steps=100, polish_steps=50, stiffness=300)
-_CHUNK = _e("CHUNK", 64)
+_CHUNK = 64
 _LEAST_CAPACITY = 1024  # empty chunks cost no time, and each new capacity costs a compilation
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,23 +18,19 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing
 from omle_jax.planning.plan import plan
 
-
-def _e(n, d):
-    return eval(os.environ.get(n, repr(d)))
-
-
-_FIRST_VISITS = _e("WARM", 4)  # uniform play comes first, for about this many steps for each state and action
+_FIRST_VISITS = 4  # uniform play comes first, for about this many steps for each state and action
 _RECOMMENDING_SWEEPS = 8
 
 
 class Round(NamedTuple):
     """One batch of episodes, and the model for which its policy was chosen.
 
-    The first round plays uniformly and has no model, so its last five fields are NaN.
+    The first round plays uniformly and has no model, so its last six fields are NaN.
     """
 
     episodes: int  # played in this round
     mean_return: float  # of those episodes
+    beta: float  # the radius of the confidence set
     log_likelihood: float  # L*, of all episodes before the round
     gap: float  # L* - L of the chosen model, which is in the confidence set if this is at most β
     revealing: float  # σ_S of the chosen model
@@ -70,8 +65,9 @@ def run(
     played, choice = 0, None
     while played < settings.episodes:
         select_key, play_key, fit_key, key = jax.random.split(key, 4)
+        beta = settings.beta_after(played) if played else math.nan
         if played:
-            plausible = ConfidenceSet(estimate.problem, estimate.found.best, np.array(settings.beta, float))
+            plausible = ConfidenceSet(estimate.problem, estimate.found.best, np.array(beta))
             choice = select(plausible, task, estimate.chosen, select_key)
             policy, count = choice.policy, math.ceil(settings.growth * played)
         else:
@@ -80,7 +76,7 @@ def run(
         count = min(max(count, 1), settings.episodes - played)
         episodes = env.play(policy, count, play_key)
         returns = np.asarray(episodes.rewards) @ task.discount ** np.arange(episodes.horizon)
-        history.append(Round(count, float(returns.mean()), *_evidence(estimate, choice)))
+        history.append(Round(count, float(returns.mean()), beta, *_evidence(estimate, choice)))
         policies.append(policy)
         played += count
         estimate.add(episodes, None if choice is None else choice.probs, fit_key)

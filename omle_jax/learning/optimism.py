@@ -8,7 +8,6 @@ scale, and values that start a thousand times too small, as in a long lock.
 """
 
 import dataclasses
-import os
 from typing import NamedTuple
 
 import jax
@@ -25,19 +24,14 @@ from omle_jax.learning.search import take
 from omle_jax.planning.point_based import Graph, replan
 from omle_jax.planning.value import graph_value
 
-
-def _e(n, d):
-    return eval(os.environ.get(n, repr(d)))
-
-
-_PLANS, _STEPS_PER_PLAN = _e("PLANS", 10), 5
+_PLANS, _STEPS_PER_PLAN = 10, 5
 _FIRST_RATE, _LAST_RATE = 0.8, 0.05
 _FIRST_PULL = 2.5  # times the radius of the set, √(2β)
 _DUAL_RATE, _AIM = 0.15, 0.9  # the gap is steered to this share of β, so that most late iterates are inside
 _STIFFNESS = 3.0
 _REPAIR_STEPS = 4
 # One start each: rows with fewer counts than this are redrawn, so that a thin wrong belief can be left.
-_THIN_ROWS = _e("THIN", (0, 0, 0, 2, 3, 5, 8, 16, 40, 80, 150))
+_THIN_ROWS = (0, 0, 0, 2, 3, 5, 8, 16, 40, 80, 150)
 # The starts take turns at these chances of a random action: a pure policy gives no gradient to the others.
 _FIRST_SMOOTHING = (0.6, 0.3, 0.1)
 

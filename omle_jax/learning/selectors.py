@@ -9,14 +9,14 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.policy import Policy
-from omle_jax.learning.optimism import _e, most_optimistic
+from omle_jax.learning.optimism import most_optimistic
 from omle_jax.learning.problem import Candidate, Problem
 from omle_jax.learning.rows import Rows
 from omle_jax.planning.point_based import Graph, plan_graph
 from omle_jax.planning.value import graph_value
 
-_WIDTH, _PASSES = _e("WIDTH", 16), 3
-_WORTHWHILE_GAIN = _e("GAIN", 0.01)  # optimism must beat the fit's own policy by this share of its value
+_WIDTH, _PASSES = 16, 3
+_WORTHWHILE_GAIN = 0.01  # optimism must beat the fit's own policy by this share of its value
 
 
 class ConfidenceSet(NamedTuple):

@@ -19,7 +19,9 @@ def test_gradients_equal_finite_differences(reference):
 
     def losses():
         data = as_data(episodes, weights=mixes[0])
-        return of_logits(reference.model(), lambda model: jnp.asarray(mixes.tolist()) @ om.log_likelihood(model, data))
+        return of_logits(
+            reference.model(), lambda model: jnp.asarray(mixes.tolist()) @ om.log_likelihood(model, data)
+        )
 
     def gradients(flat, function):
         pull = jax.jit(lambda cotangent: jax.vjp(function, flat)[1](cotangent)[0])
@@ -69,7 +71,13 @@ def test_memory_does_not_grow_with_episodes_times_states():
     def scratch(episodes):
         data = om.Episodes.from_arrays(np.zeros((episodes, horizon + 1), int))
         gradient = eqx.filter_grad(lambda model, data: om.log_likelihood(model, data).sum())
-        return jax.jit(lambda *args: gradient(*args)).lower(model, data).compile().memory_analysis().temp_size_in_bytes
+        return (
+            jax.jit(lambda *args: gradient(*args))
+            .lower(model, data)
+            .compile()
+            .memory_analysis()
+            .temp_size_in_bytes
+        )
 
     stored_beliefs = 4 * states * horizon
     assert (scratch(2**16) - scratch(2**12)) / (2**16 - 2**12) < stored_beliefs / 5
