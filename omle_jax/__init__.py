@@ -4,12 +4,20 @@ from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError
 from omle_jax.base.policy import Policy
 from omle_jax.envs import builtin as worlds
+from omle_jax.envs.adapters import to_gymnasium
 from omle_jax.experiments.learn import learn
 from omle_jax.inference.likelihood import beliefs, log_likelihood
+from omle_jax.io.formats import export, load
+from omle_jax.io.logs import read_log
 from omle_jax.io.pomdp_file import read_pomdp
-from omle_jax.io.saved import load, save
+from omle_jax.io.pomdp_writer import write_pomdp
+from omle_jax.io.saved import save
+from omle_jax.learning.comparison import compare_states
 from omle_jax.learning.fit import Fit, fit
-from omle_jax.learning.loop import Round, Run
+from omle_jax.learning.intervals import interval, value_interval
+from omle_jax.learning.loop import Learner
+from omle_jax.learning.pessimism import plan_pessimistic
+from omle_jax.learning.records import Round, Run
 from omle_jax.models.alignment import align
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing
@@ -22,21 +30,30 @@ __all__ = [
     "Episodes",
     "Fit",
     "InputError",
+    "Learner",
     "Plan",
     "Policy",
     "Round",
     "Run",
     "align",
     "beliefs",
+    "compare_states",
+    "export",
     "fit",
+    "interval",
     "learn",
     "load",
     "log_likelihood",
     "plan",
+    "plan_pessimistic",
+    "read_log",
     "read_pomdp",
     "revealing",
     "save",
     "simulate",
+    "to_gymnasium",
     "value",
+    "value_interval",
     "worlds",
+    "write_pomdp",
 ]

@@ -8,6 +8,8 @@ import numpy as np
 
 from omle_jax.base.episodes import MISSING, Episodes
 
+_MOST_ROUNDED_ENTRIES = 2**22  # past this, padding costs more than compiling does
+
 
 def capacity_for(count: int) -> int:
     """The least power of two that holds `count`."""
@@ -29,6 +31,8 @@ def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: Any = np)
 
 def rounded_up(data: Episodes, at_least: int) -> Episodes:
     """The episodes padded to sizes that similar data share, and so to a program that is already compiled."""
+    if np.size(data.observations) > _MOST_ROUNDED_ENTRIES:
+        return data
     ragged = np.any(np.asarray(data.actions) < 0)
     horizon = capacity_for(max(data.horizon, 16)) if ragged else data.horizon
     return pad(data, capacity_for(max(len(data), at_least)), horizon)

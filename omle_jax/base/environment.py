@@ -1,14 +1,15 @@
 """All that a learner may know of a world: what it declares, and the episodes that it plays."""
 
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.episodes import Episodes
+from omle_jax.base.errors import InputError, as_numbers
+from omle_jax.base.labels import Names
 from omle_jax.base.policy import Policy
-from omle_jax.base.tables import Names
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Declaration:
     observation_reward: np.ndarray | None = None  # [O] or [H + 1, O], known to the learner
     reward_range: tuple[float, float] | None = None  # of any further reward, which must be learned
     names: Names = field(default_factory=Names)
+    states: int | None = None  # the learner's default
+    horizon: int | None = None  # likewise
 
     def with_tables(self, stationary: bool, horizon: int) -> "Declaration":
         """The same world, as a model with tied tables or with tables for `horizon` steps must see it."""
@@ -36,6 +39,13 @@ class Declaration:
                 low, high = unknown or (0, 0)
                 known, unknown = None, (low + float(by_step.min()), high + float(by_step.max()))
         return replace(self, stationary=stationary, observation_reward=known, reward_range=unknown)
+
+
+def check_range(rewards: Any) -> tuple[float, float]:
+    ends = as_numbers("reward_range", rewards)
+    if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] > ends[1]:
+        raise InputError(f"reward_range must be two finite numbers, the lower first, not {rewards}")
+    return float(ends[0]), float(ends[1])
 
 
 class Environment(Protocol):

@@ -1,6 +1,7 @@
 """A batch of episodes, checked on the host because JAX clamps a bad index silently."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -11,15 +12,18 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from omle_jax.base.errors import InputError, as_numbers, is_traced, refuse_any
+from omle_jax.base.frames import episode_arrays, frame_columns
+from omle_jax.base.labels import Labels, Names, in_natural_order
 
 MISSING = -1
 _LARGEST_SYMBOL = np.iinfo(np.int32).max
 
 
 class Episodes(eqx.Module):
-    """N episodes `o_0, a_1, o_1, ..., a_H, o_H`. Build them with `from_lists` or `from_arrays`.
+    """N episodes `o_0, a_1, o_1, ..., a_H, o_H`. Build them with one of the `from_` methods.
 
-    Past an episode's end, observations and actions are -1 and rewards are 0.
+    Past an episode's end, observations and actions are -1 and rewards are 0. Where the episodes have labels,
+    the arrays hold positions in `names`.
     """
 
     observations: Int[Array, "N H+1"]
@@ -27,6 +31,9 @@ class Episodes(eqx.Module):
     rewards: Float[Array, "N H"] | None
     weights: Float[Array, " N"]
     terminated: Bool[Array, " N"]
+    names: Names = eqx.field(static=True, default=Names(), kw_only=True)
+    # True where the labels were sorted by us, so that a position means nothing to any model.
+    order_is_arbitrary: bool = eqx.field(static=True, default=False, kw_only=True)
 
     def __len__(self) -> int:
         return self.observations.shape[-2]
@@ -100,14 +107,14 @@ class Episodes(eqx.Module):
     @classmethod
     def from_lists(
         cls,
-        observations: Sequence[Sequence[int | None]],
-        actions: Sequence[Sequence[int]] | None = None,
+        observations: Sequence[Sequence[int | str | None]],
+        actions: Sequence[Sequence[int | str]] | None = None,
         *,
         rewards: Sequence[Sequence[float]] | None = None,
         weights: ArrayLike | None = None,
         terminated: ArrayLike | None = None,
     ) -> "Episodes":
-        """Episodes of any lengths, one list each, with `None` for a missing observation."""
+        """Episodes of any lengths, one list each, of numbers or labels. `None` is a missing observation."""
         lengths = _row_lengths("observations", observations) - 1
         if np.any(lengths < 0):
             raise InputError(f"episode {lengths.argmin()} is empty: it needs o_0, which may be None")
@@ -115,15 +122,27 @@ class Episodes(eqx.Module):
             if rows is not None:
                 _check_one_per_step(name, _row_lengths(name, rows), lengths)
         horizon = lengths.max(initial=0)
-        seen = [[MISSING if symbol is None else symbol for symbol in row] for row in observations]
-        return cls.from_arrays(
+        seen, observation_labels = _numbered("observations", observations)
+        taken, action_labels = _numbered("actions", () if actions is None else actions)
+        data = cls.from_arrays(
             _rectangle("observations", seen, horizon + 1),
-            None if actions is None else _rectangle("actions", actions, horizon),
+            None if actions is None else _rectangle("actions", taken, horizon),
             lengths=lengths,
             rewards=None if rewards is None else _rectangle("rewards", rewards, horizon),
             weights=weights,
             terminated=terminated,
         )
+        names = Names(None, action_labels, observation_labels)
+        return replace(data, names=names, order_is_arbitrary=any(names))
+
+    @classmethod
+    def from_frame(cls, frame: Any, **columns: str | None) -> "Episodes":
+        """Episodes from a pandas, Polars or Arrow frame, or a dict of columns, laid out as for `read_log`."""
+        return labelled_episodes(*episode_arrays(*frame_columns(frame, columns)))
+
+
+def labelled_episodes(arrays: dict[str, Any], names: Names) -> Episodes:
+    return replace(Episodes.from_arrays(**arrays), names=names, order_is_arbitrary=True)
 
 
 def check_episodes(data: Any) -> Episodes:
@@ -176,6 +195,18 @@ def _check_one_per_step(name: str, given: np.ndarray, lengths: np.ndarray) -> No
         if name == "actions":
             raise _miscount(f"episode {episode}", lengths[episode] + 1, given[episode])
         raise InputError(f"episode {episode} has {lengths[episode]} actions, but {given[episode]} {name}")
+
+
+def _numbered(name: str, rows: Sequence[Sequence[Any]]) -> tuple[list[list[Any]], Labels | None]:
+    """The rows with -1 for None and positions for labels, and those labels if there are any."""
+    labels = in_natural_order({str(symbol) for row in rows for symbol in row if isinstance(symbol, str)})
+    if not labels:
+        return [[MISSING if symbol is None else symbol for symbol in row] for row in rows], None
+    position = {None: MISSING} | {label: at for at, label in enumerate(labels)}
+    try:
+        return [[position[symbol] for symbol in row] for row in rows], labels
+    except (KeyError, TypeError):
+        raise InputError(f"{name} must hold numbers only, or labels only") from None
 
 
 def _rectangle(name: str, rows: Sequence[Sequence[Any]], width: int) -> np.ndarray:

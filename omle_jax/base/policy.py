@@ -1,7 +1,7 @@
 """Policies as layered graphs: one class for plans, simple rules and their mixtures."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -19,6 +19,19 @@ from omle_jax.base.errors import (
     check_distributions,
     check_number,
     refuse_any,
+)
+from omle_jax.base.labels import (
+    END,
+    Labels,
+    Names,
+    are_integers,
+    checked_labels,
+    count_and_labels,
+    label_of,
+    or_numbers,
+    position_of,
+    positions,
+    unknown_label,
 )
 from omle_jax.base.tables import Tables
 
@@ -45,6 +58,7 @@ class Policy(eqx.Module):
     entries: Int[Array, "M O+1"]
     entry_probs: Float[Array, " M"]
     discount: float = eqx.field(static=True, default=1.0, kw_only=True)
+    names: Names = eqx.field(static=True, default=Names(), kw_only=True)
 
     @property
     def horizon(self) -> int:
@@ -59,7 +73,7 @@ class Policy(eqx.Module):
         """How many observations the policy tells apart, or None if it ignores them."""
         return self.entries.shape[-1] - 1 or None
 
-    def start(self, observation: int | None = None, *, key: PRNGKeyArray | None = None) -> Memory:
+    def start(self, observation: Any = None, *, key: PRNGKeyArray | None = None) -> Memory:
         """Begin an episode with its first observation, if there is one. A random policy needs `key`."""
         if key is not None:
             draws = np.asarray(jax.random.uniform(key, (self.horizon + 1,)))
@@ -69,30 +83,59 @@ class Policy(eqx.Module):
             raise InputError("this policy is random, so start needs key=jax.random.key(seed)")
         else:
             draws = np.zeros(self.horizon + 1)
-        entry = _pick(np.asarray(self.entry_probs), draws[-1])
+        entry = pick(np.asarray(self.entry_probs), draws[-1])
         return Memory(0, int(np.asarray(self.entries)[entry, self._slot(observation)]), draws)
 
-    def act(self, memory: Memory) -> int:
-        """The action to take now."""
+    def act(self, memory: Memory, *, mask: ArrayLike | None = None) -> int:
+        """The action to take now: its position, or its label if the labels are whole numbers.
+
+        An action that `mask` forbids gives way to the next one allowed, as it does during `learn`.
+        """
+        action, labels = self._allowed(memory, mask), self.names.actions
+        return int(labels[action]) if labels is not None and are_integers(labels) else action
+
+    def act_label(self, memory: Memory, *, mask: ArrayLike | None = None) -> str:
+        """The label of the action to take now."""
+        action = self._allowed(memory, mask)
+        return str(action) if self.names.actions is None else self.names.actions[action]
+
+    def update(self, memory: Memory, observation: Any, *, action: Any = None) -> Memory:
+        """Move on after an observation. Give `action` if it was not the one that `act` returned."""
+        taken, follows = self._allowed(memory, None), np.asarray(self.successors)[memory.step, memory.node]
+        if action is not None and self.names.actions is None and np.all(follows == follows[0]):
+            check_count("action", action, 0)  # a rule's action axis may be short, and it moves on alike
+        elif action is not None:
+            taken = position_of("action", action, self.names.actions, self.actions, "the policy")
+        return Memory(memory.step + 1, int(follows[taken, self._slot(observation)]), memory.draws)
+
+    def _allowed(self, memory: Memory, mask: ArrayLike | None) -> int:
         if memory.step >= self.horizon:
             raise InputError(f"the policy has taken all {self.horizon} of its actions; call start again")
-        return _pick(np.asarray(self.action_probs)[memory.step, memory.node], memory.draws[memory.step])
+        chosen = pick(np.asarray(self.action_probs)[memory.step, memory.node], memory.draws[memory.step])
+        if mask is None:
+            return chosen
+        if np.ndim(mask) != 1 or np.size(mask) < self.actions or not np.any(mask):
+            raise InputError(f"an action mask needs {self.actions} entries, and one that is true: not {mask}")
+        return int(next_allowed(chosen, np.asarray(mask)))
 
-    def update(self, memory: Memory, observation: int | None, *, action: int | None = None) -> Memory:
-        """Move on after an observation. Give `action` if it was not the one that `act` chose."""
-        taken = self.act(memory)
-        if action is not None:
-            # Rules whose action axis is short move on alike whatever was done.
-            follows = np.asarray(self.successors)[memory.step, memory.node]
-            most = np.inf if self.observations is None or np.all(follows == follows[0]) else self.actions - 1
-            taken = min(check_count("action", action, 0, most), self.actions - 1)
-        node = np.asarray(self.successors)[memory.step, memory.node, taken, self._slot(observation)]
-        return Memory(memory.step + 1, int(node), memory.draws)
-
-    def _slot(self, observation: int | None) -> int:
+    def _slot(self, observation: Any) -> int:
+        labels = self.names.observations
         if observation is None or self.observations is None:
             return MISSING
-        return check_count("observation", observation, MISSING, self.observations - 1)
+        if label_of(observation) == str(MISSING) and str(MISSING) not in (labels or ()):
+            return MISSING
+        return position_of("observation", observation, labels, self.observations, "the policy")
+
+    def smoothed(self, chance: ArrayLike) -> "Policy":
+        """The policy with this chance of a random action at each step."""
+        return dataclasses.replace(
+            self, action_probs=(1 - chance) * self.action_probs + chance / self.actions
+        )
+
+    def named(self, names: Names) -> "Policy":
+        """The same policy with a model's labels."""
+        kept = Names(None, names.actions, None if self.observations is None else names.observations)
+        return dataclasses.replace(self, names=kept)
 
     def widened(self, actions: int, observations: int | None) -> "Policy":
         """The same policy, with full axes for this many actions and observations."""
@@ -110,36 +153,65 @@ class Policy(eqx.Module):
         )
 
     def fitted_to(self, tables: Tables) -> "Policy":
-        """The policy widened to a model's sizes, after checking that it can run there."""
+        """The policy with a model's axes, after checking that it can run there."""
         tables.check_horizon("the policy", self.horizon)
-        return self.widened(tables.actions, tables.observations)
+        return self.in_terms_of(tables.names, tables.actions, tables.observations)
+
+    def in_terms_of(self, names: Names, actions: int, observations: int | None) -> "Policy":
+        """The policy with its axes in another order of labels. An observation new to it counts as missing."""
+        policy = self
+        if pair := _to_match(self.names.actions, names.actions, actions):
+            for action in set(pair[0]) - set(pair[1]):
+                raise unknown_label("action", action, "the model", pair[1])
+            found = positions(*pair[::-1])
+            probs = jnp.where(found < 0, 0, self.action_probs[..., found])
+            policy = dataclasses.replace(policy, action_probs=probs, successors=self.successors[:, :, found])
+        if pair := _to_match(self.names.observations, names.observations, observations or 0):
+            own, other = (set(labels) - {END} for labels in pair)
+            if own - other and other - own:
+                raise unknown_label("observation", min(own - other), "the model", pair[1])
+            slots = np.append(positions(*pair[::-1]), MISSING)
+            policy = dataclasses.replace(
+                policy, successors=policy.successors[..., slots], entries=policy.entries[:, slots]
+            )
+        return policy.widened(actions, observations).named(names)
 
     @classmethod
-    def uniform(cls, actions: int, horizon: int, *, discount: float = 1.0) -> "Policy":
-        """Every action equally likely at every step."""
-        shape = (check_count("horizon", horizon), 1, check_count("actions", actions))
-        return _rule(np.full(shape, 1 / actions), np.zeros(1), discount)
+    def uniform(cls, actions: int | Sequence[Any], horizon: int, *, discount: float = 1.0) -> "Policy":
+        """Each of these many actions, or of these labels, equally likely at every step."""
+        count, labels = count_and_labels("actions", actions)
+        shape = (check_count("horizon", horizon), 1, count)
+        return _rule(np.full(shape, 1 / count), np.zeros(1), discount, Names(actions=labels))
 
     @classmethod
-    def fixed(cls, sequence: ArrayLike | Sequence[int], *, discount: float = 1.0) -> "Policy":
+    def fixed(cls, sequence: ArrayLike | Sequence[int | str], *, discount: float = 1.0) -> "Policy":
         """These actions in order, whatever is observed."""
-        return _rule(_one_hot("sequence", sequence)[:, None], np.zeros(1), discount)
+        rows, labels = _one_hot("sequence", sequence)
+        return _rule(rows[:, None], np.zeros(1), discount, Names(actions=labels))
 
     @classmethod
-    def reactive(cls, table: Any, horizon: int, *, missing: int = 0, discount: float = 1.0) -> "Policy":
+    def reactive(cls, table: Any, horizon: int, *, missing: Any = None, discount: float = 1.0) -> "Policy":
         """Act on the last observation alone.
 
         Args:
-            table: an action for each observation [O], or a distribution over actions for each [O, A].
+            table: an action for each observation, as a list [O] or a dict by label; or a distribution
+                over actions for each [O, A].
             horizon: the number of actions.
-            missing: the action to take where the last observation is missing.
+            missing: the action to take where the last observation is missing; by default the first.
             discount: the weight of each reward relative to the one before.
         """
-        rows = as_numbers("table", table)
-        rows = check_distributions("table", rows) if rows.ndim == 2 else _one_hot("table", rows)
-        actions = max(rows.shape[1], check_count("missing", missing, 0) + 1)
-        nodes = np.vstack([np.pad(rows, ((0, 0), (0, actions - rows.shape[1]))), np.eye(actions)[missing]])
-        return _rule(np.tile(nodes, (check_count("horizon", horizon), 1, 1)), np.arange(len(nodes)), discount)
+        seen = checked_labels("table", list(table), len(table)) if isinstance(table, Mapping) else None
+        table = list(table.values()) if isinstance(table, Mapping) else table
+        if np.ndim(np.asarray(table, object)) == 2:
+            rows, labels = check_distributions("table", as_numbers("table", table)), None
+            fallback = check_count("missing", missing or 0, 0, rows.shape[1] - 1)
+            nodes = np.vstack([rows, np.eye(rows.shape[1])[fallback]])
+        else:
+            labels = _one_hot("table", table)[1]
+            unseen = (labels[0] if labels else 0) if missing is None else missing
+            nodes, labels = _one_hot("table", [*np.asarray(table).tolist(), unseen])
+        layers = np.tile(nodes, (check_count("horizon", horizon), 1, 1))
+        return _rule(layers, np.arange(len(nodes)), discount, Names(None, labels, seen))
 
     @classmethod
     def mixture(
@@ -151,9 +223,10 @@ class Policy(eqx.Module):
         shares = np.ones(len(policies)) if weights is None else as_numbers("weights", weights)
         if shares.shape != (len(policies),) or not (np.all(shares >= 0) and 0 < shares.sum() < np.inf):
             raise InputError(f"weights must be {len(policies)} finite numbers from 0, not all zero")
-        actions = max(policy.actions for policy in policies)
-        observations = max(policy.observations or 0 for policy in policies) or None
-        parts = jax.device_get([policy.widened(actions, observations) for policy in policies])
+        names = Names(*map(_union, zip(*(policy.names for policy in policies), strict=True)))
+        actions = max(len(names.actions or ()), *(policy.actions for policy in policies))
+        observations = max(len(names.observations or ()), *(p.observations or 0 for p in policies)) or None
+        parts = jax.device_get([policy.in_terms_of(names, actions, observations) for policy in policies])
         offsets = np.cumsum([0] + [part.action_probs.shape[1] for part in parts[:-1]], dtype=np.int32)
         placed = list(zip(parts, offsets, shares / shares.sum(), strict=True))
         union = (
@@ -162,25 +235,49 @@ class Policy(eqx.Module):
             np.concatenate([part.entries + offset for part, offset, _ in placed]),
             np.concatenate([part.entry_probs * share for part, _, share in placed]),
         )
-        return cls(*jax.device_put(union), discount=parts[0].discount)
+        return cls(*jax.device_put(union), discount=parts[0].discount).named(names)
 
 
-def _rule(action_probs: np.ndarray, node_after: np.ndarray, discount: float) -> Policy:
+def _union(choices: Sequence[Labels | None]) -> Labels | None:
+    return tuple(dict.fromkeys(label for labels in choices for label in labels or ())) or None
+
+
+def _rule(action_probs: np.ndarray, node_after: np.ndarray, discount: float, names: Names) -> Policy:
     """A graph whose node depends on the last observation alone."""
     node_after = node_after.astype(np.int32)
     successors = np.broadcast_to(node_after, (*action_probs.shape, len(node_after)))
     arrays = jax.device_put((action_probs, successors, node_after[None], np.ones(1)))
-    return Policy(*arrays, discount=check_number("discount", discount, 0, 1))
+    return Policy(*arrays, discount=check_number("discount", discount, 0, 1), names=names)
 
 
-def _one_hot(name: str, actions: Any) -> np.ndarray:
+def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
+    """A row for each of the actions, and their labels if they are given as text."""
+    if isinstance(actions, list | tuple) and actions and all(isinstance(action, str) for action in actions):
+        labels = tuple(dict.fromkeys(actions))
+        return np.eye(len(labels))[positions(tuple(actions), labels)], labels
     chosen = np.asarray(as_numbers(name, actions))
     if chosen.ndim != 1 or chosen.size == 0:
         raise InputError(f"{name} must be a flat list of at least one action")
     refuse_any(name, chosen, (chosen < 0) | (chosen % 1 != 0), "is {}: actions are whole numbers from 0")
-    return (chosen[:, None] == np.arange(chosen.max() + 1)).astype(float)
+    return (chosen[:, None] == np.arange(chosen.max() + 1)).astype(float), None
 
 
-def _pick(probs: np.ndarray, draw: float) -> int:
+def _to_match(own: Labels | None, other: Labels | None, count: int) -> tuple[Labels, Labels] | None:
+    """Both sides' labels, or None where positions serve as they are."""
+    if own is None or own == other:
+        return None
+    if other is None and not are_integers(own):
+        other = tuple(label for label in own if label != END)
+        return (own, other) if len(other) == count < len(own) else None
+    return own, or_numbers(other, count)
+
+
+def next_allowed(action: Any, mask: Any) -> Any:
+    """The first action from this one on, going round, that the mask allows. It works on traced arrays too."""
+    order = (action + np.arange(len(mask))) % len(mask)
+    return order[(mask[order] != 0).argmax()]
+
+
+def pick(probs: Any, draw: float) -> int:
     cumulative = np.cumsum(probs, dtype=float)
     return int(np.searchsorted(cumulative, draw * cumulative[-1], side="right"))

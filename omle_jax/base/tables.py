@@ -1,4 +1,4 @@
-"""The model interface: anything that can lay itself out as `Tables`."""
+"""The model interface: anything that builds a POMDP, which lays itself out as `Tables`."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from omle_jax.base.errors import InputError
+from omle_jax.base.labels import Names
 
 # GPUs and TPUs round float32 products unless each product asks them not to.
 EXACT = jax.lax.Precision.HIGHEST
@@ -24,14 +25,6 @@ class Distributions(NamedTuple):
     emission: Any
     first_emission: Any
     reward: Any
-
-
-class Names(NamedTuple):
-    """What a model calls its states, actions and observations, where it has names for them."""
-
-    states: tuple[str, ...] | None = None
-    actions: tuple[str, ...] | None = None
-    observations: tuple[str, ...] | None = None
 
 
 class Tables(eqx.Module):
@@ -51,6 +44,7 @@ class Tables(eqx.Module):
     reward_values: Float[Array, " R"] | None
     horizon: int | None = eqx.field(static=True)  # None where the steps share their tables
     emits_by_action: bool = eqx.field(static=True)
+    names: Names = eqx.field(static=True)
 
     @property
     def states(self) -> int:
@@ -90,9 +84,9 @@ class Tables(eqx.Module):
 
 
 class Model(Protocol):
-    """An `equinox.Module` that builds its tables from its parameters, differentiably."""
+    """An `equinox.Module` that builds a `POMDP` from its parameters, differentiably."""
 
-    def tables(self) -> Tables: ...
+    def pomdp(self) -> Any: ...
 
 
 def at_step(table: Any, step: Any) -> Any:
@@ -101,12 +95,16 @@ def at_step(table: Any, step: Any) -> Any:
 
 
 def tables_of(model: Model) -> Tables:
-    """`model.tables()`, compiled."""
-    if not hasattr(model, "tables"):
-        raise InputError(f"expected a model such as POMDP, not {type(model).__name__}")
+    """The model's tables, built by one compiled program."""
+    if not isinstance(model, eqx.Module) or not hasattr(model, "pomdp"):
+        raise InputError(
+            f"expected a POMDP, or an equinox.Module whose pomdp() builds one, not {type(model).__name__}"
+        )
     return _tables_of(model)
 
 
 @eqx.filter_jit
 def _tables_of(model: Model) -> Tables:
-    return model.tables()
+    if not hasattr(built := model.pomdp(), "tables"):
+        raise InputError(f"{type(model).__name__}.pomdp() must return a POMDP, not {type(built).__name__}")
+    return built.tables()

@@ -1,20 +1,28 @@
 """The `omle-jax` command."""
 
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import typer
 
-from omle_jax.base.errors import InputError
-from omle_jax.cli import reports
+from omle_jax.base.errors import InputError, check_count
+from omle_jax.cli import descriptions, options, reports
 from omle_jax.experiments.config_file import read_config
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.scoring import run_seeds, summarise
-from omle_jax.io.saved import read_any, read_model, save
+from omle_jax.io.formats import check_destination, read_any, read_model, read_policy, write_any
+from omle_jax.io.logs import read_log
+from omle_jax.learning.comparison import compare_states
+from omle_jax.learning.fit import fit
+from omle_jax.learning.intervals import value_interval
+from omle_jax.learning.pessimism import plan_pessimistic
 from omle_jax.planning.plan import DEFAULT_SECONDS, plan
+from omle_jax.planning.value import value
 
 app = typer.Typer(
     help="Learn to act in partially observable worlds from few episodes.",
@@ -23,16 +31,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the report.")]
-
 
 @contextmanager
-def _refusing_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(2) from None
+def _plain_messages() -> Iterator[None]:
+    """Bad input and warnings as one line each, with no traceback or source line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: reports.warn(str(message))  # type: ignore[assignment, misc]
+        try:
+            yield
+        except InputError as error:
+            typer.echo(f"error: {error}", err=True)
+            raise typer.Exit(2) from None
 
 
 @app.command("run")
@@ -47,45 +56,198 @@ def run_command(
     out: Annotated[
         Path | None, typer.Option(help="The folder for results.", show_default="runs/NAME")
     ] = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Learn a world from play alone, and score the learner against the truth."""
-    with _refusing_bad_input():
+    with _plain_messages():
         config = read_config(source, overrides or ()).resolved()
         results = Results(config, out, source.stem)
-        with reports.progress(config) as on_round:
-            for outcome in run_seeds(config, on_round):
+        with reports.progress(config.title, config.episodes * len(config.seed_list), "episodes") as advance:
+            for outcome in run_seeds(
+                config, lambda done: advance(done.episodes, f"return {done.mean_return:.3g}")
+            ):
                 results.add(outcome)
     facts = {**summarise(results.outcomes), "out": str(results.folder)}
     (reports.show_json if as_json else reports.show_run)(facts)
 
 
+@app.command("fit")
+def fit_command(
+    context: typer.Context,
+    log: Annotated[Path, typer.Argument(help="A CSV, TSV or Parquet file with a row for each step.")],
+    states: Annotated[
+        str | None, typer.Option(help="The number of hidden states, or a range such as 1-6.")
+    ] = None,
+    init: Annotated[
+        Path | None, typer.Option(help="Start from this model, and keep its zeros and rewards.")
+    ] = None,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="Write the model: .safetensors, .pomdp, .txt, or heat maps as .png or .svg. Repeatable."
+        ),
+    ] = None,
+    by: Annotated[
+        options.Criterion, typer.Option(help="What picks from a range of states.")
+    ] = options.Criterion.bic,
+    alpha: Annotated[float, typer.Option(help="The least σ_S allowed.")] = 0.0,
+    prior: Annotated[float | None, typer.Option(help="A pseudo-count for every cell.")] = None,
+    per_step: Annotated[bool, typer.Option("--per-step", help="Fit separate tables for each step.")] = False,
+    restarts: Annotated[int, typer.Option(help="New starts in each generation.")] = 12,
+    seed: int = 0,
+    episode: options.Column = None,
+    step: options.Column = None,
+    action: options.Column = None,
+    observation: options.Column = None,
+    reward: options.Column = None,
+    weight: options.Column = None,
+    terminated: options.Column = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Fit a model to a log of episodes."""
+    with _plain_messages():
+        sizes = _state_counts(states, init)
+        for path in out or ():
+            check_destination("model", path)
+        settings: dict[str, Any] = {
+            "key": jax.random.key(check_count("seed", seed, 0, 2**32 - 1)),
+            "init": init and read_model(init),
+            "alpha": alpha,
+            "prior": prior,
+            "restarts": restarts,
+            "stationary": False if per_step else None,
+        }
+        data, compared = read_log(log, **options.columns(context)), {}
+        with reports.progress(f"fitting {log.name}", len(sizes), "sizes") as advance:
+            if len(sizes) == 1:
+                found = fit(data, sizes[0], **settings)
+                advance(1, "")
+            else:
+                comparison = compare_states(data, sizes, on_fit=lambda _: advance(1, ""), **settings)
+                chosen = comparison.by_bic if by is options.Criterion.bic else comparison.by_held_out
+                if chosen is None:
+                    raise InputError(f"{log} has one episode, so none can be held out: use --by bic")
+                found, compared = comparison.fits[chosen], descriptions.of_comparison(comparison)
+        for path in out or ():
+            write_any(found.model, path)
+    facts = descriptions.of_fit(found) | compared | {"out": [str(path) for path in out or ()]}
+    reports.show_json(facts) if as_json else reports.show_fit(facts, found.model)
+
+
+def _state_counts(text: str | None, init: Path | None) -> Any:
+    if text is None and init is not None:
+        return [None]
+    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", text or "", re.ASCII)
+    if match is None or not (counts := range(int(match[1]), int(match[2] or match[1]) + 1)):
+        raise InputError(
+            "give --states as a number or a rising range, such as 3 or 1-6; or give --init MODEL"
+        )
+    return counts
+
+
 @app.command("plan")
 def plan_command(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A .pomdp file or a saved model.")],
     horizon: Annotated[int, typer.Option(help="The number of actions.")],
     discount: Annotated[float, typer.Option(help="The file's own discount is not used.")] = 1.0,
     seconds: Annotated[
         float, typer.Option(help="How long to search if the bounds do not meet.")
     ] = DEFAULT_SECONDS,
-    out: Annotated[Path | None, typer.Option(help="Save the policy here.")] = None,
-    as_json: AsJson = False,
+    log: Annotated[
+        Path | None,
+        typer.Option(help="Plan for the worst of the models with MODEL's form that this log allows."),
+    ] = None,
+    level: options.Level = 0.95,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="Write the policy: .safetensors, .json, or its graph as .dot, .png or .svg. Repeatable."
+        ),
+    ] = None,
+    episode: options.Column = None,
+    step: options.Column = None,
+    action: options.Column = None,
+    observation: options.Column = None,
+    reward: options.Column = None,
+    weight: options.Column = None,
+    terminated: options.Column = None,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Find the best policy for a known model, with its value and an upper bound."""
-    with _refusing_bad_input(), jax.enable_x64():
-        found = plan(read_model(model), horizon, discount, seconds=seconds)
-        if out is not None:
-            save(found.policy, out)
-    facts = {"value": found.value, "upper_bound": found.upper_bound, "horizon": horizon, "discount": discount}
-    (reports.show_json if as_json else reports.show_facts)(facts | ({} if out is None else {"out": str(out)}))
+    """Find the best policy for a known model, or with --log the safest for an uncertain one."""
+    with _plain_messages(), jax.enable_x64():
+        for path in out or ():
+            check_destination("policy", path)
+        known = read_model(model)
+        best = plan(known, horizon, discount, seconds=seconds)
+        policy, facts = best.policy, {"value": best.value, "upper_bound": best.upper_bound}
+        if log is not None:
+            data = read_log(log, **options.columns(context))
+            safest = plan_pessimistic(
+                fit(data, init=known, key=jax.random.key(0)), data, horizon, discount, level=level
+            )
+            policy = safest.policy
+            facts |= {"value": float(value(known, policy)), "worst_value": safest.worst_value, "level": level}
+        for path in out or ():
+            write_any(policy, path)
+    reports.show(
+        facts | {"horizon": horizon, "discount": discount, "out": [str(path) for path in out or ()]}, as_json
+    )
+
+
+@app.command("evaluate")
+def evaluate_command(
+    context: typer.Context,
+    policy: Annotated[Path, typer.Argument(help="A saved policy or run, or a policy's JSON.")],
+    model: Annotated[Path, typer.Option(help="A .pomdp file or a saved model.")],
+    log: Annotated[
+        Path | None,
+        typer.Option(help="Also give the range over the models with MODEL's form that this log allows."),
+    ] = None,
+    level: options.Level = 0.95,
+    episode: options.Column = None,
+    step: options.Column = None,
+    action: options.Column = None,
+    observation: options.Column = None,
+    reward: options.Column = None,
+    weight: options.Column = None,
+    terminated: options.Column = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Give a policy's value in a model, and with --log a confidence interval for it."""
+    with _plain_messages(), jax.enable_x64():
+        known, rule = read_model(model), read_policy(policy)
+        facts: dict[str, Any] = {"value": float(value(known, rule))}
+        if log is not None:
+            data = read_log(log, **options.columns(context))
+            found = fit(data, init=known, key=jax.random.key(0))
+            low, high = value_interval(found, data, rule, level)
+            facts |= {
+                "fitted_value": float(value(found.model, rule)),
+                "low": low,
+                "high": high,
+                "level": level,
+            }
+            facts["notes"] = list(found.notes)
+    reports.show(facts | {"horizon": rule.horizon, "discount": rule.discount}, as_json)
 
 
 @app.command("inspect")
 def inspect_command(
-    file: Annotated[Path, typer.Argument(help="A .pomdp file, a saved model or a saved policy.")],
-    as_json: AsJson = False,
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A log, a .pomdp file, or anything saved.")],
+    tables: Annotated[bool, typer.Option("--tables", help="Print a model's tables too.")] = False,
+    episode: options.Column = None,
+    step: options.Column = None,
+    action: options.Column = None,
+    observation: options.Column = None,
+    reward: options.Column = None,
+    weight: options.Column = None,
+    terminated: options.Column = None,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Show a file's sizes, and how well a model's observations reveal its states."""
-    with _refusing_bad_input(), jax.enable_x64():
-        facts = reports.describe(read_any(file))
-    (reports.show_json if as_json else reports.show_facts)(facts)
+    """Show a file's sizes and labels, and how well a model's observations reveal its states."""
+    with _plain_messages(), jax.enable_x64():
+        reports.show(descriptions.describe(read_any(file, **options.columns(context))), as_json)
+        if tables and not as_json:
+            reports.show_tables(read_model(file))

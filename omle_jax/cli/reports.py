@@ -1,4 +1,4 @@
-"""What the command prints. Reports go to standard output, progress to standard error."""
+"""What the command prints. Reports go to standard output, progress and warnings to standard error."""
 
 import json
 import statistics
@@ -11,14 +11,20 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from omle_jax.base.policy import Policy
-from omle_jax.experiments.config import Config
-from omle_jax.learning.loop import Round
+from omle_jax.cli.descriptions import Facts
+from omle_jax.models.panels import printable
 from omle_jax.models.pomdp import POMDP
-from omle_jax.models.revealing import revealing
 
 _NAMES_SHOWN = 12
-_RUN_COLUMNS = {"regret": ".1f", "final_value": ".4f", "mixture_value": ".4f", "seconds": ".1f"}
+_RUN_COLUMNS = {"seed": "", "regret": ".1f", "final_value": ".4f", "mixture_value": ".4f", "seconds": ".1f"}
+_FIT_COLUMNS = {
+    "states": "",
+    "log_likelihood": ".2f",
+    "parameters": "",
+    "bic": ".2f",
+    "held_out": ".2f",
+    "converged": "",
+}
 
 
 def _console(stderr: bool = False) -> Console:
@@ -27,86 +33,92 @@ def _console(stderr: bool = False) -> Console:
 
 
 @contextmanager
-def progress(config: Config) -> Iterator[Callable[[Round], None]]:
-    """A bar over all seeds' episodes, and the function that advances it."""
+def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int, str], None]]:
+    """A bar, and the function that advances it and sets its status."""
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
-        TextColumn("episodes"),
+        TextColumn(unit),
         TimeElapsedColumn(),
         TextColumn("{task.fields[status]}"),
     )
     with Progress(*columns, console=_console(stderr=True)) as bar:
-        task = bar.add_task(config.title, total=config.episodes * len(config.seed_list), status="compiling")
+        task = bar.add_task(title, total=total, status="compiling")
         try:
-            yield lambda played: bar.update(
-                task, advance=played.episodes, status=f"return {played.mean_return:.3g}"
-            )
+            yield lambda done, status: bar.update(task, advance=done, status=status)
         except ValueError:
             bar.remove_task(task)  # the error's message should stand alone
             raise
 
 
-def describe(found: POMDP | Policy) -> dict[str, Any]:
-    """What `inspect` says of a model or a policy."""
-    sizes = {"actions": found.actions, "observations": found.observations, "horizon": found.horizon}
-    if isinstance(found, Policy):
-        return {
-            "kind": "policy",
-            **sizes,
-            "discount": found.discount,
-            "nodes_per_step": found.action_probs.shape[1],
-        }
-    return {
-        "kind": "model",
-        "states": found.states,
-        **sizes,
-        "revealing": float(revealing(found)),
-        "stationary": found.stationary,
-        "emits_by_action": found.emits_by_action,
-        **{f"{kind[:-1]}_names": names for kind, names in found.names._asdict().items()},
-    }
+def warn(message: str) -> None:
+    _console(stderr=True).print(f"warning: {printable(message)}", soft_wrap=True)
 
 
-def show_json(facts: dict[str, Any]) -> None:
+def show(facts: Facts, as_json: bool) -> None:
+    (show_json if as_json else _show_facts)(facts)
+
+
+def show_json(facts: Facts) -> None:
     print(json.dumps(facts))
 
 
-def show_facts(facts: dict[str, Any]) -> None:
-    table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
-    for name, fact in facts.items():
-        if fact is not None:
-            table.add_row(name.replace("_", " "), _worded(fact))
-    _console().print(table)
+def show_tables(model: POMDP) -> None:
+    _console().print(f"\n{model}\n", soft_wrap=True)
 
 
-def show_run(facts: dict[str, Any]) -> None:
+def show_fit(facts: Facts, model: POMDP) -> None:
+    if "fits" in facts:
+        _show_rows(facts["fits"], _FIT_COLUMNS, bold=lambda row: row["bic"] == facts["bic"])
+    show_tables(model)
+    _show_facts({name: fact for name, fact in facts.items() if name != "fits"})
+    if not facts["converged"]:
+        warn("the fit was still gaining when it stopped; more states than the data can tell apart do that")
+
+
+def show_run(facts: Facts) -> None:
     runs, optimum, bound = facts["runs"], facts["optimal_value"], facts["optimal_upper_bound"]
-    headers = (Column(name.replace("_", " "), justify="right") for name in ("seed", *_RUN_COLUMNS))
-    table = Table(*headers, box=box.SIMPLE_HEAD)
-    medians = {"seed": "median"} | {
-        name: statistics.median(run[name] for run in runs) for name in _RUN_COLUMNS
-    }
-    for row in [*runs, medians] if len(runs) > 1 else runs:
-        cells = (format(row[name], form) for name, form in _RUN_COLUMNS.items())
-        table.add_row(str(row["seed"]), *cells, style="bold" if row is medians else None)
-    solved = sum(run["final_value"] >= optimum - 0.01 * abs(optimum) - 1e-9 for run in runs)
-    proven = f"{bound:.4f}" == f"{optimum:.4f}"
+    shown = {name: form for name, form in _RUN_COLUMNS.items() if runs[0][name] is not None}
+    medians = {name: statistics.median(run[name] for run in runs) for name in shown} | {"seed": "median"}
+    _show_rows([*runs, medians] if len(runs) > 1 else runs, shown, bold=lambda row: row is medians)
     console = _console()
-    console.print(table)
-    console.print(
-        f"Optimal value: {optimum:.4f}" + ("" if proven else f" (the best found; at most {bound:.4f})")
-    )
-    console.print(f"Solved, to within 1%: {solved} of {len(runs)} {'seed' if len(runs) == 1 else 'seeds'}")
+    if optimum is None:
+        console.print("The truth is unknown, so the values are estimated by play.")
+    else:
+        solved = sum(run["final_value"] >= optimum - 0.01 * abs(optimum) - 1e-9 for run in runs)
+        proof = "" if f"{bound:.4f}" == f"{optimum:.4f}" else f" (the best found; at most {bound:.4f})"
+        console.print(f"Optimal value: {optimum:.4f}{proof}")
+        console.print(
+            f"Solved, to within 1%: {solved} of {len(runs)} {'seed' if len(runs) == 1 else 'seeds'}"
+        )
     console.print(f"Results: {facts['out']}", soft_wrap=True)
 
 
-def _worded(fact: Any) -> str:
+def _show_rows(rows: list[Facts], columns: dict[str, str], bold: Callable[[Facts], bool]) -> None:
+    table = Table(*(Column(name.replace("_", " "), justify="right") for name in columns), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(
+            *(_worded(row[name], form) for name, form in columns.items()), style="bold" if bold(row) else None
+        )
+    _console().print(table)
+
+
+def _show_facts(facts: Facts) -> None:
+    table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, fact in facts.items():
+        if name != "notes" and (text := _worded(fact, ".8g")):
+            table.add_row(name.replace("_", " "), text)
+    _console().print(table)
+    for note in facts.get("notes", ()):
+        warn(note)
+
+
+def _worded(fact: Any, form: str) -> str:
     if isinstance(fact, bool):
         return "yes" if fact else "no"
     if isinstance(fact, float):
-        return f"{fact:.7g}"
-    if isinstance(fact, tuple):
-        return ", ".join(fact[:_NAMES_SHOWN]) + (", ..." if len(fact) > _NAMES_SHOWN else "")
-    return str(fact)
+        return format(fact, form)
+    if isinstance(fact, tuple | list):
+        return ", ".join(map(printable, fact[:_NAMES_SHOWN])) + (", ..." if len(fact) > _NAMES_SHOWN else "")
+    return "" if fact is None else str(fact)

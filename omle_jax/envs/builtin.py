@@ -1,14 +1,19 @@
 """The benchmark worlds, each as the POMDP that it is."""
 
+from typing import Any
+
+import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.base.errors import InputError, check_count, check_number
 from omle_jax.base.limits import MAX_HORIZON, check_size
 from omle_jax.models.pomdp import POMDP
 
 RIVERSWIM_HORIZON = 39
+TIGER_HORIZON, TIGER_DISCOUNT = 9, 0.99
 
 
 def lock(length: int, actions: int, alpha: float, key: PRNGKeyArray) -> POMDP:
@@ -58,6 +63,38 @@ def riverswim() -> POMDP:
         emission=emission,
         reward=[0.005, 0, 0, 0, 0, 1],
         action_names=("left", "right"),
+    )
+
+
+def tiger(theta: float) -> POMDP:
+    """A tiger behind one of two doors. A hint, right with probability 0.5 + `theta`, follows each listen."""
+    return _tiger(np, check_number("theta", theta, 0, 0.5))
+
+
+class Tiger(eqx.Module):
+    """`tiger` with one unknown: theta, which lies between 0.1 and 0.5."""
+
+    logit: Float[Array, ""] = eqx.field(default_factory=lambda: jnp.zeros(()))
+
+    @property
+    def theta(self) -> Float[Array, ""]:
+        return 0.1 + 0.4 * jax.nn.sigmoid(self.logit)
+
+    def pomdp(self) -> POMDP:
+        return _tiger(jnp, self.theta)
+
+
+def _tiger(xp: Any, theta: Any) -> POMDP:
+    left, right, rich, eaten = np.eye(4)
+    heard, misheard = 0.5 + theta, 0.5 - theta
+    return POMDP.from_probs(
+        start=(left + right) / 2,
+        transition=[[left, right, rich, eaten], [eaten, rich, rich, eaten], [rich, eaten, rich, eaten]],
+        emission=xp.stack([heard * left + misheard * right, misheard * left + heard * right, rich, eaten]),
+        state_reward=TIGER_DISCOUNT * np.array([[-1, -1, 0, 0], [-100, 10, 0, 0], [10, -100, 0, 0]]),
+        state_names=("tiger-left", "tiger-right", "rich", "eaten"),
+        action_names=("listen", "open-left", "open-right"),
+        observation_names=("hear-left", "hear-right", "treasure", "tiger"),
     )
 
 

@@ -32,6 +32,8 @@ class Simulated:
             observation_reward=None if model.reward is None else np.asarray(model.reward),
             reward_range=(float(paid.min()), float(paid.max())) if paid.any() else None,
             names=model.names._replace(states=None),
+            states=model.states,
+            horizon=model.horizon,
         )
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:

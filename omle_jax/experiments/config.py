@@ -1,7 +1,7 @@
 """What a config may say, and the world that each `env.name` stands for."""
 
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import msgspec
@@ -9,10 +9,10 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.errors import InputError
 from omle_jax.base.limits import MAX_EPISODES, MAX_HORIZON
-from omle_jax.envs import builtin
-from omle_jax.io.saved import read_model
-from omle_jax.learning.settings import DEFAULT_GROWTH
-from omle_jax.models.pomdp import POMDP
+from omle_jax.base.tables import Model
+from omle_jax.envs import adapters, builtin
+from omle_jax.io.formats import read_model
+from omle_jax.learning.settings import DEFAULT_GROWTH, Settings
 
 MAX_SEEDS = 100_000
 
@@ -24,11 +24,14 @@ Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
 class World(NamedTuple):
-    """The truth, which only the scoring may read, and what it declares beyond its sizes."""
+    """A world to learn, and what it declares beyond its sizes."""
 
-    truth: POMDP
-    horizon: int
+    env: Any  # a simulator, or a POMDP whose tables only the scoring may read
+    horizon: int | None
     alpha: float = 0.0
+    discount: float = 1.0
+    init: Model | None = None  # the model class, where the learner is told more than its sizes
+    reward_range: tuple[float, float] | None = None
 
 
 class _Env(msgspec.Struct, tag_field="name", frozen=True, forbid_unknown_fields=True):
@@ -49,6 +52,16 @@ class RiverSwim(_Env, tag="riverswim", frozen=True):
 
     def world(self, key: PRNGKeyArray) -> World:
         return World(builtin.riverswim(), self.horizon)
+
+
+class Tiger(_Env, tag="tiger", frozen=True):
+    theta: Annotated[float, msgspec.Meta(ge=0.1, le=0.5)] = 0.3
+    horizon: Horizon = builtin.TIGER_HORIZON
+
+    def world(self, key: PRNGKeyArray) -> World:
+        return World(
+            builtin.tiger(self.theta), self.horizon, discount=builtin.TIGER_DISCOUNT, init=builtin.Tiger()
+        )
 
 
 class Random(_Env, tag="random", frozen=True):
@@ -80,16 +93,27 @@ class File(_Env, tag="file", frozen=True):
         return World(truth, horizon)
 
 
-Env = Lock | RiverSwim | Random | File
+class Gymnasium(_Env, tag="gymnasium", frozen=True):
+    id: str
+    horizon: Horizon | None = None
+    options: dict[str, Any] = {}  # for gymnasium.make
+    reward_range: tuple[float, float] = (0.0, 1.0)
+
+    def world(self, key: PRNGKeyArray) -> World:
+        return World(adapters.make(self.id, self.options), self.horizon, reward_range=self.reward_range)
+
+
+Env = Lock | RiverSwim | Tiger | Random | File | Gymnasium
 
 
 class Learner(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Where `states`, `alpha` or `stationary` is None, the world's own declaration counts."""
+    """Where a part of the model class is None, the world's own declaration counts."""
 
     name: str = "omle"
     states: Count | None = None
     alpha: Amount | None = None
     stationary: bool | None = None
+    emits_by_action: bool | None = None
     m: Count = 1
     beta: Amount | None = None
     growth: Amount = DEFAULT_GROWTH
@@ -102,7 +126,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seeds: (
         Annotated[int, msgspec.Meta(ge=1, le=MAX_SEEDS)] | Annotated[list[Seed], msgspec.Meta(min_length=1)]
     ) = 1
-    discount: Share = 1.0
+    discount: Share | None = None
 
     @property
     def seed_list(self) -> list[int]:
@@ -110,16 +134,25 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def title(self) -> str:
-        world = Path(self.env.path).name if isinstance(self.env, File) else self.env.__struct_config__.tag
+        named = getattr(self.env, "path", "") or getattr(self.env, "id", "")
+        world = Path(named).name or self.env.__struct_config__.tag
         return f"{self.learner.name} on {world}"
 
     def resolved(self) -> "Config":
         """The config with all that the world declares written out."""
         world, asked = self.env.world(jax.random.key(0)), self.learner
+        declared = adapters.environment(world.env).declaration
+        settings = Settings.of(
+            declared, world.init, states=asked.states, horizon=world.horizon, stationary=asked.stationary
+        )
         learner = msgspec.structs.replace(
             asked,
-            states=asked.states or world.truth.states,
+            states=settings.states,
             alpha=world.alpha if asked.alpha is None else asked.alpha,
-            stationary=world.truth.stationary if asked.stationary is None else asked.stationary,
+            stationary=settings.stationary,
+            emits_by_action=declared.emits_by_action
+            if asked.emits_by_action is None
+            else asked.emits_by_action,
         )
-        return msgspec.structs.replace(self, learner=learner, seeds=self.seed_list)
+        discount = world.discount if self.discount is None else self.discount
+        return msgspec.structs.replace(self, learner=learner, seeds=self.seed_list, discount=discount)

@@ -1,68 +1,85 @@
 """`learn`: hide a world behind the environment interface, and run the loop in it."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
+import jax
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.base.environment import check_range
 from omle_jax.base.errors import InputError, check_key
-from omle_jax.base.tables import tables_of
-from omle_jax.envs.simulated import Simulated
+from omle_jax.base.tables import Model
+from omle_jax.envs.adapters import environment
 from omle_jax.learning import loop
-from omle_jax.learning.loop import Round, Run
-from omle_jax.learning.settings import DEFAULT_GROWTH, Settings
-from omle_jax.models.pomdp import POMDP
+from omle_jax.learning.records import Round, Run
+from omle_jax.learning.settings import DEFAULT_GROWTH
 
 
 def learn(
-    env: POMDP,
+    env: Any,
     *,
     episodes: int,
     key: PRNGKeyArray,
     states: int | None = None,
     horizon: int | None = None,
+    init: Model | None = None,
     learner: str = "omle",
     alpha: float = 0.0,
     m: int = 1,
     stationary: bool | None = None,
+    emits_by_action: bool | None = None,
+    reward_range: tuple[float, float] | None = None,
     discount: float = 1.0,
     beta: float | None = None,
     growth: float = DEFAULT_GROWTH,
+    env_params: Any = None,
     on_round: Callable[[Round], None] | None = None,
 ) -> Run:
     """Learn to act in `env` from play alone.
 
     Args:
-        env: the world. The learner sees its sizes, its rewards on observations, the range of its other
-            rewards and the episodes played, and none of its probabilities.
+        env: a model, or a Gymnasium or gymnax-style environment with discrete spaces. Of a model the learner
+            sees the sizes, the rewards on observations and the range of the others, and no probability.
         episodes: how many to play, exploration included.
         key: the source of all randomness.
-        states: of the learner's models; by default as many as `env` has.
-        horizon: the number of actions in an episode; by default as many as `env` has tables for.
+        states: of the learner's models. By default a model's own, or one for each observation of a simulator.
+        horizon: the most actions in an episode. By default a model's own, or a simulator's time limit.
+        init: a model whose form to learn, as in `fit`: a POMDP with zeros, or a module of your own.
         learner: "omle", "greedy" or "uniform".
         alpha: the least σ_S that a model may have.
         m: the number of observations within which σ_S is measured.
-        stationary: whether the steps share their tables; by default as in `env`.
+        stationary: whether the steps share their tables. By default they do, unless a model's do not.
+        emits_by_action: whether an observation may depend on the action. By default only if a model's does.
+        reward_range: the least and the most that a step may pay; (0, 1) for a simulator. It widens with
+            what is seen.
         discount: the weight of each reward relative to the one before.
         beta: the radius of the confidence set, in nats. By default it grows with the log of the episodes.
         growth: each round's episodes, as a share of those so far. 0 plays one a round, as in the papers.
+        env_params: for a gymnax-style environment, in place of its `default_params`.
         on_round: called with each round's record as soon as it ends.
     """
-    if not isinstance(env, POMDP):
-        raise InputError(f"env must be a POMDP, not {type(env).__name__}")
-    horizon = env.horizon if horizon is None else horizon
-    if horizon is None:
-        raise InputError("learn needs horizon=, the number of actions in an episode")
-    settings = Settings(
-        learner=learner,
-        states=env.states if states is None else states,
+    world = environment(env, env_params)
+    declared = world.declaration
+    if emits_by_action is not None:
+        declared = replace(declared, emits_by_action=bool(emits_by_action))
+    if reward_range is not None:
+        declared = replace(declared, reward_range=check_range(reward_range))
+    if not declared.stationary and isinstance(horizon, int) and horizon > (declared.horizon or horizon):
+        raise InputError(f"an episode has {horizon} actions, but the model has tables for {declared.horizon}")
+    learner_key, play_key = jax.random.split(check_key(key))
+    player = loop.Learner.facing(
+        declared,
+        learner_key,
+        init,
+        states=states,
         horizon=horizon,
-        episodes=episodes,
+        stationary=stationary,
+        learner=learner,
         alpha=alpha,
         m=m,
-        stationary=env.stationary if stationary is None else bool(stationary),
         discount=discount,
         beta=beta,
         growth=growth,
     )
-    tables_of(env).check_horizon("an episode", horizon)
-    return loop.run(Simulated(env), settings, check_key(key), on_round)
+    return loop.run(world, player, episodes, play_key, on_round)

@@ -16,7 +16,7 @@ from omle_jax.experiments.plot import regret_plot
 from omle_jax.experiments.scoring import Outcome, summarise
 from omle_jax.io.files import complaints_about, read_text, write_whole
 from omle_jax.io.saved import SUFFIX, save
-from omle_jax.learning.loop import Round
+from omle_jax.learning.records import Round
 
 
 class Results:
@@ -48,6 +48,7 @@ class Results:
             own.mkdir(exist_ok=True)
         for name in ("model", "policy", "mixture"):
             save(getattr(outcome.run, name), own / f"{name}{SUFFIX}")
+        save(outcome.run, own / f"run{SUFFIX}")
         write_whole(self.folder / "rounds.csv", _rounds_table(self.outcomes).encode())
         write_whole(self.folder / "summary.json", json.dumps(summarise(self.outcomes), indent=2).encode())
         write_whole(self.folder / "regret.png", regret_plot(self.config, self.outcomes))
@@ -56,7 +57,7 @@ class Results:
 def _rounds_table(outcomes: list[Outcome]) -> str:
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
-    table.writerow(["seed", "round", *Round._fields, "true_value", "episodes_so_far", "regret_so_far"])
+    table.writerow(["seed", "round", *Round._fields, "value", "episodes_so_far", "regret_so_far"])
     for outcome in outcomes:
         scores = zip(outcome.values, outcome.episodes.cumsum(), outcome.cumulative_regret, strict=True)
         for number, (played, scored) in enumerate(zip(outcome.run.history, scores, strict=True)):

@@ -1,5 +1,6 @@
 """Reading and writing a user's files, with the system's complaints as our errors."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,11 +19,15 @@ def complaints_about(path: str | Path) -> Iterator[None]:
 
 
 def read_text(path: str | Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
-    """The file as UTF-8. Other bytes become U+FFFD, which harms no comment and is no part of any syntax."""
     with complaints_about(path):
         if Path(path).stat().st_size > most_bytes:
             raise InputError(f"{path}: the file is larger than the limit of {most_bytes >> 20} MiB")
-        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+        return decoded(Path(path).read_bytes(), path)
+
+
+def decoded(content: bytes, path: str | Path) -> str:
+    """UTF-8 text. Other bytes become U+FFFD, which harms no comment and is no part of any syntax."""
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
     if "\0" in text:
         raise InputError(f"{path}: this is not UTF-8 text; if it is UTF-16, save it again as UTF-8")
     return text

@@ -1,10 +1,13 @@
 """Reading Cassandra's .pomdp format."""
 
+import re
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from omle_jax.base.errors import ROW_SUM_TOLERANCE, InputError, suggest
+from omle_jax.base.labels import Labels, checked_labels
 from omle_jax.base.limits import check_size
 from omle_jax.io.files import read_text
 from omle_jax.io.pomdp_rewards import Index, RewardStatement, expected_rewards
@@ -12,7 +15,8 @@ from omle_jax.io.tokens import Tokens, is_index, is_number
 from omle_jax.models.pomdp import POMDP
 
 _KINDS = ("states", "actions", "observations")
-_KEYWORDS = ("discount", "values", *_KINDS, "start", "T", "O", "R")
+KEYWORDS = ("discount", "values", *_KINDS, "start", "T", "O", "R")
+LABELS_COMMENT = "# labels of the"  # then the kind, a colon and a JSON list: labels that the grammar forbids
 _AXES = {
     "T": ("actions", "states", "states"),
     "O": ("actions", "states", "observations"),
@@ -25,7 +29,12 @@ def read_pomdp(path: str | Path) -> POMDP:
 
     The file's discount is checked but not kept: a discount belongs to a policy, and is given to `plan`.
     """
-    return _Reader(Tokens(read_text(path), str(path))).model()
+    text = read_text(path)
+    return _Reader(Tokens(text, str(path))).model(text)
+
+
+def looks_like_pomdp(opening: bytes) -> bool:
+    return re.search(rb"^[ \t]*(states|discount|values)\s*:", opening, re.MULTILINE) is not None
 
 
 class _Reader:
@@ -40,7 +49,7 @@ class _Reader:
         self.lines: dict[str, np.ndarray] = {}  # where each row was last set
         self.rewards: list[RewardStatement] = []
 
-    def model(self) -> POMDP:
+    def model(self, text: str) -> POMDP:
         while self.tokens.peek() is not None:
             self.statement()
         self.allocate("the end of the file")
@@ -51,18 +60,28 @@ class _Reader:
             transition=self.tables["T"],
             emission=self.tables["O"],
             state_reward=self.sign * expected_rewards(self.rewards, self.tables["T"], self.tables["O"]) + 0.0,
-            state_names=list(self.names["states"]) or None,
-            action_names=list(self.names["actions"]) or None,
-            observation_names=list(self.names["observations"]) or None,
+            state_names=self.labels("states", text),
+            action_names=self.labels("actions", text),
+            observation_names=self.labels("observations", text),
         )
+
+    def labels(self, kind: str, text: str) -> Labels | None:
+        comment = re.search(f"^{LABELS_COMMENT} {kind}: (.*)$", text, re.MULTILINE)
+        if self.names[kind] or comment is None:
+            return tuple(self.names[kind]) or None
+        try:
+            return checked_labels("these", msgspec.json.decode(comment[1], type=list[str]), self.sizes[kind])
+        except (msgspec.DecodeError, InputError) as error:
+            line = text.count("\n", 0, comment.start()) + 1
+            raise self.tokens.error(f"the labels of the {kind}: {error}", line) from None
 
     def statement(self) -> None:
         tokens = self.tokens
         keyword = tokens.take("a statement")
         if is_number(keyword):
             raise tokens.error(f"the number {keyword} is one too many for the statement before it")
-        if keyword not in _KEYWORDS:
-            raise tokens.error(f"unknown statement '{keyword[:40]}'; {suggest(keyword, _KEYWORDS)}")
+        if keyword not in KEYWORDS:
+            raise tokens.error(f"unknown statement '{keyword[:40]}'; {suggest(keyword, KEYWORDS)}")
         listing = tokens.take("") if keyword == "start" and tokens.peek() in ("include", "exclude") else None
         if not tokens.skip(":"):
             raise tokens.error(f"expected ':' after '{keyword}'")

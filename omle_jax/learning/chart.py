@@ -1,52 +1,50 @@
-"""Coordinates in which the likelihood is round.
-
-A row's probabilities are the normalised squares of its coordinates, scaled by how much data the row has.
-A unit step then costs about half a nat in any direction. In logits, by contrast, the gradient vanishes at
-the near-zero entries of a fit, which is where both the penalty and optimism have to go.
-"""
+"""The likelihood and the penalty as functions of a family's round coordinates."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
+from omle_jax.base.tables import Tables
+from omle_jax.learning.family import Coordinates, Params
 from omle_jax.learning.problem import SIGMA_TOLERANCE, Candidate, Problem
-from omle_jax.learning.rows import Rows
 
-_PRIOR_COUNT = 1.0  # the scale of a row that has no data
 _LONGEST_REPAIR_STEP = 0.3  # in the square root of a probability
 
 
 class Chart(NamedTuple):
     problem: Problem
-    radius: Float[Array, "rows 1"]  # of each row's sphere
+    coordinates: Coordinates
 
     @classmethod
-    def around(cls, problem: Problem, counts: Rows) -> "Chart":
-        return cls(problem, 2 * jnp.sqrt(counts.sum(-1, keepdims=True) + _PRIOR_COUNT))
+    def around(cls, problem: Problem, centre: Candidate) -> "Chart":
+        return cls(problem, problem.family.coordinates(centre.params, centre.counts))
 
-    def point(self, probs: Rows) -> Rows:
-        return self.radius * jnp.sqrt(probs)
+    def point(self, params: Params) -> Array:
+        return self.coordinates.point(params)
 
-    def probs(self, point: Rows) -> Rows:
-        return self.problem.normalised(point**2)
+    def params(self, point: Array) -> Params:
+        return self.coordinates.params(point)
 
-    def likelihood_gradient(self, point: Rows, candidate: Candidate) -> Rows:
+    def tables(self, point: Array) -> Tables:
+        return self.problem.family.tables(self.params(point))
+
+    def likelihood_gradient(self, point: Array, candidate: Candidate) -> Array:
         """The gradient of the log-likelihood at the point where `candidate` was evaluated."""
-        by_probs = candidate.counts / jnp.where(candidate.probs > 0, candidate.probs, 1)
-        return jax.vjp(self.probs, point)[1](by_probs)[0]
+        probs, pull = jax.vjp(lambda point: self.problem.family.probs(self.params(point)), point)
+        return pull(candidate.counts / jnp.where(probs > 0, probs, 1))[0]
 
-    def penalty(self, point: Rows) -> tuple[tuple[Array, Array], Rows]:
+    def penalty(self, point: Array) -> tuple[tuple[Array, Array], Array]:
         """The squared shortfall from α and the largest single one, with the former's gradient."""
 
-        def squared(point: Rows) -> tuple[Array, Array]:
-            shortfalls = self.problem.shortfalls(self.probs(point))
+        def squared(point: Array) -> tuple[Array, Array]:
+            shortfalls = self.problem.shortfalls(self.params(point))
             return jnp.sum(shortfalls**2), shortfalls.max()
 
         return jax.value_and_grad(squared, has_aux=True)(point)
 
-    def repaired(self, point: Rows, most_steps: int) -> tuple[Rows, Array]:
+    def repaired(self, point: Array, most_steps: int) -> tuple[Array, Array]:
         """Move to a revealing model by Newton steps on the shortfall, and say whether that succeeded.
 
         In these coordinates the shortest way there is also the one that costs the least likelihood.
@@ -54,14 +52,14 @@ class Chart(NamedTuple):
         if self.problem.alpha is None:
             return point, jnp.bool_(True)
 
-        def unfinished(state: tuple[Rows, Array, Array]) -> Array:
+        def unfinished(state: tuple[Array, Array, Array]) -> Array:
             return ~state[1] & (state[2] <= most_steps)
 
-        def step(state: tuple[Rows, Array, Array]) -> tuple[Rows, Array, Array]:
+        def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             point, _, steps = state
             (squared, worst), gradient = self.penalty(point)
             newton = 2 * squared / (jnp.sum(gradient**2) + 1e-30)
-            longest = _LONGEST_REPAIR_STEP / (jnp.max(jnp.abs(gradient) / self.radius) + 1e-30)
+            longest = _LONGEST_REPAIR_STEP / (jnp.max(jnp.abs(gradient) / self.coordinates.reach) + 1e-30)
             done = worst <= SIGMA_TOLERANCE / 2
             return point - jnp.where(done, 0, jnp.minimum(newton, longest)) * gradient, done, steps + 1
 

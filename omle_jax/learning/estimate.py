@@ -1,68 +1,116 @@
 """The fit inside the loop, kept up to date as episodes arrive."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, join, merge_identical, pad
 from omle_jax.base.environment import Declaration
 from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import tables_of
-from omle_jax.learning import family
-from omle_jax.learning.problem import pose
+from omle_jax.base.errors import InputError
+from omle_jax.base.labels import END
+from omle_jax.base.matching import matched
+from omle_jax.base.tables import Model, Tables, tables_of
+from omle_jax.inference.symbols import check_symbols
+from omle_jax.learning import templates
+from omle_jax.learning.assumptions import Assumptions
+from omle_jax.learning.family import Params
+from omle_jax.learning.problem import Problem, pose
 from omle_jax.learning.rewards import reward_levels, unexplained_rewards
-from omle_jax.learning.rows import Rows
 from omle_jax.learning.search import Effort, Generation, check_found, generation
 from omle_jax.learning.settings import Settings
-from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import check_attainable
 
 _RESTARTS, _LEADERS = 9, 3
 _EACH_ROUND = Effort(em_steps=25, polish_steps=12, stiffness=30)
-_AT_THE_END = Effort(em_steps=100, polish_steps=50, stiffness=300)
+_AT_LENGTH = Effort(em_steps=100, polish_steps=50, stiffness=300)
 _CHUNK = 64
 _LEAST_CAPACITY = 1024  # empty chunks cost no time, and each new capacity costs a compilation
 
 
+@dataclass(frozen=True)
 class Estimate:
     """The episodes so far, and the likeliest models found for them. Each search starts from the last."""
 
-    def __init__(self, world: Declaration, settings: Settings) -> None:
-        self.settings = settings
-        self.world = world.with_tables(settings.stationary, settings.horizon)
-        self.template = family.template(self.world, settings.states, settings.horizon)
-        check_attainable(tables_of(self.template), settings.alpha, settings.m)
-        self.data: Episodes | None = None  # each distinct episode once
-        self.found: Generation
+    settings: Settings
+    template: Any  # the form that the episodes so far call for
+    world: Declaration | None  # what the template is made from, unless the user gave it
+    top_reward: float | None  # of those that must be learned; None if the template has them all
+    data: Episodes | None = None  # each distinct episode once, in the template's terms
+    found: Generation | None = None
+    chosen: Any = None  # the model that the latest episodes were played for
 
-    def add(self, episodes: Episodes, chosen: Rows | None, key: PRNGKeyArray) -> None:
-        """Fit again with these episodes too. `chosen` is the model that they were played for, if any."""
-        first, before = self.data is None, self.template
-        self.data = merge_identical(episodes if self.data is None else join([self.data, episodes]))
-        self.template = self._template_for(self.data)
-        padded = pad(self.data, capacity_for(max(len(self.data), _LEAST_CAPACITY)))
-        self.problem = pose(self.template, padded, self.settings.alpha, self.settings.m, _CHUNK)
-        if first:
-            carried = np.array([self.problem.support] * (_LEADERS + 1), self.problem.dtype)
+    @classmethod
+    def before_play(cls, world: Declaration, settings: Settings, init: Model | None) -> "Estimate":
+        world = world.with_tables(settings.stationary, settings.horizon)
+        top = None if world.reward_range is None else world.reward_range[1]
+        if init is None:
+            estimate = cls(settings, templates.declared(world, settings.states, settings.horizon), world, top)
         else:
-            carried = np.array([self.found.best.counts, *np.asarray(self.found.leaders)[:-1], chosen])
-            carried = np.array([family.relevelled(rows, before, self.template) for rows in carried])
-        self.chosen = carried[-1]
-        self.found = generation(self.problem, carried[1:], carried[0], _RESTARTS, _EACH_ROUND, key)
-        if first:  # the constraint does not depend on the data, so a revealing model stays one
-            check_found(self.found, self.settings.alpha, self.settings.m)
+            knows_rewards = templates.has_rewards(init.pomdp())
+            estimate = cls(settings, templates.for_world(init, world), None, None if knows_rewards else top)
+        estimate.tables.check_horizon("an episode", settings.horizon)
+        check_attainable(estimate.tables, settings.alpha, settings.m)
+        return estimate
 
-    def final_model(self, key: PRNGKeyArray) -> POMDP:
+    @cached_property
+    def tables(self) -> Tables:
+        return tables_of(self.template)
+
+    @cached_property
+    def problem(self) -> Problem:
+        assert self.data is not None
+        padded = pad(self.data, capacity_for(max(len(self.data), _LEAST_CAPACITY)))
+        return pose(self.template, padded, Assumptions(self.settings.alpha, self.settings.m), _CHUNK)
+
+    def updated(self, episodes: Episodes, chosen: Params | None, key: PRNGKeyArray) -> "Estimate":
+        """Fit again with these episodes too. `chosen` is the model that they were played for, if any."""
+        after = self._with_episodes(episodes)
+        if self.found is None or after.tables.states != self.tables.states:
+            guess = after.problem.family.guess()
+            counts, known = np.asarray(after.problem.family.probs(jnp.asarray(guess))), [guess] * _LEADERS
+        else:
+            latest = self.chosen if chosen is None else chosen
+            counts, *known = map(
+                np.asarray, (self.found.best.counts, *np.asarray(self.found.leaders)[:-1], latest)
+            )
+            if self.top_reward is not None:
+                counts, *known = (
+                    templates.relevelled(x, self.template, after.template) for x in (counts, *known)
+                )
+        found = generation(after.problem, np.array(known), counts, _RESTARTS, _EACH_ROUND, key)
+        if not np.isfinite(found.log_likelihood):
+            raise InputError("an episode was played that is impossible in every model with the zeros of init")
+        check_found(found, self.settings.alpha, self.settings.m)
+        return replace(after, found=found, chosen=known[-1])
+
+    def final_model(self, key: PRNGKeyArray) -> Any:
         """The fit, after a longer search than a round can afford."""
+        assert self.found is not None
         found = generation(
-            self.problem, self.found.leaders, self.found.best.counts, _RESTARTS, _AT_THE_END, key
+            self.problem, self.found.leaders, self.found.best.counts, _RESTARTS, _AT_LENGTH, key
         )
-        return self.problem.model(found.best.probs)
+        return self.problem.family.model(np.asarray(found.best.params))
 
-    def _template_for(self, data: Episodes) -> POMDP:
-        if self.world.reward_range is None:
-            return self.template
-        # The top of the range is a level too, so that optimism can hope for a reward that was never seen.
-        levels = reward_levels(
-            unexplained_rewards(data, self.world.observation_reward), self.world.reward_range[1]
+    def _with_episodes(self, episodes: Episodes) -> "Estimate":
+        tables, template, horizon = self.tables, self.template, self.settings.horizon
+        episodes = pad(
+            matched(episodes, tables.names, tables.actions, tables.observations), len(episodes), horizon
         )
-        return family.with_reward_levels(self.template, levels, slots=capacity_for(max(len(levels), 4)))
+        check_symbols(tables, episodes)
+        data = episodes if self.data is None else join([self.data, episodes])
+        # Ending with the last action changes no value, so it alone needs no state for the end.
+        ends_early = np.any(episodes.terminated & (episodes.actions[:, -1] < 0))
+        if ends_early and self.world is not None and END not in (tables.names.observations or ()):
+            template = templates.declared(self.world, self.settings.states, horizon, terminates=True)
+            data = matched(data, template.names, template.actions, template.observations)
+        data = merge_identical(data)
+        if self.top_reward is not None:
+            # The top of the range is a level too, so that optimism can hope for a reward never seen.
+            levels = reward_levels(unexplained_rewards(data, template.reward), self.top_reward)
+            template = templates.with_reward_levels(template, levels, spare_slots=True)
+        return replace(self, template=template, data=data)

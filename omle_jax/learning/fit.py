@@ -1,46 +1,55 @@
 """`fit`: the likeliest α-revealing model of a set of episodes."""
 
 import dataclasses
-import itertools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.batching import capacity_for, merge_identical, rounded_up
 from omle_jax.base.episodes import Episodes, check_episodes
-from omle_jax.base.errors import InputError, check_count, check_key, check_number, is_traced
-from omle_jax.base.tables import tables_of
+from omle_jax.base.errors import InputError, check_count, check_key, is_traced
+from omle_jax.base.tables import Distributions, Model
 from omle_jax.inference.likelihood import log_likelihood
-from omle_jax.inference.symbols import check_symbols
-from omle_jax.learning import family
-from omle_jax.learning.notes import notes_on
-from omle_jax.learning.problem import Problem, pose
+from omle_jax.learning import templates
+from omle_jax.learning.assumptions import Assumptions, ByTable, assumed
+from omle_jax.learning.maximum import MOST_ITERATIONS, maximised, posed
+from omle_jax.learning.notes import termination_notes, unsupported_rows
+from omle_jax.learning.problem import Candidate, Problem
 from omle_jax.learning.rows import pack
-from omle_jax.learning.search import Effort, Generation, check_found, generation
-from omle_jax.models.alignment import matching_order, reordered
+from omle_jax.learning.search import check_found
+from omle_jax.learning.tabular import Tabular
+from omle_jax.models.alignment import canonical_order, matching_order, reordered
 from omle_jax.models.pomdp import POMDP
-from omle_jax.models.revealing import check_attainable, revealing
+from omle_jax.models.revealing import revealing
 
-_EXPLORING = (Effort(60, 20, 1), Effort(60, 20, 10), Effort(60, 20, 100))
-_FINISHING = Effort(0, 40, 1000)
-_TOLERANCE = 1e-3  # nats
 _MOST_RESTARTS = 4096
-_CHUNK = 128
-_FREE_PADDING = 4096  # episodes; empty chunks are skipped, so up to here merging need not change a shape
 
 
 @dataclass(frozen=True)
 class Fit:
     """What `fit` returns."""
 
-    model: POMDP = field(repr=False)
-    log_likelihood: float  # the weighted total
+    model: Any = field(repr=False)  # a POMDP, or a model of the class of `init`
+    log_likelihood: float  # the weighted total, without any prior
     converged: bool  # whether 40 further steps gained under 0.001 nats
+    bic: float
+    parameters: int  # free ones
     revealing: float  # the model's σ_S
     iterations: int
     notes: tuple[str, ...]  # what the data could not tell
+    assumptions: Assumptions = field(repr=False)
+
+    def with_rewards(self, reward: Any = None, state_reward: Any = None) -> "Fit":
+        """The fit with `model.with_rewards(...)` as its model, for planning and intervals."""
+        if not isinstance(self.model, POMDP):
+            raise InputError("a model of your own states its rewards in its pomdp()")
+        if self.model.reward_values is not None and any(rows is not None for rows in self.assumptions[2:]):
+            raise InputError("this fit scored the log's rewards: fit again, with the new rewards in init")
+        return dataclasses.replace(self, model=self.model.with_rewards(reward, state_reward))
 
 
 def fit(
@@ -48,14 +57,17 @@ def fit(
     states: int | None = None,
     *,
     key: PRNGKeyArray,
-    init: POMDP | None = None,
+    init: Model | None = None,
     alpha: float = 0.0,
     m: int = 1,
+    pinned: ByTable | None = None,
+    tied: ByTable | None = None,
+    prior: float | ByTable | None = None,
     restarts: int = 12,
-    max_iterations: int = 2000,
+    max_iterations: int = MOST_ITERATIONS,
     stationary: bool | None = None,
-    actions: int | None = None,
-    observations: int | None = None,
+    actions: int | Sequence[Any] | None = None,
+    observations: int | Sequence[Any] | None = None,
     emits_by_action: bool | None = None,
 ) -> Fit:
     """Maximise the likelihood of `data` over the models whose σ_S is at least `alpha`.
@@ -65,68 +77,94 @@ def fit(
             otherwise a distribution for each state and action, which counts in the likelihood.
         states: the number of hidden states. Give this or `init`.
         key: the source of the restarts.
-        init: a first guess, whose shapes, zeros, rewards, names and order of states the result keeps.
+        init: a first guess, whose shapes, zeros, rewards, names and order of states the result keeps; or a
+            module of your own, with a method `pomdp()` that builds a POMDP from its parameters.
         alpha: the least σ_S, at every step.
         m: the number of observations within which σ_S is measured.
+        pinned: by table, True or a mask of the cells that keep their values in `init`.
+        tied: by table, a group number for each row. The rows of a group stay equal; -1 is in no group.
+        prior: pseudo-counts for every cell, or by table: a Dirichlet prior of concentration 1 + `prior`.
         restarts: new starts in each of three generations. With `init`, 0 climbs from it alone.
         max_iterations: the most passes over the data behind any one model.
         stationary: False fits separate tables for each step.
-        actions: how many there are, if more than the data use.
+        actions: their number or their labels, if there are more than the data use.
         observations: likewise.
         emits_by_action: by default, true where the episodes have several actions and no o_0.
     """
-    alpha, m = check_number("alpha", alpha), check_count("m", m)
-    restarts = check_count("restarts", restarts, int(init is None), _MOST_RESTARTS)
-    max_iterations, key = check_count("max_iterations", max_iterations), check_key(key)
     if is_traced(check_episodes(data), init, key):
         raise InputError("fit runs its own compiled loops: call it outside jit, grad and vmap")
-    if not np.any(np.asarray(data.weights) > 0):
-        raise InputError("there is nothing to fit: no episode has a positive weight")
-    form = family.Form(states, actions, observations, stationary, emits_by_action)
-    template = family.template_for(data, form) if init is None else family.template_like(init, data, form)
-    check_symbols(tables_of(template), data)
-    check_attainable(tables_of(template), alpha, m)
+    if pinned and init is None:
+        raise InputError("pinned cells keep their values in init: give a model as init=")
+    restarts = check_count("restarts", restarts, int(init is None), _MOST_RESTARTS)
+    max_iterations, key = check_count("max_iterations", max_iterations), check_key(key)
+    form = templates.Form(states, actions, observations, stationary, emits_by_action)
+    template = templates.for_data(data, form) if init is None else templates.like(init, data, form)
+    assumptions = assumed(template, alpha, m, pinned, tied, prior)
+    problem, unit = posed(template, data, assumptions)
 
-    # The search's scales assume that a weight of 1 is an episode, so shares of a total are scaled up.
-    weights = np.asarray(data.weights)
-    unit = min(1.0, float(weights[weights > 0].mean()))
-    merged = merge_identical(dataclasses.replace(data, weights=weights / unit))
-    padded = rounded_up(merged, at_least=capacity_for(min(len(data), _FREE_PADDING)))
-    problem = pose(template, padded, alpha, m, _CHUNK)
-    found, iterations, converged = _search(problem, restarts, max_iterations, key)
+    found, iterations, converged = maximised(problem, restarts, max_iterations, key)
     if not np.isfinite(found.log_likelihood):
-        impossible = np.isinf(log_likelihood(template, data)) & (weights > 0)
+        impossible = ~np.isfinite(log_likelihood(template, data)) & (np.asarray(data.weights) > 0)
         raise InputError(
             f"episode {np.argmax(impossible)} is impossible in every model with the zeros of init"
         )
-    check_found(found, alpha, m)
+    check_found(found, assumptions.alpha, assumptions.m)
 
-    probs, counts = (problem.unpack(np.asarray(rows)) for rows in (found.best.probs, found.best.counts))
-    if init is not None:
-        order, support = (
-            matching_order(template.with_probs(probs), template),
-            jax.device_get(template.support),
-        )
-        if np.array_equal(pack(reordered(support, order)), pack(support)):
-            probs, counts = reordered(probs, order), reordered(counts, order)
-    model = template.with_probs(probs)
-    total = unit * float(np.asarray(padded.weights, float) @ np.asarray(found.best.scores, float))
-    return Fit(model, total, converged, float(revealing(model, m)), iterations, notes_on(model, counts, data))
+    model, notes = _result(problem, jax.device_get(found.best), init is not None)
+    scores = np.asarray(found.best.scores, float)[: len(problem.data)]
+    total, parameters = (
+        unit * float(np.asarray(problem.data.weights, float) @ scores),
+        problem.family.free_parameters(),
+    )
+    return Fit(
+        model=model,
+        log_likelihood=total,
+        converged=converged,
+        bic=parameters * math.log(_sample_size(data)) - 2 * total,
+        parameters=parameters,
+        revealing=float(revealing(model, assumptions.m)),
+        iterations=iterations,
+        notes=notes + termination_notes(model, data),
+        assumptions=assumptions,
+    )
 
 
-def _search(problem: Problem, restarts: int, most: int, key: PRNGKeyArray) -> tuple[Generation, int, bool]:
-    """The last generation, the iterations spent, and whether it had stopped gaining."""
-    guess = np.asarray(pack(jax.device_get(problem.template.probs)))
-    leaders, counts, left = np.array([guess] * max(1, restarts // 3)), guess, most
-    for wanted in itertools.chain(_EXPLORING, itertools.repeat(_FINISHING)):
-        em_steps = min(wanted.em_steps, left)
-        effort = Effort(em_steps, min(wanted.polish_steps, left - em_steps), wanted.stiffness)
-        key, generation_key = jax.random.split(key)
-        found = generation(problem, leaders, counts, restarts, effort, generation_key)
-        leaders, counts = np.asarray(found.leaders), np.asarray(found.best.counts)
-        left -= effort.em_steps + effort.polish_steps
-        rounding = np.finfo(problem.dtype).eps * abs(float(found.log_likelihood))
-        converged = effort == _FINISHING and abs(float(found.gain)) <= _TOLERANCE + rounding
-        if converged or left == 0 or not np.isfinite(found.log_likelihood):
-            break
-    return found, most - left, bool(converged)
+def _result(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any, tuple[str, ...]]:
+    """The model with its states in order, and the notes on its rows."""
+    family = problem.family
+    if not isinstance(family, Tabular):
+        model = family.model(best.params)
+        model.pomdp()  # built on the host, its probabilities are checked
+        return model, ()
+    evidence = family.pooled(best.counts - (0 if problem.prior is None else np.asarray(problem.prior)))
+    probs, counts, free = (family.unpack(np.asarray(rows)) for rows in (best.params, evidence, family.free))
+    order = (
+        matching_order(family.model(best.params), family.template) if keeps_order else canonical_order(counts)
+    )
+    if _is_symmetry(order, problem, family):
+        probs, counts = reordered(probs, order), reordered(counts, order)
+    model = family.template.with_probs(probs)
+    return model, unsupported_rows(model, counts, free)
+
+
+def _is_symmetry(order: np.ndarray, problem: Problem, family: Tabular) -> bool:
+    """Whether a model stays in the family, and as likely, with its states in this order."""
+
+    def moved(rows: Any) -> np.ndarray:
+        tables: Distributions = family.unpack(np.asarray(rows))
+        return np.asarray(pack(reordered(tables, order)))
+
+    held = (rows for rows in (family.free, family.pinned, problem.prior) if rows is not None)
+    if family.ties is not None:
+        groups = moved(np.broadcast_to(np.asarray(family.ties)[:, None], family.free.shape))[:, 0]
+        if np.any(groups != groups[np.asarray(family.ties)]):
+            return False
+    return all(np.array_equal(moved(rows), rows) for rows in held)
+
+
+def _sample_size(data: Episodes) -> float:
+    """The n of BIC: the episodes, or the observations if there is only one episode."""
+    weights = np.asarray(data.weights, float)
+    if np.count_nonzero(weights) == 1:
+        return max(1.0, float(weights @ np.count_nonzero(np.asarray(data.observations) >= 0, axis=1)))
+    return max(float(weights.sum()), float(np.count_nonzero(weights)))

@@ -1,20 +1,27 @@
 """The one loop: fit, form the confidence set, select a policy, play it."""
 
-import dataclasses
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.environment import Environment
+from omle_jax.base.environment import Declaration, Environment, check_range
+from omle_jax.base.episodes import Episodes, check_episodes
+from omle_jax.base.errors import InputError, check_count, check_key
+from omle_jax.base.labels import Names, count_and_labels
+from omle_jax.base.limits import MAX_EPISODES
 from omle_jax.base.policy import Policy
+from omle_jax.base.tables import Model
+from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.estimate import Estimate
-from omle_jax.learning.selectors import SELECTORS, Choice, ConfidenceSet
+from omle_jax.learning.family import Params
+from omle_jax.learning.records import Round, Run
+from omle_jax.learning.selectors import SELECTORS
 from omle_jax.learning.settings import Settings
-from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing
 from omle_jax.planning.plan import plan
 
@@ -22,80 +29,167 @@ _FIRST_VISITS = 4  # uniform play comes first, for about this many steps for eac
 _RECOMMENDING_SWEEPS = 8
 
 
-class Round(NamedTuple):
-    """One batch of episodes, and the model for which its policy was chosen.
+class Request(NamedTuple):
+    """A policy to play, and for how many episodes before the learner would choose again."""
 
-    The first round plays uniformly and has no model, so its last six fields are NaN.
+    policy: Policy
+    episodes: int
+
+
+class Pending(NamedTuple):
+    """A round that has been asked for and not yet told."""
+
+    policy: Policy
+    record: Round
+    chosen: Params | None
+
+
+@dataclass(eq=False)
+class Learner:
+    """The loop in your hands: `ask` for a policy, play it, and `tell` the episodes. Begin with `start`.
+
+    `save` keeps all of it at any point, and the loaded learner goes on exactly as this one would.
     """
 
-    episodes: int  # played in this round
-    mean_return: float  # of those episodes
-    beta: float  # the radius of the confidence set
-    log_likelihood: float  # L*, of all episodes before the round
-    gap: float  # L* - L of the chosen model, which is in the confidence set if this is at most β
-    revealing: float  # σ_S of the chosen model
-    multiplier: float  # λ, in reward per nat; 0 where the chosen model is the fit
-    optimistic_value: float  # of the policy in the chosen model
+    estimate: Estimate = field(repr=False)
+    key_data: np.ndarray = field(repr=False)
+    history: tuple[Round, ...] = field(default=(), repr=False)
+    policies: tuple[Policy, ...] = field(default=(), repr=False)
+    pending: Pending | None = field(default=None, repr=False)
+    episodes: int = 0  # told so far
 
+    @classmethod
+    def start(
+        cls,
+        *,
+        actions: int | Sequence[Any],
+        observations: int | Sequence[Any],
+        horizon: int,
+        key: PRNGKeyArray,
+        init: Model | None = None,
+        reward_range: tuple[float, float] = (0, 1),
+        first_observation: bool = True,
+        emits_by_action: bool | None = None,
+        **settings: Any,
+    ) -> "Learner":
+        """A learner that has seen nothing.
 
-@dataclasses.dataclass(frozen=True)
-class Run:
-    """What `learn` returns."""
+        Args:
+            actions: their number, or their labels.
+            observations: likewise.
+            horizon: the most actions in an episode.
+            key: the source of the learner's randomness.
+            init: a model whose form to learn, as in `fit`.
+            reward_range: the least and the most that a step may pay. It widens with what is seen.
+            first_observation: whether anything is seen before the first action.
+            emits_by_action: whether an observation may depend on the action as well as on the state. By
+                default it does where there is no first observation.
+            **settings: `states`, `learner`, `alpha`, `m`, `stationary`, `discount`, `beta` and `growth`,
+                as in `learn`.
+        """
+        action_count, action_labels = count_and_labels("actions", actions)
+        observation_count, observation_labels = count_and_labels("observations", observations)
+        world = Declaration(
+            action_count,
+            observation_count,
+            emits_by_action=not first_observation if emits_by_action is None else bool(emits_by_action),
+            shows_first_observation=bool(first_observation),
+            reward_range=check_range(reward_range),
+            names=Names(None, action_labels, observation_labels),
+        )
+        return cls.facing(world, key, init, horizon=horizon, **settings)
 
-    policy: Policy = dataclasses.field(repr=False)  # recommended: the best for `model`
-    model: POMDP = dataclasses.field(repr=False)  # the fit to all episodes
-    history: tuple[Round, ...] = dataclasses.field(repr=False)
-    policies: tuple[Policy, ...] = dataclasses.field(repr=False)  # the one played in each round
-    settings: Settings
+    @classmethod
+    def facing(cls, world: Declaration, key: PRNGKeyArray, init: Model | None, **settings: Any) -> "Learner":
+        estimate = Estimate.before_play(world, Settings.of(world, init, **settings), init)
+        return cls(estimate, np.asarray(jax.random.key_data(check_key(key))))
 
     @property
-    def mixture(self) -> Policy:
-        """The papers' output: the policy of an episode drawn uniformly from those played."""
-        return Policy.mixture(self.policies, [played.episodes for played in self.history])
+    def settings(self) -> Settings:
+        return self.estimate.settings
+
+    def ask(self) -> Request:
+        """The policy to play next. Until `tell`, asking again gives the same."""
+        if self.pending is None:
+            self.pending = self._uniform() if self.estimate.found is None else self._selected()
+        return Request(self.pending.policy, self.pending.record.episodes)
+
+    def tell(self, episodes: Episodes) -> None:
+        """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
+        weights, horizon = np.asarray(check_episodes(episodes).weights), self.settings.horizon
+        if episodes.rewards is None or not np.any(np.asarray(episodes.actions)[weights > 0] >= 0):
+            raise InputError("tell needs episodes with at least one action, and with their rewards")
+        if episodes.horizon > horizon:
+            raise InputError(
+                f"the episodes have up to {episodes.horizon} actions, but the horizon is {horizon}"
+            )
+        pending, count = self.pending, math.ceil(weights.sum())
+        _, fit_key, next_key = self._keys()
+        self.estimate = self.estimate.updated(episodes, None if pending is None else pending.chosen, fit_key)
+        self.key_data, self.episodes = np.asarray(jax.random.key_data(next_key)), self.episodes + count
+        if pending is not None:
+            returns = np.asarray(episodes.rewards) @ self.settings.discount ** np.arange(episodes.horizon)
+            record = pending.record._replace(
+                episodes=count, mean_return=float(np.average(returns, weights=weights))
+            )
+            self.history, self.policies, self.pending = (
+                (*self.history, record),
+                (*self.policies, pending.policy),
+                None,
+            )
+
+    def result(self) -> Run:
+        """The recommendation so far. Learning can go on afterwards."""
+        if self.estimate.found is None:
+            raise InputError("the learner has no result before it is told some episodes")
+        model = self.estimate.final_model(self._keys()[1])
+        recommended = plan(model, *self.settings.task, seconds=None, sweeps=_RECOMMENDING_SWEEPS)
+        return Run(recommended.policy, model, self.history, self.policies, self.settings)
+
+    def _keys(self) -> PRNGKeyArray:
+        return jax.random.split(jax.random.wrap_key_data(jax.device_put(self.key_data)), 3)
+
+    def _uniform(self) -> Pending:
+        settings, tables = self.settings, self.estimate.tables
+        policy = Policy.uniform(tables.actions, settings.horizon, discount=settings.discount)
+        count = math.ceil(_FIRST_VISITS * settings.states * tables.actions / settings.horizon)
+        return Pending(policy.named(tables.names), Round(count, *[math.nan] * 7), None)
+
+    def _selected(self) -> Pending:
+        estimate, settings, beta = self.estimate, self.settings, self.settings.beta_after(self.episodes)
+        assert estimate.found is not None
+        plausible = ConfidenceSet(
+            estimate.problem, estimate.found.best, np.array(beta, estimate.problem.dtype)
+        )
+        choice = SELECTORS[settings.learner](plausible, settings.task, estimate.chosen, self._keys()[0])
+        # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
+        surplus = max(-float(choice.gap), 0)
+        record = Round(
+            episodes=max(1, math.ceil(settings.growth * self.episodes)),
+            mean_return=math.nan,
+            beta=beta,
+            log_likelihood=float(estimate.found.log_likelihood) + surplus,
+            gap=float(choice.gap) + surplus,
+            revealing=float(revealing(estimate.problem.family.model(np.asarray(choice.params)), settings.m)),
+            multiplier=float(choice.multiplier),
+            optimistic_value=float(choice.value),
+        )
+        return Pending(choice.policy.named(estimate.tables.names), record, choice.params)
 
 
 def run(
-    env: Environment, settings: Settings, key: PRNGKeyArray, on_round: Callable[[Round], None] | None = None
+    env: Environment,
+    learner: Learner,
+    episodes: int,
+    key: PRNGKeyArray,
+    on_round: Callable[[Round], None] | None,
 ) -> Run:
-    """Play exactly `settings.episodes` episodes, learning from nothing but them."""
-    estimate = Estimate(env.declaration, settings)
-    select, task = SELECTORS[settings.learner], settings.task
-    history: list[Round] = []
-    policies: list[Policy] = []
-    played, choice = 0, None
-    while played < settings.episodes:
-        select_key, play_key, fit_key, key = jax.random.split(key, 4)
-        beta = settings.beta_after(played) if played else math.nan
-        if played:
-            plausible = ConfidenceSet(estimate.problem, estimate.found.best, np.array(beta))
-            choice = select(plausible, task, estimate.chosen, select_key)
-            policy, count = choice.policy, math.ceil(settings.growth * played)
-        else:
-            policy = Policy.uniform(env.declaration.actions, task.horizon, discount=task.discount)
-            count = math.ceil(_FIRST_VISITS * settings.states * env.declaration.actions / task.horizon)
-        count = min(max(count, 1), settings.episodes - played)
-        episodes = env.play(policy, count, play_key)
-        returns = np.asarray(episodes.rewards) @ task.discount ** np.arange(episodes.horizon)
-        history.append(Round(count, float(returns.mean()), beta, *_evidence(estimate, choice)))
-        policies.append(policy)
-        played += count
-        estimate.add(episodes, None if choice is None else choice.probs, fit_key)
+    """Play exactly this many episodes, learning from nothing but them."""
+    check_count("episodes", episodes, 1, MAX_EPISODES)
+    while learner.episodes < episodes:
+        policy, count = learner.ask()
+        play_key = jax.random.fold_in(key, learner.episodes)
+        learner.tell(env.play(policy, min(count, episodes - learner.episodes), play_key))
         if on_round is not None:
-            on_round(history[-1])
-    model = estimate.final_model(key)
-    recommended = plan(model, task.horizon, task.discount, seconds=None, sweeps=_RECOMMENDING_SWEEPS)
-    return Run(recommended.policy, model, tuple(history), tuple(policies), settings)
-
-
-def _evidence(estimate: Estimate, choice: Choice | None) -> tuple[float, ...]:
-    if choice is None:
-        return (math.nan,) * 5
-    # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
-    surplus = max(-float(choice.gap), 0)
-    facts = (
-        float(choice.gap) + surplus,
-        revealing(estimate.problem.model(choice.probs), estimate.settings.m),
-        choice.multiplier,
-        choice.value,
-    )
-    return (float(estimate.found.log_likelihood) + surplus, *(float(np.asarray(fact)) for fact in facts))
+            on_round(learner.history[-1])
+    return learner.result()

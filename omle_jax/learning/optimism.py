@@ -7,7 +7,6 @@ The dual variable is the pull |∇V| / λ, in the likelihood's own units. So one
 scale, and values that start a thousand times too small, as in a long lock.
 """
 
-import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -16,10 +15,9 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.policy import Policy
-from omle_jax.learning import starts
 from omle_jax.learning.chart import Chart
+from omle_jax.learning.family import Params
 from omle_jax.learning.problem import Candidate, Problem
-from omle_jax.learning.rows import Rows
 from omle_jax.learning.search import take
 from omle_jax.planning.point_based import Graph, replan
 from omle_jax.planning.value import graph_value
@@ -36,53 +34,53 @@ _THIN_ROWS = (0, 0, 0, 2, 3, 5, 8, 16, 40, 80, 150)
 _FIRST_SMOOTHING = (0.6, 0.3, 0.1)
 
 
-class Optimist(NamedTuple):
-    """A model in the confidence set, and a policy for it."""
+class Choice(NamedTuple):
+    """A policy, and the model of the confidence set that it was chosen for."""
 
     policy: Policy
-    probs: Rows
+    params: Params
     value: Array
     gap: Array  # L* - L
     multiplier: Array
 
 
 class _Ascent(NamedTuple):
-    point: Rows
+    point: Array
     adam: optax.OptState
     pull: Array
     graph: Graph
-    best: Optimist
+    best: Choice
 
 
 def most_optimistic(
-    problem: Problem, fit: Candidate, graph: Graph, previous: Rows, beta: Array, key: PRNGKeyArray
-) -> Optimist:
+    problem: Problem, fit: Candidate, graph: Graph, previous: Params, beta: Array, key: PRNGKeyArray
+) -> Choice:
     """Search the models within `beta` nats of the fit. At worst the answer is the fit with its `graph`."""
-    drawn = starts.jittered(problem, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
-    population = problem.normalised(jnp.concatenate([drawn, previous[None]]))
+    drawn = problem.family.jittered(fit.params, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
+    population = jnp.concatenate([drawn, problem.family.member(previous)[None]])
     smoothing = jnp.resize(jnp.array(_FIRST_SMOOTHING, problem.dtype), (len(population),))
     found = jax.vmap(lambda *start: _ascend(problem, fit, graph, beta, *start))(population, smoothing)
     return take(found, jnp.argmax(found.value))
 
 
 def _ascend(
-    problem: Problem, fit: Candidate, graph: Graph, beta: Array, probs: Rows, smoothing: Array
-) -> Optimist:
-    chart, adam = Chart.around(problem, fit.counts), optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)
+    problem: Problem, fit: Candidate, graph: Graph, beta: Array, params: Params, smoothing: Array
+) -> Choice:
+    chart, adam = Chart.around(problem, fit), optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)
     weight = _STIFFNESS * problem.penalty_unit()
 
     def step(now: _Ascent, progress: Array) -> tuple[_Ascent, None]:
         point, revealing = chart.repaired(now.point, _REPAIR_STEPS)
-        here = problem.evaluate(chart.probs(point))
+        here = problem.evaluate(chart.params(point))
         gap = problem.total(fit.scores - here.scores)
-        smoothed = _smoothed(now.graph.policy, smoothing * jax.nn.relu(1 - 2 * progress))
-        uphill = jax.grad(lambda point: graph_value(problem.tables(chart.probs(point)), smoothed))(point)
+        smoothed = now.graph.policy.smoothed(smoothing * jax.nn.relu(1 - 2 * progress))
+        uphill = jax.grad(lambda point: graph_value(chart.tables(point), smoothed))(point)
         multiplier = (jnp.linalg.norm(uphill) + 1e-20) / now.pull
 
-        value = graph_value(problem.tables(here.probs), now.graph.policy)
+        value = graph_value(problem.family.tables(here.params), now.graph.policy)
         better = revealing & (gap <= beta) & (value > now.best.value)
         best = optax.tree.where(
-            better, Optimist(now.graph.policy, here.probs, value, gap, multiplier), now.best
+            better, Choice(now.graph.policy, here.params, value, gap, multiplier), now.best
         )
 
         restraint = chart.likelihood_gradient(point, here) - weight * chart.penalty(now.point)[1]
@@ -92,19 +90,13 @@ def _ascend(
         return _Ascent(point + rate * direction, moments, pull, now.graph, best), None
 
     def stage(now: _Ascent, progress: Array) -> tuple[_Ascent, None]:
-        now = now._replace(graph=replan(problem.tables(chart.probs(now.point)), now.graph))
+        now = now._replace(graph=replan(chart.tables(now.point), now.graph))
         return jax.lax.scan(step, now, progress)
 
-    point, zero = chart.point(probs), jnp.zeros_like(beta)
-    unmoved = Optimist(
-        graph.policy, fit.probs, graph_value(problem.tables(fit.probs), graph.policy), zero, zero
+    point, zero = chart.point(params), jnp.zeros_like(beta)
+    unmoved = Choice(
+        graph.policy, fit.params, graph_value(problem.family.tables(fit.params), graph.policy), zero, zero
     )
     first = _Ascent(point, adam.init(point), _FIRST_PULL * jnp.sqrt(2 * beta), graph, unmoved)
     progress = jnp.linspace(0, 1, _PLANS * _STEPS_PER_PLAN, dtype=beta.dtype).reshape(_PLANS, -1)
     return jax.lax.scan(stage, first, progress)[0].best
-
-
-def _smoothed(policy: Policy, chance: Array) -> Policy:
-    return dataclasses.replace(
-        policy, action_probs=(1 - chance) * policy.action_probs + chance / policy.actions
-    )

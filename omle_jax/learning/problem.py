@@ -1,4 +1,4 @@
-"""The constrained likelihood problem that the fit and the optimistic search both climb."""
+"""The constrained likelihood problem that every search climbs."""
 
 from typing import NamedTuple
 
@@ -6,90 +6,91 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import Distributions, Tables
+from omle_jax.base.tables import Model, tables_of
 from omle_jax.inference.chunks import expected_counts
-from omle_jax.learning.rows import Rows, pack, unpack
+from omle_jax.learning.assumptions import Assumptions
+from omle_jax.learning.custom import Custom
+from omle_jax.learning.family import Family, Params
+from omle_jax.learning.rows import Rows
+from omle_jax.learning.tabular import Tabular
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import singular_values
 
 SIGMA_TOLERANCE = 2e-4  # how far below α a model's σ_S may lie
-_LEAST_PROBABILITY = 1e-10  # keeps every episode possible, and every state within reach of the next EM step
 
 
 class Candidate(NamedTuple):
-    """A model of the class, with what the data say of it."""
+    """A member of the family, with what the data say of it."""
 
-    probs: Rows
+    params: Params
     counts: Rows  # expected
-    scores: Float[Array, " N"]  # each episode's log-likelihood
+    scores: Float[Array, " N"]  # each episode's log-likelihood; a prior counts as one more episode
 
 
 class Problem(eqx.Module):
-    """Episodes, and the models with a template's form that are α-revealing in m steps."""
+    """Episodes, and the members of a family that are α-revealing in m steps."""
 
-    template: POMDP
-    support: Bool[Array, "rows width"]
+    family: Family
     data: Episodes
+    weights: Float[Array, " N"]  # of the scores
+    prior: Rows | None
     alpha: Float[Array, ""] | None  # None for no constraint
-    m: int = eqx.field(static=True)
-    chunk: int = eqx.field(static=True)
-    guard: bool = eqx.field(static=True)  # against underflow, which only zeros in the transitions allow
+    m: int = eqx.field(static=True, kw_only=True)
+    chunk: int = eqx.field(static=True, kw_only=True)
+    guard: bool = eqx.field(
+        static=True, kw_only=True
+    )  # against underflow, which only zeros in the transitions allow
+    stationary: bool = eqx.field(static=True, kw_only=True)
 
     @property
     def dtype(self) -> np.dtype:
-        return self.template.logits.start.dtype
+        return self.weights.dtype
 
-    def unpack(self, rows: Rows | np.ndarray) -> Distributions:
-        return unpack(rows, self.template.support)
-
-    def tables(self, probs: Rows) -> Tables:
-        return self.template.tables_with(self.unpack(probs))
-
-    def model(self, probs: Rows) -> POMDP:
-        """The member of the class with these probabilities. Call it on the host."""
-        return self.template.with_probs(self.unpack(np.asarray(probs)))
-
-    def normalised(self, mass: Rows) -> Rows:
-        """Rows in proportion to `mass` on the template's support. An empty row becomes uniform."""
-        mass = jnp.where(self.support, mass + _LEAST_PROBABILITY**1.5, 0)
-        return jnp.where(self.support, mass / mass.sum(-1, keepdims=True) + _LEAST_PROBABILITY, 0)
-
-    def evaluate(self, probs: Rows) -> Candidate:
+    def evaluate(self, params: Params) -> Candidate:
         """One pass over the data."""
         scores, counts = expected_counts(
-            self.tables(probs), self.data, self.data.weights, largest_chunk=self.chunk, guard=self.guard
+            self.family.tables(params),
+            self.data,
+            self.data.weights,
+            largest_chunk=self.chunk,
+            guard=self.guard,
         )
-        (counts,) = jax.linear_transpose(lambda rows: self.template.lay_out(self.unpack(rows)), probs)(counts)
-        return Candidate(probs, counts, scores)
+        rows = self.family.gathered(counts)
+        if self.prior is None:
+            return Candidate(params, rows, scores)
+        log_prior = jnp.sum(jax.scipy.special.xlogy(self.prior, self.family.probs(params)))
+        return Candidate(params, rows + self.prior, jnp.append(scores, log_prior))
 
     def total(self, scores: Float[Array, "... N"]) -> Float[Array, "..."]:
         """The weighted sum. For a difference of likelihoods, subtract the scores first to keep digits."""
-        return jnp.sum(self.data.weights.astype(self.dtype) * scores, axis=-1)
+        return jnp.sum(self.weights * scores, axis=-1)
 
-    def shortfalls(self, probs: Rows) -> Float[Array, "windows S"]:
+    def shortfalls(self, params: Params) -> Float[Array, "windows S"]:
         """How far each singular value lies below α.
 
         The penalty is their sum of squares, which stays smooth where singular values coincide.
         """
         if self.alpha is None:
             return jnp.zeros((1, 1), self.dtype)
-        return jax.nn.relu(self.alpha - singular_values(self.tables(probs), self.m))
+        return jax.nn.relu(self.alpha - singular_values(self.family.tables(params), self.m))
 
-    def is_revealing(self, probs: Rows) -> Array:
-        return self.shortfalls(probs).max() <= SIGMA_TOLERANCE
+    def is_revealing(self, params: Params) -> Array:
+        return self.shortfalls(params).max() <= SIGMA_TOLERANCE
 
     def penalty_unit(self) -> Float[Array, ""]:
         """The number of observations behind one emission table, which is the likelihood's curvature there."""
-        steps = self.data.lengths + 1 if self.template.stationary else 1
+        steps = self.data.lengths + 1 if self.stationary else 1
         return jnp.sum(self.data.weights * steps).astype(self.dtype)
 
 
-def pose(template: POMDP, data: Episodes, alpha: float, m: int, chunk: int) -> Problem:
-    """The problem, with only the parts that it needs compiled in."""
-    bound = np.array(alpha, template.logits.start.dtype) if alpha > 0 else None
-    has_zeros = not np.asarray(template.support.transition).all()
-    support, data, bound = jax.device_put((pack(template.support), data, bound))
-    return Problem(template, support, data, bound, m, chunk, guard=has_zeros)
+def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) -> Problem:
+    """The problem for data in the template's terms, with only the parts that it needs compiled in."""
+    tables, (alpha, m, pinned, ties, prior) = tables_of(template), assumptions
+    family = Tabular.of(template, pinned, ties) if isinstance(template, POMDP) else Custom.of(template)
+    numbers = np.append(np.asarray(data.weights), [] if prior is None else 1), prior, alpha or None
+    arrays = jax.device_put((data, *(None if x is None else np.array(x, tables.dtype) for x in numbers)))
+    has_zeros = not np.asarray(tables.probs.transition).all()
+    return Problem(family, *arrays, m=m, chunk=chunk, guard=has_zeros, stationary=tables.horizon is None)

@@ -1,6 +1,7 @@
 """Turning the rewards seen into something that a likelihood can score."""
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from omle_jax.base.episodes import Episodes
 
@@ -41,11 +42,12 @@ def determined_by_observations(data: Episodes, observations: int, horizon: int |
     return table[0, :-1] if horizon is None else table[:, :-1]
 
 
-def unexplained_rewards(data: Episodes, observation_reward: np.ndarray | None) -> np.ndarray:
+def unexplained_rewards(data: Episodes, observation_reward: ArrayLike | None) -> np.ndarray:
     """Every step's reward, less the part that is known to come with its observation."""
     episode, step = np.nonzero(np.asarray(data.actions) >= 0)
     seen, paid = np.asarray(data.observations)[episode, step + 1], np.asarray(data.rewards)[episode, step]
     if observation_reward is None:
         return paid
-    known = observation_reward[seen] if observation_reward.ndim == 1 else observation_reward[step + 1, seen]
+    table = np.asarray(observation_reward)
+    known = table[seen] if table.ndim == 1 else table[step + 1, seen]
     return paid - np.where(seen < 0, 0, known)

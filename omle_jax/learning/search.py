@@ -12,10 +12,8 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from omle_jax.base.errors import InputError
 from omle_jax.learning.climb import expectation_maximisation, polish
 from omle_jax.learning.problem import Candidate, Problem
-from omle_jax.learning.rows import Rows
-from omle_jax.learning.starts import newcomers
 
-Population = Float[Array | np.ndarray, "size rows width"]
+Population = Float[Array | np.ndarray, "size *shape"]
 
 
 class Effort(NamedTuple):
@@ -51,7 +49,8 @@ def generation(
     population = _population(problem, known, counts, restarts, key)
     climbed = _climb(problem, population, np.array(effort.em_steps))
     stiffness = np.array(effort.stiffness, problem.dtype)
-    rivals = _polish_best(problem, known, climbed, np.array(effort.polish_steps), stiffness)
+    steps = effort.polish_steps + (0 if problem.family.has_em else effort.em_steps)
+    rivals = _polish_best(problem, known, climbed, np.array(steps), stiffness)
     return _rank(problem, _climb(problem, rivals, np.array(0)), len(known))
 
 
@@ -65,8 +64,8 @@ def check_found(found: Generation, alpha: float, m: int) -> None:
 
 
 @eqx.filter_jit
-def _population(problem: Problem, known: Population, counts: Rows, restarts: int, key: PRNGKeyArray) -> Array:
-    return jnp.concatenate([known, newcomers(problem, counts, restarts, key)])
+def _population(problem: Problem, known: Population, counts: Any, restarts: int, key: PRNGKeyArray) -> Array:
+    return jnp.concatenate([known, problem.family.newcomers(jnp.asarray(known[0]), counts, restarts, key)])
 
 
 @eqx.filter_jit
@@ -80,15 +79,17 @@ def _polish_best(
 ) -> Population:
     """The known models and the finished ones, filled up so that the compiled climb can score them."""
     ranked = take(climbed, jnp.argsort(-problem.total(climbed.scores)))
-    promising = take(ranked, slice(len(known)))
+    # Without EM, nothing has climbed yet, so as many are finished as there is room for.
+    count = len(known) if problem.family.has_em else max(len(known), len(ranked.params) - len(known))
+    promising = take(ranked, slice(count))
     finished = jax.vmap(lambda start: polish(problem, start, steps, stiffness))(promising)
-    return jnp.concatenate([known, finished, ranked.probs[2 * len(known) :]])
+    return jnp.concatenate([known, finished, ranked.params[len(known) + count :]])
 
 
 @eqx.filter_jit
 def _rank(problem: Problem, rivals: Candidate, keep: int) -> Generation:
-    revealing = jax.vmap(problem.is_revealing)(rivals.probs)
+    revealing = jax.vmap(problem.is_revealing)(rivals.params)
     gains = problem.total(rivals.scores - rivals.scores[0])
     order = jnp.lexsort((-gains, ~revealing))
     best, gain, is_revealing = take((rivals, gains, revealing), order[0])
-    return Generation(rivals.probs[order[:keep]], best, problem.total(best.scores), gain, is_revealing)
+    return Generation(rivals.params[order[:keep]], best, problem.total(best.scores), gain, is_revealing)

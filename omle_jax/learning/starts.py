@@ -1,10 +1,12 @@
-"""Where searches begin: fresh models, and changes to a fitted one. Each is rows of unnormalised mass.
+"""Where the search for a POMDP begins: fresh models, and changes to a fitted one.
 
+Each start is rows of unnormalised mass.
 All chance comes from exponential draws: normalised, a row of them is a flat Dirichlet sample, and the
 largest of weight / draw is a sample in proportion to weight.
 """
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +14,17 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.base.tables import EXACT, Distributions
-from omle_jax.learning.problem import Problem
-from omle_jax.learning.rows import Rows, pack
+from omle_jax.learning.rows import Rows, pack, unpack
+from omle_jax.models.pomdp import POMDP
 
 _LEAN = 4.0  # the weight of a state's own observation, beside 1 for the rest of its row
 
 
 def newcomers(
-    problem: Problem, counts: Rows, size: int, key: PRNGKeyArray
+    template: POMDP, normalised: Callable[[Array], Array], counts: Rows, size: int, key: PRNGKeyArray
 ) -> Float[Array, "size rows width"]:
     """Half are split-and-merge moves of the fit with these `counts`, and half are fresh models."""
-    states, observations, moves = problem.template.states, problem.template.observations, size // 2
+    states, observations, moves = template.states, template.observations, size // 2
     shapes = (
         (size, *counts.shape),
         (moves, *counts.shape),
@@ -30,36 +32,28 @@ def newcomers(
         (size - moves, observations),
     )
     noise, spread, races, order = _exponentials(key, counts.dtype, *shapes)
-    noise = problem.normalised(noise)
-    moved = jax.vmap(lambda *draws: _split_and_merged(problem, counts, *draws))(spread, races)
-    jitter = 0.02 * problem.unpack(counts).transition.sum(-1).mean() + 0.1
+    noise = normalised(noise)
+    moved = jax.vmap(lambda *draws: _split_and_merged(template, counts, *draws))(spread, races)
+    jitter = 0.02 * unpack(counts, template.support).transition.sum(-1).mean() + 0.1
     # In half of the fresh models each state leans to an observation of its own, as real ones often do.
-    lean = jax.vmap(lambda draws: _own_observations(problem, draws))(order)
+    lean = jax.vmap(lambda draws: _own_observations(template, draws))(order)
     lean *= _LEAN * (jnp.arange(size - moves) % 2)[:, None, None]
     return jnp.concatenate([moved + jitter * noise[:moves], lean + noise[moves:]])
 
 
-def jittered(problem: Problem, counts: Rows, thin: Float[Array, " size"], key: PRNGKeyArray) -> Array:
-    """The fit with one random observation added to each row, and rows of under `thin` counts redrawn."""
-    (noise,) = _exponentials(key, counts.dtype, (len(thin), *counts.shape))
-    return jnp.where(counts.sum(-1, keepdims=True) < thin[:, None, None], 0, counts) + problem.normalised(
-        noise
-    )
-
-
-def _own_observations(problem: Problem, draws: Float[Array, " O"]) -> Rows:
+def _own_observations(template: POMDP, draws: Float[Array, " O"]) -> Rows:
     ranks = jnp.sum(draws[:, None] > draws, axis=1)
-    own = ranks == jnp.arange(problem.template.states)[:, None] % len(draws)
-    nothing = jax.tree.map(jnp.zeros_like, problem.template.logits)
+    own = ranks == jnp.arange(template.states)[:, None] % len(draws)
+    nothing = jax.tree.map(jnp.zeros_like, template.logits)
     return pack(nothing._replace(emission=nothing.emission + own))
 
 
-def _split_and_merged(problem: Problem, rows: Rows, spread: Rows, races: Float[Array, "S+1 S"]) -> Rows:
+def _split_and_merged(template: POMDP, rows: Rows, spread: Rows, races: Float[Array, "S+1 S"]) -> Rows:
     """Merge two states that act alike, and use the one set free to split a busy state in two.
 
     EM cannot make this move: at a local maximum it typically has two states for one, and one for two.
     """
-    counts, states = problem.unpack(rows), problem.template.states
+    counts, states = unpack(rows, template.support), template.states
     behaviour = jnp.hstack([jnp.moveaxis(n, -2, 0).reshape(states, -1) for n in jax.tree.leaves(counts[1:])])
     visits, same = behaviour.sum(1) + 1e-6, jnp.eye(states, dtype=rows.dtype)
     roots = jnp.sqrt(behaviour / visits[:, None])
@@ -78,7 +72,10 @@ def _split_and_merged(problem: Problem, rows: Rows, spread: Rows, races: Float[A
     touched = touched._replace(start=halves, transition=halves[:, None] | halves)
     return pack(
         jax.tree.map(
-            lambda n, draw, where: jnp.where(where, n * draw, n), moved, problem.unpack(spread), touched
+            lambda n, draw, where: jnp.where(where, n * draw, n),
+            moved,
+            unpack(spread, template.support),
+            touched,
         )
     )
 

@@ -36,6 +36,15 @@ def matching_order(model: POMDP, like: POMDP) -> Int[np.ndarray, " S"]:
     return linear_sum_assignment(cdist(_signatures(like), _signatures(model), "sqeuclidean"))[1]
 
 
+def canonical_order(counts: Distributions) -> Int[np.ndarray, " S"]:
+    """The states by the mean position of what they were seen to emit, and then by how often they occurred."""
+    emitted = (
+        np.moveaxis(counts.emission, -2, 0).reshape(len(counts.start), -1, counts.emission.shape[-1]).sum(1)
+    )
+    centres = emitted @ np.arange(emitted.shape[1]) / np.maximum(emitted.sum(1), 1e-30)
+    return np.lexsort((-emitted.sum(1), centres.round(3)))
+
+
 def reordered(tables: Distributions, order: np.ndarray) -> Distributions:
     moved = jax.tree.map(lambda table: table[..., order, :], tables._replace(start=None))
     return moved._replace(start=tables.start[order], transition=moved.transition[..., order])

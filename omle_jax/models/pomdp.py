@@ -1,7 +1,7 @@
 """The finite POMDP as a differentiable module."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base.errors import InputError, as_numbers, check_distributions, is_traced, refuse_any
-from omle_jax.base.tables import Distributions, Names, Tables
+from omle_jax.base.errors import as_numbers, check_distributions, is_traced, refuse_any
+from omle_jax.base.labels import Labels, Names, checked_labels, position_of
+from omle_jax.base.tables import Distributions, Tables
+from omle_jax.models.panels import as_text
 from omle_jax.models.shapes import check_shapes
 
 
@@ -93,9 +95,9 @@ class POMDP(eqx.Module):
             jax.tree.map(lambda table: jnp.asarray(table > 0), probs),
             *(None if table is None else jnp.asarray(table, dtype) for table in rewards),
             names=Names(
-                _checked_names("state_names", state_names, sizes["S"]),
-                _checked_names("action_names", action_names, sizes["A"]),
-                _checked_names("observation_names", observation_names, sizes["O"]),
+                checked_labels("state_names", state_names, sizes["S"]),
+                checked_labels("action_names", action_names, sizes["A"]),
+                checked_labels("observation_names", observation_names, sizes["O"]),
             ),
             stationary=bool(stationary),
             emits_by_action=emits_by_action,
@@ -152,6 +154,40 @@ class POMDP(eqx.Module):
         """The model with other probabilities, which must be positive on its support."""
         return dataclasses.replace(self, logits=jax.device_put(jax.tree.map(_logits, probs)))
 
+    def with_rewards(self, reward: Any = None, state_reward: Any = None) -> "POMDP":
+        """The model with these rewards in place of all that it has.
+
+        Args:
+            reward: [O], or a dict by observation.
+            state_reward: [A, S], or a dict by action whose entries are a number or [S].
+        """
+        reward = _by_label("observation", reward, self.names.observations, self.observations)
+        paid = _by_label("action", state_reward, self.names.actions, self.actions)
+        if isinstance(state_reward, Mapping) and paid.ndim == 1:
+            paid = np.repeat(paid[:, None], self.states, axis=1)
+        steps = () if self.horizon is None else (self.horizon,)
+        if steps and np.ndim(reward) == 1:
+            reward = np.tile(reward, (steps[0] + 1, 1))
+        if steps and np.ndim(paid) == 2:
+            paid = np.tile(paid, (*steps, 1, 1))
+        checked = POMDP.from_probs(
+            *self.probs[:3], reward=reward, state_reward=paid, stationary=self.stationary
+        )
+        return dataclasses.replace(
+            self,
+            logits=self.logits._replace(reward=None),
+            support=self.support._replace(reward=None),
+            reward=checked.reward,
+            known_state_reward=checked.known_state_reward,
+            reward_values=None,
+        )
+
+    def __str__(self) -> str:
+        return repr(self) if is_traced(self) else as_text(self.tables())
+
+    def pomdp(self) -> "POMDP":
+        return self
+
     def tables(self) -> Tables:
         """The model in the layout that inference, planning and sampling read."""
         return self.tables_with(self.probs)
@@ -171,6 +207,7 @@ class POMDP(eqx.Module):
             reward_values=self.reward_values,
             horizon=self.horizon,
             emits_by_action=self.emits_by_action,
+            names=self.names,
         )
 
     def lay_out(self, probs: Distributions) -> Distributions:
@@ -198,10 +235,9 @@ def _softmax(logits: Array, support: Array) -> Array:
     return jax.nn.softmax(jnp.where(support, logits, -jnp.inf))
 
 
-def _checked_names(what: str, names: Sequence[str] | None, count: int) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    labels = tuple(map(str, names))
-    if len(labels) != count or len(set(labels)) != count:
-        raise InputError(f"{what} must be {count} different names, not {list(labels)}")
-    return labels
+def _by_label(kind: str, table: Any, labels: Labels | None, count: int) -> Any:
+    """A dict from labels to rows as an array, with zeros for the labels that it leaves out."""
+    if not isinstance(table, Mapping):
+        return table
+    rows = {position_of(kind, label, labels, count, "the model"): row for label, row in table.items()}
+    return np.array(np.broadcast_arrays(*(rows.get(position, 0.0) for position in range(count))))

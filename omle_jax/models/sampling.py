@@ -1,5 +1,7 @@
 """Playing a policy in a model."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 from omle_jax.base.batching import capacity_for, first_rows
 from omle_jax.base.episodes import MISSING, Episodes
 from omle_jax.base.errors import check_count, check_key
+from omle_jax.base.labels import END
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import Model, Tables, at_step, tables_of
 
@@ -15,7 +18,7 @@ _SMALLEST_BATCH_STEPS = 2**12  # sampling this much costs less than a call does
 
 
 def simulate(model: Model, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-    """Sample episodes of the policy's horizon.
+    """Sample episodes of the policy's horizon. One that shows the observation `(end)` terminates there.
 
     A step's reward is that of its state and action plus that of the observation that follows, undiscounted.
     The reward of o_0 belongs to no step, so it counts in `value` but not in the episodes' rewards.
@@ -31,7 +34,11 @@ def _simulate(tables: Tables, policy: Policy, episodes: int, key: PRNGKeyArray) 
     policy = policy.fitted_to(tables)
     draws = jax.random.uniform(key, (episodes, policy.horizon + 1, 4), tables.dtype)
     seen, taken, paid = jax.vmap(lambda draws: _play(tables, policy, draws[0], draws[1:]))(draws)
-    return Episodes(seen, taken, paid, jnp.ones(episodes, tables.dtype), jnp.zeros(episodes, bool))
+    labels = tables.names.observations or ()
+    ended = seen[:, 1:] == labels.index(END) if END in labels else jnp.zeros_like(taken, bool)
+    lengths = jnp.where(ended.any(1), ended.argmax(1) + 1, policy.horizon)
+    data = Episodes.from_arrays(seen, taken, lengths=lengths, rewards=paid, terminated=ended.any(1))
+    return replace(data, names=tables.names._replace(states=None))
 
 
 def _play(tables: Tables, policy: Policy, opening: Array, draws: Array) -> tuple[Array, Array, Array]:
@@ -39,26 +46,26 @@ def _play(tables: Tables, policy: Policy, opening: Array, draws: Array) -> tuple
 
     def step(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
         (state, node), (t, draw) = carry, inputs
-        action = _pick(policy.action_probs[t, node], draw[0])
-        arrival = _pick(at_step(probs.transition, t)[action, state], draw[1])
-        seen = _pick(at_step(probs.emission, t)[action if tables.emits_by_action else 0, arrival], draw[2])
+        action = pick(policy.action_probs[t, node], draw[0])
+        arrival = pick(at_step(probs.transition, t)[action, state], draw[1])
+        seen = pick(at_step(probs.emission, t)[action if tables.emits_by_action else 0, arrival], draw[2])
         if tables.reward_values is None:
             paid = at_step(tables.state_reward, t)[action, state]
         else:
-            paid = tables.reward_values[_pick(at_step(probs.reward, t)[action, state], draw[3])]
+            paid = tables.reward_values[pick(at_step(probs.reward, t)[action, state], draw[3])]
         paid += at_step(tables.observation_reward, t)[seen]
         return (arrival, policy.successors[t, node, action, seen]), (seen, action, paid)
 
-    state = _pick(probs.start, opening[0])
+    state = pick(probs.start, opening[0])
     first = (
-        jnp.int32(MISSING) if probs.first_emission is None else _pick(probs.first_emission[state], opening[1])
+        jnp.int32(MISSING) if probs.first_emission is None else pick(probs.first_emission[state], opening[1])
     )
-    node = policy.entries[_pick(policy.entry_probs, opening[2]), first]
+    node = policy.entries[pick(policy.entry_probs, opening[2]), first]
     _, (seen, taken, paid) = jax.lax.scan(step, (state, node), (jnp.arange(policy.horizon), draws))
     return jnp.concatenate([first[None], seen]), taken, paid
 
 
-def _pick(probs: Array, draw: Array) -> Array:
+def pick(probs: Array, draw: Array) -> Array:
     """Invert the distribution function at `draw`. An outcome of probability zero is never picked."""
     cumulative = jnp.cumsum(probs)
     return jnp.argmax((cumulative >= draw * jnp.max(cumulative * (probs > 0))) & (probs > 0)).astype(

@@ -60,7 +60,7 @@ def plan(
         search.sweep(int(width), hopeful=sweep % 2 == 0)
         width = min(width * _WIDTH_GROWTH, widest)
     lower, upper = search.bounds()
-    return Plan(extract_policy(dynamics, search.lower), lower, max(lower, upper))
+    return Plan(extract_policy(dynamics, search.lower).named(tables.names), lower, max(lower, upper))
 
 
 class _Search:

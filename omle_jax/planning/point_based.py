@@ -4,7 +4,7 @@ A pass goes forward to choose `width` beliefs for each step, and backward to giv
 successors. Given the previous pass's values, it favours the beliefs that greedy actions reach.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -58,7 +58,7 @@ def replan(tables: Tables, previous: Graph) -> Graph:
         best = jnp.argmax(now + discount * scores[:, :, :-1].max(-1).sum(-1), axis=1)
         return jax.nn.one_hot(best, tables.actions, dtype=tables.dtype)
 
-    def expand(carry: tuple[Array, Array], t: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    def expand(carry: tuple[Array, Array], t: Array) -> tuple[tuple[Array, Array], Any]:
         beliefs, reach = carry
         outcomes = _outcomes(tables, t, beliefs)
         chosen = greedy(t, beliefs, _scores(outcomes, previous.values[t + 1]))
@@ -66,7 +66,7 @@ def replan(tables: Tables, previous: Graph) -> Graph:
         mass = outcomes[:, :, :-1] * (reach[:, None] * favour)[:, :, None, None]
         return _representatives(mass.reshape(-1, tables.states), width), (beliefs, outcomes)
 
-    def back_up(later: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
+    def back_up(later: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, Any]:
         t, beliefs, outcomes = inputs
         scores = _scores(outcomes + _TIE_BREAK * outcomes[:, :, -1:], later)
         successors = jnp.argmax(scores, axis=-1).astype(jnp.int32)

@@ -1,0 +1,99 @@
+"""The cells of a log's columns as labels, numbers and flags, with the place of any that cannot be read."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omle_jax.base.errors import InputError
+from omle_jax.base.labels import Labels, in_natural_order, positions
+from omle_jax.base.limits import MAX_LABELS
+
+_EMPTY = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL")
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_WHOLE = re.compile(r"(-?\d+)[.,]0*")  # a column with gaps leaves pandas and spreadsheets as floats
+_FLAGS = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
+
+
+class Origin(NamedTuple):
+    """Where a table's rows came from."""
+
+    source: str
+    unit: str  # "line" or "row"
+    numbers: np.ndarray
+    decimal_comma: bool = False
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.numbers[row]}"
+
+    def error(self, row: int, message: str) -> InputError:
+        return InputError(f"{self.source}, {self.place(row)}: {message}")
+
+
+class Column(NamedTuple):
+    """Each distinct text once, and each row's position among them, which is -1 for an empty cell."""
+
+    name: str
+    texts: pa.Array
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, cells: pa.ChunkedArray) -> "Column":
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.cast(cells.type.value_type)
+        coded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
+        texts = pc.utf8_trim_whitespace(coded.dictionary.cast(pa.string()))
+        tidy = pc.dictionary_encode(pc.if_else(pc.is_in(texts, pa.array(_EMPTY)), None, texts))
+        return cls(name, tidy.dictionary, tidy.indices.fill_null(-1).to_numpy()[coded.indices.to_numpy()])
+
+    def text(self, row: int) -> str:
+        return "" if self.codes[row] < 0 else self.texts[self.codes[row]].as_py()
+
+    def refuse(self, wrong: np.ndarray, origin: Origin, complaint: str) -> None:
+        for row in np.flatnonzero(wrong)[:1]:
+            cell = f"{self.text(row)[:40]!r}" if self.codes[row] >= 0 else "empty"
+            raise origin.error(row, f"'{self.name}' is {cell}: {complaint}")
+
+    def ranks(self) -> np.ndarray:
+        """Each row's rank among the distinct cells, by value if all are numbers."""
+        is_numeric = pc.all(pc.match_substring_regex(self.texts, _NUMBER)).as_py()
+        order = pc.sort_indices(self.texts.cast(pa.float64()) if is_numeric else self.texts).to_numpy()
+        return np.argsort(order).astype(np.int32)[self.codes]
+
+    def labels(self, origin: Origin) -> tuple[np.ndarray, Labels]:
+        """Each row's position among the sorted labels, and those labels."""
+        distinct, filled = len(self.texts), np.count_nonzero(self.codes >= 0)
+        # The shorter a log is, the more of its real labels appear only once.
+        if distinct > min(MAX_LABELS, max(16, 0.8 * filled), max(100, 0.5 * filled)):
+            raise InputError(
+                f"{origin.source}: column '{self.name}' has {distinct:,} different values in {filled:,} rows,"
+                f" such as {self.texts[0].as_py()[:40]!r}, so it looks like a measurement or an id."
+                " Cut it into a few bins, or name another column."
+            )
+        texts = self._spelled()
+        labels = in_natural_order(set(texts))
+        return np.append(positions(texts, labels), np.int32(-1))[self.codes], labels
+
+    def numbers(self, origin: Origin) -> np.ndarray:
+        """NaN for an empty cell."""
+        texts = self.texts
+        if origin.decimal_comma and not pc.any(pc.match_substring(texts, ".")).as_py():
+            texts = pc.replace_substring(texts, ",", ".")
+        readable = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, "inf")
+        values = np.append(readable.cast(pa.float64()).to_numpy(), np.nan)[self.codes]
+        self.refuse(np.isinf(values), origin, "expected a plain number, such as 1234.5")
+        return values
+
+    def flags(self, origin: Origin) -> np.ndarray:
+        values = np.array([_FLAGS.get(text.lower(), -1) for text in self._spelled()] + [0], np.int8)[
+            self.codes
+        ]
+        self.refuse(values < 0, origin, "expected true or false")
+        return values > 0
+
+    def _spelled(self) -> Labels:
+        return tuple(
+            whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in self.texts.to_pylist()
+        )

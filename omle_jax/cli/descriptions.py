@@ -1,0 +1,94 @@
+"""The facts that the command reports of each kind of object."""
+
+from typing import Any
+
+import numpy as np
+
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.labels import Names
+from omle_jax.base.policy import Policy
+from omle_jax.learning.comparison import Comparison
+from omle_jax.learning.fit import Fit
+from omle_jax.learning.loop import Learner
+from omle_jax.learning.records import Run
+from omle_jax.models.pomdp import POMDP
+from omle_jax.models.revealing import revealing
+
+Facts = dict[str, Any]
+
+
+def describe(found: POMDP | Policy | Episodes | Fit | Run | Learner) -> Facts:
+    match found:
+        case Policy():
+            sizes = {"actions": found.actions, "observations": found.observations, "horizon": found.horizon}
+            graph = {"discount": found.discount, "nodes_per_step": found.action_probs.shape[1]}
+            return {"kind": "policy"} | sizes | graph | _labels(found.names)
+        case Episodes():
+            return _of_log(found)
+        case Fit():
+            return _of_model(found.model) | of_fit(found) | {"kind": "fit"}
+        case Run():
+            played = sum(each.episodes for each in found.history)
+            return _of_model(found.model) | {"kind": "run", "episodes": played, "rounds": len(found.history)}
+        case Learner():
+            tables = found.estimate.tables
+            sizes = {"states": tables.states, "actions": tables.actions, "observations": tables.observations}
+            progress = {"episodes": found.episodes, "rounds": len(found.history)}
+            return {"kind": "learner"} | sizes | progress | _labels(tables.names)
+    return _of_model(found)
+
+
+def of_fit(fit: Fit) -> Facts:
+    return {
+        "states": fit.model.states,
+        "actions": fit.model.actions,
+        "observations": fit.model.observations,
+        "log_likelihood": fit.log_likelihood,
+        "converged": fit.converged,
+        "parameters": fit.parameters,
+        "bic": fit.bic,
+        "revealing": fit.revealing,
+        "notes": list(fit.notes),
+    }
+
+
+def of_comparison(comparison: Comparison) -> Facts:
+    rows = [
+        of_fit(fit) | {"held_out": comparison.held_out.get(size), "states": size}
+        for size, fit in comparison.fits.items()
+    ]
+    return {"states_by_bic": comparison.by_bic, "states_by_held_out": comparison.by_held_out, "fits": rows}
+
+
+def _of_model(model: POMDP) -> Facts:
+    return {
+        "kind": "model",
+        "states": model.states,
+        "actions": model.actions,
+        "observations": model.observations,
+        "horizon": model.horizon,
+        "revealing": float(revealing(model)),
+        "stationary": model.stationary,
+        "emits_by_action": model.emits_by_action,
+    } | _labels(model.names)
+
+
+def _of_log(data: Episodes) -> Facts:
+    seen, taken, weights = (np.asarray(field) for field in (data.observations, data.actions, data.weights))
+    steps = np.count_nonzero(taken >= 0) + np.count_nonzero(seen[:, 0] >= 0)
+    return {
+        "kind": "log",
+        "episodes": len(data),
+        "steps": int(steps),
+        "actions": int(taken.max(initial=0)) + 1,
+        "observations": int(seen.max(initial=0)) + 1,
+        "horizon": data.horizon,
+        "missing_observations": int(steps - np.count_nonzero(seen >= 0)),
+        "total_weight": float(weights.sum()),
+        "terminated": int(np.count_nonzero(data.terminated)),
+        "rewards": data.rewards is not None,
+    } | _labels(data.names)
+
+
+def _labels(names: Names) -> Facts:
+    return {f"{kind[:-1]}_names": labels for kind, labels in names._asdict().items() if labels is not None}

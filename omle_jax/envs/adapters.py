@@ -1,0 +1,50 @@
+"""Between other people's simulators and our worlds."""
+
+import importlib
+from typing import Any
+
+from omle_jax.base.environment import Environment
+from omle_jax.base.errors import InputError
+from omle_jax.base.tables import Model, tables_of
+from omle_jax.envs.functional import Functional
+from omle_jax.envs.simulated import Simulated
+from omle_jax.envs.stepped import Stepped
+
+
+def environment(env: Any, params: Any = None) -> Environment:
+    """A model, a Gymnasium environment or a gymnax-style one, behind the one interface."""
+    if callable(getattr(env, "observation_space", None)):
+        return Functional(env, params)
+    if params is not None:
+        raise InputError("env_params is for gymnax-style environments")
+    if hasattr(env, "single_observation_space"):
+        raise InputError("env must be a single environment, not a vector of them")
+    if hasattr(env, "observation_space"):
+        return Stepped(env)
+    if not hasattr(env, "pomdp"):
+        raise InputError(
+            f"env must be a POMDP or a Gymnasium or gymnax environment, not {type(env).__name__}"
+        )
+    tables_of(env)
+    return Simulated(env.pomdp())
+
+
+def to_gymnasium(model: Model, horizon: int | None = None) -> Any:
+    """The model as a `gymnasium.Env` that is truncated after `horizon` actions."""
+    return _with_gymnasium("omle_jax.envs.exposed").ModelEnv(model, horizon)
+
+
+def make(name: str, options: dict[str, Any]) -> Any:
+    """The Gymnasium environment registered under this name. Ours are among them."""
+    gymnasium = _with_gymnasium("omle_jax.envs.exposed").gymnasium
+    try:
+        return gymnasium.make(name, **options)
+    except (gymnasium.error.Error, TypeError, KeyError, ModuleNotFoundError) as error:
+        raise InputError(f"Gymnasium cannot make '{name}': {error}") from None
+
+
+def _with_gymnasium(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise InputError("this needs Gymnasium: pip install 'omle-jax[gymnasium]'") from None

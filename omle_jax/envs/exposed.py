@@ -1,0 +1,88 @@
+"""A model as a Gymnasium environment. Importing this module registers the built-in worlds."""
+
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from omle_jax.base.errors import InputError, check_count
+from omle_jax.base.labels import END
+from omle_jax.base.policy import pick
+from omle_jax.base.tables import Model, at_step, tables_of
+from omle_jax.envs import builtin
+
+
+class ModelEnv(gymnasium.Env):
+    """Observations and actions are positions. If the model has no o_0, one more observation stands in."""
+
+    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
+
+    def __init__(self, model: Model, horizon: int | None = None) -> None:
+        self._tables = tables = jax.device_get(tables_of(model))
+        if horizon is None and tables.horizon is None:
+            raise InputError("this model has tied tables: give horizon=, the number of actions in an episode")
+        self.horizon = check_count("horizon", tables.horizon if horizon is None else horizon)
+        tables.check_horizon("an episode", self.horizon)
+        self.action_space = gymnasium.spaces.Discrete(tables.actions)
+        self.observation_space = gymnasium.spaces.Discrete(
+            tables.observations + (tables.probs.first_emission is None)
+        )
+        self._state, self._step = 0, self.horizon
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        probs = self._tables.probs
+        self._state, self._step = self._draw(probs.start), 0
+        shown = probs.first_emission
+        return self._tables.observations if shown is None else self._draw(shown[self._state]), {}
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        tables, t, state = self._tables, self._step, self._state
+        if t == self.horizon:
+            raise gymnasium.error.ResetNeeded("the episode is over: call reset")
+        action = check_count("action", action, 0, tables.actions - 1)
+        paid = at_step(tables.state_reward, t)[action, state]
+        if tables.reward_values is not None:
+            paid = tables.reward_values[self._draw(at_step(tables.probs.reward, t)[action, state])]
+        self._state = self._draw(at_step(tables.probs.transition, t)[action, state])
+        seen = self._draw(at_step(tables.probs.emission, t)[action * tables.emits_by_action, self._state])
+        terminated = tables.names.observations is not None and tables.names.observations[seen] == END
+        self._step = self.horizon if terminated else t + 1
+        return (
+            seen,
+            float(paid + at_step(tables.observation_reward, t)[seen]),
+            terminated,
+            t + 1 == self.horizon,
+            {},
+        )
+
+    def _draw(self, probs: np.ndarray) -> int:
+        return pick(probs, self.np_random.random())
+
+
+def lock(length: int = 7, actions: int = 3, alpha: float = 0.3, code_seed: int = 0) -> ModelEnv:
+    return ModelEnv(builtin.lock(length, actions, alpha, jax.random.key(code_seed)))
+
+
+def riverswim(horizon: int = builtin.RIVERSWIM_HORIZON) -> ModelEnv:
+    return ModelEnv(builtin.riverswim(), horizon)
+
+
+def tiger(theta: float = 0.3, horizon: int = builtin.TIGER_HORIZON) -> ModelEnv:
+    return ModelEnv(builtin.tiger(theta), horizon)
+
+
+def random(
+    states: int = 3,
+    actions: int = 2,
+    observations: int = 4,
+    alpha: float = 0.3,
+    horizon: int = 5,
+    world_seed: int = 0,
+) -> ModelEnv:
+    return ModelEnv(builtin.random(states, actions, observations, alpha, jax.random.key(world_seed)), horizon)
+
+
+for _name in ("Lock", "RiverSwim", "Tiger", "Random"):
+    gymnasium.register(f"omle_jax/{_name}-v0", f"{__name__}:{_name.lower()}")

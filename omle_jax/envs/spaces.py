@@ -1,0 +1,89 @@
+"""Gymnasium's and gymnax's discrete spaces, and tuples and dicts of them, as positions from 0."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from omle_jax.base.environment import Declaration
+from omle_jax.base.errors import InputError
+from omle_jax.base.labels import Labels, Names, label_of, or_numbers
+from omle_jax.base.limits import MAX_LABELS
+
+_MOST_DEFAULT_STATES = 64
+
+
+class Space:
+    """A position is a number in mixed radix, with a digit for each of the space's integers."""
+
+    def __init__(self, space: Any, what: str) -> None:
+        self.structure: Any
+        self.parts, self.structure = jax.tree.flatten(_parts(space))
+        ranges = [_range(part, what) for part in self.parts]
+        self.lows, self.sizes = (
+            np.concatenate([np.ravel(each) for each in ends]) for ends in zip(*ranges, strict=True)
+        )
+        self.shapes = [np.shape(size) for _, size in ranges]
+        self.count = math.prod(self.sizes.tolist())
+        if self.count > MAX_LABELS:
+            raise InputError(f"the {what} space has {self.count:,} values; the limit is {MAX_LABELS:,}")
+        self.strides = self.count // np.cumprod(self.sizes)
+
+    def position(self, value: Any, xp: Any = np) -> Any:
+        """The value's position, or `count` if it lies outside the space."""
+        parts = self.structure.flatten_up_to(value)
+        digits = xp.concatenate([xp.ravel(xp.asarray(part)) for part in parts]) - self.lows
+        inside = xp.all((digits >= 0) & (digits < self.sizes) & (digits % 1 == 0))
+        return xp.where(inside, xp.sum(digits * self.strides), self.count).astype(np.int32)
+
+    def value(self, position: Any, xp: Any = np) -> Any:
+        digits = position // self.strides % self.sizes + self.lows
+        pieces = xp.split(digits, np.cumsum([math.prod(shape) for shape in self.shapes])[:-1])
+        parts = zip(pieces, self.shapes, self.parts, strict=True)
+        return self.structure.unflatten([x.reshape(shape).astype(part.dtype)[()] for x, shape, part in parts])
+
+    @property
+    def labels(self) -> Labels | None:
+        labels = tuple(label_of(self.value(position)) for position in range(self.count))
+        return None if labels == or_numbers(None, self.count) else labels
+
+
+def declaration(actions: Space, observations: Space, horizon: int | None) -> Declaration:
+    """What a simulator is taken to say of itself."""
+    return Declaration(
+        actions.count,
+        observations.count,
+        reward_range=(0.0, 1.0),
+        names=Names(None, actions.labels, observations.labels),
+        states=observations.count if observations.count <= _MOST_DEFAULT_STATES else None,
+        horizon=horizon,
+    )
+
+
+def _parts(space: Any) -> Any:
+    inner = getattr(space, "spaces", None)
+    if isinstance(inner, Mapping):
+        return {key: _parts(part) for key, part in inner.items()}
+    return _Leaf(space) if inner is None else tuple(map(_parts, inner))
+
+
+class _Leaf:
+    def __init__(self, space: Any) -> None:
+        self.space, self.dtype = space, jax.dtypes.canonicalize_dtype(getattr(space, "dtype", None) or int)
+
+
+def _range(leaf: _Leaf, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest value of each of the space's integers, and how many values it takes."""
+    space = leaf.space
+    if hasattr(space, "nvec"):
+        sizes = np.asarray(space.nvec)
+    elif hasattr(space, "n"):
+        sizes = np.full(space.shape, 2) if getattr(space, "shape", ()) else np.asarray(space.n)
+    else:
+        raise InputError(
+            f"the {what} space must be discrete, or a tuple or dict of such, not {type(space).__name__}:"
+            " wrap the environment so that it cuts its values into bins"
+        )
+    return np.broadcast_to(getattr(space, "start", 0), sizes.shape).astype(int), sizes.astype(int)

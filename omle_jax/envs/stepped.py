@@ -1,0 +1,80 @@
+"""A Gymnasium environment as a world, played one step at a time on the host."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.errors import InputError
+from omle_jax.base.policy import Policy, next_allowed, pick
+from omle_jax.envs.spaces import Space, declaration
+
+
+class Stepped:
+    """The episodes record the action chosen, even where a mask made another stand in for it.
+
+    The learner then finds out that the two act alike. Otherwise it would hope for ever in one never tried.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.actions, self.observations = (
+            Space(env.action_space, "action"),
+            Space(env.observation_space, "observation"),
+        )
+        limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+        self.declaration = declaration(self.actions, self.observations, limit)
+
+    def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
+        names = self.declaration.names
+        policy = jax.device_get(policy.in_terms_of(names, self.actions.count, self.observations.count))
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        seen, taken, paid, ended = zip(*(self._episode(policy, rng) for _ in range(episodes)), strict=True)
+        return replace(
+            Episodes.from_lists(seen, taken, rewards=paid, terminated=np.array(ended)), names=names
+        )
+
+    def _episode(
+        self, policy: Policy, rng: np.random.Generator
+    ) -> tuple[list[int], list[int], list[float], bool]:
+        observation, info = self.env.reset(seed=int(rng.integers(2**31)))
+        seen, taken, paid, terminated = [self._position(observation)], [], [], False
+        node = policy.entries[pick(policy.entry_probs, rng.random()), seen[0]]
+        for step in range(policy.horizon):
+            taken.append(pick(policy.action_probs[step, node], rng.random()))
+            action = self.actions.value(self._allowed(taken[-1], info))
+            # Plain integers, as many environments look their actions up in dicts or tables.
+            result = self.env.step(jax.tree.map(lambda x: x if x.ndim else x.item(), action))
+            observation, reward, terminated, truncated, info = result
+            seen.append(self._position(observation))
+            paid.append(float(reward))
+            if terminated or truncated:
+                break
+            node = policy.successors[step, node, taken[-1], seen[-1]]
+        return seen, taken, paid, bool(terminated)
+
+    def _allowed(self, action: int, info: dict[str, Any]) -> int:
+        if (mask := info.get("action_mask")) is None:
+            if (method := _attribute(self.env, "action_masks")) is None:
+                return action
+            mask = method()
+        if np.shape(mask) != (self.actions.count,) or not np.any(mask):
+            raise InputError(
+                f"an action mask needs {self.actions.count} entries, and one that is true: not {mask}"
+            )
+        return int(next_allowed(action, np.asarray(mask)))
+
+    def _position(self, observation: Any) -> int:
+        position = int(self.observations.position(observation))
+        if position == self.observations.count:
+            raise InputError(
+                f"the environment showed {observation}, which is not in {self.env.observation_space}"
+            )
+        return position
+
+
+def _attribute(env: Any, name: str) -> Any:
+    return getattr(env, name, None) or getattr(getattr(env, "unwrapped", None), name, None)

@@ -1,0 +1,111 @@
+"""Any of our files: written in the format that its name asks for, and read by what it holds."""
+
+from pathlib import Path
+from typing import Any
+
+from omle_jax.base.errors import InputError
+from omle_jax.base.policy import Policy
+from omle_jax.base.tables import Model, tables_of
+from omle_jax.io import drawing, saved
+from omle_jax.io.files import complaints_about, write_whole
+from omle_jax.io.logs import PARQUET_MAGIC, read_log
+from omle_jax.io.policy_json import policy_json, read_policy_json
+from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
+from omle_jax.io.pomdp_writer import write_pomdp
+from omle_jax.models.panels import as_text
+from omle_jax.models.pomdp import POMDP
+
+_PICTURES = (".png", ".svg", ".pdf")
+_EXPORTS = {"policy": (".json", ".dot", *_PICTURES), "model": (".pomdp", ".txt", *_PICTURES)}
+
+
+def export(obj: Model | Policy, path: str | Path) -> None:
+    """Write for people and other programs, in the format that the file's suffix names.
+
+    A policy: .json, .dot, or its graph as .png, .svg or .pdf. A model: .pomdp, its tables as .txt, or their
+    heat maps as .png, .svg or .pdf.
+    """
+    suffix = Path(path).suffix.lower()
+    _check_suffix("policy" if isinstance(obj, Policy) else "model", path)
+    if isinstance(obj, Policy):
+        encode = {".json": policy_json, ".dot": drawing.policy_dot}.get(suffix)
+        write_whole(path, encode(obj) if encode else drawing.rendered(drawing.policy_figure(obj), suffix[1:]))
+    elif suffix == ".pomdp":
+        write_pomdp(obj, path)
+    elif suffix == ".txt":
+        write_whole(path, f"{as_text(tables_of(obj))}\n".encode())
+    else:
+        write_whole(path, drawing.rendered(drawing.heat_maps(tables_of(obj)), suffix[1:]))
+
+
+def check_destination(kind: str, path: Path) -> None:
+    """Refuse, before any long work, a file that `write_any` could not write."""
+    if _is_export(path):
+        _check_suffix(kind, path)
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path}: {'this is a folder' if path.is_dir() else 'its folder does not exist'}")
+
+
+def write_any(obj: Model | Policy, path: Path) -> None:
+    (export if _is_export(path) else saved.save)(obj, path)
+
+
+def _is_export(path: Path) -> bool:
+    return any(path.suffix.lower() in suffixes for suffixes in _EXPORTS.values())
+
+
+def _check_suffix(kind: str, path: str | Path) -> None:
+    if Path(path).suffix.lower() not in _EXPORTS[kind]:
+        raise InputError(
+            f"{path}: a {kind} is exported as {', '.join(_EXPORTS[kind])}, and saved as {saved.SUFFIX}"
+        )
+
+
+def load(path: str | Path, like: Model | None = None) -> Any:
+    """What `save` wrote, or a policy exported as JSON. No code is run from the file.
+
+    A model of your own class comes back as the POMDP that it built, unless `like` is one of the same shape.
+    """
+    return read_policy_json(path) if _is_json(_opening(path)) else saved.load(path, like)
+
+
+def read_any(path: str | Path, **columns: str | None) -> Any:
+    """A saved object, a policy, a .pomdp file or a log, whatever its name."""
+    opening = _opening(path)
+    if _is_ours(opening):
+        return load(path)
+    is_model = Path(path).suffix.lower() == ".pomdp" or looks_like_pomdp(opening)
+    return (
+        read_pomdp(path) if is_model and not opening.startswith(PARQUET_MAGIC) else read_log(path, **columns)
+    )
+
+
+def read_model(path: str | Path) -> POMDP:
+    """A model, or that of a saved fit or run."""
+    return _read_part(path, "model", POMDP)
+
+
+def read_policy(path: str | Path) -> Policy:
+    """A policy, or the one that a saved run recommends."""
+    return _read_part(path, "policy", Policy)
+
+
+def _read_part(path: str | Path, part: str, kind: type) -> Any:
+    found = load(path) if kind is Policy or _is_ours(_opening(path)) else read_pomdp(path)
+    if not isinstance(found := getattr(found, part, found), kind):
+        raise InputError(f"{path}: this is a saved {type(found).__name__}, and a {part} is needed")
+    return found
+
+
+def _opening(path: str | Path) -> bytes:
+    with complaints_about(path), open(path, "rb") as file:
+        return file.read(2**16)
+
+
+def _is_ours(opening: bytes) -> bool:
+    """A saved file's ninth byte opens its header."""
+    return opening[5:9] == b"\0\0\0{" or _is_json(opening)
+
+
+def _is_json(opening: bytes) -> bool:
+    return opening.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{") and b"\0" not in opening

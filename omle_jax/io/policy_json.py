@@ -1,0 +1,100 @@
+"""A policy as JSON that a few lines in any language can run."""
+
+from pathlib import Path
+
+import jax
+import msgspec
+import numpy as np
+
+from omle_jax.base.errors import InputError, check_distributions, check_number, refuse_any
+from omle_jax.base.labels import Names, count_and_labels
+from omle_jax.base.policy import Policy
+from omle_jax.io.files import read_text
+
+_FORMAT, _VERSION = "omle-jax policy", 1
+
+
+class _Entry(msgspec.Struct):
+    probability: float
+    node: list[int]  # by first observation; the last is for a missing one
+
+
+class _Node(msgspec.Struct):
+    action_probs: list[float]
+    next: list[list[int]]  # by action and observation
+
+
+class _Heading(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _Document(_Heading):
+    discount: float
+    actions: int | list[str]
+    observations: int | list[str] | None  # null if the policy ignores them
+    entries: list[_Entry]
+    steps: list[list[_Node]]
+
+
+def policy_json(policy: Policy) -> bytes:
+    probs, successors, entries, shares = (leaf.tolist() for leaf in jax.device_get(jax.tree.leaves(policy)))
+    document = _Document(
+        _FORMAT,
+        _VERSION,
+        policy.discount,
+        list(policy.names.actions or ()) or policy.actions,
+        list(policy.names.observations or ()) or policy.observations,
+        list(map(_Entry, shares, entries)),
+        [list(map(_Node, *layer)) for layer in zip(probs, successors, strict=True)],
+    )
+    return msgspec.json.encode(document) + b"\n"
+
+
+def read_policy_json(path: str | Path) -> Policy:
+    text = read_text(path)
+    try:
+        heading = msgspec.json.decode(text, type=_Heading)
+        if heading.format != _FORMAT or heading.version > _VERSION:
+            raise InputError(
+                f"it is '{heading.format:.40}' version {heading.version}, not '{_FORMAT}' {_VERSION}"
+            )
+        return _policy(msgspec.json.decode(text, type=_Document))
+    except (msgspec.DecodeError, InputError) as error:
+        raise InputError(f"{path}: this is not a whole policy: {error}") from None
+
+
+def _policy(document: _Document) -> Policy:
+    actions, action_labels = count_and_labels("actions", document.actions)
+    seen, labels = (
+        (0, None)
+        if document.observations is None
+        else count_and_labels("observations", document.observations)
+    )
+    if not (document.entries and document.steps and document.steps[0]):
+        raise InputError("it has no entries or no nodes")
+    layers = len(document.steps), len(document.steps[0]), actions
+    probs = _array(
+        "action_probs", [[node.action_probs for node in layer] for layer in document.steps], layers
+    )
+    successors = _array(
+        "next", [[node.next for node in layer] for layer in document.steps], (*layers, seen + 1)
+    )
+    entries = _array("entries", [entry.node for entry in document.entries], (len(document.entries), seen + 1))
+    for name, nodes in (("next", successors), ("entries", entries)):
+        refuse_any(name, nodes, (nodes < 0) | (nodes >= layers[1]), "is {}, which is not a node")
+    shares = check_distributions("entries", np.array([entry.probability for entry in document.entries]))
+    arrays = (
+        check_distributions("action_probs", probs),
+        successors.astype(np.int32),
+        entries.astype(np.int32),
+        shares,
+    )
+    discount = check_number("discount", document.discount, 0, 1)
+    return Policy(*jax.device_put(arrays), discount=discount, names=Names(None, action_labels, labels))
+
+
+def _array(name: str, nested: list, shape: tuple[int, ...]) -> np.ndarray:
+    if np.asarray(nested, object).shape != shape:
+        raise InputError(f"{name} must have the shape {list(shape)}")
+    return np.array(nested, float)

@@ -1,0 +1,106 @@
+"""Our own records as JSON beside named arrays. Only the classes listed here are ever built from a file."""
+
+import dataclasses
+import math
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from omle_jax.base.environment import Declaration
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.errors import InputError
+from omle_jax.base.labels import Names
+from omle_jax.base.policy import Policy
+from omle_jax.base.tables import Distributions
+from omle_jax.learning.assumptions import Assumptions
+from omle_jax.learning.estimate import Estimate
+from omle_jax.learning.fit import Fit
+from omle_jax.learning.loop import Learner, Pending
+from omle_jax.learning.problem import Candidate
+from omle_jax.learning.records import Round, Run
+from omle_jax.learning.search import Generation
+from omle_jax.learning.settings import Settings
+from omle_jax.models.pomdp import POMDP
+
+# The names of these classes and of their fields are the file format: renaming one needs a new version.
+_WHOLE = (POMDP, Policy, Episodes, Fit, Run, Learner)
+_PARTS = (
+    Assumptions,
+    Candidate,
+    Declaration,
+    Distributions,
+    Estimate,
+    Generation,
+    Names,
+    Pending,
+    Round,
+    Settings,
+)
+_CLASSES: dict[str, Any] = {each.__name__: each for each in (*_WHOLE, *_PARTS)}
+
+
+def is_savable(obj: Any) -> bool:
+    return isinstance(obj, _WHOLE) or (isinstance(obj, eqx.Module) and hasattr(obj, "pomdp"))
+
+
+def taken_apart(obj: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    """The object as JSON in which each array is named by its path, and those arrays."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def encoded(value: Any, path: str) -> Any:
+        if isinstance(value, np.ndarray | jax.Array):
+            arrays[path] = np.array(value, order="C")
+            return {"kind": "array", "name": path, "host": isinstance(value, np.ndarray)}
+        if type(value) in _CLASSES.values():
+            names = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
+            parts = {name: encoded(getattr(value, name), f"{path}.{name}".lstrip(".")) for name in names}
+            return {"kind": type(value).__name__, **parts}
+        if isinstance(value, eqx.Module):
+            leaves = encoded(jax.tree.leaves(eqx.filter(value, eqx.is_array)), f"{path}.leaves".lstrip("."))
+            built = encoded(value.pomdp(), f"{path}.pomdp".lstrip("."))  # type: ignore[attr-defined]
+            return {"kind": "custom", "class": type(value).__name__, "leaves": leaves, "pomdp": built}
+        if isinstance(value, tuple | list):
+            return [encoded(item, f"{path}.{at}") for at, item in enumerate(value)]
+        value = value.item() if isinstance(value, np.generic) else value
+        return (
+            {"kind": "float", "text": str(value)}
+            if isinstance(value, float) and not math.isfinite(value)
+            else value
+        )
+
+    return encoded(obj, ""), arrays
+
+
+def put_together(content: Any, arrays: dict[str, np.ndarray], like: Any, source: str) -> Any:
+    def decoded(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return tuple(map(decoded, node)) if isinstance(node, list) else node
+        if node["kind"] == "array":
+            return arrays[node["name"]] if node["host"] else jax.device_put(arrays[node["name"]])
+        if node["kind"] == "float":
+            return {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}[node["text"]]
+        if node["kind"] == "custom":
+            return custom(node)
+        return _CLASSES[node["kind"]](
+            **{name: decoded(part) for name, part in node.items() if name != "kind"}
+        )
+
+    def custom(node: dict[str, Any]) -> Any:
+        # Fitting goes on in the user's own parameters, so the bare tables would mislead.
+        if like is None and content["kind"] in ("Learner", "Fit"):
+            raise InputError(
+                f"{source} holds a model of the class {node['class']}: load it with like={node['class']}(...)"
+            )
+        if like is None:
+            return decoded(node["pomdp"])
+        own, rest = eqx.partition(like, eqx.is_array)
+        shapes, leaves = [leaf.shape for leaf in jax.tree.leaves(own)], decoded(node["leaves"])
+        if shapes != [leaf.shape for leaf in leaves]:
+            raise InputError(
+                f"{source}: the arrays of like do not have the shapes of the saved {node['class']}"
+            )
+        return eqx.combine(jax.tree.unflatten(jax.tree.structure(own), leaves), rest)
+
+    return decoded(content)

@@ -1,0 +1,76 @@
+"""Profile-likelihood intervals: the range of a function over the models that the data allow."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.errors import InputError
+from omle_jax.base.policy import Policy
+from omle_jax.base.tables import tables_of
+from omle_jax.learning.confidence import ConfidenceSet, profile_radius
+from omle_jax.learning.family import Params
+from omle_jax.learning.fit import Fit
+from omle_jax.learning.maximum import finished, posed
+from omle_jax.learning.profile import Extreme, lowest
+from omle_jax.planning.value import value
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+def interval(fit: Fit, data: Episodes, function: Callable[[Any], Any], level: float = 0.95) -> Interval:
+    """A confidence interval for `function(model)`, which must be differentiable and give one number.
+
+    It assumes that the truth has the form, zeros and pins of the fit. Pass the same function object again to
+    reuse its compilation.
+    """
+    plausible = confidence_set(fit, data, level)
+    if np.shape(result := function(fit.model)) != ():
+        raise InputError(f"the function must give one number, not an array of shape {list(np.shape(result))}")
+    low, high = (sign * float(extreme(plausible, function, sign).value) for sign in (1, -1))
+    if not np.isfinite([low, high]).all():
+        raise InputError("the function is not finite on the models that the data allow")
+    return Interval(low, high)
+
+
+def value_interval(fit: Fit, data: Episodes, policy: Policy, level: float = 0.95) -> Interval:
+    """A confidence interval for the true value of `policy`, from episodes that any policy may have played."""
+    check_rewards(fit)
+    return interval(fit, data, eqx.Partial(value, policy=policy), level)
+
+
+def check_rewards(fit: Fit) -> None:
+    tables = jax.device_get(tables_of(_checked(fit).model))
+    if not (tables.first_reward.any() or tables.observation_reward.any() or tables.state_reward.any()):
+        raise InputError(
+            "the model has no rewards, so every policy is worth 0."
+            " Fit a log with a reward column, or give the model rewards with with_rewards."
+        )
+
+
+def confidence_set(fit: Fit, data: Episodes, level: float) -> ConfidenceSet:
+    """The set around the maximum nearest to the fit, which may have been made on other episodes."""
+    radius = profile_radius(level)
+    problem, unit = posed(_checked(fit).model, data, fit.assumptions)
+    return ConfidenceSet(problem, finished(problem).best, np.array(radius / unit, problem.dtype))
+
+
+def extreme(
+    plausible: ConfidenceSet, function: Callable[[Any], Any], sign: int, hint: Params | None = None
+) -> Extreme:
+    """The least of `sign * function(model)` in the set. Its key is fixed, so the result repeats."""
+    problem, fit, beta = plausible
+    start = fit.params if hint is None else hint
+    return lowest(problem, fit, function, np.array(sign, problem.dtype), beta, start, jax.random.key(0))
+
+
+def _checked(fit: Any) -> Fit:
+    if not isinstance(fit, Fit):
+        raise InputError(f"expected the result of fit, not {type(fit).__name__}: try fit(data, init=model)")
+    return fit

@@ -1,0 +1,38 @@
+"""One POMDP that is secretly one of several, drawn at the start of each episode."""
+
+import dataclasses
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from omle_jax.base.tables import Distributions, Model, Tables, tables_of
+
+
+class Mixture(eqx.Module):
+    """The models must have one form, and the same rewards on observations."""
+
+    models: list[Model]
+    weights: np.ndarray
+
+    def pomdp(self) -> "Mixture":
+        return self
+
+    def tables(self) -> Tables:
+        parts = [tables_of(model) for model in self.models]
+        starts, transitions, emissions, firsts, _ = zip(*(part.probs for part in parts), strict=True)
+        probs = Distributions(
+            start=jnp.concatenate([self.weights[at] * start for at, start in enumerate(starts)]),
+            transition=jax.vmap(jax.vmap(jax.scipy.linalg.block_diag))(*transitions),
+            emission=jnp.concatenate(emissions, axis=-2),
+            first_emission=None if firsts[0] is None else jnp.concatenate(firsts),
+            reward=None,
+        )
+        return dataclasses.replace(
+            parts[0],
+            probs=probs,
+            state_reward=jnp.concatenate([part.state_reward for part in parts], axis=-1),
+            reward_values=None,
+            names=parts[0].names._replace(states=None),
+        )

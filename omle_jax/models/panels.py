@@ -1,0 +1,72 @@
+"""A model's tables as labelled matrices, for text and for heat maps."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from omle_jax.base.labels import Labels, or_numbers
+from omle_jax.base.tables import Tables
+
+MOST_PANELS, _MOST_ROWS, _MOST_COLUMNS = 48, 24, 12
+_LARGEST_SHOWN = 4  # of a row that is too wide to print whole
+
+
+class Panel(NamedTuple):
+    title: str
+    rows: Labels
+    columns: Labels
+    values: np.ndarray | jax.Array
+    is_reward: bool = False
+
+
+def panels(tables: Tables) -> Iterator[Panel]:
+    tables = jax.device_get(tables)
+    probs, sizes = tables.probs, (tables.states, tables.actions, tables.observations)
+    states, actions, seen = map(or_numbers, tables.names, sizes)
+    yield Panel("start", ("",), states, probs.start[None])
+    if probs.first_emission is not None and (tables.emits_by_action or tables.horizon is not None):
+        yield Panel("first emission", states, seen, probs.first_emission)
+    for t, (transition, emission) in enumerate(zip(probs.transition, probs.emission, strict=True)):
+        step = "" if tables.horizon is None else f", step {t + 1}"
+        for name, table, columns in (("transition", transition, states), ("emission", emission, seen)):
+            for action, matrix in zip(actions, table, strict=False):
+                yield Panel(
+                    name + (f" on {action}" if len(table) > 1 else "") + step, states, columns, matrix
+                )
+        if tables.observation_reward[t].any():
+            yield Panel(f"reward{step}", ("",), seen, tables.observation_reward[t][None], is_reward=True)
+        if tables.state_reward[t].any():
+            yield Panel(f"state reward{step}", states, actions, tables.state_reward[t].T, is_reward=True)
+
+
+def as_text(tables: Tables) -> str:
+    found = list(panels(tables))
+    more = [f"... and {len(found) - MOST_PANELS} more tables"] if len(found) > MOST_PANELS else []
+    return "\n\n".join([*map(_panel_text, found[:MOST_PANELS]), *more])
+
+
+def printable(label: str) -> str:
+    """A label that cannot move a terminal's cursor."""
+    return label if label.isprintable() else repr(label)
+
+
+def _panel_text(panel: Panel) -> str:
+    form, columns = ".4g" if panel.is_reward else ".3f", [printable(label) for label in panel.columns]
+    shown = zip(map(printable, panel.rows), panel.values[:_MOST_ROWS], strict=False)
+    if len(columns) <= _MOST_COLUMNS:
+        grid = [["", *columns]] + [[label, *(format(x, form) for x in row)] for label, row in shown]
+    else:
+        grid = [[label, _largest(row, columns, form)] for label, row in shown]
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    pad = str.rjust if len(columns) <= _MOST_COLUMNS else str.ljust
+    lines = ["  ".join(["", *map(pad, row, widths)]).rstrip() for row in grid]
+    more = [f"  ... and {len(panel.rows) - _MOST_ROWS} more rows"] if len(panel.rows) > _MOST_ROWS else []
+    return "\n".join([printable(panel.title), *lines, *more])
+
+
+def _largest(row: np.ndarray | jax.Array, columns: list[str], form: str) -> str:
+    order = [at for at in np.argsort(-np.abs(row), kind="stable") if abs(row[at]) >= 5e-4]
+    entries = [f"{columns[at]}: {row[at]:{form}}" for at in order[:_LARGEST_SHOWN]]
+    return ", ".join(entries + ["..."] * (len(order) > _LARGEST_SHOWN))
