@@ -38,9 +38,7 @@ def trial(problem, seed):
 
 
 def main(runs):
-    print(
-        "| World | At least the truth | Least margin, nats | Converged | Seconds: median | most | first of a size |"
-    )
+    print("| World | Reached | Least margin | Converged | Seconds: median | most | first of a size |")
     print("|---|---|---|---|---|---|---|")
     for problem, sizes in ((riverswim, 1), (random, 8)):
         margins, converged, seconds = zip(*(trial(problem, seed) for seed in range(runs)), strict=True)

@@ -44,9 +44,7 @@ def write_log(path, horizon):
 
 
 def main():
-    print(
-        "| Rows an episode | Seconds | Peak memory | Nats above the truth | Converged |\n|---|---|---|---|---|"
-    )
+    print("| Rows an episode | Seconds | Peak memory | Margin | Converged |\n|---|---|---|---|---|")
     for horizon in (19, 999):
         with tempfile.TemporaryDirectory() as folder:
             truth, began = write_log(Path(folder, "log.csv"), horizon), time.perf_counter()

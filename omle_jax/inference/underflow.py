@@ -32,11 +32,18 @@ def unless_underflowed(
     def some_product_was_small() -> Array:
         # Running the pass again here keeps a minimum out of the loop that every other chunk runs.
         mass = scaled.forward(probs, symbols).trail.mass
-        least_factors = sum(jnp.log(_least_positive(table)) for table in jax.tree.leaves(probs))
-        return anywhere(in_doubt & (jnp.log(_least_positive(mass, (0, 1))) + least_factors < floor))
+        first = _least_product(probs.start, probs.first_emission)
+        later = _least_product(probs.transition, probs.emission, probs.reward)
+        return anywhere(
+            in_doubt & (jnp.minimum(first, jnp.log(_least_positive(mass, (0, 1))) + later) < floor)
+        )
 
     unsafe = jax.lax.cond(anywhere(in_doubt), some_product_was_small, lambda: jnp.bool_(False))
     return jax.lax.cond(unsafe, redo, lambda: result)
+
+
+def _least_product(*tables: Array | None) -> Array:
+    return jnp.log(jnp.array([_least_positive(table) for table in tables if table is not None])).sum()
 
 
 def _least_positive(values: Array, axis: tuple[int, ...] | None = None) -> Array:

@@ -68,9 +68,11 @@ def _text_columns(path: str, opening: str, renamed: Renamed) -> tuple[dict[str, 
         table = pyarrow.csv.read_csv(
             path,
             # With one thread the reader knows the line of a malformed row.
-            pyarrow.csv.ReadOptions(False, skip_rows=line, column_names=list(map(str, range(len(header))))),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, skip_rows=line, column_names=list(map(str, range(len(header))))
+            ),
             pyarrow.csv.ParseOptions(
-                delimiter,
+                delimiter=delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=skip_if_blank,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 
@@ -16,7 +15,7 @@ from omle_jax.learning.family import Params
 from omle_jax.learning.fit import Fit
 from omle_jax.learning.maximum import finished, posed
 from omle_jax.learning.profile import Extreme, lowest
-from omle_jax.planning.value import value
+from omle_jax.planning.value import PolicyValue
 
 
 class Interval(NamedTuple):
@@ -42,7 +41,7 @@ def interval(fit: Fit, data: Episodes, function: Callable[[Any], Any], level: fl
 def value_interval(fit: Fit, data: Episodes, policy: Policy, level: float = 0.95) -> Interval:
     """A confidence interval for the true value of `policy`, from episodes that any policy may have played."""
     check_rewards(fit)
-    return interval(fit, data, eqx.Partial(value, policy=policy), level)
+    return interval(fit, data, PolicyValue.of(policy, fit.model), level)
 
 
 def check_rewards(fit: Fit) -> None:

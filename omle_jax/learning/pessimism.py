@@ -4,16 +4,13 @@ Policies and adversaries take turns. The profile search finds each policy's wors
 is planned against the mixture of those models that holds all policies so far down the most.
 """
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
 import equinox as eqx
-import jax
 import numpy as np
 from scipy.optimize import linprog
 
-from omle_jax.base.batching import capacity_for
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import check_count
 from omle_jax.base.policy import Policy
@@ -21,11 +18,10 @@ from omle_jax.learning.fit import Fit
 from omle_jax.learning.intervals import check_rewards, confidence_set, extreme
 from omle_jax.models.mixture import Mixture
 from omle_jax.planning.plan import plan
-from omle_jax.planning.value import value
+from omle_jax.planning.value import PolicyValue, value
 
 _SWEEPS = 8
 _EXPLORATION = 0.2
-_LEAST_WIDTH = 32
 _SETTLED = 1e-3  # a gain that is not worth another round, as a share of the values' spread
 
 
@@ -52,14 +48,14 @@ def plan_pessimistic(
     models: list[Any] = []
 
     def attack(policy: Policy, hint: Any = None) -> None:
-        adversaries.append(extreme(plausible, eqx.Partial(value, policy=_padded(policy)), 1, hint).params)
+        adversaries.append(extreme(plausible, PolicyValue.of(policy, fit.model), 1, hint).params)
         models.append(plausible.problem.family.model(np.asarray(adversaries[-1])))
 
     # Against random slips, one model spoils every untried action; otherwise each would take a round.
     attack(hopeful.smoothed(_EXPLORATION))
     attack(hopeful, adversaries[0])
     policies = [hopeful]
-    payoffs = np.array([[float(value(model, _padded(hopeful))) for model in models]])
+    payoffs = _payoffs(policies, models)
     for _ in range(check_count("rounds", rounds)):
         weights = _hardest_mixture(payoffs) if len(policies) > 1 else np.array([1.0, 0.0])
         used = np.flatnonzero(weights > 1e-6)
@@ -69,9 +65,14 @@ def plan_pessimistic(
             break
         policies.append(answer.policy)
         attack(answer.policy, adversaries[weights.argmax()])
-        payoffs = np.array([[float(value(model, _padded(each))) for model in models] for each in policies])
+        payoffs = _payoffs(policies, models)
     best = int(payoffs.min(1).argmax())
     return CautiousPlan(policies[best], float(value(fit.model, policies[best])), float(payoffs[best].min()))
+
+
+def _payoffs(policies: list[Policy], models: list[Any]) -> np.ndarray:
+    functions = [eqx.filter_jit(PolicyValue.of(policy, models[0])) for policy in policies]
+    return np.array([[float(function(model)) for model in models] for function in functions])
 
 
 def _hardest_mixture(payoffs: np.ndarray) -> np.ndarray:
@@ -85,10 +86,3 @@ def _hardest_mixture(payoffs: np.ndarray) -> np.ndarray:
         b_eq=[1],
     )
     return solved.x[:-1]
-
-
-def _padded(policy: Policy) -> Policy:
-    """The policy with unreachable nodes added, so that those of similar width share a compilation."""
-    probs, successors = jax.device_get((policy.action_probs, policy.successors))
-    nodes = np.arange(capacity_for(max(probs.shape[1], _LEAST_WIDTH))) % probs.shape[1]
-    return dataclasses.replace(policy, action_probs=probs[:, nodes], successors=successors[:, nodes])

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.base.episodes import Episodes
+from omle_jax.base.labels import END, or_numbers
 from omle_jax.base.tables import Model, tables_of
 from omle_jax.inference.chunks import expected_counts
 from omle_jax.learning.assumptions import Assumptions
@@ -92,5 +93,7 @@ def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) 
     family = Tabular.of(template, pinned, ties) if isinstance(template, POMDP) else Custom.of(template)
     numbers = np.append(np.asarray(data.weights), [] if prior is None else 1), prior, alpha or None
     arrays = jax.device_put((data, *(None if x is None else np.array(x, tables.dtype) for x in numbers)))
-    has_zeros = not np.asarray(tables.probs.transition).all()
+    # The end of an episode is seen, so no belief has to come back from it.
+    hidden = np.array(or_numbers(tables.names.states, tables.states)) != END
+    has_zeros = not np.asarray(tables.probs.transition)[..., hidden, :].all()
     return Problem(family, *arrays, m=m, chunk=chunk, guard=has_zeros, stationary=tables.horizon is None)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.learning.chart import Chart
 from omle_jax.learning.descent import Descent
@@ -20,7 +20,8 @@ from omle_jax.learning.family import Params
 from omle_jax.learning.problem import Candidate, Problem
 
 _THIN_ROWS = (0, 2, 30)  # beside the fit itself, one start each
-_STAGES, _STEPS_PER_STAGE = 10, 25
+_MOST_STAGES, _STEPS_PER_STAGE = 12, 25
+_SETTLED = 1e-3  # a stage's gain, as a share of the way come, at which a search ends
 _FIRMNESS = 1.5  # the weight on the squared excess over β, in units of 1 / β
 _AIM = 0.999  # the share of β that the gap is steered to, so that a converging search is inside
 _STIFFNESS, _REPAIR_STEPS = 30.0, 4
@@ -29,6 +30,13 @@ _STIFFNESS, _REPAIR_STEPS = 30.0, 4
 class Extreme(NamedTuple):
     value: Array
     params: Params
+
+
+class _Stage(NamedTuple):
+    point: Array
+    multiplier: Array
+    best: Extreme
+    left: Array
 
 
 @eqx.filter_jit
@@ -44,7 +52,7 @@ def lowest(
     """The least of `sign * function(model)` within `beta` nats of the fit. One search starts at `hint`."""
 
     def objective(params: Params) -> Array:
-        return (sign * function(problem.family.model(params))).astype(problem.dtype)
+        return jnp.asarray(sign * function(problem.family.model(params)), problem.dtype)
 
     drawn = problem.family.jittered(fit.params, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
     starts = jnp.concatenate([hint[None], drawn])
@@ -59,9 +67,7 @@ def _descend(
     slope_at = jax.value_and_grad(lambda point: objective(chart.params(point)))
     firmness, weight, at_fit = _FIRMNESS / beta, _STIFFNESS * problem.penalty_unit(), objective(fit.params)
 
-    def stage(_: Array, carry: tuple[Array, Float[Array, ""], Extreme]) -> tuple[Array, Array, Extreme]:
-        point, multiplier, best = carry
-
+    def stage(before: _Stage) -> _Stage:
         def step(_: Array, carry: tuple[Descent, Array, Extreme]) -> tuple[Descent, Array, Extreme]:
             now, settled_force, best = carry
             here, (value, slope) = problem.evaluate(chart.params(now.trial)), slope_at(now.trial)
@@ -69,16 +75,19 @@ def _descend(
             inside = (gap <= beta) & problem.is_revealing(here.params)
             best = optax.tree.where(inside & (value < best.value), Extreme(value, here.params), best)
             force = jax.nn.relu(1 + firmness * (gap - _AIM * beta))
-            loss = (value - at_fit) / multiplier + force**2 / (2 * firmness) + weight * penalty
-            gradient = slope / multiplier - force * chart.likelihood_gradient(now.trial, here) + weight * push
-            after = now.given(loss, gradient)
+            loss = (value - at_fit) / before.multiplier + force**2 / (2 * firmness) + weight * penalty
+            restraint = weight * push - force * chart.likelihood_gradient(now.trial, here)
+            after = now.given(loss, slope / before.multiplier + restraint)
             return after, jnp.where(after.loss < now.loss, force, settled_force), best
 
-        first = Descent.at(chart.repaired(point, _REPAIR_STEPS)[0]), jnp.ones_like(beta), best
+        first = Descent.at(chart.repaired(before.point, _REPAIR_STEPS)[0]), jnp.ones_like(beta), before.best
         last, force, best = jax.lax.fori_loop(0, _STEPS_PER_STAGE, step, first)
-        return last.point, multiplier * force.clip(0.2, 5), best
+        stalled = (before.best.value - best.value < _SETTLED * (at_fit - best.value)) & (force < 1 + _SETTLED)
+        left = jnp.where(stalled, 0, before.left - 1)
+        return _Stage(last.point, before.multiplier * force.clip(0.2, 5), best, left)
 
     # Where the likelihood is round, this multiplier is already the right one.
     point = chart.point(start)
     multiplier = (jnp.linalg.norm(slope_at(point)[1]) + 1e-6 * jnp.abs(at_fit) + 1e-20) / jnp.sqrt(2 * beta)
-    return jax.lax.fori_loop(0, _STAGES, stage, (point, multiplier, Extreme(at_fit, fit.params)))[2]
+    first = _Stage(point, multiplier, Extreme(at_fit, fit.params), jnp.int32(_MOST_STAGES))
+    return jax.lax.while_loop(lambda now: now.left > 0, stage, first).best

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import EXACT, Tables, at_step
-from omle_jax.planning.value import action_values
+from omle_jax.planning.value import action_values, on_arrival
 
 _OTHER_ACTION_WEIGHT = 0.1  # of reaching a belief by an action that is not greedy, relative to one that is
 _TIE_BREAK = 1e-12  # gives an observation of probability zero the successor that suits the prediction
@@ -71,7 +71,8 @@ def replan(tables: Tables, previous: Graph) -> Graph:
         scores = _scores(outcomes + _TIE_BREAK * outcomes[:, :, -1:], later)
         successors = jnp.argmax(scores, axis=-1).astype(jnp.int32)
         chosen = greedy(t, beliefs, scores)
-        worth = action_values(tables, t, at_step(reward, t), discount, later[successors[..., :-1]])
+        arriving = on_arrival(tables, t, later[successors[..., :-1]])
+        worth = action_values(tables, t, at_step(reward, t), discount, arriving)
         values = jnp.sum(chosen[..., None] * worth, axis=1)
         return values, (values, chosen, successors)
 

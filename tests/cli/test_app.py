@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -48,6 +49,46 @@ def test_run_reports_and_writes_everything(command, tiger_file):
     assert (folder / "rounds.csv").read_text() == table
 
 
+def test_from_a_log_to_a_policy_with_an_interval(command):
+    rows = [("steady", "win", 1, 600), ("steady", "loss", 0, 400), ("lucky", "win", 1, 3)]
+    lines = [f"{at};0;{';'.join(map(str, row))}" for at, row in enumerate(rows)]
+    Path("log.csv").write_text("\n".join(["Visit;step;Arm;observation;reward;weight", *lines]))
+    columns = ("--episode", "visit", "--action", "arm")
+
+    def facts(*words):
+        return json.loads(command(*words, *columns, "--json").stdout)
+
+    described = facts("inspect", "log.csv")
+    assert [described[key] for key in ("episodes", "steps", "actions", "observations")] == [3, 3, 2, 2]
+    fitted = facts("fit", "log.csv", "--states", 1, "--restarts", 1, "--out", "model.pomdp", "--out", "model")
+    best = 600 * math.log(0.6) + 400 * math.log(0.4)
+    assert (fitted["log_likelihood"], fitted["converged"]) == (pytest.approx(best, abs=1e-2), True)
+    assert fitted["bic"] == pytest.approx(2 * math.log(1003) - 2 * best, abs=1e-2)
+    assert (
+        "emission on steady" in command("fit", "log.csv", "--init", "model", "--restarts", 1, *columns).stdout
+    )
+
+    assert facts("plan", "model.pomdp", "--horizon", 1)["value"] == pytest.approx(1)
+    planned = facts("plan", "model", "--horizon", 1, "--log", "log.csv", "--out", "policy.json")
+    judged = facts("evaluate", "policy.json", "--model", "model", "--log", "log.csv")
+    assert [judged[key] for key in ("low", "value", "high")] == pytest.approx([0.5694, 0.6, 0.6301], abs=1e-3)
+    assert planned["worst_value"] == pytest.approx(judged["low"], abs=1e-3)
+
+
+def test_a_simulator_has_values_by_play_and_no_regret(command):
+    Path("lock.yaml").write_text(
+        "env: {name: gymnasium, id: omle_jax/Lock-v0, horizon: 1, options: {length: 1}}"
+    )
+    facts = json.loads(
+        command("run", "lock.yaml", "learner=uniform", "learner.states=2", "episodes=30", "--json").stdout
+    )
+    assert (facts["optimal_value"], facts["runs"][0]["regret"], facts["runs"][0]["final_value"]) == (
+        None,
+        None,
+        1,
+    )
+
+
 def test_plan_and_inspect(command, tiger_file):
     planned = json.loads(command("plan", tiger_file, "--horizon", 6, "--out", "policy", "--json").stdout)
     assert (planned["value"], planned["upper_bound"]) == pytest.approx((TIGER_OPTIMUM[6],) * 2, abs=1e-6)
@@ -69,6 +110,8 @@ def test_plan_and_inspect(command, tiger_file):
         (["inspect", "."], "Is a directory"),
         (["plan", "bad.pomdp", "--horizon", "2"], "bad.pomdp, line 17"),
         (["plan", "tiger.pomdp", "--horizon", "0"], "horizon must be"),
+        (["fit", "log.csv", "--states", "6-1"], "rising range"),
+        (["fit", "log.csv", "--states", "2", "--out", "absent/model"], "its folder does not exist"),
         (["run", "tiger.pomdp"], "add horizon=H"),
         (["run", "tiger.pomdp", "horizon=2", "epsiodes=3"], "did you mean 'episodes'"),
         (["run", "tiger.pomdp", "horizon=2", "learner.states=9", "learner.alpha=0.1"], "cannot hold"),

@@ -9,7 +9,6 @@ from omle_jax.base.batching import join
 from omle_jax.base.environment import Declaration
 from omle_jax.envs.simulated import Simulated
 from omle_jax.learning import loop
-from omle_jax.learning.settings import Settings
 from tests.oracles import TIGER_OPTIMUM
 
 KEY = jax.random.key(0)
@@ -34,11 +33,13 @@ def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatc
 
     def watched(plausible, *rest, select=loop.SELECTORS["omle"]):
         choice = select(plausible, *rest)
-        chosen.append((plausible.problem.model(choice.probs), choice.policy))
+        chosen.append((plausible.problem.family.model(choice.params), choice.policy))
         return choice
 
     monkeypatch.setitem(loop.SELECTORS, "omle", watched)
-    run = loop.run(env, Settings("omle", 2, 4, EPISODES, ALPHA, 1, False, 1.0, BETA, 0.1), KEY)
+    learner_key, play_key = jax.random.split(KEY)
+    learner = om.Learner.facing(env.declaration, learner_key, None, alpha=ALPHA, beta=BETA, growth=0.1)
+    run = loop.run(env, learner, EPISODES, play_key, None)
 
     assert om.value(lock, run.policy) == pytest.approx(1)
     assert om.value(lock, run.mixture) > 0.7  # uniform play has 1/16
@@ -77,10 +78,23 @@ def test_rewards_on_hidden_states_are_learned(tiger_file):
     np.testing.assert_allclose(om.align(run.model, tiger).state_reward, tiger.state_reward, atol=15)
 
 
+@pytest.mark.parametrize(("theta", "optimum"), [(0.2, -1.97210), (0.3, 3.94124), (0.4, 7.02528)])
+def test_the_tiger_has_its_published_values(theta, optimum):
+    assert om.plan(om.worlds.tiger(theta), 9, 0.99).value == pytest.approx(optimum, abs=1e-4)
+
+
+def test_a_model_class_with_one_unknown_is_learned():
+    tiger = om.worlds.tiger(0.4)
+    run = om.learn(tiger, init=om.worlds.Tiger(), horizon=9, discount=0.99, episodes=200, key=KEY)
+    assert run.model.theta == pytest.approx(0.4, abs=0.03)
+    assert om.value(tiger, run.policy) > 6.9
+    assert all(0.5 * played.beta < played.gap <= played.beta for played in run.history[5:])
+
+
 def test_a_world_declares_no_probability_and_no_hidden_reward(tiger_file):
     declared = Simulated(om.read_pomdp(tiger_file)).declaration
     assert dataclasses.replace(declared, names=None) == Declaration(
-        3, 2, True, True, False, None, (-100, 10), None
+        3, 2, True, True, False, None, (-100, 10), None, 2
     )
     assert declared.names.states is None
 

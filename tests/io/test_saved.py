@@ -1,4 +1,5 @@
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -21,6 +22,21 @@ def test_a_policy_comes_back_exactly(tiger_file, tmp_path):
     assert eqx.tree_equal(om.load(tmp_path / "policy"), policy, typematch=True)
 
 
+def test_a_custom_model_comes_back_as_its_class_or_as_its_tables(tmp_path):
+    model = om.worlds.Tiger(jnp.array(1.5))
+    om.save(model, tmp_path / "tiger")
+    assert eqx.tree_equal(om.load(tmp_path / "tiger", like=om.worlds.Tiger()), model)
+    assert eqx.tree_equal(om.load(tmp_path / "tiger"), model.pomdp())
+    with pytest.raises(om.InputError, match="shapes of the saved Tiger"):
+        om.load(tmp_path / "tiger", like=om.worlds.Tiger(jnp.zeros(2)))
+
+
+def test_episodes_keep_their_labels(tmp_path):
+    data = om.Episodes.from_lists([["a", None], ["b"]], [["go"], []], rewards=[[0.5], []], terminated=[1, 0])
+    om.save(data, tmp_path / "data")
+    assert eqx.tree_equal(om.load(tmp_path / "data"), data, typematch=True)
+
+
 def test_a_truncated_foreign_or_newer_file_is_refused(tmp_path, monkeypatch):
     path = tmp_path / "file"
     om.save(om.Policy.fixed([0]), path)
@@ -31,7 +47,7 @@ def test_a_truncated_foreign_or_newer_file_is_refused(tmp_path, monkeypatch):
         safetensors.numpy.save({"weights": np.ones(2)}),
     ):
         path.write_bytes(content)
-        with pytest.raises(om.InputError, match="not a whole model or policy"):
+        with pytest.raises(om.InputError, match="not a whole file"):
             om.load(path)
     with monkeypatch.context() as later:
         later.setattr(saved, "FORMAT_VERSION", 99)

@@ -4,6 +4,7 @@ import pytest
 from scipy.optimize import minimize
 
 import omle_jax as om
+from omle_jax.learning import maximum
 from omle_jax.learning.rewards import MOST_LEVELS, reward_levels
 from tests.oracles import Reference, model_m
 
@@ -138,3 +139,19 @@ def test_many_distinct_rewards_are_grouped_without_losing_a_rare_large_one():
     assert len(levels) <= MOST_LEVELS
     assert levels[-1] == 500
     assert reward_levels(np.array([1, 0, 1.0]), hoped_for=3).tolist() == [0, 1, 3]
+
+
+def test_termination_is_fitted_as_an_end_that_pays_nothing():
+    """Each step pays 1 and ends the episode with probability 1/4; cut-off episodes count as survivors."""
+    data = om.Episodes.from_lists(
+        [[0, 0], [0, 0]], rewards=[[1], [1]], weights=[1, 3], terminated=[True, False]
+    )
+    model = om.fit(data, states=1, key=KEY, restarts=1).model
+    assert om.plan(model, 3).value == pytest.approx(1 + 0.75 + 0.75**2, abs=1e-3)
+
+
+def test_a_large_log_is_explored_on_a_sample_and_finished_whole(monkeypatch):
+    data = played(model_m())
+    whole = om.fit(data, states=2, key=KEY)
+    monkeypatch.setattr(maximum, "_SAMPLE_STEPS", 256)
+    assert om.fit(data, states=2, key=KEY).log_likelihood == pytest.approx(whole.log_likelihood, abs=0.01)

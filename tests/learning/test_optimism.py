@@ -4,6 +4,7 @@ import pytest
 from scipy.optimize import brentq
 
 import omle_jax as om
+from omle_jax.learning.assumptions import Assumptions
 from omle_jax.learning.problem import pose
 from omle_jax.learning.rows import pack
 from omle_jax.learning.selectors import ConfidenceSet, Task, optimistic
@@ -19,10 +20,10 @@ def test_optimism_in_a_bandit_reaches_the_kl_upper_bound(wins, pulls, arm):
     template = om.POMDP.from_probs([1], np.ones((2, 1, 1)), np.full((2, 1, 2), 0.5), reward=[0, 1])
     weights = np.stack([pulls - wins, wins], axis=1)
     data = om.Episodes.from_lists([[None, 0], [None, 1]] * 2, [[0], [0], [1], [1]], weights=weights.ravel())
-    problem = pose(template, data, alpha=0, m=1, chunk=4)
-    fit = problem.evaluate(problem.normalised(pack(template.probs._replace(emission=weights[:, None]))))
+    problem = pose(template, data, Assumptions(), chunk=4)
+    fit = problem.evaluate(problem.family.member(pack(template.probs._replace(emission=weights[:, None]))))
     plausible = ConfidenceSet(problem, fit, np.array(beta, np.float32))
-    choice = optimistic(plausible, Task(1, 1.0), fit.probs, jax.random.key(0))
+    choice = optimistic(plausible, Task(1, 1.0), fit.params, jax.random.key(0))
 
     def cost(p):
         counts, rate = weights[arm], wins[arm] / pulls[arm]

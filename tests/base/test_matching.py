@@ -1,0 +1,81 @@
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+
+import omle_jax as om
+
+START, MOVES, SHOWS = (
+    [0.6, 0.4],
+    [[[0.7, 0.3], [0.2, 0.8]], [[0.1, 0.9], [0.6, 0.4]]],
+    [[0.9, 0.1], [0.3, 0.7]],
+)
+PLAIN = om.POMDP.from_probs(START, MOVES, SHOWS, reward=[0, 1])
+LOG = om.Episodes.from_lists([["low", "high", "high"]], [["wait", "push"]])
+
+
+def named(actions=("wait", "push"), observations=("low", "high"), flip=False):
+    order = slice(None, None, -1 if flip else 1)
+    return om.POMDP.from_probs(
+        START,
+        MOVES[order],
+        np.array(SHOWS)[:, order],
+        reward=[0, 1][order],
+        action_names=actions[order],
+        observation_names=observations[order],
+    )
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_a_log_is_matched_by_label_whatever_the_order(flip):
+    for score in (om.log_likelihood, eqx.filter_jit(om.log_likelihood)):
+        assert score(named(flip=flip), LOG)[0] == pytest.approx(-2.440331, abs=1e-5)
+
+
+def test_a_log_is_never_matched_by_position():
+    with pytest.raises(om.InputError, match="give the model observation_names"):
+        om.log_likelihood(PLAIN, LOG)
+    with pytest.raises(om.InputError, match="no action 'push'; did you mean 'Push'"):
+        om.log_likelihood(named(actions=("wait", "Push")), LOG)
+    only_ones = om.Episodes.from_frame({"episode": [0], "step": [0], "observation": [1]})
+    assert om.log_likelihood(PLAIN, only_ones)[0] == pytest.approx(-1.078810, abs=1e-5)
+
+
+def test_a_policy_is_matched_by_label():
+    plan = om.plan(named(), 3)
+    assert om.value(named(flip=True), plan.policy) == pytest.approx(plan.value)
+    assert om.value(PLAIN, plan.policy) == pytest.approx(plan.value)
+    by_label = om.Policy.reactive({"high": "wait", "low": "push"}, 3)
+    assert om.value(named(flip=True), by_label) == pytest.approx(
+        float(om.value(PLAIN, om.Policy.reactive([1, 0], 3)))
+    )
+    both = om.Policy.mixture([om.Policy.fixed(["push"]), om.Policy.fixed(["wait"])], [1, 3])
+    assert om.value(named(), both) == pytest.approx(0.34 + 0.25 * 0.52 + 0.75 * 0.4)
+    for other in (named(actions=("wait", "pull")), named(observations=("lo", "high"))):
+        with pytest.raises(om.InputError, match="the model has no"):
+            om.value(other, plan.policy)
+
+
+def test_a_live_policy_speaks_in_labels():
+    policy = om.plan(named(), 2).policy
+    assert (policy.act_label(policy.start("low")), policy.act(policy.start("low"))) == ("push", 1)
+    assert policy.act_label(policy.update(policy.start("low"), "high", action="wait")) == "wait"
+    assert policy.act_label(policy.start("low"), mask=[1, 0]) == "wait"
+    with pytest.raises(om.InputError, match="no observation 'hihg'; did you mean 'high'"):
+        policy.start("hihg")
+
+
+def test_whole_number_labels_are_not_taken_for_positions():
+    policy = om.plan(named(actions=(5, 6), observations=(1, 2)), 1).policy
+    assert [policy.act(policy.start(seen)) for seen in (1, 2)] == [6, 5]
+    with pytest.raises(om.InputError, match="no observation '0'"):
+        policy.start(0)
+
+
+def test_an_episode_that_terminates_shows_the_end():
+    model = om.POMDP.from_probs([1, 0], [[[0.7, 0.3], [0, 1]]], np.eye(2), observation_names=["on", "(end)"])
+    data = om.Episodes.from_lists([["on"] * 3] * 2, terminated=[True, False])
+    np.testing.assert_allclose(np.exp(om.log_likelihood(model, data)), [0.7 * 0.3, 0.7 * 0.7], rtol=1e-5)
+    played = om.simulate(model, om.Policy.fixed([0, 0, 0]), 4000, jax.random.key(0))
+    assert np.mean(played.terminated) == pytest.approx(1 - 0.7**3, abs=0.03)
+    assert np.mean(played.lengths) == pytest.approx(1 + 0.7 + 0.49, abs=0.05)

@@ -1,0 +1,130 @@
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.utils.env_checker import check_env
+
+import omle_jax as om
+from omle_jax.base.labels import label_of
+from omle_jax.envs.adapters import environment
+from omle_jax.envs.spaces import Space
+
+KEY = jax.random.key(0)
+CODE = (6, 5, 7)
+
+
+class Lock(gymnasium.Env):
+    """A wrong digit ends the episode, and the last right one pays 2. The first digit may not be 5."""
+
+    action_space = spaces.Discrete(3, start=5)
+    observation_space = spaces.Tuple((spaces.Discrete(4, start=-1), spaces.Discrete(1)))
+    episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes, self.depth = self.episodes + 1, 0
+        return (-1, 0), {"action_mask": np.array([0, 1, 1], np.int8)}
+
+    def step(self, action):
+        assert self.action_space.contains(action) and (self.depth, action) != (0, 5)
+        right = action == CODE[self.depth]
+        self.depth += right
+        return (self.depth - 1, 0), 2.0 * (self.depth == 3), not right or self.depth == 3, False, {}
+
+
+def test_a_lock_known_only_as_a_simulator_is_opened_in_its_own_terms(tmp_path):
+    env = Lock()
+    run = om.learn(env, states=3, horizon=3, episodes=60, key=KEY)
+    assert env.episodes == sum(played.episodes for played in run.history) == 60
+    assert om.value(run.model, run.policy) == pytest.approx(2, abs=0.01)
+    assert run.model.names.states[-1] == "(end)"
+
+    om.save(run, tmp_path / "run")
+    loaded = om.load(tmp_path / "run")
+    np.testing.assert_array_equal(loaded.history, run.history)
+    policy, (seen, info), taken = loaded.policy, env.reset(), []
+    memory = policy.start(seen)
+    for _ in CODE:
+        taken.append(policy.act(memory, mask=info.get("action_mask")))
+        seen, *_, info = env.step(taken[-1])
+        memory = policy.update(memory, seen)
+    assert tuple(taken) == CODE
+
+
+def test_truncation_is_not_termination():
+    data = environment(gymnasium.wrappers.TimeLimit(Lock(), 2)).play(om.Policy.fixed(["6", "5", "7"]), 2, KEY)
+    assert (data.lengths.tolist(), data.terminated.tolist()) == ([2, 2], [False, False])
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Discrete(3, start=-1),
+        spaces.MultiDiscrete([2, 3], start=[1, 0]),
+        spaces.MultiBinary(3),
+        spaces.Dict(b=spaces.Discrete(2), a=spaces.Tuple((spaces.Discrete(2), spaces.MultiBinary(2)))),
+    ],
+)
+def test_spaces_are_numbered_one_to_one(space):
+    numbered = Space(space, "observation")
+    values = [numbered.value(position) for position in range(numbered.count)]
+    assert all(map(space.contains, values))
+    assert [numbered.position(value) for value in values] == list(range(numbered.count))
+    space.seed(0)
+    assert {label_of(space.sample()) for _ in range(300)} == set(numbered.labels)
+
+
+def test_a_continuous_space_is_refused():
+    with pytest.raises(om.InputError, match="observation space must be discrete"):
+        om.learn(gymnasium.make("CartPole-v1"), states=2, episodes=1, key=KEY)
+
+
+class PureCoin:
+    """In the manner of gymnax: action 1 ends the episode half the time, and every step pays the parameter."""
+
+    default_params = 0.5
+
+    def __init__(self, flags):
+        self.flags = flags
+
+    def action_space(self, params):
+        return spaces.Discrete(2)
+
+    def observation_space(self, params):
+        return spaces.Discrete(9, start=1)
+
+    def reset(self, key, params):
+        return jnp.int32(1), jnp.int32(1)
+
+    def step(self, key, state, action, params):
+        done = (action == 1) & jax.random.bernoulli(key)
+        after = jnp.where(done, 1, state + 1)
+        if self.flags == 1:
+            return after, after, params, done, {}
+        return after, after, params, done, False, {"final_observation": state + 1}
+
+
+@pytest.mark.parametrize(("flags", "last"), [(1, -1), (2, 2)])
+def test_a_functional_environment_is_played_without_its_automatic_reset(flags, last):
+    data = jax.device_get(environment(PureCoin(flags), 3.0).play(om.Policy.fixed([0, 1, 0]), 500, KEY))
+    assert data.terminated.mean() == pytest.approx(0.5, abs=0.07)
+    assert np.unique(data.observations[data.terminated], axis=0).tolist() == [[0, 1, last, -1]]
+    assert np.unique(data.observations[~data.terminated], axis=0).tolist() == [[0, 1, 2, 3]]
+    np.testing.assert_array_equal(data.rewards.sum(1), 3 * data.lengths)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["Lock", "RiverSwim", "Tiger", "Random"])
+def test_our_worlds_pass_the_checker(name):
+    env = gymnasium.make(f"omle_jax.envs.exposed:omle_jax/{name}-v0").unwrapped
+    check_env(env)
+    assert env.observation_space.contains(env.reset(seed=0)[0])
+
+
+def test_an_exposed_model_pays_its_value(tiger_file):
+    tiger = om.read_pomdp(tiger_file)
+    env, policy = om.to_gymnasium(tiger, 3), om.Policy.reactive([2, 1, 0], 3)
+    paid = np.asarray(environment(env).play(policy, 3000, KEY).rewards).sum(1)
+    expected = float(om.value(tiger, om.Policy.reactive([2, 1], 3, missing=0)))
+    assert paid.mean() == pytest.approx(expected, abs=4 * paid.std() / np.sqrt(len(paid)))

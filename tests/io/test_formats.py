@@ -1,0 +1,84 @@
+import json
+
+import equinox as eqx
+import numpy as np
+import pytest
+
+import omle_jax as om
+
+AWKWARD = ['say "$x$": \\ #1', "uniform"]
+
+
+def assert_same_model(found, model):
+    for table in ("start", "transition", "emission"):
+        np.testing.assert_allclose(
+            *np.broadcast_arrays(getattr(found, table), getattr(model, table)), atol=1e-7
+        )
+    np.testing.assert_allclose(
+        found.tables().step_reward(), model.tables().step_reward(), rtol=1e-6, atol=1e-7
+    )
+    assert found.names == model.names
+
+
+def test_public_models_survive_writing_and_reading(public_data, tmp_path):
+    paths = sorted((public_data / "pomdp").iterdir())
+    for path in paths:
+        model = om.read_pomdp(path)
+        om.write_pomdp(model, tmp_path / "copy.pomdp")
+        assert_same_model(om.read_pomdp(tmp_path / "copy.pomdp"), model)
+    assert len(paths) >= 45
+
+
+def test_any_labels_and_both_kinds_of_reward_survive_but_not_the_first_observation(tmp_path):
+    model = om.POMDP.from_probs(
+        [0.6, 0.4],
+        [[[0.7, 0.3], [1e-9, 1 - 1e-9]], [[0, 1], [0.6, 0.4]]],
+        [[0.9, 0.1], [0.3, 0.7]],
+        reward=[0.25, -2],
+        state_reward=[[0, 1], [3, 0]],
+        state_names=["a", "b"],
+        action_names=AWKWARD,
+        observation_names=[2, 1],
+    )
+    with pytest.warns(UserWarning, match="first observation"):
+        om.write_pomdp(model, tmp_path / "model.pomdp")
+    assert_same_model(om.read_pomdp(tmp_path / "model.pomdp"), model)
+
+
+def test_a_policy_as_json_runs_without_the_library_and_comes_back(tiger_file, tmp_path):
+    policy = om.plan(om.read_pomdp(tiger_file), 3).policy
+    om.export(policy, tmp_path / "policy.json")
+    assert eqx.tree_equal(om.load(tmp_path / "policy.json"), policy)
+
+    document, taken = json.loads((tmp_path / "policy.json").read_text()), []
+    node = document["entries"][0]["node"][-1]
+    for layer in document["steps"]:
+        taken.append(np.argmax(layer[node]["action_probs"]))
+        node = layer[node]["next"][taken[-1]][0]
+    assert taken == [0, 0, 2]
+
+    document["steps"][0][0]["next"][0][0] = 99
+    (tmp_path / "policy.json").write_text(json.dumps(document))
+    with pytest.raises(om.InputError, match=r"next\[0, 0, 0, 0\] is 99, which is not a node"):
+        om.load(tmp_path / "policy.json")
+
+
+def test_pictures_and_text_keep_labels_as_text(tmp_path):
+    model = om.POMDP.from_probs(
+        [0.5, 0.5],
+        [np.eye(2)] * 2,
+        np.eye(2),
+        state_reward=np.eye(2),
+        action_names=AWKWARD,
+        observation_names=["$\\x{$", "\x1b[2J"],
+    )
+    policy = om.plan(model, 2).policy
+    for obj, name in ((model, "m.svg"), (model, "m.txt"), (policy, "p.svg"), (policy, "p.dot")):
+        om.export(obj, tmp_path / name)
+        text = (tmp_path / name).read_text()
+        assert "$x$" in text
+        assert "\x1b" not in text
+    assert (tmp_path / "p.dot").read_text().count(r'[label="say \"$x$\": \\ #1"]') == 2
+    assert f"{model}\n" == (tmp_path / "m.txt").read_text()
+    with pytest.raises(om.InputError, match=r"a model is exported as \.pomdp"):
+        om.export(model, tmp_path / "m.json")

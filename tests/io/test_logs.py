@@ -1,0 +1,117 @@
+import equinox as eqx
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+import omle_jax as om
+
+CLEAN = """episode,step,action,observation,reward,weight
+2,0,,bin10,,3
+2,1,wait,bin2,0.5,3
+2,2,fix,,-1,3
+10,0,fix,bin2,0,1
+"""
+HEADER, *ROWS = CLEAN.splitlines()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **columns):
+        (tmp_path / "log.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return om.read_log(tmp_path / "log.csv", **columns)
+
+    return read
+
+
+def test_rows_become_episodes_with_sorted_labels(read):
+    data = read(CLEAN)
+    assert data.names == (None, ("fix", "wait"), ("bin2", "bin10"))
+    assert data.observations.tolist() == [[1, 0, -1], [-1, 0, -1]]
+    assert data.actions.tolist() == [[1, 0], [0, -1]]
+    assert data.rewards.tolist() == [[0.5, -1], [0, 0]]
+    assert data.weights.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace("0.5", "0,5"),
+        CLEAN.replace(",", ", "),
+        "\n".join([HEADER.upper(), *ROWS[::-1]]),
+        "\n".join(["Maintenance, by episode", "", HEADER, "", ROWS[0], "  ", ",,,,,", *ROWS[1:], "", ""]),
+        "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
+        "\n".join([f",{HEADER},note", *(f'{at},{row},"a,\nb"' for at, row in enumerate(ROWS))]),
+        CLEAN.replace(",,", ",NA,"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(read, content):
+    assert eqx.tree_equal(read(content), read(CLEAN))
+
+
+def test_frames_and_parquet_give_the_same_episodes(read, tmp_path):
+    expected = read(CLEAN)
+    frame = pd.read_csv(tmp_path / "log.csv").astype({"action": "category"})
+    pyarrow.parquet.write_table(pa.table(frame), tmp_path / "log.parquet")
+    assert eqx.tree_equal(om.read_log(tmp_path / "log.parquet"), expected)
+    for each in (frame, pa.table(frame), pa.table(frame).to_pydict()):
+        assert eqx.tree_equal(om.Episodes.from_frame(each), expected)
+
+
+def test_whole_numbers_keep_their_labels_when_gaps_made_them_floats(read):
+    data = read("episode,step,observation\n1,1,10.0\n1,2,\n1,3,-1.0\n1,4,2\n")
+    assert data.names == (None, None, ("-1", "2", "10"))
+    assert (data.observations.tolist(), data.actions.tolist()) == ([[2, -1, 0, 1]], [[0, 0, 0]])
+
+
+def test_columns_may_have_other_names_or_be_absent(read):
+    data = read(
+        "Who,saw,done\nb,x,no\na,y,\nb,y,TRUE\n",
+        episode="who",
+        step=None,
+        observation="saw",
+        terminated="done",
+    )
+    assert (data.observations.tolist(), data.terminated.tolist()) == ([[1, -1], [0, 1]], [False, True])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (HEADER, "no rows"),
+        (CLEAN.replace("observation", "obs"), "line 1: there is no column 'observation'.*--observation"),
+        (CLEAN.replace("action", "actions"), "is 'actions' the action column"),
+        (CLEAN.replace("weight", "Step"), "two columns are named 'step'"),
+        (CLEAN.replace("2,2,fix", "2,1,fix"), "line 4: episode '2' has step 1 twice, also at line 3"),
+        (CLEAN.replace("2,2,fix", "2,3,fix"), "line 4: episode '2' has no step 2"),
+        (CLEAN.replace("10,0", "10,1"), "line 5: episode '10' has no step 0"),
+        (CLEAN.replace("2,2,fix", "2,2,"), "line 4: 'action' is empty: only an episode's first row"),
+        (CLEAN.replace("\n2,1", "\n \n\n2,1").replace("0.5", "lots"), "line 5: 'reward' is 'lots'"),
+        (CLEAN.replace("0.5", ""), "line 3: 'reward' is empty"),
+        (CLEAN.replace("-1,3", "-1,4"), "line 4: 'weight' is '4': an episode has one weight"),
+        (CLEAN.replace("0.5", "0,5"), "line 3: 7 cells, but the header has 6"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.replace("wait", "wärme").encode("cp1252"), "UTF-8"),
+        (b"PAR1 and no more", "cannot be read"),
+        (
+            "episode,step,observation\n" + "".join(f"0,{t},{np.sin(t)}\n" for t in range(50)),
+            "column 'observation' has 50 different values in 50 rows",
+        ),
+    ],
+)
+def test_a_bad_log_is_refused_with_its_place(read, content, message):
+    with pytest.raises(om.InputError, match=f"log.csv.*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "episodes", "total"), [("dipper", 255, 255), ("rlms", 1007, 1718), ("bus", 37, 37)]
+)
+def test_public_logs_have_their_published_sizes(public_data, name, episodes, total):
+    data = om.read_log(public_data / "logs" / f"{name}.csv")
+    assert (len(data), data.weights.sum()) == (episodes, total)
