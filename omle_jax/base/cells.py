@@ -13,7 +13,7 @@ from omle_jax.base.limits import MAX_LABELS
 
 _EMPTY = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_WHOLE = re.compile(r"(-?\d+)[.,]0*")  # a column with gaps leaves pandas and spreadsheets as floats
+_WHOLE = re.compile(r"(-?\d+)(?:\.0*)?")  # a column with gaps leaves pandas and spreadsheets as floats
 _FLAGS = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
 
 
@@ -72,7 +72,7 @@ class Column(NamedTuple):
                 f" such as {self.texts[0].as_py()[:40]!r}, so it looks like a measurement or an id."
                 " Cut it into a few bins, or name another column."
             )
-        texts = self._spelled()
+        texts = self._spelled(origin)
         labels = in_natural_order(set(texts))
         return np.append(positions(texts, labels), np.int32(-1))[self.codes], labels
 
@@ -87,13 +87,14 @@ class Column(NamedTuple):
         return values
 
     def flags(self, origin: Origin) -> np.ndarray:
-        values = np.array([_FLAGS.get(text.lower(), -1) for text in self._spelled()] + [0], np.int8)[
+        values = np.array([_FLAGS.get(text.lower(), -1) for text in self._spelled(origin)] + [0], np.int8)[
             self.codes
         ]
         self.refuse(values < 0, origin, "expected true or false")
         return values > 0
 
-    def _spelled(self) -> Labels:
-        return tuple(
-            whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in self.texts.to_pylist()
-        )
+    def _spelled(self, origin: Origin) -> Labels:
+        texts = self.texts.to_pylist()
+        if origin.decimal_comma and all(_WHOLE.fullmatch(text.replace(",", ".")) for text in texts):
+            texts = [text.replace(",", ".") for text in texts]
+        return tuple(whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in texts)

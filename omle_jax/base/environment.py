@@ -8,7 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError, as_numbers
-from omle_jax.base.labels import Names
+from omle_jax.base.labels import Labels, Names
 from omle_jax.base.policy import Policy
 
 
@@ -24,6 +24,7 @@ class Declaration:
     observation_reward: np.ndarray | None = None  # [O] or [H + 1, O], known to the learner
     reward_range: tuple[float, float] | None = None  # of any further reward, which must be learned
     names: Names = field(default_factory=Names)
+    outcomes: Labels = ()  # observations that end an episode
     states: int | None = None  # the learner's default
     horizon: int | None = None  # likewise
 

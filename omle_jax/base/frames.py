@@ -91,7 +91,7 @@ def episode_arrays(columns: dict[str, Column], origin: Origin) -> tuple[dict[str
     taken, action_labels = columns["action"].labels(origin) if "action" in columns else (None, ())
     if taken is None or not action_labels:
         taken = -is_first.astype(np.int32)
-    elif "action" in columns:
+    else:
         columns["action"].refuse(
             (taken < 0) & ~is_first,
             origin,

@@ -52,7 +52,8 @@ def _plain(value: Any) -> Any:
         return {key: _plain(value[key]) for key in sorted(value)}
     if isinstance(value, list | tuple):
         return tuple(map(_plain, value))
-    return int(value) if isinstance(value, bool) else value
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return int(value) if is_whole else value
 
 
 def or_numbers(labels: Labels | None, count: int) -> Labels:
@@ -83,9 +84,9 @@ def unknown_label(kind: str, label: str, holder: str, known: Labels) -> InputErr
 
 
 def position_of(kind: str, value: Any, labels: Labels | None, count: int, holder: str) -> int:
-    """A user's label as a position. A whole number is a position, unless the labels are whole numbers."""
+    """A user's label as a position. A whole number is a position, unless some label is a whole number."""
     value = _plain(value)
-    if labels is None or (isinstance(value, int) and not are_integers(labels)):
+    if labels is None or (isinstance(value, int) and not any(map(_INTEGER.fullmatch, labels))):
         return check_count(kind, value, 0, count - 1)
     if str(value) not in labels:
         raise unknown_label(kind, str(value), holder, labels)

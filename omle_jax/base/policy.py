@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from omle_jax.base.draws import pick
 from omle_jax.base.episodes import MISSING
 from omle_jax.base.errors import (
     InputError,
@@ -21,19 +21,16 @@ from omle_jax.base.errors import (
     refuse_any,
 )
 from omle_jax.base.labels import (
-    END,
     Labels,
     Names,
     are_integers,
     checked_labels,
     count_and_labels,
     label_of,
-    or_numbers,
     position_of,
     positions,
-    unknown_label,
 )
-from omle_jax.base.tables import Tables
+from omle_jax.base.matching import check_labels, matched_policy
 
 
 class Memory(NamedTuple):
@@ -59,6 +56,8 @@ class Policy(eqx.Module):
     entry_probs: Float[Array, " M"]
     discount: float = eqx.field(static=True, default=1.0, kw_only=True)
     names: Names = eqx.field(static=True, default=Names(), kw_only=True)
+    # True for a rule written in labels, whose positions mean nothing to any model.
+    order_is_arbitrary: bool = eqx.field(static=True, default=False, kw_only=True)
 
     @property
     def horizon(self) -> int:
@@ -112,11 +111,8 @@ class Policy(eqx.Module):
         if memory.step >= self.horizon:
             raise InputError(f"the policy has taken all {self.horizon} of its actions; call start again")
         chosen = pick(np.asarray(self.action_probs)[memory.step, memory.node], memory.draws[memory.step])
-        if mask is None:
-            return chosen
-        if np.ndim(mask) != 1 or np.size(mask) < self.actions or not np.any(mask):
-            raise InputError(f"an action mask needs {self.actions} entries, and one that is true: not {mask}")
-        return int(next_allowed(chosen, np.asarray(mask)))
+        # A rule's action axis may be short.
+        return int(chosen) if mask is None else next_allowed(chosen, mask, max(self.actions, np.size(mask)))
 
     def _slot(self, observation: Any) -> int:
         labels = self.names.observations
@@ -135,46 +131,7 @@ class Policy(eqx.Module):
     def named(self, names: Names) -> "Policy":
         """The same policy with a model's labels."""
         kept = Names(None, names.actions, None if self.observations is None else names.observations)
-        return dataclasses.replace(self, names=kept)
-
-    def widened(self, actions: int, observations: int | None) -> "Policy":
-        """The same policy, with full axes for this many actions and observations."""
-        if self.actions > actions:
-            raise InputError(f"the policy has {self.actions} actions, but the model has {actions}")
-        if self.observations not in (None, observations):
-            raise InputError(f"the policy has {self.observations} observations, but the model {observations}")
-        slots, more = (observations or 0) + 1, (0, actions - self.actions)
-        successors = jnp.pad(self.successors, ((0, 0), (0, 0), more, (0, 0)), mode="edge")
-        return dataclasses.replace(
-            self,
-            action_probs=jnp.pad(self.action_probs, ((0, 0), (0, 0), more)),
-            successors=jnp.broadcast_to(successors, (*successors.shape[:-1], slots)),
-            entries=jnp.broadcast_to(self.entries, (len(self.entries), slots)),
-        )
-
-    def fitted_to(self, tables: Tables) -> "Policy":
-        """The policy with a model's axes, after checking that it can run there."""
-        tables.check_horizon("the policy", self.horizon)
-        return self.in_terms_of(tables.names, tables.actions, tables.observations)
-
-    def in_terms_of(self, names: Names, actions: int, observations: int | None) -> "Policy":
-        """The policy with its axes in another order of labels. An observation new to it counts as missing."""
-        policy = self
-        if pair := _to_match(self.names.actions, names.actions, actions):
-            for action in set(pair[0]) - set(pair[1]):
-                raise unknown_label("action", action, "the model", pair[1])
-            found = positions(*pair[::-1])
-            probs = jnp.where(found < 0, 0, self.action_probs[..., found])
-            policy = dataclasses.replace(policy, action_probs=probs, successors=self.successors[:, :, found])
-        if pair := _to_match(self.names.observations, names.observations, observations or 0):
-            own, other = (set(labels) - {END} for labels in pair)
-            if own - other and other - own:
-                raise unknown_label("observation", min(own - other), "the model", pair[1])
-            slots = np.append(positions(*pair[::-1]), MISSING)
-            policy = dataclasses.replace(
-                policy, successors=policy.successors[..., slots], entries=policy.entries[:, slots]
-            )
-        return policy.widened(actions, observations).named(names)
+        return dataclasses.replace(self, names=kept, order_is_arbitrary=False)
 
     @classmethod
     def uniform(cls, actions: int | Sequence[Any], horizon: int, *, discount: float = 1.0) -> "Policy":
@@ -226,7 +183,7 @@ class Policy(eqx.Module):
         names = Names(*map(_union, zip(*(policy.names for policy in policies), strict=True)))
         actions = max(len(names.actions or ()), *(policy.actions for policy in policies))
         observations = max(len(names.observations or ()), *(p.observations or 0 for p in policies)) or None
-        parts = jax.device_get([policy.in_terms_of(names, actions, observations) for policy in policies])
+        parts = jax.device_get([matched_policy(policy, names, actions, observations) for policy in policies])
         offsets = np.cumsum([0] + [part.action_probs.shape[1] for part in parts[:-1]], dtype=np.int32)
         placed = list(zip(parts, offsets, shares / shares.sum(), strict=True))
         union = (
@@ -235,7 +192,16 @@ class Policy(eqx.Module):
             np.concatenate([part.entries + offset for part, offset, _ in placed]),
             np.concatenate([part.entry_probs * share for part, _, share in placed]),
         )
-        return cls(*jax.device_put(union), discount=parts[0].discount).named(names)
+        mixed = cls(*jax.device_put(union), discount=parts[0].discount).named(names)
+        return dataclasses.replace(mixed, order_is_arbitrary=any(p.order_is_arbitrary for p in policies))
+
+
+def check_policy(policy: Any, names: Names) -> Policy:
+    """`policy`, if it is one whose labels can be matched to these."""
+    if not isinstance(policy, Policy):
+        raise InputError(f"expected a Policy, such as plan(...).policy, not {type(policy).__name__}")
+    check_labels(policy, names)
+    return policy
 
 
 def _union(choices: Sequence[Labels | None]) -> Labels | None:
@@ -247,7 +213,9 @@ def _rule(action_probs: np.ndarray, node_after: np.ndarray, discount: float, nam
     node_after = node_after.astype(np.int32)
     successors = np.broadcast_to(node_after, (*action_probs.shape, len(node_after)))
     arrays = jax.device_put((action_probs, successors, node_after[None], np.ones(1)))
-    return Policy(*arrays, discount=check_number("discount", discount, 0, 1), names=names)
+    return Policy(
+        *arrays, discount=check_number("discount", discount, 0, 1), names=names, order_is_arbitrary=any(names)
+    )
 
 
 def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
@@ -262,22 +230,9 @@ def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
     return (chosen[:, None] == np.arange(chosen.max() + 1)).astype(float), None
 
 
-def _to_match(own: Labels | None, other: Labels | None, count: int) -> tuple[Labels, Labels] | None:
-    """Both sides' labels, or None where positions serve as they are."""
-    if own is None or own == other:
-        return None
-    if other is None and not are_integers(own):
-        other = tuple(label for label in own if label != END)
-        return (own, other) if len(other) == count < len(own) else None
-    return own, or_numbers(other, count)
-
-
-def next_allowed(action: Any, mask: Any) -> Any:
-    """The first action from this one on, going round, that the mask allows. It works on traced arrays too."""
-    order = (action + np.arange(len(mask))) % len(mask)
-    return order[(mask[order] != 0).argmax()]
-
-
-def pick(probs: Any, draw: float) -> int:
-    cumulative = np.cumsum(probs, dtype=float)
-    return int(np.searchsorted(cumulative, draw * cumulative[-1], side="right"))
+def next_allowed(action: int, mask: Any, actions: int) -> int:
+    """The first action from this one on, going round, that the mask allows."""
+    if np.shape(mask) != (actions,) or not np.any(mask):
+        raise InputError(f"an action mask needs {actions} entries, and one that is true: not {mask}")
+    order = (action + np.arange(actions)) % actions
+    return int(order[(np.asarray(mask)[order] != 0).argmax()])

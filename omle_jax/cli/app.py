@@ -10,15 +10,16 @@ from typing import Annotated, Any
 import jax
 import typer
 
+from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError, check_count
 from omle_jax.cli import descriptions, options, reports
 from omle_jax.experiments.config_file import read_config
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.scoring import run_seeds, summarise
-from omle_jax.io.formats import check_destination, read_any, read_model, read_policy, write_any
+from omle_jax.io.formats import check_destination, read_any, read_fit, read_model, read_policy, write_any
 from omle_jax.io.logs import read_log
 from omle_jax.learning.comparison import compare_states
-from omle_jax.learning.fit import fit
+from omle_jax.learning.fit import Fit, fit
 from omle_jax.learning.intervals import value_interval
 from omle_jax.learning.pessimism import plan_pessimistic
 from omle_jax.planning.plan import DEFAULT_SECONDS, plan
@@ -145,6 +146,11 @@ def _state_counts(text: str | None, init: Path | None) -> Any:
     return counts
 
 
+def _fitted(model: Path, data: Episodes) -> Fit:
+    """A saved fit, whose pins, ties, prior and α then hold; or else the model's form fitted to the log."""
+    return read_fit(model) or fit(data, init=read_model(model), key=jax.random.key(0))
+
+
 @app.command("plan")
 def plan_command(
     context: typer.Context,
@@ -180,14 +186,15 @@ def plan_command(
             check_destination("policy", path)
         known = read_model(model)
         best = plan(known, horizon, discount, seconds=seconds)
-        policy, facts = best.policy, {"value": best.value, "upper_bound": best.upper_bound}
+        policy = best.policy
+        facts: dict[str, Any] = {"value": best.value, "upper_bound": best.upper_bound}
         if log is not None:
             data = read_log(log, **options.columns(context))
-            safest = plan_pessimistic(
-                fit(data, init=known, key=jax.random.key(0)), data, horizon, discount, level=level
-            )
+            found = _fitted(model, data)
+            safest = plan_pessimistic(found, data, horizon, discount, level=level)
             policy = safest.policy
             facts |= {"value": float(value(known, policy)), "worst_value": safest.worst_value, "level": level}
+            facts["notes"] = list(found.notes)
         for path in out or ():
             write_any(policy, path)
     reports.show(
@@ -220,7 +227,7 @@ def evaluate_command(
         facts: dict[str, Any] = {"value": float(value(known, rule))}
         if log is not None:
             data = read_log(log, **options.columns(context))
-            found = fit(data, init=known, key=jax.random.key(0))
+            found = _fitted(model, data)
             low, high = value_interval(found, data, rule, level)
             facts |= {
                 "fitted_value": float(value(found.model, rule)),

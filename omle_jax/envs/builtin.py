@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from omle_jax.base.draws import generator
 from omle_jax.base.errors import InputError, check_count, check_number
 from omle_jax.base.limits import MAX_HORIZON, check_size
 from omle_jax.models.pomdp import POMDP
@@ -28,7 +29,7 @@ def lock(length: int, actions: int, alpha: float, key: PRNGKeyArray) -> POMDP:
     good, bad = 0, 1
     transition = np.zeros((length, actions, 2, 2))
     transition[..., bad] = 1
-    transition[np.arange(length), _generator(key).integers(actions, size=length), good] = (1, 0)
+    transition[np.arange(length), generator(key).integers(actions, size=length), good] = (1, 0)
     shown = np.append(np.full(length, alpha), 1)[:, None, None]
     reward = np.zeros((length + 1, 3))
     reward[-1, good] = 1
@@ -112,7 +113,7 @@ def random(states: int, actions: int, observations: int, alpha: float, key: PRNG
             f"alpha={alpha:g} cannot hold with {states} states and only {observations} observations:"
             f" use observations={states} or more, or alpha=0"
         )
-    rng = _generator(key)
+    rng = generator(key)
     drawn = emission = rng.dirichlet(np.ones(observations), states)
     if alpha > 0:
         own = rng.permutation(observations)[:states, None] == np.arange(observations)
@@ -124,7 +125,3 @@ def random(states: int, actions: int, observations: int, alpha: float, key: PRNG
         emission=emission,
         reward=rng.random(observations),
     )
-
-
-def _generator(key: PRNGKeyArray) -> np.random.Generator:
-    return np.random.default_rng(np.asarray(jax.random.key_data(key)))

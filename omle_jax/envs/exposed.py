@@ -6,9 +6,9 @@ import gymnasium
 import jax
 import numpy as np
 
+from omle_jax.base.draws import pick
+from omle_jax.base.endings import is_final
 from omle_jax.base.errors import InputError, check_count
-from omle_jax.base.labels import END
-from omle_jax.base.policy import pick
 from omle_jax.base.tables import Model, at_step, tables_of
 from omle_jax.envs import builtin
 
@@ -28,6 +28,7 @@ class ModelEnv(gymnasium.Env):
         self.observation_space = gymnasium.spaces.Discrete(
             tables.observations + (tables.probs.first_emission is None)
         )
+        self._is_final = is_final(tables.names, tables.observations)
         self._state, self._step = 0, self.horizon
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
@@ -47,7 +48,7 @@ class ModelEnv(gymnasium.Env):
             paid = tables.reward_values[self._draw(at_step(tables.probs.reward, t)[action, state])]
         self._state = self._draw(at_step(tables.probs.transition, t)[action, state])
         seen = self._draw(at_step(tables.probs.emission, t)[action * tables.emits_by_action, self._state])
-        terminated = tables.names.observations is not None and tables.names.observations[seen] == END
+        terminated = bool(self._is_final[seen])
         self._step = self.horizon if terminated else t + 1
         return (
             seen,
@@ -58,7 +59,7 @@ class ModelEnv(gymnasium.Env):
         )
 
     def _draw(self, probs: np.ndarray) -> int:
-        return pick(probs, self.np_random.random())
+        return int(pick(probs, self.np_random.random()))
 
 
 def lock(length: int = 7, actions: int = 3, alpha: float = 0.3, code_seed: int = 0) -> ModelEnv:

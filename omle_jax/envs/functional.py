@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, first_rows
+from omle_jax.base.draws import pick
 from omle_jax.base.episodes import MISSING, Episodes
+from omle_jax.base.matching import matched_policy
 from omle_jax.base.policy import Policy
 from omle_jax.envs.spaces import Space, declaration
-from omle_jax.models.sampling import pick
 
 _SMALLEST_BATCH = 128
 
@@ -34,7 +35,7 @@ class Functional:
 
     def _batch(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
         names = self.declaration.names
-        policy = policy.in_terms_of(names, self.actions.count, self.observations.count)
+        policy = matched_policy(policy, names, self.actions.count, self.observations.count)
         seen, taken, paid, over, terminated = jax.vmap(lambda key: self._episode(policy, key))(
             jax.random.split(key, episodes)
         )

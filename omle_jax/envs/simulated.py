@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.base.endings import has_ended, outcomes_of
 from omle_jax.base.environment import Declaration
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.policy import Policy
@@ -32,7 +33,8 @@ class Simulated:
             observation_reward=None if model.reward is None else np.asarray(model.reward),
             reward_range=(float(paid.min()), float(paid.max())) if paid.any() else None,
             names=model.names._replace(states=None),
-            states=model.states,
+            outcomes=outcomes_of(model.names),
+            states=int(np.sum(~has_ended(model.names, model.states))),
             horizon=model.horizon,
         )
 

@@ -7,9 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.base.draws import generator, pick
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError
-from omle_jax.base.policy import Policy, next_allowed, pick
+from omle_jax.base.matching import matched_policy
+from omle_jax.base.policy import Policy, next_allowed
 from omle_jax.envs.spaces import Space, declaration
 
 
@@ -30,8 +32,8 @@ class Stepped:
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
         names = self.declaration.names
-        policy = jax.device_get(policy.in_terms_of(names, self.actions.count, self.observations.count))
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        policy = jax.device_get(matched_policy(policy, names, self.actions.count, self.observations.count))
+        rng = generator(key)
         seen, taken, paid, ended = zip(*(self._episode(policy, rng) for _ in range(episodes)), strict=True)
         return replace(
             Episodes.from_lists(seen, taken, rewards=paid, terminated=np.array(ended)), names=names
@@ -44,7 +46,7 @@ class Stepped:
         seen, taken, paid, terminated = [self._position(observation)], [], [], False
         node = policy.entries[pick(policy.entry_probs, rng.random()), seen[0]]
         for step in range(policy.horizon):
-            taken.append(pick(policy.action_probs[step, node], rng.random()))
+            taken.append(int(pick(policy.action_probs[step, node], rng.random())))
             action = self.actions.value(self._allowed(taken[-1], info))
             # Plain integers, as many environments look their actions up in dicts or tables.
             result = self.env.step(jax.tree.map(lambda x: x if x.ndim else x.item(), action))
@@ -61,11 +63,7 @@ class Stepped:
             if (method := _attribute(self.env, "action_masks")) is None:
                 return action
             mask = method()
-        if np.shape(mask) != (self.actions.count,) or not np.any(mask):
-            raise InputError(
-                f"an action mask needs {self.actions.count} entries, and one that is true: not {mask}"
-            )
-        return int(next_allowed(action, np.asarray(mask)))
+        return next_allowed(action, mask, self.actions.count)
 
     def _position(self, observation: Any) -> int:
         position = int(self.observations.position(observation))

@@ -106,7 +106,7 @@ class Gymnasium(_Env, tag="gymnasium", frozen=True):
 Env = Lock | RiverSwim | Tiger | Random | File | Gymnasium
 
 
-class Learner(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Where a part of the model class is None, the world's own declaration counts."""
 
     name: str = "omle"
@@ -121,7 +121,7 @@ class Learner(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     env: Env
-    learner: Learner = Learner()
+    learner: LearnerConfig = LearnerConfig()
     episodes: Annotated[int, msgspec.Meta(ge=1, le=MAX_EPISODES)] = 1000
     seeds: (
         Annotated[int, msgspec.Meta(ge=1, le=MAX_SEEDS)] | Annotated[list[Seed], msgspec.Meta(min_length=1)]

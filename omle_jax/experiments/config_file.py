@@ -9,7 +9,7 @@ import msgspec
 import yaml
 
 from omle_jax.base.errors import InputError, suggest
-from omle_jax.experiments.config import Config, Env, Learner
+from omle_jax.experiments.config import Config, Env, LearnerConfig
 from omle_jax.io.files import read_text
 from omle_jax.io.saved import SUFFIX
 from omle_jax.learning.selectors import SELECTORS
@@ -82,7 +82,7 @@ class _Draft:
         self._check_name("learner.name", SELECTORS)
         keys = [key for key in Config.__struct_fields__ if key not in _SECTIONS]
         keys += [f"env.{key}" for key in ("name", *_ENVS[self.values["env.name"]].__struct_fields__)]
-        keys += [f"learner.{key}" for key in Learner.__struct_fields__]
+        keys += [f"learner.{key}" for key in LearnerConfig.__struct_fields__]
         nested: dict[str, Any] = {section: {} for section in _SECTIONS}
         for key, value in self.values.items():
             section, _, name = key.rpartition(".")

@@ -12,6 +12,7 @@ from omle_jax.io.logs import PARQUET_MAGIC, read_log
 from omle_jax.io.policy_json import policy_json, read_policy_json
 from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
+from omle_jax.learning.fit import Fit
 from omle_jax.models.panels import as_text
 from omle_jax.models.pomdp import POMDP
 
@@ -83,6 +84,11 @@ def read_any(path: str | Path, **columns: str | None) -> Any:
 def read_model(path: str | Path) -> POMDP:
     """A model, or that of a saved fit or run."""
     return _read_part(path, "model", POMDP)
+
+
+def read_fit(path: str | Path) -> Fit | None:
+    """The fit, if the file holds one and not just a model."""
+    return found if _is_ours(_opening(path)) and isinstance(found := load(path), Fit) else None
 
 
 def read_policy(path: str | Path) -> Policy:

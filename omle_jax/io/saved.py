@@ -9,8 +9,8 @@ import safetensors.numpy
 
 from omle_jax.base.errors import InputError
 from omle_jax.base.tables import Model
+from omle_jax.io.encoding import is_savable, put_together, taken_apart
 from omle_jax.io.files import complaints_about, write_whole
-from omle_jax.io.records import is_savable, put_together, taken_apart
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"

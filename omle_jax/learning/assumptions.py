@@ -25,6 +25,10 @@ class Assumptions(NamedTuple):
     ties: np.ndarray | None = None  # the first of the rows that each row must equal
     prior: np.ndarray | None = None  # pseudo-counts
 
+    @property
+    def are_by_row(self) -> bool:
+        return not (self.pinned is None and self.ties is None and self.prior is None)
+
 
 def assumed(
     model: Model, alpha: float, m: int, pinned: ByTable | None, tied: ByTable | None, prior: Any

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.base.draws import generator
 from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError, check_count, check_key, check_number
 from omle_jax.inference.likelihood import log_likelihood
@@ -74,7 +74,7 @@ def compare_states(
 
 def _held_out_weights(weights: np.ndarray, share: float, key: PRNGKeyArray) -> np.ndarray:
     """A whole-number weight counts separate episodes, which may fall on both sides."""
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    rng = generator(key)
     are_counts = np.all(weights % 1 == 0) and weights.sum() < 1e9
     copies = weights.astype(int) if are_counts else (weights > 0).astype(int)
     size = min(int(np.ceil(share * copies.sum())), max(copies.sum() - 1, 0))

@@ -1,5 +1,6 @@
 """The fit inside the loop, kept up to date as episodes arrive."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,18 +10,19 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, join, merge_identical, pad
+from omle_jax.base.endings import has_end, with_ends
 from omle_jax.base.environment import Declaration
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError
-from omle_jax.base.labels import END
 from omle_jax.base.matching import matched
 from omle_jax.base.tables import Model, Tables, tables_of
 from omle_jax.inference.symbols import check_symbols
 from omle_jax.learning import templates
 from omle_jax.learning.assumptions import Assumptions
 from omle_jax.learning.family import Params
+from omle_jax.learning.levels import reward_levels
 from omle_jax.learning.problem import Problem, pose
-from omle_jax.learning.rewards import reward_levels, unexplained_rewards
+from omle_jax.learning.rewards import has_rewards, relevelled, unexplained_rewards, with_reward_levels
 from omle_jax.learning.search import Effort, Generation, check_found, generation
 from omle_jax.learning.settings import Settings
 from omle_jax.models.revealing import check_attainable
@@ -51,7 +53,7 @@ class Estimate:
         if init is None:
             estimate = cls(settings, templates.declared(world, settings.states, settings.horizon), world, top)
         else:
-            knows_rewards = templates.has_rewards(init.pomdp())
+            knows_rewards = has_rewards(init.pomdp())
             estimate = cls(settings, templates.for_world(init, world), None, None if knows_rewards else top)
         estimate.tables.check_horizon("an episode", settings.horizon)
         check_attainable(estimate.tables, settings.alpha, settings.m)
@@ -79,9 +81,7 @@ class Estimate:
                 np.asarray, (self.found.best.counts, *np.asarray(self.found.leaders)[:-1], latest)
             )
             if self.top_reward is not None:
-                counts, *known = (
-                    templates.relevelled(x, self.template, after.template) for x in (counts, *known)
-                )
+                counts, *known = (relevelled(x, self.template, after.template) for x in (counts, *known))
         found = generation(after.problem, np.array(known), counts, _RESTARTS, _EACH_ROUND, key)
         if not np.isfinite(found.log_likelihood):
             raise InputError("an episode was played that is impossible in every model with the zeros of init")
@@ -104,13 +104,18 @@ class Estimate:
         check_symbols(tables, episodes)
         data = episodes if self.data is None else join([self.data, episodes])
         # Ending with the last action changes no value, so it alone needs no state for the end.
-        ends_early = np.any(episodes.terminated & (episodes.actions[:, -1] < 0))
-        if ends_early and self.world is not None and END not in (tables.names.observations or ()):
-            template = templates.declared(self.world, self.settings.states, horizon, terminates=True)
-            data = matched(data, template.names, template.actions, template.observations)
+        if np.any(episodes.terminated & (episodes.actions[:, -1] < 0)) and not has_end(tables.names):
+            if self.world is None:
+                warnings.warn(
+                    "episodes terminate, but init has no observation '(end)', so they count as cut off",
+                    stacklevel=1,
+                )
+            else:
+                template = templates.declared(self.world, self.settings.states, horizon, terminates=True)
+                data = with_ends(data, template.names)
         data = merge_identical(data)
         if self.top_reward is not None:
             # The top of the range is a level too, so that optimism can hope for a reward never seen.
-            levels = reward_levels(unexplained_rewards(data, template.reward), self.top_reward)
-            template = templates.with_reward_levels(template, levels, spare_slots=True)
+            levels = reward_levels(*unexplained_rewards(data, template.reward), self.top_reward)
+            template = with_reward_levels(template, levels, spare_slots=True)
         return replace(self, template=template, data=data)

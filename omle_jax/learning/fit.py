@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.base.endings import has_ended
 from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError, check_count, check_key, is_traced
 from omle_jax.base.tables import Distributions, Model
@@ -17,8 +18,9 @@ from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.learning import templates
 from omle_jax.learning.assumptions import Assumptions, ByTable, assumed
 from omle_jax.learning.maximum import MOST_ITERATIONS, maximised, posed
-from omle_jax.learning.notes import termination_notes, unsupported_rows
+from omle_jax.learning.notes import disagreements, first_reward_notes, unsupported_rows
 from omle_jax.learning.problem import Candidate, Problem
+from omle_jax.learning.rewards import has_rewards
 from omle_jax.learning.rows import pack
 from omle_jax.learning.search import check_found
 from omle_jax.learning.tabular import Tabular
@@ -47,7 +49,7 @@ class Fit:
         """The fit with `model.with_rewards(...)` as its model, for planning and intervals."""
         if not isinstance(self.model, POMDP):
             raise InputError("a model of your own states its rewards in its pomdp()")
-        if self.model.reward_values is not None and any(rows is not None for rows in self.assumptions[2:]):
+        if self.model.reward_values is not None and self.assumptions.are_by_row:
             raise InputError("this fit scored the log's rewards: fit again, with the new rewards in init")
         return dataclasses.replace(self, model=self.model.with_rewards(reward, state_reward))
 
@@ -111,6 +113,8 @@ def fit(
     check_found(found, assumptions.alpha, assumptions.m)
 
     model, notes = _result(problem, jax.device_get(found.best), init is not None)
+    if init is None or not has_rewards(init.pomdp()):
+        notes += first_reward_notes(model.pomdp())
     scores = np.asarray(found.best.scores, float)[: len(problem.data)]
     total, parameters = (
         unit * float(np.asarray(problem.data.weights, float) @ scores),
@@ -124,7 +128,7 @@ def fit(
         parameters=parameters,
         revealing=float(revealing(model, assumptions.m)),
         iterations=iterations,
-        notes=notes + termination_notes(model, data),
+        notes=notes + disagreements(model, data),
         assumptions=assumptions,
     )
 
@@ -141,6 +145,8 @@ def _result(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any, 
     order = (
         matching_order(family.model(best.params), family.template) if keeps_order else canonical_order(counts)
     )
+    ended = has_ended(family.template.names, len(order))
+    order[~ended], order[ended] = order[~ended[order]], np.flatnonzero(ended)
     if _is_symmetry(order, problem, family):
         probs, counts = reordered(probs, order), reordered(counts, order)
     model = family.template.with_probs(probs)

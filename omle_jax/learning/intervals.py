@@ -1,5 +1,6 @@
 """Profile-likelihood intervals: the range of a function over the models that the data allow."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,8 +15,11 @@ from omle_jax.learning.confidence import ConfidenceSet, profile_radius
 from omle_jax.learning.family import Params
 from omle_jax.learning.fit import Fit
 from omle_jax.learning.maximum import finished, posed
+from omle_jax.learning.notes import disagreements
 from omle_jax.learning.profile import Extreme, lowest
 from omle_jax.planning.value import PolicyValue
+
+_HARMLESS_SURPLUS = 0.25  # as a share of β
 
 
 class Interval(NamedTuple):
@@ -57,6 +61,8 @@ def confidence_set(fit: Fit, data: Episodes, level: float) -> ConfidenceSet:
     """The set around the maximum nearest to the fit, which may have been made on other episodes."""
     radius = profile_radius(level)
     problem, unit = posed(_checked(fit).model, data, fit.assumptions)
+    for note in set(disagreements(fit.model, data)) - set(fit.notes):
+        warnings.warn(note, stacklevel=1)
     return ConfidenceSet(problem, finished(problem).best, np.array(radius / unit, problem.dtype))
 
 
@@ -66,7 +72,13 @@ def extreme(
     """The least of `sign * function(model)` in the set. Its key is fixed, so the result repeats."""
     problem, fit, beta = plausible
     start = fit.params if hint is None else hint
-    return lowest(problem, fit, function, np.array(sign, problem.dtype), beta, start, jax.random.key(0))
+    found = lowest(problem, fit, function, np.array(sign, problem.dtype), beta, start, jax.random.key(0))
+    if found.surplus > _HARMLESS_SURPLUS * beta:
+        warnings.warn(
+            "some model is likelier than the fit, so the set is too wide: fit again with more restarts",
+            stacklevel=1,
+        )
+    return found
 
 
 def _checked(fit: Any) -> Fit:

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, merge_identical, rounded_up
+from omle_jax.base.draws import generator
 from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError, is_traced
 from omle_jax.base.matching import matched
@@ -115,7 +116,7 @@ def _probs(problem: Problem, params: np.ndarray) -> jax.Array:
 
 def _sampled(problem: Problem, key: PRNGKeyArray) -> Problem:
     """The problem on episodes drawn by weight. Where they are few and long, on their first steps."""
-    data, rng = jax.device_get(problem.data), np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    data, rng = jax.device_get(problem.data), generator(key)
     shares = data.weights.astype(float) / data.weights.sum(dtype=float)
     horizon = min(data.horizon, _SAMPLE_STEPS // min(int(np.count_nonzero(shares)), _LEAST_SAMPLE))
     mean_length = np.average(np.count_nonzero(data.actions[:, :horizon] >= 0, axis=1), weights=shares)

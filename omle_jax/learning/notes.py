@@ -2,14 +2,19 @@
 
 import numpy as np
 
+from omle_jax.base.endings import has_end
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.labels import END, or_numbers
+from omle_jax.base.matching import matched
 from omle_jax.base.tables import Distributions, Model, tables_of
 from omle_jax.learning.assumptions import TABLE_NAMES
+from omle_jax.learning.levels import nearest
+from omle_jax.learning.rewards import has_rewards, unexplained_rewards
 from omle_jax.models.pomdp import POMDP
 
 _LEAST_SUPPORT = 0.5  # expected visits
 _ROWS_NAMED = 8
+_REWARD_TOLERANCE = 0.01  # as a share of the mean size of a reward
 
 
 def unsupported_rows(model: POMDP, counts: Distributions, free: Distributions) -> tuple[str, ...]:
@@ -35,7 +40,36 @@ def unsupported_rows(model: POMDP, counts: Distributions, free: Distributions) -
     return tuple(notes)
 
 
-def termination_notes(model: Model, data: Episodes) -> tuple[str, ...]:
-    if np.any(np.asarray(data.terminated)) and END not in (tables_of(model).names.observations or ()):
-        return (f"terminated episodes were fitted as if cut off: the model has no observation '{END}'",)
-    return ()
+def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
+    """What the episodes say that the model has no way to hold."""
+    built, notes = model.pomdp(), []
+    if np.any(np.asarray(data.terminated)) and not has_end(built.names):
+        notes.append(f"terminated episodes were fitted as if cut off: the model has no observation '{END}'")
+    if data.rewards is not None and has_rewards(built) and np.any(np.asarray(data.actions) >= 0):
+        placed = matched(data, built.names, built.actions, built.observations)
+        paid, weights = unexplained_rewards(placed, built.reward)
+        excess = np.sum(weights * (paid - _nearest_payable(built, paid, weights))) / max(weights.sum(), 1e-30)
+        if abs(excess) > _REWARD_TOLERANCE * np.abs(np.asarray(data.rewards)).sum() / len(paid):
+            notes.append(
+                f"the episodes pay {abs(excess):.3g} a step {'more' if excess > 0 else 'less'} than the"
+                " model's rewards allow, and values follow the model"
+            )
+    return tuple(notes)
+
+
+def _nearest_payable(model: POMDP, paid: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if model.reward_values is not None:
+        return nearest(np.asarray(model.reward_values), paid)
+    # A state's reward is a mean, so single rewards may lie anywhere.
+    means = np.asarray(0 if model.known_state_reward is None else model.known_state_reward)
+    return np.clip(weights @ paid / max(weights.sum(), 1e-30), means.min(), means.max())
+
+
+def first_reward_notes(model: POMDP) -> tuple[str, ...]:
+    """For a table of rewards that was read off the episodes."""
+    if model.reward is None or not (offset := float(tables_of(model).start_reward())):
+        return ()
+    return (
+        f"rewards follow the observations, so every value counts the first observation's too: {offset:.3g} on"
+        " average, which no action was paid",
+    )

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from omle_jax.base.endings import has_ended
 from omle_jax.base.episodes import Episodes
-from omle_jax.base.labels import END, or_numbers
 from omle_jax.base.tables import Model, tables_of
 from omle_jax.inference.chunks import expected_counts
 from omle_jax.learning.assumptions import Assumptions
@@ -41,9 +41,8 @@ class Problem(eqx.Module):
     alpha: Float[Array, ""] | None  # None for no constraint
     m: int = eqx.field(static=True, kw_only=True)
     chunk: int = eqx.field(static=True, kw_only=True)
-    guard: bool = eqx.field(
-        static=True, kw_only=True
-    )  # against underflow, which only zeros in the transitions allow
+    # Against underflow, which only zeros in the transitions allow.
+    guard: bool = eqx.field(static=True, kw_only=True)
     stationary: bool = eqx.field(static=True, kw_only=True)
 
     @property
@@ -94,6 +93,6 @@ def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) 
     numbers = np.append(np.asarray(data.weights), [] if prior is None else 1), prior, alpha or None
     arrays = jax.device_put((data, *(None if x is None else np.array(x, tables.dtype) for x in numbers)))
     # The end of an episode is seen, so no belief has to come back from it.
-    hidden = np.array(or_numbers(tables.names.states, tables.states)) != END
+    hidden = ~has_ended(tables.names, tables.states)
     has_zeros = not np.asarray(tables.probs.transition)[..., hidden, :].all()
     return Problem(family, *arrays, m=m, chunk=chunk, guard=has_zeros, stationary=tables.horizon is None)

@@ -1,7 +1,7 @@
 """The extreme of a function over the confidence set, to the precision that an interval needs.
 
 An augmented Lagrangian keeps L* - L at β while L-BFGS pushes the function. Only iterates that are verified to
-lie in the set can be returned, so a search that stops short makes an interval too narrow, never too wide.
+lie in the set can be returned, so a search that stops short makes an interval too narrow.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from omle_jax.learning.chart import Chart
 from omle_jax.learning.descent import Descent
 from omle_jax.learning.family import Params
 from omle_jax.learning.problem import Candidate, Problem
+from omle_jax.learning.search import take
 
 _THIN_ROWS = (0, 2, 30)  # beside the fit itself, one start each
 _MOST_STAGES, _STEPS_PER_STAGE = 12, 25
@@ -30,6 +31,7 @@ _STIFFNESS, _REPAIR_STEPS = 30.0, 4
 class Extreme(NamedTuple):
     value: Array
     params: Params
+    surplus: Array  # by how many nats some model on the way was likelier than the fit
 
 
 class _Stage(NamedTuple):
@@ -57,7 +59,7 @@ def lowest(
     drawn = problem.family.jittered(fit.params, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
     starts = jnp.concatenate([hint[None], drawn])
     found = jax.vmap(lambda start: _descend(problem, fit, objective, beta, start))(starts)
-    return jax.tree.map(lambda leaf: leaf[jnp.argmin(found.value)], found)
+    return take(found, jnp.argmin(found.value))._replace(surplus=found.surplus.max())
 
 
 def _descend(
@@ -73,7 +75,9 @@ def _descend(
             here, (value, slope) = problem.evaluate(chart.params(now.trial)), slope_at(now.trial)
             gap, ((penalty, _), push) = problem.total(fit.scores - here.scores), chart.penalty(now.trial)
             inside = (gap <= beta) & problem.is_revealing(here.params)
-            best = optax.tree.where(inside & (value < best.value), Extreme(value, here.params), best)
+            best = best._replace(surplus=jnp.where(inside, jnp.maximum(best.surplus, -gap), best.surplus))
+            better = best._replace(value=value, params=here.params)
+            best = optax.tree.where(inside & (value < best.value), better, best)
             force = jax.nn.relu(1 + firmness * (gap - _AIM * beta))
             loss = (value - at_fit) / before.multiplier + force**2 / (2 * firmness) + weight * penalty
             restraint = weight * push - force * chart.likelihood_gradient(now.trial, here)
@@ -89,5 +93,7 @@ def _descend(
     # Where the likelihood is round, this multiplier is already the right one.
     point = chart.point(start)
     multiplier = (jnp.linalg.norm(slope_at(point)[1]) + 1e-6 * jnp.abs(at_fit) + 1e-20) / jnp.sqrt(2 * beta)
-    first = _Stage(point, multiplier, Extreme(at_fit, fit.params), jnp.int32(_MOST_STAGES))
+    first = _Stage(
+        point, multiplier, Extreme(at_fit, fit.params, jnp.zeros_like(beta)), jnp.int32(_MOST_STAGES)
+    )
     return jax.lax.while_loop(lambda now: now.left > 0, stage, first).best

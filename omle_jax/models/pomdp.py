@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base.errors import as_numbers, check_distributions, is_traced, refuse_any
+from omle_jax.base.endings import has_ended, pays_at_end
+from omle_jax.base.errors import InputError, as_numbers, check_distributions, is_traced, refuse_any
 from omle_jax.base.labels import Labels, Names, checked_labels, position_of
 from omle_jax.base.tables import Distributions, Tables
 from omle_jax.models.panels import as_text
@@ -159,7 +160,8 @@ class POMDP(eqx.Module):
 
         Args:
             reward: [O], or a dict by observation.
-            state_reward: [A, S], or a dict by action whose entries are a number or [S].
+            state_reward: [A, S], or a dict by action whose entries are a number or [S]. Whatever it says,
+                nothing is paid once an episode has terminated.
         """
         reward = _by_label("observation", reward, self.names.observations, self.observations)
         paid = _by_label("action", state_reward, self.names.actions, self.actions)
@@ -173,12 +175,15 @@ class POMDP(eqx.Module):
         checked = POMDP.from_probs(
             *self.probs[:3], reward=reward, state_reward=paid, stationary=self.stationary
         )
+        if reward is not None and not is_traced(reward) and pays_at_end(np.asarray(reward), self.names):
+            raise InputError("the observation '(end)' cannot pay, as it shows again at every later step")
+        paid, ended = checked.known_state_reward, has_ended(self.names, self.states)
         return dataclasses.replace(
             self,
             logits=self.logits._replace(reward=None),
             support=self.support._replace(reward=None),
             reward=checked.reward,
-            known_state_reward=checked.known_state_reward,
+            known_state_reward=None if paid is None else jnp.where(ended, 0, paid),
             reward_values=None,
         )
 

@@ -8,34 +8,36 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, first_rows
+from omle_jax.base.draws import pick
+from omle_jax.base.endings import is_final
 from omle_jax.base.episodes import MISSING, Episodes
 from omle_jax.base.errors import check_count, check_key
-from omle_jax.base.labels import END
-from omle_jax.base.policy import Policy
+from omle_jax.base.matching import policy_for
+from omle_jax.base.policy import Policy, check_policy
 from omle_jax.base.tables import Model, Tables, at_step, tables_of
 
 _SMALLEST_BATCH_STEPS = 2**12  # sampling this much costs less than a call does
 
 
 def simulate(model: Model, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-    """Sample episodes of the policy's horizon. One that shows the observation `(end)` terminates there.
+    """Sample episodes of the policy's horizon. One that shows `(end)` or an outcome terminates there.
 
     A step's reward is that of its state and action plus that of the observation that follows, undiscounted.
     The reward of o_0 belongs to no step, so it counts in `value` but not in the episodes' rewards.
     """
-    count = check_count("episodes", episodes)
+    count, tables = check_count("episodes", episodes), tables_of(model)
+    check_policy(policy, tables.names)
     capacity = capacity_for(max(count, _SMALLEST_BATCH_STEPS // policy.horizon))
-    played = _simulate(tables_of(model), policy, capacity, check_key(key))
+    played = _simulate(tables, policy, capacity, check_key(key))
     return jax.tree.map(lambda field: first_rows(field, count), played)
 
 
 @eqx.filter_jit
 def _simulate(tables: Tables, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-    policy = policy.fitted_to(tables)
+    policy = policy_for(policy, tables)
     draws = jax.random.uniform(key, (episodes, policy.horizon + 1, 4), tables.dtype)
     seen, taken, paid = jax.vmap(lambda draws: _play(tables, policy, draws[0], draws[1:]))(draws)
-    labels = tables.names.observations or ()
-    ended = seen[:, 1:] == labels.index(END) if END in labels else jnp.zeros_like(taken, bool)
+    ended = jnp.asarray(is_final(tables.names, tables.observations))[seen[:, 1:]]
     lengths = jnp.where(ended.any(1), ended.argmax(1) + 1, policy.horizon)
     data = Episodes.from_arrays(seen, taken, lengths=lengths, rewards=paid, terminated=ended.any(1))
     return replace(data, names=tables.names._replace(states=None))
@@ -63,11 +65,3 @@ def _play(tables: Tables, policy: Policy, opening: Array, draws: Array) -> tuple
     node = policy.entries[pick(policy.entry_probs, opening[2]), first]
     _, (seen, taken, paid) = jax.lax.scan(step, (state, node), (jnp.arange(policy.horizon), draws))
     return jnp.concatenate([first[None], seen]), taken, paid
-
-
-def pick(probs: Array, draw: Array) -> Array:
-    """Invert the distribution function at `draw`. An outcome of probability zero is never picked."""
-    cumulative = jnp.cumsum(probs)
-    return jnp.argmax((cumulative >= draw * jnp.max(cumulative * (probs > 0))) & (probs > 0)).astype(
-        jnp.int32
-    )

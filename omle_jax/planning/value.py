@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from omle_jax.base.batching import capacity_for
-from omle_jax.base.errors import InputError
-from omle_jax.base.policy import Policy
+from omle_jax.base.matching import policy_for
+from omle_jax.base.policy import Policy, check_policy
 from omle_jax.base.tables import EXACT, Model, Tables, at_step, tables_of
 
 _LEAST_WIDTH = 16
@@ -18,12 +18,13 @@ _LEAST_WIDTH = 16
 
 def value(model: Model, policy: Policy) -> Float[Array, ""]:
     """The expected return of `policy`, over its own horizon and with its own discount."""
-    return graph_value(tables_of(model), _checked(policy))
+    tables = tables_of(model)
+    return graph_value(tables, check_policy(policy, tables.names))
 
 
 @eqx.filter_jit
 def graph_value(tables: Tables, policy: Policy) -> Float[Array, ""]:
-    policy = policy.fitted_to(tables)
+    policy = policy_for(policy, tables)
     return _value(
         tables, policy, lambda t, later: on_arrival(tables, t, later[policy.successors[t, ..., :-1]])
     )
@@ -43,7 +44,7 @@ class PolicyValue(eqx.Module):
     @classmethod
     def of(cls, policy: Policy, like: Model) -> "PolicyValue":
         tables = tables_of(like)
-        policy = jax.device_get(_checked(policy).fitted_to(tables))
+        policy = jax.device_get(policy_for(check_policy(policy, tables.names), tables))
         nodes = np.arange(capacity_for(max(policy.action_probs.shape[1], _LEAST_WIDTH)))
         probs = np.take(policy.action_probs, nodes, axis=1, mode="wrap")
         rows, row_of = [], np.zeros(probs.shape, np.int32)
@@ -91,9 +92,3 @@ def _value(tables: Tables, policy: Policy, arriving: Callable[[Array, Array], Ar
     at_start, _ = jax.lax.scan(step, at_end, jnp.arange(policy.horizon), reverse=True)
     by_entry = jnp.sum(at_start[policy.entries] * tables.first_outcomes(), axis=(1, 2))
     return tables.start_reward() + jnp.sum(policy.entry_probs.astype(tables.dtype) * by_entry)
-
-
-def _checked(policy: Policy) -> Policy:
-    if not isinstance(policy, Policy):
-        raise InputError(f"expected a Policy, such as plan(...).policy, not {type(policy).__name__}")
-    return policy

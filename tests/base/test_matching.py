@@ -44,7 +44,10 @@ def test_a_log_is_never_matched_by_position():
 def test_a_policy_is_matched_by_label():
     plan = om.plan(named(), 3)
     assert om.value(named(flip=True), plan.policy) == pytest.approx(plan.value)
-    assert om.value(PLAIN, plan.policy) == pytest.approx(plan.value)
+    with pytest.warns(UserWarning, match="the policy's order is assumed"):
+        assert om.value(PLAIN, plan.policy) == pytest.approx(plan.value)
+    with pytest.raises(om.InputError, match="give the model action_names"):
+        om.value(PLAIN, om.Policy.fixed(["push", "wait"]))
     by_label = om.Policy.reactive({"high": "wait", "low": "push"}, 3)
     assert om.value(named(flip=True), by_label) == pytest.approx(
         float(om.value(PLAIN, om.Policy.reactive([1, 0], 3)))
@@ -68,6 +71,25 @@ def test_a_live_policy_speaks_in_labels():
 def test_whole_number_labels_are_not_taken_for_positions():
     policy = om.plan(named(actions=(5, 6), observations=(1, 2)), 1).policy
     assert [policy.act(policy.start(seen)) for seen in (1, 2)] == [6, 5]
+    with pytest.raises(om.InputError, match="no observation '0'"):
+        policy.start(0)
+
+
+def test_a_number_that_could_be_a_label_or_a_position_is_refused():
+    model = named(actions=(1, 2), observations=(1, 2))
+    with pytest.raises(om.InputError, match="write labels as text, such as '1'"):
+        om.log_likelihood(model, om.Episodes.from_lists([[1]]))
+    with pytest.raises(om.InputError, match="1 in the policy could be"):
+        om.value(model, om.Policy.fixed([1]))
+    for data in ([[0, 1, 1]], [[0, 1]]), ([["1", "2", "2"]], [["1", "2"]]):
+        assert om.log_likelihood(model, om.Episodes.from_lists(*data))[0] == pytest.approx(
+            -2.440331, abs=1e-5
+        )
+
+
+def test_a_live_policy_reads_a_number_as_its_label_among_mixed_labels():
+    policy = om.Policy.reactive({"1": 0, "2": 1, "3+": 2}, 1)
+    assert [policy.act(policy.start(seen)) for seen in (1, 2.0, "3+")] == [0, 1, 2]
     with pytest.raises(om.InputError, match="no observation '0'"):
         policy.start(0)
 

@@ -115,3 +115,10 @@ def test_a_bad_log_is_refused_with_its_place(read, content, message):
 def test_public_logs_have_their_published_sizes(public_data, name, episodes, total):
     data = om.read_log(public_data / "logs" / f"{name}.csv")
     assert (len(data), data.weights.sum()) == (episodes, total)
+
+
+def test_labels_that_only_look_like_whole_numbers_stay_apart(tmp_path):
+    labels = ["0,0", "0,1", "1", "1,0", "1,000"]
+    rows = "".join(f"0;{step};{label}\n" for step, label in enumerate([*labels, "1.0"]))
+    (tmp_path / "log.csv").write_text(f"episode;step;observation\n{rows}")
+    assert sorted(om.read_log(tmp_path / "log.csv").names.observations) == labels

@@ -5,7 +5,6 @@ from scipy.optimize import minimize
 
 import omle_jax as om
 from omle_jax.learning import maximum
-from omle_jax.learning.rewards import MOST_LEVELS, reward_levels
 from tests.oracles import Reference, model_m
 
 KEY = jax.random.key(0)
@@ -132,22 +131,6 @@ def test_data_that_the_zeros_of_init_forbid_are_refused():
 def test_impossible_requests_are_refused_with_the_remedy(arguments, message):
     with pytest.raises(om.InputError, match=message):
         om.fit(played(model_m()), key=KEY, **arguments)
-
-
-def test_many_distinct_rewards_are_grouped_without_losing_a_rare_large_one():
-    levels = reward_levels(np.append(np.random.default_rng(0).normal(size=1000), 500))
-    assert len(levels) <= MOST_LEVELS
-    assert levels[-1] == 500
-    assert reward_levels(np.array([1, 0, 1.0]), hoped_for=3).tolist() == [0, 1, 3]
-
-
-def test_termination_is_fitted_as_an_end_that_pays_nothing():
-    """Each step pays 1 and ends the episode with probability 1/4; cut-off episodes count as survivors."""
-    data = om.Episodes.from_lists(
-        [[0, 0], [0, 0]], rewards=[[1], [1]], weights=[1, 3], terminated=[True, False]
-    )
-    model = om.fit(data, states=1, key=KEY, restarts=1).model
-    assert om.plan(model, 3).value == pytest.approx(1 + 0.75 + 0.75**2, abs=1e-3)
 
 
 def test_a_large_log_is_explored_on_a_sample_and_finished_whole(monkeypatch):
