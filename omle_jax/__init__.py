@@ -7,11 +7,10 @@ from omle_jax.envs import builtin as worlds
 from omle_jax.envs.adapters import to_gymnasium
 from omle_jax.experiments.learn import learn
 from omle_jax.inference.likelihood import beliefs, log_likelihood
-from omle_jax.io.formats import export, load
+from omle_jax.io.formats import export, load, save
 from omle_jax.io.logs import read_log
 from omle_jax.io.pomdp_file import read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
-from omle_jax.io.saved import save
 from omle_jax.learning.comparison import compare_states
 from omle_jax.learning.fit import Fit, fit
 from omle_jax.learning.intervals import interval, value_interval

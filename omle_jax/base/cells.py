@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omle_jax.base.errors import InputError
-from omle_jax.base.labels import Labels, in_natural_order, positions
+from omle_jax.base.labels import EMPTY, Labels, in_natural_order, positions
 from omle_jax.base.limits import MAX_LABELS
 
-_EMPTY = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _WHOLE = re.compile(r"(-?\d+)(?:\.0*)?")  # a column with gaps leaves pandas and spreadsheets as floats
 _FLAGS = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
@@ -45,7 +44,7 @@ class Column(NamedTuple):
             cells = cells.cast(cells.type.value_type)
         coded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
         texts = pc.utf8_trim_whitespace(coded.dictionary.cast(pa.string()))
-        tidy = pc.dictionary_encode(pc.if_else(pc.is_in(texts, pa.array(_EMPTY)), None, texts))
+        tidy = pc.dictionary_encode(pc.if_else(pc.is_in(texts, pa.array(EMPTY)), None, texts))
         return cls(name, tidy.dictionary, tidy.indices.fill_null(-1).to_numpy()[coded.indices.to_numpy()])
 
     def text(self, row: int) -> str:

@@ -1,5 +1,6 @@
 """From a table with a row for each step to the rectangular arrays of episodes."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -55,6 +56,13 @@ def find_columns(header: Sequence[object], renamed: Renamed, source: str) -> dic
     if "observation" not in found:
         raise InputError(
             f"{source}: the column 'observation' has another role; name the observation column too"
+        )
+    if spare and "action" in wanted and "action" not in found:
+        warnings.warn(
+            f"{source} has no column 'action', so it is read as a hidden Markov model's log. Name one of"
+            f" {', '.join(spare[:8])} with --action NAME, or action= in Python. If none is, say"
+            " --action '', or action=None.",
+            stacklevel=1,
         )
     return found
 

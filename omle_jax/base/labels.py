@@ -9,6 +9,8 @@ import numpy as np
 from omle_jax.base.errors import InputError, check_count, suggest
 
 END = "(end)"  # the absorbing state after an episode terminates, and the observation that it shows
+# What programs and people write for a missing value.
+EMPTY = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 
 Labels = tuple[str, ...]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 
-from omle_jax.base.endings import with_ends
+from omle_jax.base.endings import is_final, with_ends
 from omle_jax.base.episodes import MISSING, Episodes
 from omle_jax.base.errors import InputError, is_traced
 from omle_jax.base.labels import END, Labels, Names, are_integers, or_numbers, positions, unknown_label
@@ -22,6 +22,17 @@ def matched(data: Episodes, names: Names, actions: int, observations: int) -> Ep
     seen = _renumbered("observation", data, names.observations, observations)
     taken = _renumbered("action", data, names.actions, actions)
     return with_ends(Episodes(seen, taken, data.rewards, data.weights, data.terminated), names)
+
+
+def numbers_as_labels(data: Episodes, names: Names) -> Episodes:
+    """For episodes noted from a live policy, which takes and gives whole-number labels as numbers."""
+    for kind in ("actions", "observations"):
+        if getattr(data.names, kind) is None and are_integers(getattr(names, kind)):
+            symbols = np.asarray(getattr(data, kind))
+            used = np.unique(symbols[symbols >= 0])
+            placed = np.where(symbols < 0, MISSING, np.searchsorted(used, symbols)).astype(np.int32)
+            data = replace(data, names=data.names._replace(**{kind: tuple(map(str, used))}), **{kind: placed})
+    return data
 
 
 def _renumbered(kind: str, data: Episodes, known: Labels | None, count: int) -> Any:
@@ -56,6 +67,13 @@ def check_labels(policy: "Policy", names: Names) -> None:
                 raise _nameless(kind, "the policy's", own)
             warnings.warn(
                 f"the model has no {kind} names, so the policy's order is assumed: {', '.join(own[:8])}",
+                stacklevel=4,
+            )
+    if policy.order_is_arbitrary and policy.names.observations and names.observations:
+        ongoing = np.array(names.observations)[~is_final(names, len(names.observations))]
+        if ruleless := sorted(set(ongoing.tolist()) - set(policy.names.observations)):
+            warnings.warn(
+                f"the policy has no rule for {', '.join(ruleless[:8])}, and acts as if nothing was seen",
                 stacklevel=4,
             )
 

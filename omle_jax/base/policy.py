@@ -21,6 +21,7 @@ from omle_jax.base.errors import (
     refuse_any,
 )
 from omle_jax.base.labels import (
+    EMPTY,
     Labels,
     Names,
     are_integers,
@@ -111,14 +112,16 @@ class Policy(eqx.Module):
         if memory.step >= self.horizon:
             raise InputError(f"the policy has taken all {self.horizon} of its actions; call start again")
         chosen = pick(np.asarray(self.action_probs)[memory.step, memory.node], memory.draws[memory.step])
-        # A rule's action axis may be short.
-        return int(chosen) if mask is None else next_allowed(chosen, mask, max(self.actions, np.size(mask)))
+        if mask is None:
+            return int(chosen)
+        # Without labels, a rule's action axis may be short.
+        return next_allowed(chosen, mask, len(self.names.actions or ()) or max(self.actions, np.size(mask)))
 
     def _slot(self, observation: Any) -> int:
         labels = self.names.observations
         if observation is None or self.observations is None:
             return MISSING
-        if label_of(observation) == str(MISSING) and str(MISSING) not in (labels or ()):
+        if (label := label_of(observation)) in (str(MISSING), *EMPTY) and label not in (labels or ()):
             return MISSING
         return position_of("observation", observation, labels, self.observations, "the policy")
 
@@ -180,7 +183,7 @@ class Policy(eqx.Module):
         shares = np.ones(len(policies)) if weights is None else as_numbers("weights", weights)
         if shares.shape != (len(policies),) or not (np.all(shares >= 0) and 0 < shares.sum() < np.inf):
             raise InputError(f"weights must be {len(policies)} finite numbers from 0, not all zero")
-        names = Names(*map(_union, zip(*(policy.names for policy in policies), strict=True)))
+        names = _shared_names(policies)
         actions = max(len(names.actions or ()), *(policy.actions for policy in policies))
         observations = max(len(names.observations or ()), *(p.observations or 0 for p in policies)) or None
         parts = jax.device_get([matched_policy(policy, names, actions, observations) for policy in policies])
@@ -204,6 +207,24 @@ def check_policy(policy: Any, names: Names) -> Policy:
     return policy
 
 
+def _shared_names(policies: Sequence[Policy]) -> Names:
+    """The labels of all the policies, in a model's order where one has it, for those that have none."""
+    ordered = sorted(policies, key=lambda policy: policy.order_is_arbitrary)
+    names = Names(*map(_union, zip(*(policy.names for policy in ordered), strict=True)))
+    for kind in ("actions", "observations"):
+        labelled = [policy for policy in ordered if getattr(policy.names, kind)]
+        numbered = any(getattr(policy, kind) and not getattr(policy.names, kind) for policy in ordered)
+        if labelled and numbered and labelled[0].order_is_arbitrary:
+            raise InputError(
+                f"some policies of the mixture give their {kind} as labels and some as positions, which"
+                " only a model could match: write them all in one way"
+            )
+    for policy in ordered:
+        if policy.names.actions is None:
+            check_labels(policy, names)
+    return names
+
+
 def _union(choices: Sequence[Labels | None]) -> Labels | None:
     return tuple(dict.fromkeys(label for labels in choices for label in labels or ())) or None
 
@@ -223,10 +244,14 @@ def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
     if isinstance(actions, list | tuple) and actions and all(isinstance(action, str) for action in actions):
         labels = tuple(dict.fromkeys(actions))
         return np.eye(len(labels))[positions(tuple(actions), labels)], labels
-    chosen = np.asarray(as_numbers(name, actions))
-    if chosen.ndim != 1 or chosen.size == 0:
+    if (
+        isinstance(actions, str)
+        or (chosen := np.asarray(as_numbers(name, actions))).ndim != 1
+        or not chosen.size
+    ):
         raise InputError(f"{name} must be a flat list of at least one action")
-    refuse_any(name, chosen, (chosen < 0) | (chosen % 1 != 0), "is {}: actions are whole numbers from 0")
+    wrong = (chosen < 0) | (chosen % 1 != 0)
+    refuse_any(name, chosen, wrong, "is {}: positions are whole numbers from 0, and labels are text")
     return (chosen[:, None] == np.arange(chosen.max() + 1)).astype(float), None
 
 

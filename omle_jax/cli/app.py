@@ -22,6 +22,8 @@ from omle_jax.learning.comparison import compare_states
 from omle_jax.learning.fit import Fit, fit
 from omle_jax.learning.intervals import value_interval
 from omle_jax.learning.pessimism import plan_pessimistic
+from omle_jax.learning.rewards import pays_nothing
+from omle_jax.models.pomdp import POMDP
 from omle_jax.planning.plan import DEFAULT_SECONDS, plan
 from omle_jax.planning.value import value
 
@@ -43,6 +45,11 @@ def _plain_messages() -> Iterator[None]:
         except InputError as error:
             typer.echo(f"error: {error}", err=True)
             raise typer.Exit(2) from None
+
+
+@app.callback()
+def _shared(version: options.Version = False) -> None:
+    pass
 
 
 @app.command("run")
@@ -109,7 +116,7 @@ def fit_command(
     with _plain_messages():
         sizes = _state_counts(states, init)
         for path in out or ():
-            check_destination("model", path)
+            check_destination("model", path, log)
         settings: dict[str, Any] = {
             "key": jax.random.key(check_count("seed", seed, 0, 2**32 - 1)),
             "init": init and read_model(init),
@@ -144,6 +151,14 @@ def _state_counts(text: str | None, init: Path | None) -> Any:
             "give --states as a number or a rising range, such as 3 or 1-6; or give --init MODEL"
         )
     return counts
+
+
+def _paying(path: Path) -> POMDP:
+    if pays_nothing(model := read_model(path)):
+        reports.warn(
+            f"{path} has no rewards, so every policy is worth 0 in it. Is a --reward column unnamed?"
+        )
+    return model
 
 
 def _fitted(model: Path, data: Episodes) -> Fit:
@@ -183,8 +198,8 @@ def plan_command(
     """Find the best policy for a known model, or with --log the safest for an uncertain one."""
     with _plain_messages(), jax.enable_x64():
         for path in out or ():
-            check_destination("policy", path)
-        known = read_model(model)
+            check_destination("policy", path, model, log)
+        known = _paying(model)
         best = plan(known, horizon, discount, seconds=seconds)
         policy = best.policy
         facts: dict[str, Any] = {"value": best.value, "upper_bound": best.upper_bound}
@@ -223,7 +238,7 @@ def evaluate_command(
 ) -> None:
     """Give a policy's value in a model, and with --log a confidence interval for it."""
     with _plain_messages(), jax.enable_x64():
-        known, rule = read_model(model), read_policy(policy)
+        known, rule = _paying(model), read_policy(policy)
         facts: dict[str, Any] = {"value": float(value(known, rule))}
         if log is not None:
             data = read_log(log, **options.columns(context))

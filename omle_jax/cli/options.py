@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from enum import StrEnum
+from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -15,6 +16,15 @@ Column = Annotated[
         metavar="NAME", help="The log's name for this column; '' if it has none.", rich_help_panel="Columns"
     ),
 ]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"omle-jax {metadata.version('omle-jax')}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")]
 
 
 class Criterion(StrEnum):

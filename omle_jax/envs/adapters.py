@@ -13,6 +13,8 @@ from omle_jax.envs.stepped import Stepped
 
 def environment(env: Any, params: Any = None) -> Environment:
     """A model, a Gymnasium environment or a gymnax-style one, behind the one interface."""
+    if isinstance(env, type):
+        raise InputError(f"env is the class {env.__name__}: make one first, as {env.__name__}(...)")
     if callable(getattr(env, "observation_space", None)):
         return Functional(env, params)
     if params is not None:

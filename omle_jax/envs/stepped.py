@@ -14,6 +14,11 @@ from omle_jax.base.matching import matched_policy
 from omle_jax.base.policy import Policy, next_allowed
 from omle_jax.envs.spaces import Space, declaration
 
+_RETURNS = {
+    "reset": ("observation", "info"),
+    "step": ("observation", "reward", "terminated", "truncated", "info"),
+}
+
 
 class Stepped:
     """The episodes record the action chosen, even where a mask made another stand in for it.
@@ -42,7 +47,7 @@ class Stepped:
     def _episode(
         self, policy: Policy, rng: np.random.Generator
     ) -> tuple[list[int], list[int], list[float], bool]:
-        observation, info = self.env.reset(seed=int(rng.integers(2**31)))
+        observation, info = _returned("reset", self.env.reset(seed=int(rng.integers(2**31))))
         seen, taken, paid, terminated = [self._position(observation)], [], [], False
         node = policy.entries[pick(policy.entry_probs, rng.random()), seen[0]]
         for step in range(policy.horizon):
@@ -50,7 +55,7 @@ class Stepped:
             action = self.actions.value(self._allowed(taken[-1], info))
             # Plain integers, as many environments look their actions up in dicts or tables.
             result = self.env.step(jax.tree.map(lambda x: x if x.ndim else x.item(), action))
-            observation, reward, terminated, truncated, info = result
+            observation, reward, terminated, truncated, info = _returned("step", result)
             seen.append(self._position(observation))
             paid.append(float(reward))
             if terminated or truncated:
@@ -72,6 +77,13 @@ class Stepped:
                 f"the environment showed {observation}, which is not in {self.env.observation_space}"
             )
         return position
+
+
+def _returned(method: str, result: Any) -> tuple[Any, ...]:
+    parts = _RETURNS[method]
+    if not (isinstance(result, tuple) and len(result) == len(parts) and isinstance(result[-1], dict)):
+        raise InputError(f"the environment's {method} must return ({', '.join(parts)}), as in Gymnasium")
+    return result
 
 
 def _attribute(env: Any, name: str) -> Any:

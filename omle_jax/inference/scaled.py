@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from omle_jax.base.episodes import MISSING
+from omle_jax.base.sums import short_sum
 from omle_jax.base.tables import EXACT, Distributions, at_step
 from omle_jax.inference.columns import as_columns, from_columns, look_up, one_hot, tally
 from omle_jax.inference.symbols import Symbols
@@ -49,7 +50,7 @@ def forward(probs: Distributions, symbols: Symbols) -> Forward:
 
     def step(mass: Array, inputs: tuple[Any, ...]) -> tuple[Array, Trail]:
         t, action, seen, paid = inputs
-        scale = mass.sum(0)
+        scale = short_sum(mass, 0)
         reward_factor = None if reward is None else look_up(at_step(reward, t), paid)
         blocks = _in_blocks(_times(mass, reward_factor), action, actions)
         moved = jnp.dot(at_step(advance, t), blocks, precision=EXACT)

@@ -48,6 +48,7 @@ def check_symbols(tables: Tables, data: Episodes) -> None:
     if tables.probs.first_emission is None and np.any(seen[:, 0] >= 0):
         raise InputError(
             f"episode {np.argmax(seen[:, 0] >= 0)} has a first observation, but the model shows nothing"
-            " before the first action: mark o_0 as missing, or give the model a first_emission"
+            " before the first action, as one from a .pomdp file never does: leave o_0 empty, or use a model"
+            " with a first_emission, such as the fit saved as .safetensors"
         )
     tables.check_horizon("the longest episode", int(np.any(taken >= 0, axis=0).sum()))

@@ -18,15 +18,16 @@ from omle_jax.models.pomdp import POMDP
 
 _PICTURES = (".png", ".svg", ".pdf")
 _EXPORTS = {"policy": (".json", ".dot", *_PICTURES), "model": (".pomdp", ".txt", *_PICTURES)}
+_READ_ONLY = (".csv", ".tsv", ".parquet", ".yaml", ".yml")
 
 
-def export(obj: Model | Policy, path: str | Path) -> None:
+def export(obj: Model | Policy | Fit, path: str | Path) -> None:
     """Write for people and other programs, in the format that the file's suffix names.
 
     A policy: .json, .dot, or its graph as .png, .svg or .pdf. A model: .pomdp, its tables as .txt, or their
     heat maps as .png, .svg or .pdf.
     """
-    suffix = Path(path).suffix.lower()
+    obj, suffix = obj.model if isinstance(obj, Fit) else obj, Path(path).suffix.lower()
     _check_suffix("policy" if isinstance(obj, Policy) else "model", path)
     if isinstance(obj, Policy):
         encode = {".json": policy_json, ".dot": drawing.policy_dot}.get(suffix)
@@ -39,20 +40,32 @@ def export(obj: Model | Policy, path: str | Path) -> None:
         write_whole(path, drawing.rendered(drawing.heat_maps(tables_of(obj)), suffix[1:]))
 
 
-def check_destination(kind: str, path: Path) -> None:
-    """Refuse, before any long work, a file that `write_any` could not write."""
-    if _is_export(path):
+def save(obj: Any, path: str | Path) -> None:
+    """Write a model, a policy, episodes, a fit, a run or a learner.
+
+    An existing file is replaced only once the new one is whole.
+    """
+    if _names_a_format(Path(path)):
+        raise InputError(f"{path}: save writes {saved.SUFFIX} files, which this name belies; see export")
+    saved.save(obj, path)
+
+
+def check_destination(kind: str, path: Path, *inputs: Path | None) -> None:
+    """Refuse, before any long work, a file that `write_any` could not or should not write."""
+    if _names_a_format(path):
         _check_suffix(kind, path)
+    if any(source is not None and source.resolve() == path.resolve() for source in inputs):
+        raise InputError(f"{path}: this file is an input, and the {kind} would replace it")
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"{path}: {'this is a folder' if path.is_dir() else 'its folder does not exist'}")
 
 
 def write_any(obj: Model | Policy, path: Path) -> None:
-    (export if _is_export(path) else saved.save)(obj, path)
+    (export if _names_a_format(path) else saved.save)(obj, path)
 
 
-def _is_export(path: Path) -> bool:
-    return any(path.suffix.lower() in suffixes for suffixes in _EXPORTS.values())
+def _names_a_format(path: Path) -> bool:
+    return any(path.suffix.lower() in suffixes for suffixes in (*_EXPORTS.values(), _READ_ONLY))
 
 
 def _check_suffix(kind: str, path: str | Path) -> None:

@@ -18,10 +18,6 @@ _HEADER = "omle-jax"
 
 
 def save(obj: Any, path: str | Path) -> None:
-    """Write a model, a policy, episodes, a fit, a run or a learner.
-
-    An existing file is replaced only once the new one is whole.
-    """
     if not is_savable(obj):
         raise InputError(
             f"save takes a model, a policy, episodes, a fit, a run or a learner, not {type(obj).__name__}"

@@ -55,6 +55,16 @@ def assumed(
     return plain
 
 
+def with_rewards_pinned(assumptions: Assumptions, model: Model) -> Assumptions:
+    """For episodes without rewards, which would otherwise leave a reward distribution free to be anything."""
+    if not isinstance(model, POMDP) or model.reward_values is None:
+        return assumptions
+    rewards = np.asarray(pack(_tables("pinned", {"reward_probs": 1}, jax.device_get(model.probs), 0))) != 0
+    return assumptions._replace(
+        pinned=rewards if assumptions.pinned is None else rewards | assumptions.pinned
+    )
+
+
 def _present(probs: Distributions) -> Distributions:
     return Distributions(*(None if p is None else name for name, p in zip(TABLE_NAMES, probs, strict=True)))
 

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from omle_jax.base.episodes import Episodes
+from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError
+from omle_jax.base.labels import or_numbers
+from omle_jax.base.matching import matched
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import tables_of
 from omle_jax.learning.confidence import ConfidenceSet, profile_radius
@@ -17,6 +19,7 @@ from omle_jax.learning.fit import Fit
 from omle_jax.learning.maximum import finished, posed
 from omle_jax.learning.notes import disagreements
 from omle_jax.learning.profile import Extreme, lowest
+from omle_jax.learning.rewards import pays_nothing
 from omle_jax.planning.value import PolicyValue
 
 _HARMLESS_SURPLUS = 0.25  # as a share of β
@@ -45,12 +48,21 @@ def interval(fit: Fit, data: Episodes, function: Callable[[Any], Any], level: fl
 def value_interval(fit: Fit, data: Episodes, policy: Policy, level: float = 0.95) -> Interval:
     """A confidence interval for the true value of `policy`, from episodes that any policy may have played."""
     check_rewards(fit)
-    return interval(fit, data, PolicyValue.of(policy, fit.model), level)
+    worth, tables = PolicyValue.of(policy, fit.model), tables_of(fit.model)
+    taken = np.asarray(
+        matched(check_episodes(data), tables.names, tables.actions, tables.observations).actions
+    )
+    for action in np.setdiff1d(np.flatnonzero(np.asarray(worth.policy.action_probs).any((0, 1))), taken)[:1]:
+        warnings.warn(
+            f"the episodes never try the action {or_numbers(tables.names.actions, tables.actions)[action]!r}:"
+            " the interval lets it lead anywhere, but pay only what the model can",
+            stacklevel=2,
+        )
+    return interval(fit, data, worth, level)
 
 
 def check_rewards(fit: Fit) -> None:
-    tables = jax.device_get(tables_of(_checked(fit).model))
-    if not (tables.first_reward.any() or tables.observation_reward.any() or tables.state_reward.any()):
+    if pays_nothing(_checked(fit).model):
         raise InputError(
             "the model has no rewards, so every policy is worth 0."
             " Fit a log with a reward column, or give the model rewards with with_rewards."

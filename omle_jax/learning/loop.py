@@ -14,6 +14,7 @@ from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError, check_count, check_key
 from omle_jax.base.labels import Names, count_and_labels
 from omle_jax.base.limits import MAX_EPISODES
+from omle_jax.base.matching import numbers_as_labels
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import Model
 from omle_jax.learning.confidence import ConfidenceSet
@@ -123,6 +124,7 @@ class Learner:
             raise InputError(
                 f"the episodes have up to {episodes.horizon} actions, but the horizon is {horizon}"
             )
+        episodes = numbers_as_labels(episodes, self.estimate.tables.names)
         pending, count = self.pending, math.ceil(weights.sum())
         _, fit_key, next_key = self._keys()
         self.estimate = self.estimate.updated(episodes, None if pending is None else pending.chosen, fit_key)

@@ -17,7 +17,7 @@ from omle_jax.base.errors import InputError, is_traced
 from omle_jax.base.matching import matched
 from omle_jax.base.tables import Model, tables_of
 from omle_jax.inference.symbols import check_symbols
-from omle_jax.learning.assumptions import Assumptions
+from omle_jax.learning.assumptions import Assumptions, with_rewards_pinned
 from omle_jax.learning.problem import Problem, pose
 from omle_jax.learning.search import Effort, Generation, generation
 from omle_jax.models.revealing import check_attainable
@@ -48,6 +48,8 @@ def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Pr
     data = matched(data, tables.names, tables.actions, tables.observations)
     check_symbols(tables, data)
     check_attainable(tables, assumptions.alpha, assumptions.m)
+    if data.rewards is None:
+        assumptions = with_rewards_pinned(assumptions, template)
     # The search's scales assume that a weight of 1 is an episode, so shares of a total are scaled up.
     unit = min(1.0, float(weights[weights > 0].mean()))
     if assumptions.prior is not None:

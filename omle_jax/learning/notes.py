@@ -45,24 +45,28 @@ def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
     built, notes = model.pomdp(), []
     if np.any(np.asarray(data.terminated)) and not has_end(built.names):
         notes.append(f"terminated episodes were fitted as if cut off: the model has no observation '{END}'")
+    if data.rewards is None and built.reward_values is not None:
+        notes.append("the episodes have no rewards, so they say nothing of the model's reward distribution")
     if data.rewards is not None and has_rewards(built) and np.any(np.asarray(data.actions) >= 0):
         placed = matched(data, built.names, built.actions, built.observations)
         paid, weights = unexplained_rewards(placed, built.reward)
-        excess = np.sum(weights * (paid - _nearest_payable(built, paid, weights))) / max(weights.sum(), 1e-30)
-        if abs(excess) > _REWARD_TOLERANCE * np.abs(np.asarray(data.rewards)).sum() / len(paid):
+        miss = _mean_miss(built, paid, weights / max(weights.sum(), 1e-30))
+        if miss > _REWARD_TOLERANCE * np.abs(np.asarray(data.rewards)).sum() / len(paid):
             notes.append(
-                f"the episodes pay {abs(excess):.3g} a step {'more' if excess > 0 else 'less'} than the"
-                " model's rewards allow, and values follow the model"
+                f"the episodes' rewards lie {miss:.3g} a step from what the model can pay, and values follow"
+                " the model"
             )
     return tuple(notes)
 
 
-def _nearest_payable(model: POMDP, paid: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _mean_miss(model: POMDP, paid: np.ndarray, shares: np.ndarray) -> float:
+    """A level or a state's reward is a mean, so there only the misses that do not cancel count."""
     if model.reward_values is not None:
-        return nearest(np.asarray(model.reward_values), paid)
-    # A state's reward is a mean, so single rewards may lie anywhere.
-    means = np.asarray(0 if model.known_state_reward is None else model.known_state_reward)
-    return np.clip(weights @ paid / max(weights.sum(), 1e-30), means.min(), means.max())
+        return abs(shares @ (paid - nearest(np.asarray(model.reward_values), paid)))
+    if model.known_state_reward is None:
+        return shares @ np.abs(paid)
+    means = np.asarray(model.known_state_reward)
+    return abs(shares @ paid - np.clip(shares @ paid, means.min(), means.max()))
 
 
 def first_reward_notes(model: POMDP) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from omle_jax.base.batching import capacity_for
 from omle_jax.base.endings import has_ended, pays_at_end
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.matching import matched
-from omle_jax.base.tables import tables_of
+from omle_jax.base.tables import Model, tables_of
 from omle_jax.inference.symbols import check_symbols
 from omle_jax.learning.levels import reward_levels
 from omle_jax.learning.rows import pack, unpack
@@ -20,6 +20,11 @@ from omle_jax.models.pomdp import POMDP
 
 def has_rewards(model: POMDP) -> bool:
     return any(table is not None for table in (model.reward, model.known_state_reward, model.reward_values))
+
+
+def pays_nothing(model: Model) -> bool:
+    tables = jax.device_get(tables_of(model))
+    return not (tables.first_reward.any() or tables.observation_reward.any() or tables.state_reward.any())
 
 
 def with_rewards_of(model: POMDP, data: Episodes) -> POMDP:

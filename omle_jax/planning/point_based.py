@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from omle_jax.base.policy import Policy
+from omle_jax.base.sums import short_sum
 from omle_jax.base.tables import EXACT, Tables, at_step
 from omle_jax.planning.value import action_values, on_arrival
 
@@ -55,7 +56,7 @@ def replan(tables: Tables, previous: Graph) -> Graph:
 
     def greedy(t: Array, beliefs: Array, scores: Array) -> Array:
         now = jnp.dot(beliefs, at_step(reward, t).T, precision=EXACT)
-        best = jnp.argmax(now + discount * scores[:, :, :-1].max(-1).sum(-1), axis=1)
+        best = jnp.argmax(now + discount * short_sum(scores[:, :, :-1].max(-1), -1), axis=1)
         return jax.nn.one_hot(best, tables.actions, dtype=tables.dtype)
 
     def expand(carry: tuple[Array, Array], t: Array) -> tuple[tuple[Array, Array], Any]:
@@ -73,7 +74,7 @@ def replan(tables: Tables, previous: Graph) -> Graph:
         chosen = greedy(t, beliefs, scores)
         arriving = on_arrival(tables, t, later[successors[..., :-1]])
         worth = action_values(tables, t, at_step(reward, t), discount, arriving)
-        values = jnp.sum(chosen[..., None] * worth, axis=1)
+        values = short_sum(chosen[..., None] * worth, 1)
         return values, (values, chosen, successors)
 
     steps, first = jnp.arange(horizon), tables.first_outcomes()
@@ -105,13 +106,13 @@ def _representatives(mass: Float[Array, "C S"], width: int) -> tuple[Float[Array
     Each next choice is the candidate whose probability times squared Hellinger distance from those already
     chosen is largest, so likely beliefs come first and near-duplicates last.
     """
-    reach = mass.sum(1)
+    reach = short_sum(mass, 1)
     beliefs = jnp.where(reach[:, None] > 0, mass / jnp.where(reach > 0, reach, 1)[:, None], 1 / mass.shape[1])
     roots = jnp.sqrt(beliefs).T
 
     def choose(distance: Array, _: None) -> tuple[Array, Array]:
         pick = jnp.argmax(reach * distance)
-        return jnp.minimum(distance, jnp.sum((roots - roots[:, pick, None]) ** 2, axis=0)), pick
+        return jnp.minimum(distance, short_sum((roots - roots[:, pick, None]) ** 2, 0)), pick
 
     _, picks = jax.lax.scan(choose, jnp.full_like(reach, 2), length=width)
     nearest = jnp.argmax(jnp.dot(roots.T, roots[:, picks], precision=EXACT), axis=1)

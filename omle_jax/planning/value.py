@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from omle_jax.base.batching import capacity_for
 from omle_jax.base.matching import policy_for
 from omle_jax.base.policy import Policy, check_policy
+from omle_jax.base.sums import short_sum
 from omle_jax.base.tables import EXACT, Model, Tables, at_step, tables_of
 
 _LEAST_WIDTH = 16
@@ -63,14 +64,14 @@ class PolicyValue(eqx.Module):
         def arriving(t: Array, later: Array) -> Array:
             emission = jnp.swapaxes(at_step(tables.probs.emission, t), 1, 2)
             shown = emission[self.rows[t, :, 0]] if tables.emits_by_action else emission
-            return jnp.sum(later[self.rows[t, :, 1:]] * shown, axis=1)[self.row_of[t]]
+            return short_sum(later[self.rows[t, :, 1:]] * shown, 1)[self.row_of[t]]
 
         return _value(tables, self.policy, arriving)
 
 
 def on_arrival(tables: Tables, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
     """The value of arriving in each state, given the values `after` each observation."""
-    return jnp.sum(after * jnp.swapaxes(at_step(tables.probs.emission, t), 1, 2), axis=2)
+    return short_sum(after * jnp.swapaxes(at_step(tables.probs.emission, t), 1, 2), 2)
 
 
 def action_values(
@@ -86,7 +87,7 @@ def _value(tables: Tables, policy: Policy, arriving: Callable[[Array, Array], Ar
 
     def step(later: Array, t: Array) -> tuple[Array, None]:
         worth = action_values(tables, t, at_step(reward, t), policy.discount, arriving(t, later))
-        return jnp.sum(policy.action_probs[t, :, :, None].astype(tables.dtype) * worth, axis=1), None
+        return short_sum(policy.action_probs[t, :, :, None].astype(tables.dtype) * worth, 1), None
 
     at_end = jnp.zeros((policy.action_probs.shape[1], tables.states), tables.dtype)
     at_start, _ = jax.lax.scan(step, at_end, jnp.arange(policy.horizon), reverse=True)

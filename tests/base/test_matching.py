@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import omle_jax as om
+from omle_jax.base.matching import matched, numbers_as_labels
 
 START, MOVES, SHOWS = (
     [0.6, 0.4],
@@ -101,3 +102,31 @@ def test_an_episode_that_terminates_shows_the_end():
     played = om.simulate(model, om.Policy.fixed([0, 0, 0]), 4000, jax.random.key(0))
     assert np.mean(played.terminated) == pytest.approx(1 - 0.7**3, abs=0.03)
     assert np.mean(played.lengths) == pytest.approx(1 + 0.7 + 0.49, abs=0.05)
+
+
+def test_a_mixture_takes_the_meaning_of_positions_only_from_a_plan():
+    model, wait, push = named(), om.Policy.fixed([0]), om.Policy.fixed(["push"])
+    with pytest.raises(om.InputError, match="some as positions"):
+        om.Policy.mixture([push, wait])
+    parts = [push, wait, om.plan(model, 1).policy]
+    expected = np.mean([om.value(model, part) for part in parts])
+    assert om.value(model, om.Policy.mixture(parts)) == pytest.approx(expected)
+
+
+def test_a_rule_that_leaves_out_an_observation_is_pointed_out():
+    with pytest.warns(UserWarning, match="no rule for low"):
+        om.value(named(), om.Policy.reactive({"high": "push"}, 1))
+
+
+def test_a_live_rule_knows_its_actions_and_the_marks_of_a_missing_value():
+    policy = om.Policy.reactive({"low": "wait", "high": "push"}, 1, missing="push")
+    assert {policy.act_label(policy.start(mark)) for mark in ("", "NA", float("nan"))} == {"push"}
+    with pytest.raises(om.InputError, match="needs 2 entries"):
+        policy.act(policy.start("high"), mask=[1, 0, 1])
+
+
+def test_numbers_noted_from_a_live_policy_are_its_labels():
+    names = named(actions=(2, 1), observations=(1, 2)).names
+    noted = numbers_as_labels(om.Episodes.from_lists([[1, None, 2]], [[2, 2]]), names)
+    placed = matched(noted, names, 2, 2)
+    assert (placed.observations.tolist(), placed.actions.tolist()) == ([[0, -1, 1]], [[0, 0]])

@@ -3,6 +3,7 @@ import json
 import math
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -112,6 +113,9 @@ def test_plan_and_inspect(command, tiger_file):
         (["plan", "tiger.pomdp", "--horizon", "0"], "horizon must be"),
         (["fit", "log.csv", "--states", "6-1"], "rising range"),
         (["fit", "log.csv", "--states", "2", "--out", "absent/model"], "its folder does not exist"),
+        (["fit", "log.csv", "--states", "2", "--out", "log.csv"], "a model is exported as"),
+        (["fit", "log", "--states", "2", "--out", "./log"], "this file is an input"),
+        (["plan", "model", "--horizon", "2", "--out", "model"], "this file is an input"),
         (["run", "tiger.pomdp"], "add horizon=H"),
         (["run", "tiger.pomdp", "horizon=2", "epsiodes=3"], "did you mean 'episodes'"),
         (["run", "tiger.pomdp", "horizon=2", "learner.states=9", "learner.alpha=0.1"], "cannot hold"),
@@ -122,6 +126,15 @@ def test_bad_input_gives_one_message_and_status_2(command, tiger_file, words, me
     result = command(*words, "--json")
     assert (result.exit_code, result.stdout, result.stderr.strip().count("\n")) == (2, "", 0)
     assert message in result.stderr
+
+
+def test_a_model_without_rewards_is_worth_nothing_aloud(command):
+    om.save(om.POMDP.from_probs([1], [[[1]]], [[1]]), "model")
+    assert "has no rewards" in command("plan", "model", "--horizon", 1).stderr
+
+
+def test_the_version(command):
+    assert command("--version").stdout.split() == ["omle-jax", metadata.version("omle-jax")]
 
 
 def test_the_module_runs_as_a_command(tiger_file):

@@ -128,3 +128,14 @@ def test_an_exposed_model_pays_its_value(tiger_file):
     paid = np.asarray(environment(env).play(policy, 3000, KEY).rewards).sum(1)
     expected = float(om.value(tiger, om.Policy.reactive([2, 1], 3, missing=0)))
     assert paid.mean() == pytest.approx(expected, abs=4 * paid.std() / np.sqrt(len(paid)))
+
+
+def test_a_class_or_an_older_interface_is_refused():
+    class Older(Lock):
+        def step(self, action):
+            return (0, 0), 0.0, True, {}
+
+    with pytest.raises(om.InputError, match="make one first"):
+        environment(Lock)
+    with pytest.raises(om.InputError, match=r"step must return \(observation, reward, terminated"):
+        environment(Older()).play(om.Policy.fixed(["6"]), 1, KEY)

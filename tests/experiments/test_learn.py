@@ -94,7 +94,7 @@ def test_a_model_class_with_one_unknown_is_learned():
 def test_a_world_declares_no_probability_and_no_hidden_reward(tiger_file):
     declared = Simulated(om.read_pomdp(tiger_file)).declaration
     assert dataclasses.replace(declared, names=None) == Declaration(
-        3, 2, True, True, False, None, (-100, 10), None, 2
+        3, 2, True, True, False, None, (-100, 10), None, states=2
     )
     assert declared.names.states is None
 

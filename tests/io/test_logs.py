@@ -122,3 +122,8 @@ def test_labels_that_only_look_like_whole_numbers_stay_apart(tmp_path):
     rows = "".join(f"0;{step};{label}\n" for step, label in enumerate([*labels, "1.0"]))
     (tmp_path / "log.csv").write_text(f"episode;step;observation\n{rows}")
     assert sorted(om.read_log(tmp_path / "log.csv").names.observations) == labels
+
+
+def test_a_column_that_could_be_the_missing_action_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="Name one of drug"):
+        assert read(CLEAN.replace("action", "Drug")).names.actions is None

@@ -67,3 +67,9 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
         om.save(om.Policy.fixed([0, 0]), tmp_path / "policy")
     assert om.load(tmp_path / "policy").horizon == 1
     assert [path.name for path in tmp_path.iterdir()] == ["policy"]
+
+
+@pytest.mark.parametrize("name", ["model.pomdp", "log.CSV"])
+def test_nothing_is_saved_under_another_format_s_name(tmp_path, name):
+    with pytest.raises(om.InputError, match="see export"):
+        om.save(om.worlds.riverswim(), tmp_path / name)

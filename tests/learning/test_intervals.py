@@ -38,7 +38,9 @@ def test_a_value_interval_is_the_binomial_one(bandit, arm, level):
 
 
 def test_an_untried_action_may_be_worth_anything(bandit):
-    np.testing.assert_allclose(om.value_interval(*bandit, om.Policy.fixed(["untried"])), (0, 1), atol=2e-3)
+    with pytest.warns(UserWarning, match="never try the action 'untried'"):
+        found = om.value_interval(*bandit, om.Policy.fixed(["untried"]))
+    np.testing.assert_allclose(found, (0, 1), atol=2e-3)
 
 
 def test_pessimism_prefers_the_arm_that_is_known(bandit):

@@ -28,11 +28,12 @@ def test_grouping_keeps_the_weighted_mean(seed):
     ("rewards", "paid", "complaint"),
     [
         ({"reward": [1]}, [1, 1], None),
-        ({"reward": [1]}, [-50, -50], "51 a step less"),
+        ({"reward": [1]}, [-50, -50], "51 a step"),
+        ({"reward": [1]}, [0, 2], "1 a step"),
         ({"state_reward": [[1]]}, [0, 2], None),
-        ({"state_reward": [[1]]}, [4, 2], "2 a step more"),
+        ({"state_reward": [[1]]}, [4, 2], "2 a step"),
         ({"reward_probs": [[[0.5, 0.5]]], "reward_values": [0, 1]}, [0, 1], None),
-        ({"reward_probs": [[[0.5, 0.5]]], "reward_values": [0, 1]}, [-1000, 1], "500 a step less"),
+        ({"reward_probs": [[[0.5, 0.5]]], "reward_values": [0, 1]}, [-1000, 1], "500 a step"),
     ],
 )
 def test_rewards_that_a_model_cannot_pay_are_noted(rewards, paid, complaint):
@@ -72,3 +73,10 @@ def test_a_table_read_off_the_episodes_says_what_the_first_observation_adds():
     fit = om.fit(om.Episodes.from_lists([[0, 0]], rewards=[[1]]), states=1, key=KEY, restarts=1)
     assert om.plan(fit.model, 1).value == pytest.approx(2)
     assert "the first observation's too: 1 on average" in fit.notes[0]
+
+
+def test_episodes_without_rewards_leave_a_reward_distribution_as_given():
+    init = om.POMDP.from_probs([1], [[[1]]], [[0.5, 0.5]], reward_probs=[[[0.1, 0.9]]], reward_values=[0, 1])
+    fit = om.fit(om.Episodes.from_lists([[0, 0, 1]]), init=init, key=KEY, restarts=0)
+    assert fit.model.state_reward.item() == pytest.approx(0.9)
+    assert ["have no rewards" in note for note in fit.notes] == [True]
