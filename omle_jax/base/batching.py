@@ -46,14 +46,15 @@ def join(batches: Sequence[Episodes]) -> Episodes:
 
 
 def merge_identical(data: Episodes) -> Episodes:
-    """Each distinct episode once, with the weights of its copies summed. Weightless ones are dropped."""
+    """Each distinct episode once, longest first, with its copies' weights summed. None is weightless."""
     data = data[np.asarray(data.weights) > 0]
     fields = jax.tree.leaves((data.observations, data.actions, data.rewards, data.terminated))
     rows = np.hstack([np.ascontiguousarray(field).reshape(len(data), -1).view(np.uint8) for field in fields])
     _, first, copy_of = np.unique(rows.view(f"V{rows.shape[1]}"), return_index=True, return_inverse=True)
     weights = np.bincount(copy_of.ravel(), np.asarray(data.weights))
-    kept = data[first]
-    return Episodes(kept.observations, kept.actions, kept.rewards, jax.device_put(weights), kept.terminated)
+    order = np.argsort(np.count_nonzero(np.asarray(data.actions)[first] < 0, axis=1), kind="stable")
+    kept, weights = data[first[order]], jax.device_put(weights[order])
+    return Episodes(kept.observations, kept.actions, kept.rewards, weights, kept.terminated)
 
 
 def first_rows(result: Any, *sizes: int) -> Any:

@@ -2,55 +2,66 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from omle_jax.base.batching import capacity_for, pad
-from omle_jax.base.episodes import Episodes
+from omle_jax.base.batching import pad
+from omle_jax.base.episodes import MISSING, Episodes
 from omle_jax.base.tables import Distributions, Tables
 from omle_jax.inference import logspace, scaled
+from omle_jax.inference.columns import Columns
+from omle_jax.inference.strategy import Recursion, chunk_size, recursion_for
 from omle_jax.inference.symbols import Symbols, encode
+from omle_jax.inference.unbatched import anywhere, largest
 from omle_jax.inference.underflow import unless_underflowed
 
-_LARGEST_CHUNK = 2048
-_BLOCK_ENTRIES = 2**15  # A × S × n: one step's vectors stay in cache
-_SMALLEST_CHUNK = 1024  # large models gain more from wide products than they lose to the cache
-_STORED_ENTRIES = 2**23  # H × S × n: what the backward pass keeps of the forward pass
+
+class Hints(NamedTuple):
+    """What a caller that makes many passes over the same data can spare them."""
+
+    chunk: int | None = None  # a smaller one, for many models under vmap
+    in_order: bool = False  # whether the longest episodes come first
+    guard: bool = True  # against underflow, which only zeros in the transitions allow
+
+
+_NO_HINTS = Hints()
+
+OfChunk = Callable[[Recursion, Distributions, Symbols, Array], tuple[Array, Any]]
 
 
 def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
     """Each episode's log-likelihood."""
 
-    def of_chunk(symbols: Symbols, _: Array) -> tuple[Array, None]:
-        passed = scaled.forward(tables.probs, symbols)
-        in_log_space = partial(logspace.log_likelihood, tables.probs, symbols)
-        return unless_underflowed(tables.probs, symbols, passed, passed.log_likelihood, in_log_space), None
+    def of_chunk(
+        recursion: Recursion, probs: Distributions, symbols: Symbols, _: Array
+    ) -> tuple[Array, None]:
+        forward = partial(recursion.forward, probs, symbols)
+        passed, in_log_space = forward(), partial(logspace.log_likelihood, probs, symbols)
+        return unless_underflowed(probs, forward, passed, passed.log_likelihood, in_log_space), None
 
-    return _accumulate(of_chunk, tables, data, data.weights, None, _LARGEST_CHUNK)[0]
+    return _accumulate(of_chunk, None, _NO_HINTS, tables, data, data.weights)[0]
 
 
 def expected_counts(
-    tables: Tables, data: Episodes, weights: Array, *, largest_chunk: int = _LARGEST_CHUNK, guard: bool = True
+    tables: Tables, data: Episodes, weights: Array, hints: Hints = _NO_HINTS
 ) -> tuple[Float[Array, " N"], Distributions]:
-    """Each episode's log-likelihood, and the weighted expected counts: EM's E-step, and the gradient.
+    """Each episode's log-likelihood, and the weighted expected counts: EM's E-step, and the gradient."""
 
-    A caller whose transitions are all positive cannot lose a state to underflow, and may save the
-    compilation of the log-space path with `guard=False`. One under `vmap` should ask for smaller chunks.
-    """
-    probs = tables.probs
-
-    def of_chunk(symbols: Symbols, weights: Array) -> tuple[Array, Distributions]:
+    def of_chunk(
+        recursion: Recursion, probs: Distributions, symbols: Symbols, weights: Array
+    ) -> tuple[Array, Distributions]:
         def in_log_space() -> tuple[Array, Distributions]:
             return logspace.log_likelihood(probs, symbols), logspace.count(probs, symbols, weights)
 
-        passed = scaled.forward(probs, symbols)
-        result = passed.log_likelihood, scaled.count(probs, symbols, passed, weights)
-        return unless_underflowed(probs, symbols, passed, result, in_log_space) if guard else result
+        forward = partial(recursion.forward, probs, symbols)
+        passed = forward()
+        result = passed.log_likelihood, recursion.count(probs, symbols, passed, weights)
+        return unless_underflowed(probs, forward, passed, result, in_log_space) if hints.guard else result
 
-    return _accumulate(of_chunk, tables, data, weights, jax.tree.map(jnp.zeros_like, probs), largest_chunk)
+    return _accumulate(of_chunk, jax.tree.map(jnp.zeros_like, tables.probs), hints, tables, data, weights)
 
 
 def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array, "N H+1 S"]:
@@ -58,47 +69,54 @@ def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array
 
     @jax.checkpoint
     def of_chunk(chunk: Episodes) -> Array:
-        symbols = encode(tables, chunk)
-        passed = scaled.forward(tables.probs, symbols)
-        beliefs = scaled.beliefs(tables.probs, symbols, passed, smoothed)
-        in_log_space = partial(logspace.beliefs, tables.probs, symbols, smoothed)
-        beliefs = unless_underflowed(tables.probs, symbols, passed, beliefs, in_log_space)
-        return jnp.moveaxis(beliefs, -1, 0)
+        probs, symbols = tables.probs, encode(tables, chunk)
+        forward = partial(
+            scaled.forward, probs, symbols, Columns(symbols.action, tables.actions), data.horizon
+        )
+        passed, in_log_space = forward(), partial(logspace.beliefs, probs, symbols, smoothed)
+        beliefs = scaled.beliefs(probs, symbols, passed, smoothed)
+        return jnp.moveaxis(unless_underflowed(probs, forward, passed, beliefs, in_log_space), -1, 0)
 
-    chunks = _split(tables, data, _LARGEST_CHUNK)
+    size = chunk_size(tables, len(data), data.horizon)
+    count = max(1, -(-len(data) // size))
+    chunks = jax.tree.map(lambda x: x.reshape(count, size, *x.shape[1:]), pad(data, count * size, xp=jnp))
     return jax.lax.map(of_chunk, chunks).reshape(-1, data.horizon + 1, tables.states)[: len(data)]
 
 
-def _split(tables: Tables, data: Episodes, largest: int) -> Episodes:
-    """The episodes with a leading axis of chunks."""
-    cached = max(_SMALLEST_CHUNK, _BLOCK_ENTRIES // (tables.actions * tables.states))
-    room = min(cached, _STORED_ENTRIES // (tables.states * (data.horizon + 1)))
-    size = max(1, min(len(data), largest, capacity_for(room + 1) // 2))
-    chunks = max(1, -(-len(data) // size))
-    padded = pad(data, chunks * size, xp=jnp)
-    return jax.tree.map(lambda field: field.reshape(chunks, size, *field.shape[1:]), padded)
-
-
 def _accumulate(
-    of_chunk: Callable[[Symbols, Array], tuple[Array, Any]],
-    tables: Tables,
-    data: Episodes,
-    weights: Array,
-    zero: Any,
-    largest: int,
+    of_chunk: OfChunk, zero: Any, hints: Hints, tables: Tables, data: Episodes, weights: Array
 ) -> tuple[Array, Any]:
     """Gather the chunks' log-likelihoods and sum their counts. Trailing empty chunks cost nothing."""
+    size = chunk_size(tables, len(data), data.horizon, hints.chunk)
+    count, recursion = max(1, -(-len(data) // size)), recursion_for(tables, size, data.horizon)
     weighted = Episodes(
         data.observations, data.actions, data.rewards, weights.astype(tables.dtype), data.terminated
     )
-    chunks = _split(tables, weighted, largest)
-    holds_data = jnp.any(chunks.observations[..., 0] >= 0, 1) | jnp.any(chunks.actions[..., :1] >= 0, (1, 2))
-    used = jnp.max(holds_data * jnp.arange(1, len(holds_data) + 1))
+    padded = pad(weighted, count * size, xp=jnp)
+    order = None if hints.in_order or count == 1 or data.horizon < 2 else _longest_first(padded.actions)
+    holds_data = jnp.maximum(padded.observations[:, 0], padded.actions[:, 0] if data.horizon else MISSING)
+    holds_data = (holds_data if order is None else holds_data[order]).reshape(count, size).max(1) >= 0
 
     def add_chunk(index: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
-        chunk = jax.tree.map(lambda field: field[index], chunks)
-        log_likelihood, counts = of_chunk(encode(tables, chunk), chunk.weights)
-        return carry[0].at[index].set(log_likelihood), jax.tree.map(jnp.add, carry[1], counts)
+        def part(field: Array) -> Array:
+            return jax.lax.dynamic_slice_in_dim(field, index * size, size, allow_negative_indices=False)
 
-    log_likelihood, counts = jax.lax.fori_loop(0, used, add_chunk, (jnp.zeros_like(chunks.weights), zero))
-    return log_likelihood.reshape(-1)[: len(data)], counts
+        chunk = jax.tree.map(part if order is None else lambda field: field[part(order)], padded)
+        scores, counts = of_chunk(recursion, tables.probs, encode(tables, chunk), chunk.weights)
+        return carry[0].at[index].set(scores), jax.tree.map(jnp.add, carry[1], counts)
+
+    used = largest(holds_data * jnp.arange(1, count + 1))
+    scores, counts = jax.lax.fori_loop(0, used, add_chunk, (jnp.zeros((count, size), tables.dtype), zero))
+    scores = scores.reshape(-1)
+    if order is not None:
+        scores = jnp.zeros_like(scores).at[order].set(scores, unique_indices=True)
+    return scores[: len(data)], counts
+
+
+def _longest_first(actions: Int[Array, "N H"]) -> Int[Array, " N"]:
+    """An order in which a chunk's episodes end together, so that its passes can stop there."""
+    return jax.lax.cond(
+        anywhere((actions[:, 0] >= 0) & (actions[:, -1] < 0)),
+        lambda: jnp.argsort(jnp.sum(actions < 0, axis=1), dtype=jnp.int32),
+        lambda: jnp.arange(len(actions), dtype=jnp.int32),
+    )

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.tables import Distributions, Tables
 from omle_jax.inference import chunks
-from omle_jax.inference.underflow import anywhere
+from omle_jax.inference.unbatched import anywhere
 
 
 def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:

@@ -15,7 +15,7 @@ from omle_jax.base.tables import Distributions, at_step
 from omle_jax.inference.columns import as_columns
 from omle_jax.inference.symbols import Symbols
 
-_LOG_ZERO = -1e30  # finite, so that gradients through an impossible state are 0 and not NaN
+LOG_ZERO = -1e30  # finite, so that gradients through an impossible state are 0 and not NaN
 _ENTRIES_AT_ONCE = 2**20
 
 
@@ -48,8 +48,12 @@ def count(probs: Distributions, symbols: Symbols, weights: Float[Array, " n"]) -
     return jax.grad(total)(_logs(probs))
 
 
+def finite_log(p: Array) -> Array:
+    return jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), LOG_ZERO)
+
+
 def _logs(probs: Distributions) -> Distributions:
-    return jax.tree.map(lambda p: jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), _LOG_ZERO), probs)
+    return jax.tree.map(finite_log, probs)
 
 
 def _each_episode(
@@ -75,28 +79,28 @@ def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) 
     def step(belief: Array, inputs: tuple[Any, ...]) -> tuple[Array, tuple[Array, Array]]:
         t, action, seen, paid, nudge = inputs
         source = belief if reward is None else belief + _column(at_step(reward, t), paid)
-        matrix = at_step(logs.transition, t).at[action].get(mode="fill", fill_value=_LOG_ZERO)
+        matrix = at_step(logs.transition, t).at[action].get(mode="fill", fill_value=LOG_ZERO)
         prediction = jnp.where(action < 0, source, jax.nn.logsumexp(source[:, None] + matrix, axis=0))
         updated = _normalise(prediction + _column(at_step(emission, t), seen) + nudge)
         return updated[0], updated
 
     shown = (
-        jnp.full((1, 1), _LOG_ZERO, logs.start.dtype) if logs.first_emission is None else logs.first_emission
+        jnp.full((1, 1), LOG_ZERO, logs.start.dtype) if logs.first_emission is None else logs.first_emission
     )
     first, first_scale = _normalise(logs.start + _column(shown, episode.first) + nudges[0])
     _, (later, scales) = jax.lax.scan(
         step, first, (jnp.arange(len(episode.action)), *episode[1:], nudges[1:])
     )
     scales = jnp.concatenate([first_scale[None], scales])
-    possible = jnp.cumsum(scales < _LOG_ZERO / 2) == 0
+    possible = jnp.cumsum(scales < LOG_ZERO / 2) == 0
     filtered = jnp.exp(jnp.concatenate([first[None], later])) * possible[:, None]
     return jnp.where(possible[-1], scales.sum(), -jnp.inf), filtered
 
 
 def _column(table: Array, symbol: Array) -> Array:
-    return jnp.where(symbol < 0, 0, table.at[:, symbol].get(mode="fill", fill_value=_LOG_ZERO))
+    return jnp.where(symbol < 0, 0, table.at[:, symbol].get(mode="fill", fill_value=LOG_ZERO))
 
 
 def _normalise(log_mass: Array) -> tuple[Array, Array]:
     scale = jax.nn.logsumexp(log_mass)
-    return jnp.maximum(log_mass - scale, _LOG_ZERO), scale
+    return jnp.maximum(log_mass - scale, LOG_ZERO), scale

@@ -1,9 +1,7 @@
 """The forward and backward recursions for one chunk of episodes, on rescaled probabilities.
 
-Vectors over states are [S, n], so that every operation runs along the episodes. Each episode's vector is
-placed in the block of its action, and one product with all the transition matrices advances the whole chunk.
-On a CPU the time goes to passes over these vectors, so a step divides by the previous step's sum as part
-of its emission factor instead of normalising in a pass of its own.
+On a CPU the time goes to passes over the vectors, so a step divides by the previous step's sum as part of its
+emission factor instead of normalising in a pass of its own. Shapes are written as `Columns` has them.
 """
 
 from typing import Any, NamedTuple
@@ -13,10 +11,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from omle_jax.base.episodes import MISSING
-from omle_jax.base.sums import short_sum
-from omle_jax.base.tables import EXACT, Distributions, at_step
-from omle_jax.inference.columns import as_columns, from_columns, look_up, one_hot, tally
+from omle_jax.base.tables import Distributions, at_step
+from omle_jax.inference.columns import Columns, as_columns
+from omle_jax.inference.groups import Groups
 from omle_jax.inference.symbols import Symbols
+
+Layout = Columns | Groups
 
 # Counts are summed in blocks of steps: one float32 running sum would stall on a very long episode.
 _STEPS_PER_SUM = 1024
@@ -36,69 +36,100 @@ class Forward(NamedTuple):
 
     log_likelihood: Float[Array, " n"]
     least_scale: Float[Array, " n"]
+    least_mass: Float[Array, " n"]  # of those above zero
     first_mass: Float[Array, "S n"]
     last_mass: Float[Array, "S n"]
     trail: Trail
+    layout: Layout
+    steps: Any
 
 
-def forward(probs: Distributions, symbols: Symbols) -> Forward:
-    """Filter a chunk. An impossible episode has log-likelihood -inf, and no mass from there on."""
-    steps, actions, states, _ = probs.transition.shape
-    advance = jnp.swapaxes(probs.transition.reshape(steps, actions * states, states), 1, 2)
-    emission = as_columns(probs.emission)
+def first_mass(probs: Distributions, seen: Int[Array, " n"]) -> Float[Array, "S n"]:
+    """P(s_0, o_0)."""
+    shown = seen < 0 if probs.first_emission is None else Columns.look_up(probs.first_emission, seen)
+    return probs.start[:, None] * shown
+
+
+def forward(
+    probs: Distributions, symbols: Symbols, layout: Layout, steps: Any, first: Array | None = None
+) -> Forward:
+    """Filter a chunk. An impossible episode has log-likelihood -inf, and no mass from there on.
+
+    `steps` must pass the longest episode or be the horizon. Only a Python number allows reverse mode.
+    """
+    advance, emission = layout.prepared(probs.transition), as_columns(probs.emission)
     reward = None if symbols.reward is None else as_columns(probs.reward)
 
-    def step(mass: Array, inputs: tuple[Any, ...]) -> tuple[Array, Trail]:
-        t, action, seen, paid = inputs
-        scale = short_sum(mass, 0)
-        reward_factor = None if reward is None else look_up(at_step(reward, t), paid)
-        blocks = _in_blocks(_times(mass, reward_factor), action, actions)
-        moved = jnp.dot(at_step(advance, t), blocks, precision=EXACT)
-        factor = look_up(at_step(emission, t), seen) * _reciprocal(scale)
+    def step(t: Array, carry: tuple[Array, Trail]) -> tuple[Array, Trail]:
+        mass, trail = carry
+        scale, reward_factor = layout.total(mass), None
+        if symbols.reward is not None:
+            reward_factor = layout.look_up(at_step(reward, t), symbols.reward[t])
+        moved = layout.moved(t, _times(mass, reward_factor), at_step(advance, t))
+        factor = layout.look_up(at_step(emission, t), symbols.emission[t]) * layout.each(reciprocal(scale))
         # An unreachable state gets no factor, or its backward message would grow until it overflowed.
-        return moved * factor, Trail(mass, scale, reward_factor, jnp.where(moved > 0, factor, 0))
+        left = Trail(mass, scale, reward_factor, jnp.where(moved > 0, factor, 0))
+        return moved * factor, jax.tree.map(lambda kept, new: _put(kept, t, new), trail, left)
 
-    if probs.first_emission is None:
-        first = probs.start[:, None] * (symbols.first < 0)
-    else:
-        first = probs.start[:, None] * look_up(probs.first_emission, symbols.first)
-    last, trail = jax.lax.scan(step, first, (jnp.arange(len(symbols.action)), *symbols[1:]))
+    first = layout.turned(first_mass(probs, symbols.first) if first is None else first)
+    blank, scales = (
+        jnp.zeros((len(symbols.action), *row), first.dtype) for row in (first.shape, symbols.first.shape)
+    )
+    last, trail = first, Trail(blank, scales, None if reward is None else blank, blank)
+    if len(blank):
+        last, trail = jax.lax.fori_loop(0, steps, step, (last, trail))
     happened = jnp.concatenate([symbols.first[None], symbols.action]) >= 0
-    scales = jnp.where(happened, jnp.concatenate([trail.scale, last.sum(0, keepdims=True)]), 1)
+    scales = jnp.where(happened, jnp.concatenate([trail.scale, layout.total(last)[None]]), 1)
     # Fused into the sum, the logarithm is not vectorised and takes a fifth of the whole pass.
     log_scales = jax.lax.optimization_barrier(jnp.log(scales))
-    return Forward(log_scales.sum(0), scales.min(0), first, last, trail)
+    least_mass = least_positive(layout.turned(trail.mass), (0, 1))
+    return Forward(log_scales.sum(0), scales.min(0), least_mass, first, last, trail, layout, steps)
 
 
 def beliefs(
     probs: Distributions, symbols: Symbols, passed: Forward, smoothed: bool
 ) -> Float[Array, "H+1 S n"]:
-    """Each state's probability given the episode so far, or given the whole episode."""
+    """Each state's probability given the episode so far, or given the whole episode, from `Columns`."""
     mass = jnp.concatenate([passed.trail.mass, passed.last_mass[None]])
-    if smoothed:
-        weights = jnp.ones_like(passed.log_likelihood)
+    if smoothed and len(symbols.action):
+        weights, retreat = jnp.ones_like(passed.log_likelihood), _retreat(probs, passed.layout)
 
         def step(message: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
-            return _step_back(probs.transition, weights, message, *inputs)[0], message
+            return _step_back(retreat, passed.layout, weights, message, *inputs)[0], message
 
         inputs = (jnp.arange(len(symbols.action)), symbols.action, passed.trail)
         first, later = jax.lax.scan(step, _last_message(passed, weights), inputs, reverse=True)
         mass *= jnp.concatenate([first[None], later])
     latest = jnp.minimum(jnp.arange(len(mass))[:, None], jnp.sum(symbols.action >= 0, axis=0))
-    return jnp.take_along_axis(mass * _reciprocal(mass.sum(1, keepdims=True)), latest[:, None], axis=0)
+    return jnp.take_along_axis(mass * reciprocal(mass.sum(1, keepdims=True)), latest[:, None], axis=0)
 
 
-def count(
-    probs: Distributions, symbols: Symbols, passed: Forward, weights: Float[Array, " n"]
-) -> Distributions:
+def count(probs: Distributions, symbols: Symbols, passed: Forward, weights: Array) -> Distributions:
     """How often the episodes are expected to have used each entry of each table, weighted."""
-    horizon = len(symbols.action)
-    steps, _, states, _ = probs.transition.shape
-    span = 1 if steps > 1 else _STEPS_PER_SUM
-    blocks = steps if steps > 1 else horizon // span + 1
+    counts, posterior = count_steps(probs, symbols, passed, weights, _last_message(passed, weights))
+    return with_opening(counts, symbols.first, posterior)
+
+
+def with_opening(
+    counts: Distributions, seen: Int[Array, " n"], posterior: Float[Array, "S n"]
+) -> Distributions:
+    """The counts with those of s_0 and o_0, given the weighted posterior of s_0."""
+    shown = counts.first_emission
+    first = None if shown is None else Columns.tally(posterior, seen, shown.shape[1]).T
+    return counts._replace(start=posterior.sum(1), first_emission=first)
+
+
+def count_steps(
+    probs: Distributions, symbols: Symbols, passed: Forward, weights: Array, message: Array
+) -> tuple[Distributions, Float[Array, "S n"]]:
+    """The counts of the action steps, and the weighted posterior before them, from the message after them."""
+    horizon, layout, retreat = len(symbols.action), passed.layout, _retreat(probs, passed.layout)
+    tables, _, states, _ = probs.transition.shape
+    span = 1 if tables > 1 else _STEPS_PER_SUM
+    blocks = tables if tables > 1 else horizon // span + 1
 
     def empty(table: Array) -> Array:
-        return jnp.zeros((blocks, states, table.shape[1] * table.shape[3]), table.dtype)
+        return jnp.zeros((blocks, table.shape[1] * table.shape[3], states), table.dtype)
 
     def add(sums: Array, t: Any, amount: Array) -> Array:
         return sums + amount if blocks == 1 else sums.at[t // span].add(amount)
@@ -106,61 +137,71 @@ def count(
     def total(sums: Array | None, table: Array) -> Array:
         if sums is None:
             return jnp.zeros_like(table)
-        return from_columns(sums if steps > 1 else sums.sum(0, keepdims=True), table.shape)
+        sums = sums if tables > 1 else sums.sum(0)
+        return jnp.swapaxes(sums.reshape(*table.shape[:2], -1, states), 2, 3)
 
-    def step(carry: tuple[Any, ...], inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], None]:
-        message, flows, emitted, paid = carry
-        t, action, seen_before, level, trail = inputs
-        message, arriving = _step_back(probs.transition, weights, message, t, action, trail)
-        leaving, posterior = _times(trail.mass, trail.reward_factor), message * trail.mass
-        flows = add(flows, t, jnp.einsum("sn,mn->sm", leaving, arriving, precision=EXACT))
-        emitted = add(emitted, t - 1, tally(posterior, seen_before, emitted.shape[-1]))
-        paid = None if level is None else add(paid, t, tally(posterior, level, paid.shape[-1]))
-        return (message, flows, emitted, paid), None
+    def step(done: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        (message, flows, emitted, paid), t = carry, passed.steps - 1 - done
+        action, trail = jax.tree.map(lambda kept: _get(kept, t), (symbols.action, passed.trail))
+        message, arriving = _step_back(retreat, layout, weights, message, t, action, trail)
+        posterior = message * trail.mass
+        flows = add(flows, t, layout.flows(t, arriving, _times(trail.mass, trail.reward_factor)))
+        emitted = add(emitted, t - 1, layout.tally(posterior, _get(seen, t), emitted.shape[1]))
+        if symbols.reward is not None:
+            paid = add(paid, t, layout.tally(posterior, _get(symbols.reward, t), paid.shape[1]))
+        return message, flows, emitted, paid
 
     # A step tallies the observation before its action; o_0 and the last observation are tallied apart.
-    seen = jnp.pad(symbols.emission, ((1, 0), (0, 0)), constant_values=MISSING)
-    message, emitted = _last_message(passed, weights), empty(probs.emission)
-    emitted = add(emitted, horizon - 1, tally(message * passed.last_mass, seen[-1], emitted.shape[-1]))
-    (message, flows, emitted, paid), _ = jax.lax.scan(
-        step,
-        (message, empty(probs.transition), emitted, None if symbols.reward is None else empty(probs.reward)),
-        (jnp.arange(horizon), symbols.action, seen[:-1], symbols.reward, passed.trail),
-        reverse=True,
+    seen, emitted = (
+        jnp.pad(symbols.emission, ((1, 0), (0, 0)), constant_values=MISSING),
+        empty(probs.emission),
     )
-    first = message * passed.first_mass
-    shown = probs.first_emission
-    return Distributions(
-        start=first.sum(1),
+    emitted = add(emitted, horizon - 1, layout.tally(message * passed.last_mass, seen[-1], emitted.shape[1]))
+    carry = message, empty(probs.transition), emitted, None if symbols.reward is None else empty(probs.reward)
+    message, flows, emitted, paid = jax.lax.fori_loop(0, passed.steps, step, carry) if horizon else carry
+    counts = probs._replace(
         transition=jnp.where(probs.transition > 0, probs.transition * total(flows, probs.transition), 0),
         emission=total(emitted, probs.emission),
-        first_emission=None if shown is None else tally(first, symbols.first, shown.shape[1]),
         reward=None if probs.reward is None else total(paid, probs.reward),
     )
+    return counts, layout.turned(message * passed.first_mass)
+
+
+def _retreat(probs: Distributions, layout: Layout) -> Array:
+    return layout.prepared(jnp.swapaxes(probs.transition, 2, 3))
 
 
 def _last_message(passed: Forward, weights: Array) -> Float[Array, "S n"]:
-    return jnp.broadcast_to(weights * _reciprocal(passed.last_mass.sum(0)), passed.last_mass.shape)
+    layout, mass = passed.layout, passed.last_mass
+    return jnp.broadcast_to(layout.each(weights * reciprocal(layout.total(mass))), mass.shape)
 
 
 def _step_back(
-    transition: Array, weights: Array, message: Array, t: Array, action: Array, trail: Trail
-) -> tuple[Float[Array, "S n"], Float[Array, "A*S n"]]:
+    retreat: Array, layout: Layout, weights: Array, message: Array, t: Array, action: Array, trail: Trail
+) -> tuple[Float[Array, "S n"], Float[Array, "S n"]]:
     """The message before an action, and what arrives after it. Message × mass is the weighted posterior."""
-    arriving = _in_blocks(message * trail.emission_factor, action, transition.shape[1])
-    earlier = _times(
-        jnp.dot(at_step(as_columns(transition), t), arriving, precision=EXACT), trail.reward_factor
-    )
-    return jnp.where(action < 0, weights * _reciprocal(trail.scale), earlier), arriving
+    arriving = message * trail.emission_factor
+    earlier = _times(layout.moved(t, arriving, at_step(retreat, t)), trail.reward_factor)
+    return jnp.where(
+        layout.each(action < 0), layout.each(weights * reciprocal(trail.scale)), earlier
+    ), arriving
 
 
-def _in_blocks(vectors: Float[Array, "S n"], action: Int[Array, " n"], actions: int) -> Float[Array, "A*S n"]:
-    return jnp.where(one_hot(action, actions)[:, None], vectors, 0).reshape(-1, vectors.shape[1])
+def _get(rows: Array, t: Array) -> Array:
+    return jax.lax.dynamic_index_in_dim(rows, t, keepdims=False, allow_negative_indices=False)
+
+
+def _put(rows: Array, t: Array, row: Array) -> Array:
+    return jax.lax.dynamic_update_index_in_dim(rows, row, t, 0, allow_negative_indices=False)
 
 
 def _times(vectors: Array, factor: Array | None) -> Array:
     return vectors if factor is None else vectors * factor
 
 
-def _reciprocal(scale: Array) -> Array:
+def reciprocal(scale: Array) -> Array:
     return 1 / jnp.where(scale > 0, scale, 1)
+
+
+def least_positive(values: Array, axis: tuple[int, ...] | None = None) -> Array:
+    return jnp.min(values, axis, where=values > 0, initial=1)

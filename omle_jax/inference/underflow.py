@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from omle_jax.base.tables import Distributions
-from omle_jax.inference import scaled
-from omle_jax.inference.symbols import Symbols
+from omle_jax.inference.scaled import least_positive
+from omle_jax.inference.unbatched import anywhere
 
 Result = TypeVar("Result")
 
@@ -18,7 +18,7 @@ _MARGIN = 25.0  # nats above the smallest normal number, from where a loss to ro
 
 
 def unless_underflowed(
-    probs: Distributions, symbols: Symbols, passed: scaled.Forward, result: Result, redo: Callable[[], Result]
+    probs: Distributions, forward: Callable[[], Any], passed: Any, result: Result, redo: Callable[[], Result]
 ) -> Result:
     """`result` if one of three arguments shows, for each episode, that nothing of weight became zero."""
     probs, log_likelihood, least_scale = jax.lax.stop_gradient(
@@ -31,31 +31,14 @@ def unless_underflowed(
 
     def some_product_was_small() -> Array:
         # Running the pass again here keeps a minimum out of the loop that every other chunk runs.
-        mass = scaled.forward(probs, symbols).trail.mass
+        least_mass = jax.lax.stop_gradient(forward().least_mass)
         first = _least_product(probs.start, probs.first_emission)
         later = _least_product(probs.transition, probs.emission, probs.reward)
-        return anywhere(
-            in_doubt & (jnp.minimum(first, jnp.log(_least_positive(mass, (0, 1))) + later) < floor)
-        )
+        return anywhere(in_doubt & (jnp.minimum(first, jnp.log(least_mass) + later) < floor))
 
     unsafe = jax.lax.cond(anywhere(in_doubt), some_product_was_small, lambda: jnp.bool_(False))
     return jax.lax.cond(unsafe, redo, lambda: result)
 
 
 def _least_product(*tables: Array | None) -> Array:
-    return jnp.log(jnp.array([_least_positive(table) for table in tables if table is not None])).sum()
-
-
-def _least_positive(values: Array, axis: tuple[int, ...] | None = None) -> Array:
-    return jnp.min(values, axis, where=values > 0, initial=1)
-
-
-@jax.custom_batching.custom_vmap
-def anywhere(flags: Array) -> Array:
-    """`any` over vmapped axes too: a batched condition would make `cond` run both of its branches."""
-    return jnp.any(flags)
-
-
-@anywhere.def_vmap
-def _anywhere_batched(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return anywhere(flags), False
+    return jnp.log(jnp.array([least_positive(table) for table in tables if table is not None])).sum()

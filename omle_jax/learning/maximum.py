@@ -27,7 +27,7 @@ _EXPLORING = (Effort(60, 20, 1), Effort(60, 20, 10), Effort(60, 20, 100))
 _SETTLING = Effort(2, 40, 1000)  # EM first, as one step of it revives what a sample never showed
 _FINISHING = Effort(0, 40, 1000)
 _TOLERANCE = 1e-3  # nats
-_CHUNK, _WIDE_CHUNK = 128, 2048  # for many models under vmap, and for one
+_CHUNK = 128  # for many models under vmap
 _FREE_PADDING = 4096  # episodes; empty chunks are skipped, so up to here merging need not change a shape
 _SAMPLE_STEPS, _LEAST_SAMPLE = 2**17, 32  # the restarts see about this many steps, in this many episodes
 
@@ -67,7 +67,7 @@ def maximised(problem: Problem, restarts: int, most: int, key: PRNGKeyArray) -> 
         return _generations(problem, leaders, restarts, itertools.chain(_EXPLORING, finishing), most, key)
     rough = _generations(_sampled(problem, key), leaders, restarts, _EXPLORING, most // 2 + 1, key)
     final = _generations(
-        dataclasses.replace(problem, chunk=_WIDE_CHUNK),
+        dataclasses.replace(problem, hints=problem.hints._replace(chunk=None)),
         np.asarray(rough.found.leaders)[:1],
         0,
         itertools.chain([_SETTLING], finishing),

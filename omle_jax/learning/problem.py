@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from omle_jax.base.endings import has_ended
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.tables import Model, tables_of
-from omle_jax.inference.chunks import expected_counts
+from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.learning.assumptions import Assumptions
 from omle_jax.learning.custom import Custom
 from omle_jax.learning.family import Family, Params
@@ -40,9 +40,7 @@ class Problem(eqx.Module):
     prior: Rows | None
     alpha: Float[Array, ""] | None  # None for no constraint
     m: int = eqx.field(static=True, kw_only=True)
-    chunk: int = eqx.field(static=True, kw_only=True)
-    # Against underflow, which only zeros in the transitions allow.
-    guard: bool = eqx.field(static=True, kw_only=True)
+    hints: Hints = eqx.field(static=True, kw_only=True)
     stationary: bool = eqx.field(static=True, kw_only=True)
 
     @property
@@ -51,13 +49,7 @@ class Problem(eqx.Module):
 
     def evaluate(self, params: Params) -> Candidate:
         """One pass over the data."""
-        scores, counts = expected_counts(
-            self.family.tables(params),
-            self.data,
-            self.data.weights,
-            largest_chunk=self.chunk,
-            guard=self.guard,
-        )
+        scores, counts = expected_counts(self.family.tables(params), self.data, self.data.weights, self.hints)
         rows = self.family.gathered(counts)
         if self.prior is None:
             return Candidate(params, rows, scores)
@@ -95,4 +87,5 @@ def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) 
     # The end of an episode is seen, so no belief has to come back from it.
     hidden = ~has_ended(tables.names, tables.states)
     has_zeros = not np.asarray(tables.probs.transition)[..., hidden, :].all()
-    return Problem(family, *arrays, m=m, chunk=chunk, guard=has_zeros, stationary=tables.horizon is None)
+    hints = Hints(chunk, in_order=True, guard=has_zeros)
+    return Problem(family, *arrays, m=m, hints=hints, stationary=tables.horizon is None)

@@ -7,6 +7,7 @@ from jax.flatten_util import ravel_pytree
 
 import omle_jax as om
 from omle_jax.inference import logspace, scaled
+from omle_jax.inference.strategy import IN_COLUMNS
 from omle_jax.inference.symbols import encode
 from tests.differences import differences, of_logits
 from tests.oracles import Reference, as_data
@@ -90,7 +91,7 @@ def test_the_log_space_path_agrees_with_the_scaled_one(shape, float64):
     @jax.jit
     def both(tables, data):
         probs, symbols = tables.probs, encode(tables, data)
-        passed = scaled.forward(probs, symbols)
+        passed = IN_COLUMNS.forward(probs, symbols)
         fast = passed.log_likelihood, scaled.count(probs, symbols, passed, data.weights)
         safe = logspace.log_likelihood(probs, symbols), logspace.count(probs, symbols, data.weights)
         return (*fast, scaled.beliefs(probs, symbols, passed, True)), (

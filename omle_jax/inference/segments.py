@@ -1,0 +1,112 @@
+"""The recursion in parallel over time, for a few very long episodes.
+
+Each episode is cut into segments, which then stand in for episodes. Filtering a segment from every state in
+turn gives the matrix of what it does to a belief. A short pass over those matrices gives the belief before
+each segment and the message after it, and the plain recursion does the rest. That is about S / 3 + 1 times
+the arithmetic, in a few thousand steps in place of a million.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from omle_jax.base.episodes import MISSING
+from omle_jax.base.tables import Distributions
+from omle_jax.inference import scaled
+from omle_jax.inference.columns import Columns
+from omle_jax.inference.logspace import LOG_ZERO, finite_log
+from omle_jax.inference.symbols import Symbols
+
+_MOST_VECTORS = 2**13  # S × segments × episodes, so that a step stays in cache
+
+
+class Forward(NamedTuple):
+    log_likelihood: Float[Array, " n"]
+    least_scale: Float[Array, " n"]
+    least_mass: Float[Array, " n"]
+    cut: Symbols
+    log_matrices: Float[Array, "K S S n"]
+    passed: scaled.Forward
+
+
+def forward(probs: Distributions, symbols: Symbols) -> Forward:
+    (horizon, episodes), states = symbols.action.shape, len(probs.start)
+    segments = max(1, min(math.isqrt(horizon), _MOST_VECTORS // (states * episodes)))
+    cut = _cut(symbols, segments)
+    log_matrices = _log_matrices(probs, cut).reshape(states, states, segments, episodes).transpose(2, 0, 1, 3)
+    first = scaled.first_mass(probs, symbols.first)
+    before = jnp.exp(_carried(finite_log(first), log_matrices, reverse=False))
+    passed = _filtered(probs, cut, jnp.moveaxis(before, 0, 1).reshape(states, -1))
+    scores, scales, masses = (field.reshape(segments, episodes) for field in passed[:3])
+    opening = jnp.where(symbols.first < 0, 1, first.sum(0))
+    return Forward(
+        jnp.log(opening) + scores.sum(0),
+        jnp.minimum(opening, scales.min(0)),
+        masses.min(0),
+        cut,
+        log_matrices,
+        passed,
+    )
+
+
+def count(probs: Distributions, symbols: Symbols, whole: Forward, weights: Array) -> Distributions:
+    segments, states, _, episodes = whole.log_matrices.shape
+    weights, last = (
+        jnp.tile(jnp.where(whole.log_likelihood > -jnp.inf, weights, 0), segments),
+        whole.passed.last_mass,
+    )
+    at_end = jnp.zeros((states, episodes), last.dtype)
+    after = _carried(at_end, jnp.swapaxes(whole.log_matrices, 1, 2), reverse=True)
+    after = jax.nn.softmax(
+        jnp.where(last > 0, jnp.moveaxis(after, 0, 1).reshape(states, -1), LOG_ZERO), axis=0
+    )
+    message = after * weights * scaled.reciprocal(jnp.sum(after * last, axis=0))
+    counts, posterior = scaled.count_steps(probs, whole.cut, whole.passed, weights, message)
+    return scaled.with_opening(counts, symbols.first, posterior[:, :episodes])
+
+
+def _cut(symbols: Symbols, segments: int) -> Symbols:
+    """Each episode's first segment, then each one's second, and so on, with no first observations."""
+
+    def cut(field: Array) -> Array:
+        padded = jnp.pad(field, ((0, -len(field) % segments), (0, 0)), constant_values=MISSING)
+        return jnp.swapaxes(padded.reshape(segments, -1, field.shape[1]), 0, 1).reshape(
+            -1, segments * field.shape[1]
+        )
+
+    return Symbols(jnp.full(segments * len(symbols.first), MISSING), *jax.tree.map(cut, symbols[1:]))
+
+
+def _filtered(probs: Distributions, cut: Symbols, beliefs: Float[Array, "S n"]) -> scaled.Forward:
+    return scaled.forward(
+        probs, cut, Columns(cut.action, probs.transition.shape[1]), len(cut.action), beliefs
+    )
+
+
+def _log_matrices(probs: Distributions, cut: Symbols) -> Float[Array, "S S n"]:
+    """log P(a segment's evidence, the state after it | the state before it)."""
+    states = len(probs.start)
+    certain = jnp.repeat(jnp.eye(states, dtype=probs.start.dtype), len(cut.first), axis=1)
+    passed = _filtered(probs, jax.tree.map(lambda field: jnp.tile(field, states), cut), certain)
+    total = passed.last_mass.sum(0)
+    # An episode that has ended leaves no mass. Any state will do, since nothing follows.
+    after = jnp.where(total > 0, passed.last_mass * scaled.reciprocal(total), 1 / states)
+    evidence = jnp.where(passed.log_likelihood > -jnp.inf, passed.log_likelihood, LOG_ZERO)
+    evidence = evidence.reshape(states, -1)
+    # Only the differences between a segment's rows matter, and those keep their digits this way.
+    return (evidence - evidence.max(0))[:, None] + jnp.swapaxes(
+        finite_log(after).reshape(states, states, -1), 0, 1
+    )
+
+
+def _carried(first: Float[Array, "S n"], log_matrices: Array, reverse: bool) -> Float[Array, "K S n"]:
+    """The logarithm of the normalised vector that reaches each of the matrices."""
+
+    def step(vector: Array, matrix: Array) -> tuple[Array, Array]:
+        vector = jnp.maximum(jax.nn.log_softmax(vector, axis=0), LOG_ZERO)
+        return jax.nn.logsumexp(vector[:, None] + matrix, axis=0), vector
+
+    return jax.lax.scan(step, first, log_matrices, reverse=reverse)[1]

@@ -1,0 +1,76 @@
+"""How to run the recursion, chosen from the shapes and the back end."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from omle_jax.base.batching import capacity_for
+from omle_jax.base.tables import Distributions, Tables
+from omle_jax.inference import scaled, segments
+from omle_jax.inference.columns import Columns
+from omle_jax.inference.groups import Groups
+from omle_jax.inference.symbols import Symbols
+from omle_jax.inference.unbatched import largest
+
+
+class _Machine(NamedTuple):
+    widest_chunk: int
+    narrowest_chunk: int  # large models gain more from wide products than they lose to the cache
+    block_entries: int  # A × S × n: one step's vectors
+    stored_entries: int  # H × S × n: what the backward pass keeps of the forward pass
+    segment_work: int  # the arithmetic that costs as much as one step of a loop does by itself
+    least_grouped: float  # the A × S from which regrouping by action pays
+    narrowing: bool  # whether a narrow chunk runs faster than a wide one
+
+
+_CPU = _Machine(2048, 1024, 2**15, 2**23, 2**15, 128, True)
+# From the sizes of such devices, and not from measurement: each step should fill one.
+_ACCELERATOR = _Machine(2**17, 2**12, 2**23, 2**27, 2**24, float("inf"), False)
+_LEAST_SEGMENTED_HORIZON = 128
+_LEAST_GROUP = 16  # episodes for each action
+
+
+class Recursion(NamedTuple):
+    forward: Callable[[Distributions, Symbols], Any]
+    count: Callable[[Distributions, Symbols, Any, Array], Distributions]
+
+
+def chunk_size(tables: Tables, episodes: int, horizon: int, preferred: int | None = None) -> int:
+    """`preferred` is for a caller that runs many models under `vmap`, which fill the cache sooner."""
+    machine = _machine()
+    cached = max(machine.narrowest_chunk, machine.block_entries // (tables.actions * tables.states))
+    room = min(cached, machine.stored_entries // (tables.states * (horizon + 1)))
+    widest = machine.widest_chunk
+    if preferred is not None:
+        widest = preferred if machine.narrowing else machine.narrowest_chunk
+    return max(1, min(episodes, widest, capacity_for(room + 1) // 2))
+
+
+def recursion_for(tables: Tables, episodes: int, horizon: int) -> Recursion:
+    """For chunks of this many episodes."""
+    machine, width = _machine(), tables.actions * tables.states
+    is_narrow = episodes * tables.states**2 * (width + 16) <= machine.segment_work
+    if is_narrow and tables.horizon is None and horizon >= _LEAST_SEGMENTED_HORIZON:
+        return IN_SEGMENTS
+    has_groups = tables.actions > 1 and episodes >= _LEAST_GROUP * tables.actions
+    return IN_GROUPS if has_groups and width >= machine.least_grouped else IN_COLUMNS
+
+
+def _machine() -> _Machine:
+    return _CPU if jax.default_backend() == "cpu" else _ACCELERATOR
+
+
+def _step_by_step(layout: Callable[[Array, int], scaled.Layout]) -> Recursion:
+    def forward(probs: Distributions, symbols: Symbols) -> scaled.Forward:
+        # Up to the step after the longest episode's last action, which takes in its last observation.
+        steps = jnp.minimum(largest(jnp.sum(symbols.action.max(1, initial=-1) >= 0)) + 1, len(symbols.action))
+        return scaled.forward(probs, symbols, layout(symbols.action, probs.transition.shape[1]), steps)
+
+    return Recursion(forward, scaled.count)
+
+
+IN_COLUMNS, IN_GROUPS = _step_by_step(Columns), _step_by_step(Groups.of)
+IN_SEGMENTS = Recursion(segments.forward, segments.count)
