@@ -1,11 +1,65 @@
 import os
+import socket
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import jax
 import pytest
+from typer.testing import CliRunner
 
+from omle_jax.cli.app import app
 from tests.oracles import SHAPES, TIGER, Reference, shape_id
+
+# Nearly all of the suite's time is compilation, which this halves. Later versions of XLA lack the flag.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children(tmp_path_factory):
+    """Processes that tests start share compiled programs, and keep them out of the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def optimisation(request):
+    """Unoptimised programs compile three times as fast, and most tests run them only once."""
+    jax.config.update("jax_disable_most_optimizations", not request.node.get_closest_marker("optimised"))
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture
+def coordinator(monkeypatch):
+    """A free loopback address, which is also the only one that a coordinator will listen on."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", address)
+    return address
+
+
+@pytest.fixture
+def started():
+    """Starts Python with these arguments. What is still running when the test ends is killed."""
+    processes = []
+
+    def start(*words):
+        processes.append(subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.PIPE))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
 
 
 @pytest.fixture(scope="session")

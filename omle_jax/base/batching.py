@@ -60,4 +60,6 @@ def merge_identical(data: Episodes) -> Episodes:
 def first_rows(result: Any, *sizes: int) -> Any:
     """Cut padding off a result. On the host where possible, as a JAX slice compiles for each size."""
     index = tuple(slice(size) for size in sizes)
+    if result.shape[: len(sizes)] == sizes:
+        return result
     return result[index] if isinstance(result, jax.core.Tracer) else jax.device_put(np.asarray(result)[index])

@@ -20,6 +20,12 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def is_split(*trees: Any) -> bool:
+    """Whether any array lies in pieces on several devices, from where the host should not gather it."""
+    arrays = (leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, jax.Array) and not is_traced(leaf))
+    return not all(array.is_fully_replicated for array in arrays)
+
+
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int, if it is a whole number from `least` to `most`."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:

@@ -105,6 +105,8 @@ def tables_of(model: Model) -> Tables:
 
 @eqx.filter_jit
 def _tables_of(model: Model) -> Tables:
-    if not hasattr(built := model.pomdp(), "tables"):
+    with jax.default_matmul_precision("highest"):  # for the products in a user's own model
+        built = model.pomdp()
+    if not hasattr(built, "tables"):
         raise InputError(f"{type(model).__name__}.pomdp() must return a POMDP, not {type(built).__name__}")
     return built.tables()

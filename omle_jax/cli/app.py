@@ -1,9 +1,6 @@
 """The `omle-jax` command."""
 
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,10 +9,7 @@ import typer
 
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError, check_count
-from omle_jax.cli import descriptions, options, reports
-from omle_jax.experiments.config_file import read_config
-from omle_jax.experiments.results import Results
-from omle_jax.experiments.scoring import run_seeds, summarise
+from omle_jax.cli import descriptions, options, reports, studies
 from omle_jax.io.formats import check_destination, read_any, read_fit, read_model, read_policy, write_any
 from omle_jax.io.logs import read_log
 from omle_jax.learning.comparison import compare_states
@@ -35,48 +29,13 @@ app = typer.Typer(
 )
 
 
-@contextmanager
-def _plain_messages() -> Iterator[None]:
-    """Bad input and warnings as one line each, with no traceback or source line."""
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: reports.warn(str(message))  # type: ignore[assignment, misc]
-        try:
-            yield
-        except InputError as error:
-            typer.echo(f"error: {error}", err=True)
-            raise typer.Exit(2) from None
-
-
 @app.callback()
 def _shared(version: options.Version = False) -> None:
     pass
 
 
-@app.command("run")
-def run_command(
-    source: Annotated[
-        Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a model file to hide as the world.")
-    ],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Such as horizon=6, seeds=5, learner.name=greedy."),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The folder for results.", show_default="runs/NAME")
-    ] = None,
-    as_json: options.AsJson = False,
-) -> None:
-    """Learn a world from play alone, and score the learner against the truth."""
-    with _plain_messages():
-        config = read_config(source, overrides or ()).resolved()
-        results = Results(config, out, source.stem)
-        with reports.progress(config.title, config.episodes * len(config.seed_list), "episodes") as advance:
-            for outcome in run_seeds(
-                config, lambda done: advance(done.episodes, f"return {done.mean_return:.3g}")
-            ):
-                results.add(outcome)
-    facts = {**summarise(results.outcomes), "out": str(results.folder)}
-    (reports.show_json if as_json else reports.show_run)(facts)
+app.command("run")(studies.run_command)
+app.command("sweep")(studies.sweep_command)
 
 
 @app.command("fit")
@@ -113,7 +72,7 @@ def fit_command(
     as_json: options.AsJson = False,
 ) -> None:
     """Fit a model to a log of episodes."""
-    with _plain_messages():
+    with reports.plain_messages():
         sizes = _state_counts(states, init)
         for path in out or ():
             check_destination("model", path, log)
@@ -196,7 +155,7 @@ def plan_command(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the best policy for a known model, or with --log the safest for an uncertain one."""
-    with _plain_messages(), jax.enable_x64():
+    with reports.plain_messages(), jax.enable_x64():
         for path in out or ():
             check_destination("policy", path, model, log)
         known = _paying(model)
@@ -237,7 +196,7 @@ def evaluate_command(
     as_json: options.AsJson = False,
 ) -> None:
     """Give a policy's value in a model, and with --log a confidence interval for it."""
-    with _plain_messages(), jax.enable_x64():
+    with reports.plain_messages(), jax.enable_x64():
         known, rule = _paying(model), read_policy(policy)
         facts: dict[str, Any] = {"value": float(value(known, rule))}
         if log is not None:
@@ -269,7 +228,7 @@ def inspect_command(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a file's sizes and labels, and how well a model's observations reveal its states."""
-    with _plain_messages(), jax.enable_x64():
+    with reports.plain_messages(), jax.enable_x64():
         reports.show(descriptions.describe(read_any(file, **options.columns(context))), as_json)
         if tables and not as_json:
             reports.show_tables(read_model(file))

@@ -27,6 +27,11 @@ def _show_version(asked: bool) -> None:
 Version = Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")]
 
 
+class Cluster(StrEnum):
+    slurm = "slurm"
+    local = "local"
+
+
 class Criterion(StrEnum):
     bic = "bic"
     held_out = "held-out"

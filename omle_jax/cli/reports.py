@@ -2,16 +2,21 @@
 
 import json
 import statistics
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import typer
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
+from omle_jax.base.errors import InputError
 from omle_jax.cli.descriptions import Facts
+from omle_jax.io.tables import Rows
 from omle_jax.models.panels import printable
 from omle_jax.models.pomdp import POMDP
 
@@ -30,6 +35,18 @@ _FIT_COLUMNS = {
 def _console(stderr: bool = False) -> Console:
     # Names and paths are the user's text, never markup.
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """Bad input and warnings as one line each, with no traceback or source line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: warn(str(message))  # type: ignore[assignment, misc]
+        try:
+            yield
+        except InputError as error:
+            typer.echo(f"error: {error}", err=True)
+            raise typer.Exit(2) from None
 
 
 @contextmanager
@@ -93,6 +110,14 @@ def show_run(facts: Facts) -> None:
             f"Solved, to within 1%: {solved} of {len(runs)} {'seed' if len(runs) == 1 else 'seeds'}"
         )
     console.print(f"Results: {facts['out']}", soft_wrap=True)
+
+
+def show_sweep(rows: Rows, folder: Path) -> None:
+    table = Table(*(Column(name, justify="right", overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD)
+    for row in rows[1:]:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    _console().print(table)
+    _console().print(f"Medians, with quartiles. Results: {folder}", soft_wrap=True)
 
 
 def _show_rows(rows: list[Facts], columns: dict[str, str], bold: Callable[[Facts], bool]) -> None:

@@ -15,6 +15,7 @@ from omle_jax.io.formats import read_model
 from omle_jax.learning.settings import DEFAULT_GROWTH, Settings
 
 MAX_SEEDS = 100_000
+MAX_CELLS = 10_000
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Horizon = Annotated[int, msgspec.Meta(ge=1, le=MAX_HORIZON)]
@@ -133,6 +134,10 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return list(range(self.seeds)) if isinstance(self.seeds, int) else list(dict.fromkeys(self.seeds))
 
     @property
+    def total_episodes(self) -> int:
+        return self.episodes * len(self.seed_list)
+
+    @property
     def title(self) -> str:
         named = getattr(self.env, "path", "") or getattr(self.env, "id", "")
         world = Path(named).name or self.env.__struct_config__.tag
@@ -156,3 +161,10 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
         discount = world.discount if self.discount is None else self.discount
         return msgspec.structs.replace(self, learner=learner, seeds=self.seed_list, discount=discount)
+
+
+class Grid(NamedTuple):
+    """The configs of a sweep, each with its values of the swept keys."""
+
+    points: list[tuple[dict[str, Any], Config]]
+    text: str  # as a config that reads back the same

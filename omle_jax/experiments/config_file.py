@@ -1,5 +1,7 @@
 """From a YAML file and KEY=VALUE overrides to a config, with the place of any mistake."""
 
+import itertools
+import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,7 +11,8 @@ import msgspec
 import yaml
 
 from omle_jax.base.errors import InputError, suggest
-from omle_jax.experiments.config import Config, Env, LearnerConfig
+from omle_jax.experiments.config import MAX_CELLS, Config, Env, Grid, LearnerConfig
+from omle_jax.experiments.folders import as_yaml
 from omle_jax.io.files import read_text
 from omle_jax.io.saved import SUFFIX
 from omle_jax.learning.selectors import SELECTORS
@@ -17,42 +20,108 @@ from omle_jax.learning.selectors import SELECTORS
 _MOST_BYTES = 2**20
 _ENVS = {env.__struct_config__.tag: env for env in get_args(Env)}
 _SECTIONS = ("env", "learner")
+_GROUPS, _SWEEP = (*_SECTIONS, "sweep"), "sweep."
 _ALIASES = {"env": "env.name", "learner": "learner.name", "horizon": "env.horizon"}
 
 
 def read_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
     """The config in a YAML file, or for a model file the one that hides it as the environment."""
-    draft = _Draft(Path(path))
-    if draft.path.suffix.lower() in (".pomdp", SUFFIX):
-        draft.set("env", {"name": "file", "path": str(path)}, str(path))
-    else:
-        draft.read_file()
-    for override in overrides:
-        key, is_assignment, text = override.partition("=")
-        place = f"argument '{override}'"
-        if not is_assignment:
-            raise InputError(f"{place}: expected KEY=VALUE, such as episodes=200 or env.alpha=0.1")
-        node = _compose(text, place)
-        draft.set(key.strip(), text if key == "env.path" else _value(node, place), place)
+    draft = _drafted(Path(path), overrides)
+    for key in draft.swept:
+        raise InputError(f"{draft.places[_SWEEP + key]}: a config with a sweep is run by 'omle-jax sweep'")
     return draft.checked()
 
 
+def read_grid(path: str | Path, overrides: Sequence[str] = ()) -> Grid:
+    """A config for each combination of the lists under `sweep`. The last key varies fastest."""
+    draft = _drafted(Path(path), overrides)
+    if not draft.swept:
+        raise InputError(f"{path}: there is nothing to sweep: add 'sweep:', and under it 'KEY: [VALUE, ...]'")
+    if (cells := math.prod(map(len, draft.swept.values()))) > MAX_CELLS:
+        raise InputError(f"{path}: the sweep has {cells:,} cells; the limit is {MAX_CELLS:,}")
+    combinations = (
+        dict(zip(draft.swept, each, strict=True)) for each in itertools.product(*draft.swept.values())
+    )
+    points = [(settings, draft.at(settings).checked()) for settings in combinations]
+    return Grid(points, as_yaml({**dict(sorted(draft.values.items())), "sweep": draft.swept}))
+
+
+def read_assignments(arguments: Sequence[str]) -> dict[str, Any]:
+    return {key: value for key, value, _ in map(_assignment, arguments)}
+
+
+def _assignment(argument: str) -> tuple[str, Any, str]:
+    """The key, value and place of a KEY=VALUE."""
+    (key, is_assignment, text), place = argument.partition("="), f"argument '{argument}'"
+    if not is_assignment:
+        raise InputError(f"{place}: expected KEY=VALUE, such as episodes=200 or env.alpha=0.1")
+    return key.strip(), text if key == "env.path" else _value(_compose(text, place), place), place
+
+
+def _drafted(path: Path, overrides: Sequence[str]) -> "_Draft":
+    draft = _Draft(path)
+    if path.suffix.lower() in (".pomdp", SUFFIX):
+        draft.set("env", _anchored("env", {"name": "file", "path": str(path)}, Path()), str(path))
+    else:
+        draft.read_file()
+    for key, value, place in map(_assignment, overrides):
+        draft.swept.pop(_ALIASES.get(key, key), None)
+        draft.set(key, _anchored(key, value, Path()), place)
+    return draft
+
+
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    """The value with each model file's path made absolute. A file is looked for in `folder` first."""
+    if key.startswith(_SWEEP) and isinstance(value, list):
+        return [_anchored(key.removeprefix(_SWEEP), each, folder) for each in value]
+    if isinstance(value, dict):
+        return {inner: _anchored(f"{key}.{inner}", each, folder) for inner, each in value.items()}
+    if key != "env.path" or not isinstance(value, str):
+        return value
+    return str(
+        folder.absolute() / value if (folder / value).exists() else Path(value).expanduser().absolute()
+    )
+
+
 class _Draft:
-    """Values by dotted key, each with the place where it was given."""
+    """Values and swept lists by dotted key, each with the place where it was given."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.values: dict[str, Any] = {}
+        self.swept: dict[str, list[Any]] = {}
         self.places: dict[str, str] = {}
 
     def set(self, key: str, value: Any, place: str) -> None:
-        if key in _SECTIONS and isinstance(value, dict):  # a whole section replaces the one before
+        if key in _GROUPS and isinstance(value, dict):  # a whole section replaces the one before
             self.values = {old: kept for old, kept in self.values.items() if not old.startswith(f"{key}.")}
             for inner, each in value.items():
                 self.set(f"{key}.{inner}", each, place)
-        elif key not in _SECTIONS or value is not None:
+        elif key.startswith(_SWEEP):
+            self._sweep(key.removeprefix(_SWEEP), value, place)
+        elif key == "sweep" and value is not None:
+            raise InputError(f"{place}: sweep takes keys, each with a list: 'env.alpha: [0.1, 0.3]'")
+        elif key not in _GROUPS or value is not None:
             key = _ALIASES.get(key, key)
             self.values[key], self.places[key] = value, place
+
+    def _sweep(self, key: str, values: Any, place: str) -> None:
+        if key in _SECTIONS and isinstance(values, dict):
+            for inner, each in values.items():
+                self._sweep(f"{key}.{inner}", each, place)
+        elif not isinstance(values, list) or not values:
+            raise InputError(f"{place}: the swept key '{key}' needs a list of values, such as [1, 2]")
+        else:
+            key = key if any(isinstance(each, dict) for each in values) else _ALIASES.get(key, key)
+            self.swept[key], self.places[_SWEEP + key] = list(map(_as_number, values)), place
+
+    def at(self, settings: dict[str, Any]) -> "_Draft":
+        """One cell of the sweep. Whole sections go in first, so that single keys hold within them."""
+        cell = _Draft(self.path)
+        cell.values, cell.places = dict(self.values), dict(self.places)
+        for key in sorted(settings, key=lambda key: key not in _SECTIONS):
+            cell.set(key, settings[key], self.places[_SWEEP + key])
+        return cell
 
     def read_file(self) -> None:
         root = _compose(read_text(self.path, _MOST_BYTES), str(self.path), in_lines=True)
@@ -61,19 +130,17 @@ class _Draft:
                 f"{self.path}: expected a config, with lines such as 'env: {{name: lock}}', or a .pomdp file"
             )
         self._read_mapping(root, "")
-        if isinstance(given := self.values.get("env.path"), str) and (self.path.parent / given).exists():
-            self.values["env.path"] = str(self.path.parent / given)
 
     def _read_mapping(self, mapping: yaml.MappingNode, prefix: str) -> None:
         for name, node in mapping.value:
             place = f"{self.path}, line {name.start_mark.line + 1}"
             key = f"{prefix}{_value(name, place)}"
-            if key in _SECTIONS and isinstance(node, yaml.MappingNode):
+            if key in _GROUPS and isinstance(node, yaml.MappingNode):
                 self._read_mapping(node, f"{key}.")
-            elif (known := _ALIASES.get(key, key)) in self.values:
+            elif (known := _ALIASES.get(key, key)) in self.places:
                 raise InputError(f"{place}: '{key}' is given twice, first at {self.places[known]}")
             else:
-                self.set(key, _value(node, place), place)
+                self.set(key, _anchored(key, _value(node, place), self.path.parent), place)
 
     def checked(self) -> Config:
         if "env.name" not in self.values:
@@ -91,13 +158,9 @@ class _Draft:
             nested.get(section, nested)[name] = value
         try:
             # Not strict, because YAML reads 1e-3 as text.
-            config = msgspec.convert(nested, Config, strict=False)
+            return msgspec.convert(nested, Config, strict=False)
         except msgspec.ValidationError as error:
             raise self._located(str(error)) from None
-        if hasattr(config.env, "path"):
-            env = msgspec.structs.replace(config.env, path=str(Path(config.env.path).expanduser().absolute()))
-            return msgspec.structs.replace(config, env=env)
-        return config
 
     def _check_name(self, key: str, known: Iterable[str]) -> None:
         if key in self.values and (name := f"{self.values[key]!s:.60}") not in known:
@@ -113,13 +176,20 @@ class _Draft:
         )
 
 
+def _as_number(value: Any) -> Any:
+    """YAML reads 1e-3 as text, which a table or a plot should not."""
+    return (
+        float(value) if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?[eE][-+]?\d+", value) else value
+    )
+
+
 def _advice(key: str, keys: list[str]) -> str:
     section, _, name = key.rpartition(".")
     misplaced = [known for known in keys if known.rpartition(".")[2] == name]
     if misplaced:
         return f"did you mean '{' or '.join(misplaced)}'?"
     siblings = [known.rpartition(".")[2] for known in keys if known.rpartition(".")[0] == section]
-    return suggest(name, siblings if section else [*_SECTIONS, *siblings]) if siblings else suggest(key, keys)
+    return suggest(name, siblings if section else [*_GROUPS, *siblings]) if siblings else suggest(key, keys)
 
 
 class _Loader(yaml.SafeLoader):

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.environment import check_range
+from omle_jax.base.calls import alone
+from omle_jax.base.environment import Environment, check_range
 from omle_jax.base.errors import InputError, check_key
 from omle_jax.base.tables import Model
 from omle_jax.envs.adapters import environment
@@ -60,18 +61,12 @@ def learn(
         on_round: called with each round's record as soon as it ends.
     """
     world = environment(env, env_params)
-    declared = world.declaration
-    if emits_by_action is not None:
-        declared = replace(declared, emits_by_action=bool(emits_by_action))
-    if reward_range is not None:
-        declared = replace(declared, reward_range=check_range(reward_range))
-    if not declared.stationary and isinstance(horizon, int) and horizon > (declared.horizon or horizon):
-        raise InputError(f"an episode has {horizon} actions, but the model has tables for {declared.horizon}")
-    learner_key, play_key = jax.random.split(check_key(key))
-    player = loop.Learner.facing(
-        declared,
-        learner_key,
+    player, play_key = newcomer(
+        world,
+        key,
         init,
+        emits_by_action=emits_by_action,
+        reward_range=reward_range,
         states=states,
         horizon=horizon,
         stationary=stationary,
@@ -82,4 +77,26 @@ def learn(
         beta=beta,
         growth=growth,
     )
-    return loop.run(world, player, episodes, play_key, on_round)
+    return alone(loop.run(world, player, episodes, play_key, on_round))
+
+
+def newcomer(
+    world: Environment,
+    key: PRNGKeyArray,
+    init: Model | None,
+    *,
+    emits_by_action: bool | None,
+    reward_range: tuple[float, float] | None,
+    horizon: int | None,
+    **settings: Any,
+) -> tuple[loop.Learner, PRNGKeyArray]:
+    """A learner that knows what the world declares, and the key for its play."""
+    declared = world.declaration
+    if emits_by_action is not None:
+        declared = replace(declared, emits_by_action=bool(emits_by_action))
+    if reward_range is not None:
+        declared = replace(declared, reward_range=check_range(reward_range))
+    if not declared.stationary and isinstance(horizon, int) and horizon > (declared.horizon or horizon):
+        raise InputError(f"an episode has {horizon} actions, but the model has tables for {declared.horizon}")
+    learner_key, play_key = jax.random.split(check_key(key))
+    return loop.Learner.facing(declared, learner_key, init, horizon=horizon, **settings), play_key

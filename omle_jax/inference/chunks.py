@@ -13,6 +13,7 @@ from omle_jax.base.episodes import MISSING, Episodes
 from omle_jax.base.tables import Distributions, Tables
 from omle_jax.inference import logspace, scaled
 from omle_jax.inference.columns import Columns
+from omle_jax.inference.mesh import over_mesh
 from omle_jax.inference.strategy import Recursion, chunk_size, recursion_for
 from omle_jax.inference.symbols import Symbols, encode
 from omle_jax.inference.unbatched import anywhere, largest
@@ -42,7 +43,7 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
         passed, in_log_space = forward(), partial(logspace.log_likelihood, probs, symbols)
         return unless_underflowed(probs, forward, passed, passed.log_likelihood, in_log_space), None
 
-    return _accumulate(of_chunk, None, _NO_HINTS, tables, data, data.weights)[0]
+    return over_mesh(partial(_accumulate, of_chunk, False, _NO_HINTS), tables, data, data.weights)[0]
 
 
 def expected_counts(
@@ -61,12 +62,15 @@ def expected_counts(
         result = passed.log_likelihood, recursion.count(probs, symbols, passed, weights)
         return unless_underflowed(probs, forward, passed, result, in_log_space) if hints.guard else result
 
-    return _accumulate(of_chunk, jax.tree.map(jnp.zeros_like, tables.probs), hints, tables, data, weights)
+    return over_mesh(partial(_accumulate, of_chunk, True, hints), tables, data, weights)
 
 
 def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array, "N H+1 S"]:
     """Filtered or smoothed beliefs, differentiable by JAX itself."""
+    return over_mesh(partial(_beliefs, smoothed), tables, data, data.weights)[0]
 
+
+def _beliefs(smoothed: bool, tables: Tables, data: Episodes, _: Array) -> tuple[Array, None]:
     @jax.checkpoint
     def of_chunk(chunk: Episodes) -> Array:
         probs, symbols = tables.probs, encode(tables, chunk)
@@ -80,11 +84,11 @@ def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array
     size = chunk_size(tables, len(data), data.horizon)
     count = max(1, -(-len(data) // size))
     chunks = jax.tree.map(lambda x: x.reshape(count, size, *x.shape[1:]), pad(data, count * size, xp=jnp))
-    return jax.lax.map(of_chunk, chunks).reshape(-1, data.horizon + 1, tables.states)[: len(data)]
+    return jax.lax.map(of_chunk, chunks).reshape(-1, data.horizon + 1, tables.states)[: len(data)], None
 
 
 def _accumulate(
-    of_chunk: OfChunk, zero: Any, hints: Hints, tables: Tables, data: Episodes, weights: Array
+    of_chunk: OfChunk, counting: bool, hints: Hints, tables: Tables, data: Episodes, weights: Array
 ) -> tuple[Array, Any]:
     """Gather the chunks' log-likelihoods and sum their counts. Trailing empty chunks cost nothing."""
     size = chunk_size(tables, len(data), data.horizon, hints.chunk)
@@ -105,6 +109,7 @@ def _accumulate(
         scores, counts = of_chunk(recursion, tables.probs, encode(tables, chunk), chunk.weights)
         return carry[0].at[index].set(scores), jax.tree.map(jnp.add, carry[1], counts)
 
+    zero = jax.tree.map(jnp.zeros_like, tables.probs) if counting else None
     used = largest(holds_data * jnp.arange(1, count + 1))
     scores, counts = jax.lax.fori_loop(0, used, add_chunk, (jnp.zeros((count, size), tables.dtype), zero))
     scores = scores.reshape(-1)

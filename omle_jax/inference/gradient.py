@@ -52,8 +52,7 @@ def _reweighted(counts: Distributions, tables: Tables, data: Episodes, weights: 
     if len(data) == 0:
         return counts
     own = data.weights.astype(weights.dtype)
-    heaviest = jnp.argmax(own)
-    multiple = weights[heaviest] / own[heaviest]
+    multiple = jnp.where(own == own.max(), weights, -jnp.inf).max() / own.max()
     is_multiple = jnp.abs(weights - multiple * own) <= 4 * jnp.finfo(weights.dtype).eps * jnp.abs(
         multiple * own
     )

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 
 from omle_jax.base.batching import first_rows, rounded_up
 from omle_jax.base.episodes import Episodes, check_episodes
-from omle_jax.base.errors import is_traced
+from omle_jax.base.errors import is_split, is_traced
 from omle_jax.base.matching import matched
 from omle_jax.base.tables import Model, Tables, tables_of
 from omle_jax.inference import chunks, gradient
@@ -38,7 +38,7 @@ def _prepare(model: Model, data: Episodes) -> tuple[Tables, Episodes]:
     """Check the data where the host can see them, and round their size up so that programs are reused."""
     tables = tables_of(model)
     data = matched(check_episodes(data), tables.names, tables.actions, tables.observations)
-    if is_traced(data.observations, data.actions):
+    if is_traced(data.observations, data.actions) or is_split(data):
         return tables, data
     check_symbols(tables, data)
     if is_traced(tables, data):

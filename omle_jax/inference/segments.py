@@ -20,7 +20,7 @@ from omle_jax.inference.columns import Columns
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
 from omle_jax.inference.symbols import Symbols
 
-_MOST_VECTORS = 2**13  # S × segments × episodes, so that a step stays in cache
+_MOST_VECTORS = 2**11  # segments × episodes, so that a step stays in cache
 
 
 class Forward(NamedTuple):
@@ -34,7 +34,7 @@ class Forward(NamedTuple):
 
 def forward(probs: Distributions, symbols: Symbols) -> Forward:
     (horizon, episodes), states = symbols.action.shape, len(probs.start)
-    segments = max(1, min(math.isqrt(horizon), _MOST_VECTORS // (states * episodes)))
+    segments = max(1, min(math.isqrt(horizon), _MOST_VECTORS // episodes))
     cut = _cut(symbols, segments)
     log_matrices = _log_matrices(probs, cut).reshape(states, states, segments, episodes).transpose(2, 0, 1, 3)
     first = scaled.first_mass(probs, symbols.first)
@@ -88,18 +88,17 @@ def _filtered(probs: Distributions, cut: Symbols, beliefs: Float[Array, "S n"]) 
 
 def _log_matrices(probs: Distributions, cut: Symbols) -> Float[Array, "S S n"]:
     """log P(a segment's evidence, the state after it | the state before it)."""
-    states = len(probs.start)
-    certain = jnp.repeat(jnp.eye(states, dtype=probs.start.dtype), len(cut.first), axis=1)
-    passed = _filtered(probs, jax.tree.map(lambda field: jnp.tile(field, states), cut), certain)
-    total = passed.last_mass.sum(0)
-    # An episode that has ended leaves no mass. Any state will do, since nothing follows.
-    after = jnp.where(total > 0, passed.last_mass * scaled.reciprocal(total), 1 / states)
-    evidence = jnp.where(passed.log_likelihood > -jnp.inf, passed.log_likelihood, LOG_ZERO)
-    evidence = evidence.reshape(states, -1)
+
+    def from_state(certain: Float[Array, " S"]) -> tuple[Array, Array]:
+        passed = _filtered(probs, cut, jnp.tile(certain[:, None], len(cut.first)))
+        total = passed.last_mass.sum(0)
+        # An episode that has ended leaves no mass. Any state will do, since nothing follows.
+        after = jnp.where(total > 0, passed.last_mass * scaled.reciprocal(total), 1 / len(certain))
+        return jnp.where(passed.log_likelihood > -jnp.inf, passed.log_likelihood, LOG_ZERO), finite_log(after)
+
+    evidence, after = jax.lax.map(from_state, jnp.eye(len(probs.start), dtype=probs.start.dtype))
     # Only the differences between a segment's rows matter, and those keep their digits this way.
-    return (evidence - evidence.max(0))[:, None] + jnp.swapaxes(
-        finite_log(after).reshape(states, states, -1), 0, 1
-    )
+    return (evidence - evidence.max(0))[:, None] + after
 
 
 def _carried(first: Float[Array, "S n"], log_matrices: Array, reverse: bool) -> Float[Array, "K S n"]:

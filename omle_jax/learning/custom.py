@@ -41,6 +41,9 @@ class Custom(Family):
     def free_parameters(self) -> int:
         return int(np.count_nonzero(self.free))
 
+    def highest_value(self, horizon: int, discount: float) -> float:
+        return np.inf  # its rewards may depend on its parameters
+
     def member(self, raw: Array) -> Vector:
         return raw
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, join, merge_identical, pad
+from omle_jax.base.calls import Call, Work
 from omle_jax.base.endings import has_end, with_ends
 from omle_jax.base.environment import Declaration
 from omle_jax.base.episodes import Episodes
@@ -69,7 +70,7 @@ class Estimate:
         padded = pad(self.data, capacity_for(max(len(self.data), _LEAST_CAPACITY)))
         return pose(self.template, padded, Assumptions(self.settings.alpha, self.settings.m), _CHUNK)
 
-    def updated(self, episodes: Episodes, chosen: Params | None, key: PRNGKeyArray) -> "Estimate":
+    def updated(self, episodes: Episodes, chosen: Params | None, key: PRNGKeyArray) -> Work["Estimate"]:
         """Fit again with these episodes too. `chosen` is the model that they were played for, if any."""
         after = self._with_episodes(episodes)
         if self.found is None or after.tables.states != self.tables.states:
@@ -82,18 +83,17 @@ class Estimate:
             )
             if self.top_reward is not None:
                 counts, *known = (relevelled(x, self.template, after.template) for x in (counts, *known))
-        found = generation(after.problem, np.array(known), counts, _RESTARTS, _EACH_ROUND, key)
+        found = yield Call(generation, (after.problem, np.array(known), counts, _RESTARTS, _EACH_ROUND, key))
         if not np.isfinite(found.log_likelihood):
             raise InputError("an episode was played that is impossible in every model with the zeros of init")
         check_found(found, self.settings.alpha, self.settings.m)
         return replace(after, found=found, chosen=known[-1])
 
-    def final_model(self, key: PRNGKeyArray) -> Any:
+    def final_model(self, key: PRNGKeyArray) -> Work[Any]:
         """The fit, after a longer search than a round can afford."""
         assert self.found is not None
-        found = generation(
-            self.problem, self.found.leaders, self.found.best.counts, _RESTARTS, _AT_LENGTH, key
-        )
+        known, counts = np.asarray(self.found.leaders), np.asarray(self.found.best.counts)
+        found = yield Call(generation, (self.problem, known, counts, _RESTARTS, _AT_LENGTH, key))
         return self.problem.family.model(np.asarray(found.best.params))
 
     def _with_episodes(self, episodes: Episodes) -> "Estimate":

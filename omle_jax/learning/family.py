@@ -40,6 +40,10 @@ class Family(eqx.Module):
     def free_parameters(self) -> int: ...
 
     @abstractmethod
+    def highest_value(self, horizon: int, discount: float) -> Array | float:
+        """A bound on every policy's value in every member."""
+
+    @abstractmethod
     def member(self, raw: Array) -> Params:
         """The parameters that a start stands for."""
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.base.calls import Call, Work, alone
 from omle_jax.base.environment import Declaration, Environment, check_range
 from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError, check_count, check_key
@@ -111,12 +112,22 @@ class Learner:
 
     def ask(self) -> Request:
         """The policy to play next. Until `tell`, asking again gives the same."""
-        if self.pending is None:
-            self.pending = self._uniform() if self.estimate.found is None else self._selected()
-        return Request(self.pending.policy, self.pending.record.episodes)
+        return alone(self._asking())
 
     def tell(self, episodes: Episodes) -> None:
         """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
+        alone(self._telling(episodes))
+
+    def result(self) -> Run:
+        """The recommendation so far. Learning can go on afterwards."""
+        return alone(self._concluding())
+
+    def _asking(self) -> Work[Request]:
+        if self.pending is None:
+            self.pending = self._uniform() if self.estimate.found is None else (yield from self._selected())
+        return Request(self.pending.policy, self.pending.record.episodes)
+
+    def _telling(self, episodes: Episodes) -> Work[None]:
         weights, horizon = np.asarray(check_episodes(episodes).weights), self.settings.horizon
         if episodes.rewards is None or not np.any(np.asarray(episodes.actions)[weights > 0] >= 0):
             raise InputError("tell needs episodes with at least one action, and with their rewards")
@@ -127,7 +138,7 @@ class Learner:
         episodes = numbers_as_labels(episodes, self.estimate.tables.names)
         pending, count = self.pending, math.ceil(weights.sum())
         _, fit_key, next_key = self._keys()
-        self.estimate = self.estimate.updated(episodes, None if pending is None else pending.chosen, fit_key)
+        self.estimate = yield from self.estimate.updated(episodes, pending and pending.chosen, fit_key)
         self.key_data, self.episodes = np.asarray(jax.random.key_data(next_key)), self.episodes + count
         if pending is not None:
             returns = np.asarray(episodes.rewards) @ self.settings.discount ** np.arange(episodes.horizon)
@@ -140,11 +151,10 @@ class Learner:
                 None,
             )
 
-    def result(self) -> Run:
-        """The recommendation so far. Learning can go on afterwards."""
+    def _concluding(self) -> Work[Run]:
         if self.estimate.found is None:
             raise InputError("the learner has no result before it is told some episodes")
-        model = self.estimate.final_model(self._keys()[1])
+        model = yield from self.estimate.final_model(self._keys()[1])
         recommended = plan(model, *self.settings.task, seconds=None, sweeps=_RECOMMENDING_SWEEPS)
         return Run(recommended.policy, model, self.history, self.policies, self.settings)
 
@@ -157,13 +167,15 @@ class Learner:
         count = math.ceil(_FIRST_VISITS * settings.states * tables.actions / settings.horizon)
         return Pending(policy.named(tables.names), Round(count, *[math.nan] * 7), None)
 
-    def _selected(self) -> Pending:
+    def _selected(self) -> Work[Pending]:
         estimate, settings, beta = self.estimate, self.settings, self.settings.beta_after(self.episodes)
         assert estimate.found is not None
         plausible = ConfidenceSet(
             estimate.problem, estimate.found.best, np.array(beta, estimate.problem.dtype)
         )
-        choice = SELECTORS[settings.learner](plausible, settings.task, estimate.chosen, self._keys()[0])
+        choice = yield Call(
+            SELECTORS[settings.learner], (plausible, settings.task, estimate.chosen, self._keys()[0])
+        )
         # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
         surplus = max(-float(choice.gap), 0)
         record = Round(
@@ -185,13 +197,13 @@ def run(
     episodes: int,
     key: PRNGKeyArray,
     on_round: Callable[[Round], None] | None,
-) -> Run:
+) -> Work[Run]:
     """Play exactly this many episodes, learning from nothing but them."""
     check_count("episodes", episodes, 1, MAX_EPISODES)
     while learner.episodes < episodes:
-        policy, count = learner.ask()
+        policy, count = yield from learner._asking()
         play_key = jax.random.fold_in(key, learner.episodes)
-        learner.tell(env.play(policy, min(count, episodes - learner.episodes), play_key))
+        yield from learner._telling(env.play(policy, min(count, episodes - learner.episodes), play_key))
         if on_round is not None:
             on_round(learner.history[-1])
-    return learner.result()
+    return (yield from learner._concluding())

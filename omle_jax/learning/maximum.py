@@ -11,7 +11,6 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.base.batching import capacity_for, merge_identical, rounded_up
-from omle_jax.base.draws import generator
 from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError, is_traced
 from omle_jax.base.matching import matched
@@ -19,6 +18,7 @@ from omle_jax.base.tables import Model, tables_of
 from omle_jax.inference.symbols import check_symbols
 from omle_jax.learning.assumptions import Assumptions, with_rewards_pinned
 from omle_jax.learning.problem import Problem, pose
+from omle_jax.learning.sample import sampled
 from omle_jax.learning.search import Effort, Generation, generation
 from omle_jax.models.revealing import check_attainable
 
@@ -29,7 +29,7 @@ _FINISHING = Effort(0, 40, 1000)
 _TOLERANCE = 1e-3  # nats
 _CHUNK = 128  # for many models under vmap
 _FREE_PADDING = 4096  # episodes; empty chunks are skipped, so up to here merging need not change a shape
-_SAMPLE_STEPS, _LEAST_SAMPLE = 2**17, 32  # the restarts see about this many steps, in this many episodes
+_SAMPLE_STEPS = 2**17  # the restarts see about this many
 
 
 class Maximum(NamedTuple):
@@ -65,7 +65,9 @@ def maximised(problem: Problem, restarts: int, most: int, key: PRNGKeyArray) -> 
     leaders = np.array([guess] * max(1, restarts // 3))
     if np.count_nonzero(np.asarray(problem.data.actions) >= 0) <= 2 * _SAMPLE_STEPS:
         return _generations(problem, leaders, restarts, itertools.chain(_EXPLORING, finishing), most, key)
-    rough = _generations(_sampled(problem, key), leaders, restarts, _EXPLORING, most // 2 + 1, key)
+    rough = _generations(
+        sampled(problem, _SAMPLE_STEPS, key), leaders, restarts, _EXPLORING, most // 2 + 1, key
+    )
     final = _generations(
         dataclasses.replace(problem, hints=problem.hints._replace(chunk=None)),
         np.asarray(rough.found.leaders)[:1],
@@ -114,22 +116,3 @@ def _generations(
 @eqx.filter_jit
 def _probs(problem: Problem, params: np.ndarray) -> jax.Array:
     return problem.family.probs(jax.numpy.asarray(params))
-
-
-def _sampled(problem: Problem, key: PRNGKeyArray) -> Problem:
-    """The problem on episodes drawn by weight. Where they are few and long, on their first steps."""
-    data, rng = jax.device_get(problem.data), generator(key)
-    shares = data.weights.astype(float) / data.weights.sum(dtype=float)
-    horizon = min(data.horizon, _SAMPLE_STEPS // min(int(np.count_nonzero(shares)), _LEAST_SAMPLE))
-    mean_length = np.average(np.count_nonzero(data.actions[:, :horizon] >= 0, axis=1), weights=shares)
-    draws = rng.choice(len(shares), max(_LEAST_SAMPLE, int(_SAMPLE_STEPS / (mean_length + 1))), p=shares)
-    rows, copies = np.unique(draws, return_counts=True)
-    sample = Episodes(
-        data.observations[rows, : horizon + 1],
-        data.actions[rows, :horizon],
-        None if data.rewards is None else data.rewards[rows, :horizon],
-        jax.device_put(copies.astype(problem.dtype)),
-        data.terminated[rows],
-    )
-    weights = np.append(sample.weights, np.asarray(problem.weights)[len(data) :])
-    return dataclasses.replace(problem, data=jax.device_put(sample), weights=jax.device_put(weights))

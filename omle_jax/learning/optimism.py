@@ -16,8 +16,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.policy import Policy
 from omle_jax.learning.chart import Chart
+from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.family import Params
-from omle_jax.learning.problem import Candidate, Problem
 from omle_jax.learning.search import take
 from omle_jax.planning.point_based import Graph, replan
 from omle_jax.planning.value import graph_value
@@ -53,19 +53,22 @@ class _Ascent(NamedTuple):
 
 
 def most_optimistic(
-    problem: Problem, fit: Candidate, graph: Graph, previous: Params, beta: Array, key: PRNGKeyArray
+    plausible: ConfidenceSet, graph: Graph, unmoved: Choice, previous: Params, key: PRNGKeyArray
 ) -> Choice:
-    """Search the models within `beta` nats of the fit. At worst the answer is the fit with its `graph`."""
+    """Search the set. At worst the answer is `unmoved`, which is the fit with the policy of its `graph`."""
+    problem, fit, _ = plausible
     drawn = problem.family.jittered(fit.params, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
     population = jnp.concatenate([drawn, problem.family.member(previous)[None]])
     smoothing = jnp.resize(jnp.array(_FIRST_SMOOTHING, problem.dtype), (len(population),))
-    found = jax.vmap(lambda *start: _ascend(problem, fit, graph, beta, *start))(population, smoothing)
-    return take(found, jnp.argmax(found.value))
+    found = jax.vmap(lambda *start: _ascend(plausible, graph, unmoved, *start))(population, smoothing)
+    values = jax.vmap(lambda best: graph_value(problem.family.tables(best.params), best.policy))(found)
+    return take(found._replace(value=values), jnp.argmax(values))
 
 
 def _ascend(
-    problem: Problem, fit: Candidate, graph: Graph, beta: Array, params: Params, smoothing: Array
+    plausible: ConfidenceSet, graph: Graph, unmoved: Choice, params: Params, smoothing: Array
 ) -> Choice:
+    problem, fit, beta = plausible
     chart, adam = Chart.around(problem, fit), optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)
     weight = _STIFFNESS * problem.penalty_unit()
 
@@ -74,10 +77,10 @@ def _ascend(
         here = problem.evaluate(chart.params(point))
         gap = problem.total(fit.scores - here.scores)
         smoothed = now.graph.policy.smoothed(smoothing * jax.nn.relu(1 - 2 * progress))
-        uphill = jax.grad(lambda point: graph_value(chart.tables(point), smoothed))(point)
+        value, uphill = jax.value_and_grad(lambda point: graph_value(chart.tables(point), smoothed))(point)
         multiplier = (jnp.linalg.norm(uphill) + 1e-20) / now.pull
 
-        value = graph_value(problem.family.tables(here.params), now.graph.policy)
+        # The smoothed policy's value stands in for the pure one's, which it reaches half way.
         better = revealing & (gap <= beta) & (value > now.best.value)
         best = optax.tree.where(
             better, Choice(now.graph.policy, here.params, value, gap, multiplier), now.best
@@ -93,10 +96,7 @@ def _ascend(
         now = now._replace(graph=replan(chart.tables(now.point), now.graph))
         return jax.lax.scan(step, now, progress)
 
-    point, zero = chart.point(params), jnp.zeros_like(beta)
-    unmoved = Choice(
-        graph.policy, fit.params, graph_value(problem.family.tables(fit.params), graph.policy), zero, zero
-    )
+    point = chart.point(params)
     first = _Ascent(point, adam.init(point), _FIRST_PULL * jnp.sqrt(2 * beta), graph, unmoved)
     progress = jnp.linspace(0, 1, _PLANS * _STEPS_PER_PLAN, dtype=beta.dtype).reshape(_PLANS, -1)
     return jax.lax.scan(stage, first, progress)[0].best

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.policy import Policy
+from omle_jax.inference.unbatched import anywhere
 from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.family import Params
 from omle_jax.learning.optimism import Choice, most_optimistic
@@ -31,18 +33,21 @@ Selector = Callable[[ConfidenceSet, Task, Params, PRNGKeyArray], Choice]
 @eqx.filter_jit
 def optimistic(plausible: ConfidenceSet, task: Task, previous: Params, key: PRNGKeyArray) -> Choice:
     """OMLE: the best policy for the most favourable model in the set."""
-    problem, fit, beta = plausible
-    graph = _plan_for_fit(plausible, task)
-    hoped = most_optimistic(problem, fit, graph, previous, beta, key)
-    # The fit's own policy gets the benefit of the hopeful model too: a mere shift of all values is no gain.
-    shared = hoped._replace(
-        policy=graph.policy, value=graph_value(problem.family.tables(hoped.params), graph.policy)
-    )
+    family, graph = plausible.problem.family, _plan_for_fit(plausible, task)
     steady = _for_fit(plausible, graph.policy)
-    steady = optax.tree.where(shared.value > steady.value, shared, steady)
-    return optax.tree.where(
-        hoped.value > steady.value + _WORTHWHILE_GAIN * jnp.abs(steady.value), hoped, steady
-    )
+
+    def searched() -> Choice:
+        hoped = most_optimistic(plausible, graph, steady, previous, key)
+        # The fit's own policy is valued in the hopeful model too: a mere shift of all values is no gain.
+        shared = hoped._replace(
+            policy=graph.policy, value=graph_value(family.tables(hoped.params), graph.policy)
+        )
+        kept = optax.tree.where(shared.value > steady.value, shared, steady)
+        return optax.tree.where(hoped.value > _worth_leaving(kept), hoped, kept)
+
+    may_gain = family.highest_value(*task) > _worth_leaving(steady)
+    found = jax.lax.cond(anywhere(may_gain), searched, lambda: steady)
+    return optax.tree.where(may_gain, found, steady)
 
 
 @eqx.filter_jit
@@ -71,3 +76,7 @@ def _for_fit(plausible: ConfidenceSet, policy: Policy) -> Choice:
     family, params = plausible.problem.family, plausible.fit.params
     value = graph_value(family.tables(params), policy)
     return Choice(policy, params, value, jnp.zeros_like(value), jnp.zeros_like(value))
+
+
+def _worth_leaving(choice: Choice) -> Array:
+    return choice.value + _WORTHWHILE_GAIN * jnp.abs(choice.value)

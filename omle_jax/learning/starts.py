@@ -61,11 +61,11 @@ def _split_and_merged(template: POMDP, rows: Rows, spread: Rows, races: Float[Ar
     cost = distance / (1 / visits[:, None] + 1 / visits) / visits.mean() + 1e-3
     freed, kept = same[jnp.stack(jnp.divmod(jnp.argmax((1 - same) / cost**2 / races[1:]), states))]
     merge = same + jnp.outer(freed, kept - freed)
-    busy = same[jnp.argmax(visits @ merge / races[0])]
-    move = merge + jnp.outer(merge @ busy, freed - busy) / 2
-
-    moved = jax.tree.map(lambda n: jnp.einsum("...sx,su->...ux", n, move), counts._replace(start=None))
-    moved = moved._replace(start=counts.start @ move, transition=moved.transition @ move)
+    with jax.default_matmul_precision("highest"):
+        busy = same[jnp.argmax(visits @ merge / races[0])]
+        move = merge + jnp.outer(merge @ busy, freed - busy) / 2
+        moved = jax.tree.map(lambda n: move.T @ n, counts._replace(start=None))
+        moved = moved._replace(start=counts.start @ move, transition=moved.transition @ move)
     # The two halves start as copies; noise on all that leads into or out of them lets EM tell them apart.
     halves = (busy + freed) > 0
     touched: Distributions = jax.tree.map(lambda _: halves[:, None], counts)

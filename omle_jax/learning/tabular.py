@@ -40,6 +40,12 @@ class Tabular(Family):
         cells = np.asarray(self.free).sum(1)
         return int(np.maximum(cells[slice(None) if self.ties is None else np.unique(self.ties)] - 1, 0).sum())
 
+    def highest_value(self, horizon: int, discount: float) -> Array:
+        tables = self.template.tables()
+        hidden = tables.state_reward if tables.reward_values is None else tables.reward_values[None, None]
+        each_step = (hidden.max((1, 2), initial=0) + tables.observation_reward.max(1, initial=0))[:horizon]
+        return tables.first_reward.max(initial=0) + jnp.sum(each_step * discount ** jnp.arange(horizon))
+
     def member(self, raw: Array) -> Rows:
         """Free cells in proportion to `raw`. An empty row becomes uniform."""
         mass = jnp.where(self.free, self.pooled(raw) + _LEAST_PROBABILITY**1.5, 0)

@@ -7,17 +7,9 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 import omle_jax as om
-from omle_jax.cli.app import app
 from tests.oracles import TIGER, TIGER_OPTIMUM
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 def test_run_reports_and_writes_everything(command, tiger_file):
@@ -48,6 +40,9 @@ def test_run_reports_and_writes_everything(command, tiger_file):
     assert "would be lost" in command(*words, "episodes=5", "--out", folder).stderr
     assert json.loads(command(*words, "episodes=5", "--json").stdout)["out"] == str(Path("runs/tiger-2"))
     assert (folder / "rounds.csv").read_text() == table
+    assert json.loads(command(*words, "--json").stdout) == facts  # even its seconds: nothing ran again
+    tiger_file.write_text(TIGER.replace("0.85 0.15", "0.8 0.2"))
+    assert "would be lost" in command(*words, "--out", folder).stderr
 
 
 def test_from_a_log_to_a_policy_with_an_interval(command):
@@ -126,6 +121,12 @@ def test_bad_input_gives_one_message_and_status_2(command, tiger_file, words, me
     result = command(*words, "--json")
     assert (result.exit_code, result.stdout, result.stderr.strip().count("\n")) == (2, "", 0)
     assert message in result.stderr
+
+
+def test_a_folder_of_other_files_is_not_written_over(command, tiger_file):
+    Path("summary.json").write_text("mine")
+    assert "would be lost" in command("run", tiger_file, "horizon=2", "--out", ".").stderr
+    assert Path("summary.json").read_text() == "mine"
 
 
 def test_a_model_without_rewards_is_worth_nothing_aloud(command):

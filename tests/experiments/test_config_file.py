@@ -4,7 +4,7 @@ import pytest
 
 import omle_jax as om
 from omle_jax.experiments.config import File, Lock, RiverSwim
-from omle_jax.experiments.config_file import read_config
+from omle_jax.experiments.config_file import read_config, read_grid
 
 LOCK = "env:\n  name: lock\n  length: 3\nlearner: {name: omle}\nepisodes: 50\n"
 
@@ -22,7 +22,10 @@ def read(tmp_path):
     "path", sorted((Path(__file__).parents[2] / "configs").iterdir()), ids=lambda path: path.name
 )
 def test_every_bundled_config_resolves(path):
-    assert read_config(path).resolved().learner.states >= 2
+    configs = (
+        [config for _, config in read_grid(path).points] if "sweep" in path.name else [read_config(path)]
+    )
+    assert all(config.resolved().learner.states >= 2 for config in configs)
 
 
 def test_the_model_class_defaults_to_what_the_world_declares(read, tiger_file):
@@ -80,3 +83,20 @@ def test_a_windows_file_reads_the_same(read):
 def test_a_mistake_gets_its_place_and_cause(read, text, overrides, message):
     with pytest.raises(om.InputError, match=message):
         read(text, *overrides)
+
+
+def test_a_sweep_is_the_product_of_its_lists(tmp_path, tiger_file):
+    worlds = "[{name: riverswim}, {name: file, path: tiger.pomdp}]"
+    (tmp_path / "my.yaml").write_text(
+        f"{LOCK}sweep:\n  horizon: [2, 3]\n  env: {worlds}\n  learner: {{beta: [1e-1]}}"
+    )
+    points = read_grid(tmp_path / "my.yaml").points
+    tiger = str(tiger_file)
+    assert [config.env for _, config in points] == [
+        RiverSwim(2),
+        File(tiger, 2),
+        RiverSwim(3),
+        File(tiger, 3),
+    ]
+    assert points[0][0] == {"env.horizon": 2, "env": {"name": "riverswim"}, "learner.beta": 0.1}
+    assert len(read_grid(tmp_path / "my.yaml", ["horizon=5"]).points) == 2

@@ -6,6 +6,7 @@ import pytest
 
 import omle_jax as om
 from omle_jax.base.batching import join
+from omle_jax.base.calls import alone
 from omle_jax.base.environment import Declaration
 from omle_jax.envs.simulated import Simulated
 from omle_jax.learning import loop
@@ -28,6 +29,7 @@ class Blindfold:
         self.play = lambda *request: self.batches.append(world.play(*request)) or self.batches[-1]
 
 
+@pytest.mark.optimised
 def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatch):
     chosen, env = [], Blindfold(Simulated(lock))
 
@@ -39,7 +41,7 @@ def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatc
     monkeypatch.setitem(loop.SELECTORS, "omle", watched)
     learner_key, play_key = jax.random.split(KEY)
     learner = om.Learner.facing(env.declaration, learner_key, None, alpha=ALPHA, beta=BETA, growth=0.1)
-    run = loop.run(env, learner, EPISODES, play_key, None)
+    run = alone(loop.run(env, learner, EPISODES, play_key, None))
 
     assert om.value(lock, run.policy) == pytest.approx(1)
     assert om.value(lock, run.mixture) > 0.7  # uniform play has 1/16
@@ -71,6 +73,7 @@ def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatc
     assert {(played.gap, played.multiplier) for played in greedy.history[1:]} == {(0, 0)}
 
 
+@pytest.mark.optimised
 def test_rewards_on_hidden_states_are_learned(tiger_file):
     tiger = om.read_pomdp(tiger_file)
     run = om.learn(tiger, states=2, horizon=3, episodes=600, key=KEY)

@@ -1,0 +1,68 @@
+"""A sweep's cells as jobs of Slurm, or as processes of this machine, through submitit."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from omle_jax.base.errors import InputError
+from omle_jax.experiments.cache import keep_compiled_programs
+from omle_jax.experiments.results import Results
+from omle_jax.experiments.runs import Advance, run_missing
+
+_MINUTES = 24 * 60  # submitit's own default is five
+
+
+def run_as_jobs(
+    folders: Sequence[Results], cluster: str, options: dict[str, Any], logs: Path, advance: Advance
+) -> None:
+    """Submit a job for each folder that lacks a seed, and wait for them all."""
+    lacking = [results for results in folders if len(results.outcomes()) < len(results.config.seed_list)]
+    advance(sum(results.config.total_episodes for results in folders if results not in lacking), "submitting")
+    executor = _executor(cluster, options, logs)
+    for results in lacking:
+        for seed in results.config.seed_list:
+            results.forget_error(seed)
+    # The local executor would start them all at once, and each can use every core.
+    for batch in [lacking] if cluster == "slurm" else [[results] for results in lacking]:
+        with executor.batch():
+            jobs = [executor.submit(_CellJob(), results) for results in batch]
+        for results, job in zip(batch, jobs, strict=True):
+            if (error := job.exception()) is not None:
+                _record(results, f"its job failed, with logs in {logs}: {str(error).strip()[-300:]}")
+            advance(results.config.total_episodes, "waiting for jobs")
+
+
+class _CellJob:
+    def __call__(self, results: Results) -> None:
+        keep_compiled_programs()
+        run_missing([results], keep_going=True)
+
+    def checkpoint(self, results: Results) -> Any:
+        """submitit asks what to queue again when a job is preempted or out of time."""
+        return _submitit().helpers.DelayedSubmission(self, results)
+
+
+def _executor(cluster: str, options: dict[str, Any], logs: Path) -> Any:
+    try:
+        executor = _submitit().AutoExecutor(logs, cluster=cluster)
+        executor.update_parameters(**{"name": "omle-jax", "timeout_min": _MINUTES, **options})
+    except (RuntimeError, NameError, ValueError, AssertionError) as error:
+        raise InputError(f"submitit cannot use '{cluster}' with these options: {error}") from None
+    return executor
+
+
+def _record(results: Results, message: str) -> None:
+    for seed in results.config.seed_list:
+        if not (results.outcome(seed) or results.error(seed)):
+            results.fail(seed, message)
+
+
+def _submitit() -> Any:
+    try:
+        with redirect_stdout(sys.stderr):  # its log would keep standard output, which is for the report
+            import submitit
+    except ModuleNotFoundError:
+        raise InputError("this needs submitit: pip install 'omle-jax[slurm]'") from None
+    return submitit

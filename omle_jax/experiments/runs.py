@@ -1,0 +1,93 @@
+"""Running every seed that some configs' folders still lack, from its checkpoint if it has one."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import jax
+import msgspec
+
+from omle_jax.base.calls import Work
+from omle_jax.base.errors import InputError
+from omle_jax.envs.adapters import environment
+from omle_jax.experiments import hosts
+from omle_jax.experiments.learn import newcomer
+from omle_jax.experiments.results import Results
+from omle_jax.experiments.scoring import Scorer
+from omle_jax.experiments.together import Job, together, width_for
+from omle_jax.learning import loop
+from omle_jax.learning.records import Round
+
+Advance = Callable[[int, str], None]  # told the episodes just done, and a word on them
+
+_CHECKPOINT_SECONDS = 5.0
+_CHECKPOINT_SHARE = 0.05  # of a run's time, at most
+
+
+def run_missing(
+    folders: Sequence[Results], advance: Advance = lambda *_: None, keep_going: bool = False
+) -> None:
+    """With `keep_going`, an error is recorded in its seed's folder and the others go on."""
+    everyone = [(results, seed) for results in folders for seed in results.config.seed_list]
+    own = hosts.share(everyone)
+    for results, seed in own:
+        results.forget_error(seed)
+    hosts.meet()
+    scorers = {results: Scorer(results.config.env) for results in folders}
+    jobs = (_Seed(results, seed, scorers[results], advance).job(keep_going) for results, seed in own)
+    together(jobs, width_for(len(own)))
+    hosts.wait_until(lambda: all(results.outcome(seed) or results.error(seed) for results, seed in everyone))
+
+
+def described(error: BaseException) -> str:
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+
+
+class _Seed:
+    def __init__(self, results: Results, seed: int, scorer: Scorer, advance: Advance) -> None:
+        self.results, self.seed, self.scorer, self.advance = results, seed, scorer, advance
+        self.seconds, self.next_checkpoint = 0.0, _CHECKPOINT_SECONDS
+
+    def job(self, keep_going: bool) -> Job:
+        return Job(self._recording_errors() if keep_going else self._work(), self._charge)
+
+    def _charge(self, seconds: float) -> None:
+        self.seconds += seconds
+
+    def _recording_errors(self) -> Work[None]:
+        try:
+            yield from self._work()
+        except Exception as error:  # a user's simulator may raise anything
+            self.results.fail(self.seed, described(error))
+
+    def _work(self) -> Work[None]:
+        config = self.results.config
+        if self.results.outcome(self.seed):
+            return self.advance(config.episodes, "done before")
+        world_key, learner_key, trial_key = jax.random.split(jax.random.key(self.seed), 3)
+        world, settings = config.env.world(world_key), msgspec.structs.asdict(config.learner)
+        env = environment(world.env)
+        learner, play_key = newcomer(
+            env,
+            learner_key,
+            world.init,
+            horizon=world.horizon,
+            reward_range=world.reward_range,
+            discount=config.discount,
+            learner=settings.pop("name"),
+            **settings,
+        )
+        if kept := self.results.checkpoint(self.seed, world.init):
+            learner, self.seconds = kept
+            self.advance(learner.episodes, "resuming")
+        run = yield from loop.run(
+            env, learner, config.episodes, play_key, lambda done: self._after(done, learner)
+        )
+        self.results.finish(run, self.scorer.outcome(self.seed, run, (world_key, trial_key), self.seconds))
+
+    def _after(self, done: Round, learner: loop.Learner) -> None:
+        self.advance(done.episodes, f"return {done.mean_return:.3g}")
+        if self.seconds >= self.next_checkpoint:
+            began = time.perf_counter()
+            self.results.keep(self.seed, learner, self.seconds)
+            pause = max(_CHECKPOINT_SECONDS, (time.perf_counter() - began) / _CHECKPOINT_SHARE)
+            self.next_checkpoint = self.seconds + pause

@@ -1,0 +1,89 @@
+"""What a sweep writes at its end: one table of all runs, plots, and a report."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from omle_jax.experiments.plot import Curve, Point, banded_curves, banded_scores
+from omle_jax.experiments.sweep import Cell, summarise_cells
+from omle_jax.io.files import write_whole
+from omle_jax.io.tables import Rows, csv_text, markdown_text
+
+_SCORES = ("regret", "final_value", "mixture_value", "seconds")
+
+
+def write_report(cells: list[Cell], folder: Path) -> None:
+    plots = _plots(cells)
+    for name, picture in plots.items():
+        write_whole(folder / name, picture)
+    write_whole(folder / "results.csv", csv_text(_each_run(cells)).encode())
+    parts = ["# Sweep\n", "Medians over seeds, with quartiles.\n", markdown_text(medians(cells))]
+    parts += [f"![{name.removesuffix('.png')}]({name})\n" for name in plots]
+    if len(failed := failures(cells)) > 1:
+        parts += ["## Failures\n", markdown_text(failed)]
+    write_whole(folder / "report.md", "\n".join(parts).encode())
+    for cell in cells:
+        if cell.results:
+            cell.results.report()
+
+
+def medians(cells: list[Cell]) -> Rows:
+    """A row for each cell."""
+
+    def row(cell: Cell) -> list[Any]:
+        runs = [outcome.summary() for outcome in cell.outcomes()]
+        spreads = (_spread([run[name] for run in runs if run[name] is not None]) for name in _SCORES[:2])
+        return [cell.name, *map(_plain, cell.settings.values()), len(runs), *spreads]
+
+    return [["cell", *cells[0].settings, "seeds", "regret", "final value"], *map(row, cells)]
+
+
+def failures(cells: list[Cell]) -> Rows:
+    """A row for each cell and error."""
+    rows: list[list[Any]] = [["cell", "seeds", "error"]]
+    for cell in cells:
+        errors = list(cell.failures().values())
+        rows += [[cell.name, errors.count(error), error] for error in dict.fromkeys(errors)]
+    return rows
+
+
+def _spread(values: list[float]) -> str:
+    if len(values) < 2:
+        return "".join(f"{value:.4g}" for value in values)
+    return "{:.4g} ({:.4g} to {:.4g})".format(*np.percentile(values, [50, 25, 75]))
+
+
+def _each_run(cells: list[Cell]) -> Rows:
+    columns, facts = ["seed", "optimal_value", *_SCORES, "error"], summarise_cells(cells)
+    rows = (
+        [run["cell"], *map(_plain, run["settings"].values()), *map(run.get, columns)]
+        for run in sorted(facts["runs"] + facts["failures"], key=lambda run: run["cell"])
+    )
+    return [["cell", *cells[0].settings, *columns], *rows]
+
+
+def _plots(cells: list[Cell]) -> dict[str, bytes]:
+    """Curves with a panel for each world, and scores against the first key that is a number."""
+    keys, done = list(cells[0].settings), [(cell, found) for cell in cells if (found := cell.outcomes())]
+    if not done:
+        return {}
+    lines = [key for key in keys if not key.startswith("env")] or keys
+    panels = [key for key in keys if key not in lines]
+    curves = [Curve(_label(cell, panels), _label(cell, lines), found) for cell, found in done]
+    plots = {"regret.png": banded_curves(curves)}
+    numeric = (key for key in keys if all(type(cell.settings[key]) in (int, float) for cell in cells))
+    if across := next(numeric, None):
+        others = [key for key in keys if key != across]
+        points = [Point(cell.settings[across], _label(cell, others), found) for cell, found in done]
+        plots["scores.png"] = banded_scores(across, points)
+    return plots
+
+
+def _label(cell: Cell, keys: list[str]) -> str:
+    return ", ".join(f"{key} = {_plain(cell.settings[key])}" for key in keys)
+
+
+def _plain(setting: Any) -> Any:
+    return json.dumps(setting, ensure_ascii=False) if isinstance(setting, dict | list) else setting

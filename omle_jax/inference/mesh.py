@@ -1,0 +1,35 @@
+"""A pass over the episodes, shared among the devices of the mesh that `jax.set_mesh` has set."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import AxisType, PartitionSpec
+from jaxtyping import Array
+
+from omle_jax.base.batching import pad
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.tables import Tables
+
+Pass = Callable[[Tables, Episodes, Array], tuple[Array, Any]]  # gives a result by episode, and summed counts
+
+
+def over_mesh(one_pass: Pass, tables: Tables, data: Episodes, weights: Array) -> tuple[Array, Any]:
+    """Each device passes over its own run of episodes. Only the results travel."""
+    mesh = jax.sharding.get_abstract_mesh()
+    # Inside a caller's own shard_map, the episodes are one device's already.
+    if mesh.size <= 1 or AxisType.Manual in mesh.axis_types:
+        return one_pass(tables, data, weights)
+    spare, whole, split = -len(data) % mesh.size, PartitionSpec(), PartitionSpec(mesh.axis_names)
+
+    def own_share(tables: Tables, data: Episodes, weights: Array) -> tuple[Array, Any]:
+        scores, counts = one_pass(tables, data, weights)
+        return jax.lax.all_gather(scores, mesh.axis_names, tiled=True), jax.lax.psum(counts, mesh.axis_names)
+
+    shared = jax.shard_map(own_share, in_specs=(whole, split, split), out_specs=whole, check_vma=False)
+    inputs = pad(data, len(data) + spare, xp=jnp), jnp.pad(weights, (0, spare))
+    if AxisType.Explicit in mesh.axis_types:
+        inputs = jax.reshard(inputs, split)
+    scores, counts = shared(tables, *inputs)
+    return scores[: len(data)], counts

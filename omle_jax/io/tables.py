@@ -1,0 +1,36 @@
+"""Rows of results as CSV or Markdown, in which a user's text stays text."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+Rows = Sequence[Sequence[Any]]  # the first is the header
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def csv_text(rows: Rows) -> str:
+    def cell(value: Any) -> str:
+        is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
+        return "'" * is_formula + _worded(value, ".9g")
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue()
+
+
+def markdown_text(rows: Rows) -> str:
+    def line(row: Sequence[Any]) -> str:
+        cells = (" ".join(_worded(value, ".4g").split()) for value in row)
+        return "| " + " | ".join(re.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", cell) for cell in cells) + " |\n"
+
+    return line(rows[0]) + "|---" * len(rows[0]) + "|\n" + "".join(map(line, rows[1:]))
+
+
+def _worded(value: Any, form: str) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else format(value, form)
+    return "" if value is None else str(value)

@@ -1,0 +1,118 @@
+"""Sweeps, resuming, and several processes. The world is a bandit, whose regret has a closed form."""
+
+import csv
+import json
+import random
+import time
+from pathlib import Path
+
+import pytest
+
+BANDIT = "states: 1\nactions: 2\nobservations: 1\nT: *\nidentity\nO: *\nuniform\nR: 1:*:*:* 1\n"
+SWEEP = """
+env: {name: file, path: bandit.pomdp, horizon: 2}
+learner: {name: greedy, growth: 0.5}
+episodes: 12
+seeds: 2
+sweep:
+  episodes: [12, 20]
+  learner.name: [uniform, greedy]
+"""
+EAGER = "from omle_jax.experiments import runs; runs._CHECKPOINT_SECONDS, runs._CHECKPOINT_SHARE = 0, 9;"
+MAIN = "from omle_jax.__main__ import main; main()"
+
+
+@pytest.fixture(autouse=True)
+def files(command):
+    Path("bandit.pomdp").write_text(BANDIT)
+    Path("sweep.yaml").write_text(SWEEP)
+
+
+def rounds(folder):
+    return [path.read_text() for path in sorted(Path(folder).glob("**/rounds.csv"))]
+
+
+def test_a_sweep_reports_every_cell_and_resumes(command):
+    facts = json.loads(command("sweep", "sweep.yaml", "--out", "out", "--json").stdout)
+    assert [(*run["settings"].values(), run["seed"]) for run in facts["runs"]] == [
+        (episodes, name, seed) for episodes in (12, 20) for name in ("uniform", "greedy") for seed in (0, 1)
+    ]
+    with open("out/results.csv", newline="") as file:
+        table = list(csv.DictReader(file))
+    for run, row in zip(facts["runs"], table, strict=True):
+        assert (row["learner.name"], float(row["regret"])) == (run["settings"]["learner.name"], run["regret"])
+        if row["learner.name"] == "uniform":  # half of each episode's two pulls miss
+            assert run["regret"] == run["settings"]["episodes"]
+    assert "| cell-2 | 20 | uniform | 2 | 20 (20 to 20) | 2 (2 to 2) |" in Path("out/report.md").read_text()
+    assert all(Path("out", name).read_bytes().startswith(b"\x89PNG") for name in ("regret.png", "scores.png"))
+
+    assert json.loads(command("sweep", "out/config.yaml", "--out", "out", "--json").stdout) == facts
+    assert "would be lost" in command("sweep", "sweep.yaml", "seeds=3", "--out", "out").stderr
+    command("run", "out/cell-3/config.yaml", "--out", "single")
+    assert rounds("single") == rounds("out/cell-3")
+
+
+def test_failed_cells_are_reported_and_stop_nothing(command):
+    swept = ["sweep.env.path=[bandit.pomdp, absent.pomdp]", "sweep.learner.alpha=[5, 0]"]
+    result = command("sweep", "sweep.yaml", "episodes=12", "learner=uniform", *swept, "--json")
+    facts = json.loads(result.stdout)
+    assert (result.exit_code, len(facts["runs"]), len(facts["failures"])) == (1, 2, 6)
+    for text in (
+        result.stderr,
+        *(Path("runs/sweep", name).read_text() for name in ("report.md", "results.csv")),
+    ):
+        assert "cannot hold" in text
+        assert "No such file" in text
+
+
+def test_a_sweep_killed_at_random_moments_gives_the_same_numbers(started):
+    words = ("-c", EAGER + MAIN, "sweep", "sweep.yaml", "sweep.episodes=[300]", "learner.growth=0.1", "--out")
+    assert started(*words, "whole").wait(400) == 0
+    rng, resumed = random.Random(0), 0
+    for _ in range(3):
+        began, process = time.time(), started(*words, "killed")
+        while process.poll() is None and not any(written_since(began)):
+            time.sleep(0.02)
+        time.sleep(0.3 * rng.random())
+        process.kill()
+        process.wait()
+        resumed += any(Path("killed").glob("*/*/learner.safetensors"))
+    assert started(*words, "killed").wait(400) == 0
+    assert resumed
+    assert rounds("killed") == rounds("whole") != []
+
+
+def written_since(moment):
+    return (folder.stat().st_mtime > moment for folder in Path("killed").glob("*/seed-*"))
+
+
+def test_jobs_devices_and_processes_give_the_numbers_of_one(started, coordinator, monkeypatch):
+    words = ("-m", "omle_jax", "sweep", "sweep.yaml", "episodes=12", "--out")
+    assert started(*words, "one").wait(400) == 0
+    assert started(*words, "jobs", "--on", "local", "--job", "minutes=6").wait(400) == 2
+    assert started(*words, "jobs", "--on", "local", "--job", "timeout_min=6").wait(400) == 0
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
+    shared = (*words, "hosts", "--coordinator", coordinator, "--processes", 2, "--process")
+    assert [process.wait(400) for process in [started(*shared, number) for number in range(2)]] == [0, 0]
+    assert rounds("jobs") == rounds("hosts") == rounds("one") != []
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "sweep.yaml"], "line 7: a config with a sweep is run by 'omle-jax sweep'"),
+        (["sweep", "bandit.pomdp", "horizon=2"], "nothing to sweep"),
+        (["sweep", "sweep.yaml", "sweep.episode=[1]"], "did you mean 'episodes'"),
+        (["sweep", "sweep.yaml", "sweep.episodes=[5, 0]"], "episodes cannot be 0"),
+        (["sweep", "sweep.yaml", "sweep.episodes=5"], "needs a list"),
+        (
+            ["sweep", "sweep.yaml", f"sweep.seeds={[1] * 99}", f"sweep.horizon={[1] * 99}"],
+            "the limit is 10,000",
+        ),
+        (["sweep", "sweep.yaml", "--processes", "2"], "need --coordinator"),
+    ],
+)
+def test_a_mistake_stops_a_sweep_before_it_starts(command, words, message):
+    result = command(*words)
+    assert result.exit_code == 2
+    assert message in result.stderr

@@ -1,0 +1,53 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import omle_jax as om
+from omle_jax.base.calls import Call, alone
+from omle_jax.envs.simulated import Simulated
+from omle_jax.experiments.together import Job, together
+from omle_jax.learning import loop
+
+
+def finished(works, width):
+    results = {}
+
+    def kept(number, work):
+        results[number] = yield from work
+
+    together([Job(kept(*each), lambda seconds: None) for each in enumerate(works)], width)
+    return [results[number] for number in range(len(works))]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_each_job_gets_its_own_answers_and_errors(width, float64):
+    def work(size, rounds):
+        numbers = np.arange(size) + rounds / 3
+        try:
+            for _ in range(rounds):
+                numbers = yield Call(jnp.subtract, (numbers, np.ones(1 if size < 4 else 2)))
+        except (TypeError, ValueError):
+            return "refused"
+        return np.asarray(numbers).tolist()
+
+    requests = [(size, rounds) for size in (2, 3, 5) for rounds in range(1, 8)]
+    found = finished([work(*request) for request in requests], width)
+    assert found == [alone(work(*request)) for request in requests[:14]] + ["refused"] * 7
+
+
+@pytest.mark.optimised
+def test_seeds_and_swept_numbers_share_programs_and_do_not_touch_each_other(compilations):
+    def learning(seed, alpha):
+        key = jax.random.key(seed)
+        env = Simulated(om.worlds.lock(2, 2, alpha, key))
+        learner = om.Learner.facing(env.declaration, key, None, alpha=alpha, growth=0.5)
+        return loop.run(env, learner, 40, key, None)
+
+    first = finished([learning(0, 0.5), learning(1, 0.5)], width=2)
+    with compilations() as compiled:
+        again = finished([learning(2, 0.7), learning(1, 0.5), learning(3, 0.3)], width=2)
+    assert not [program for program in compiled if "side_by_side" in program["fun_name"]]
+    np.testing.assert_array_equal(again[1].history, first[1].history)
+    assert om.value(om.worlds.lock(2, 2, 0.7, jax.random.key(2)), again[0].policy) == pytest.approx(1)
+    assert min(played.revealing for played in again[0].history[1:]) >= 0.699

@@ -1,0 +1,10 @@
+import math
+
+from omle_jax.io.tables import csv_text, markdown_text
+
+ROWS = [["name", "number"], ["=1+1", -0.5], ["a|*b*\nc", math.nan]]
+
+
+def test_text_stays_text_and_numbers_stay_numbers():
+    assert csv_text(ROWS) == 'name,number\n\'=1+1,-0.5\n"a|*b*\nc",\n'
+    assert markdown_text(ROWS).splitlines()[2:] == ["| =1+1 | -0.5 |", r"| a\|\*b\* c |  |"]
