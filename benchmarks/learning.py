@@ -8,10 +8,14 @@ The public model files are found through OMLE_DATA.
 import argparse
 import os
 import statistics
+import tempfile
 from pathlib import Path
 
+import jax
+
 from omle_jax.experiments.config_file import read_config
-from omle_jax.experiments.scoring import run_seeds
+from omle_jax.experiments.results import Results
+from omle_jax.experiments.runs import run_missing
 
 FILES = Path(os.environ.get("OMLE_DATA", "../shared/data"), "pomdp")
 PROBLEMS = {
@@ -26,17 +30,20 @@ PROBLEMS = {
 def row(problem, learner, seeds):
     source, overrides = PROBLEMS[problem]
     config = read_config(source, [*overrides, f"learner={learner}", f"seeds={seeds}", "episodes=1000"])
-    outcomes = list(run_seeds(config.resolved()))
+    with tempfile.TemporaryDirectory() as folder:
+        results = Results(config.resolved(), Path(folder))
+        run_missing([results])
+        outcomes = results.outcomes()
     regrets, finals, seconds = (
         [outcome.summary()[key] for outcome in outcomes] for key in ("regret", "final_value", "seconds")
     )
     return [
-        f"`{problem}`, {outcomes[0].run.settings.horizon}",
-        f"{outcomes[0].optimum.value:.3f}",
+        f"`{problem}`, {config.env.world(jax.random.key(0)).horizon}",
+        f"{outcomes[0].optimal_value:.3f}",
         f"`{learner}`",
         f"{statistics.median(regrets):,.0f} ({min(regrets):,.0f} to {max(regrets):,.0f})",
         f"{statistics.median(finals):.3f} ({min(finals):.3f})",
-        f"{seconds[0]:.0f} / {statistics.median(seconds):.0f}",
+        f"{statistics.median(seconds):.0f} ({max(seconds):.0f})",
     ]
 
 
@@ -46,9 +53,7 @@ def main():
     parser.add_argument("--learners", nargs="+", default=["omle", "greedy", "uniform"])
     parser.add_argument("--problems", nargs="+", default=PROBLEMS, choices=PROBLEMS)
     asked = parser.parse_args()
-    print(
-        "| Problem, horizon | Optimum | Learner | Regret (range) | Final (worst) | Seconds, first / median |"
-    )
+    print("| Problem, horizon | Optimum | Learner | Regret (range) | Final (worst) | Seconds (most) |")
     print("|---|---|---|---|---|---|")
     for problem in asked.problems:
         for learner in asked.learners:

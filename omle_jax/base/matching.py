@@ -31,7 +31,11 @@ def numbers_as_labels(data: Episodes, names: Names) -> Episodes:
             symbols = np.asarray(getattr(data, kind))
             used = np.unique(symbols[symbols >= 0])
             placed = np.where(symbols < 0, MISSING, np.searchsorted(used, symbols)).astype(np.int32)
-            data = replace(data, names=data.names._replace(**{kind: tuple(map(str, used))}), **{kind: placed})
+            changes: dict[str, Any] = {
+                kind: placed,
+                "names": data.names._replace(**{kind: tuple(map(str, used))}),
+            }
+            data = replace(data, **changes)
     return data
 
 

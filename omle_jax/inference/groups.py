@@ -43,7 +43,8 @@ class Groups(NamedTuple):
             owner = jnp.minimum(jnp.sum(jnp.arange(blocks)[:, None] >= ends, axis=1), actions - 1)
             return seat % (blocks * size), occupant.reshape(blocks, size), owner
 
-        return cls(*jax.lax.map(seated, chosen), actions)
+        seat, occupant, block_action = jax.lax.map(seated, chosen)
+        return cls(seat, occupant, block_action, actions)
 
     @staticmethod
     def turned(vectors: Array) -> Array:

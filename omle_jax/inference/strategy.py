@@ -1,6 +1,7 @@
 """How to run the recursion, chosen from the shapes and the back end."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -33,7 +34,8 @@ _LEAST_SEGMENTED_HORIZON = 128
 _LEAST_GROUP = 16  # episodes for each action
 
 
-class Recursion(NamedTuple):
+@dataclass(frozen=True)
+class Recursion:
     forward: Callable[[Distributions, Symbols], Any]
     count: Callable[[Distributions, Symbols, Any, Array], Distributions]
 

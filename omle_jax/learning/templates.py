@@ -30,7 +30,8 @@ class Form(NamedTuple):
 
 def declared(world: Declaration, states: int, horizon: int, terminates: bool = False) -> POMDP:
     """The uniform model of a declared form. If episodes terminate, it has further states for their end."""
-    names, reward, ends = world.names._replace(states=None), world.observation_reward, ()
+    names, reward = world.names._replace(states=None), world.observation_reward
+    ends: Labels = ()
     if terminates or has_end(names):
         labels, ends = or_numbers(names.observations, world.observations), ending_states(world.outcomes)
         if END not in labels:

@@ -1,0 +1,64 @@
+"""What the speed benchmarks share: random problems, timing in turns, and table rows."""
+
+import statistics
+import time
+
+import equinox as eqx
+import jax
+import numpy as np
+
+import omle_jax as om
+
+
+def random_model(states, actions, observations, rng):
+    return om.POMDP.from_probs(
+        start=rng.dirichlet(np.ones(states)),
+        transition=rng.dirichlet(np.ones(states), (actions, states)),
+        emission=rng.dirichlet(np.ones(observations), states),
+    )
+
+
+def problem(states, actions, observations, horizon, episodes, lengths=None):
+    rng = np.random.default_rng(0)
+    data = om.Episodes.from_arrays(
+        rng.integers(observations, size=(episodes, horizon + 1), dtype=np.int32),
+        rng.integers(actions, size=(episodes, horizon), dtype=np.int32),
+        lengths=lengths,
+    )
+    return random_model(states, actions, observations, rng), data
+
+
+def with_gradient(total):
+    return eqx.filter_jit(eqx.filter_value_and_grad(total))
+
+
+def our_total(model, data):
+    return om.log_likelihood(model, data).sum()
+
+
+def seconds(function):
+    began = time.perf_counter()
+    jax.block_until_ready(function())
+    return time.perf_counter() - began
+
+
+def in_turns(functions, repeats=5):
+    """Each function's first time and its median one. Taking turns lets a noisy machine slow all alike."""
+
+    def second_of_two(function):
+        # The first also pays for freeing the memory of the function before.
+        seconds(function)
+        return seconds(function)
+
+    first = [seconds(function) for function in functions]
+    turns = [[second_of_two(function) for function in functions] for _ in range(repeats)]
+    return first, [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
+def header(*names):
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
