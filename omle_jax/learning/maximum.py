@@ -17,14 +17,14 @@ from omle_jax.base.matching import matched
 from omle_jax.base.tables import Model, tables_of
 from omle_jax.inference.symbols import check_symbols
 from omle_jax.learning.assumptions import Assumptions, with_rewards_pinned
-from omle_jax.learning.problem import Problem, pose
+from omle_jax.learning.problem import Candidate, Problem, pose
 from omle_jax.learning.sample import sampled
 from omle_jax.learning.search import Effort, Generation, generation
 from omle_jax.models.revealing import check_attainable
 
 MOST_ITERATIONS = 2000
 _EXPLORING = (Effort(60, 20, 1), Effort(60, 20, 10), Effort(60, 20, 100))
-_SETTLING = Effort(2, 40, 1000)  # EM first, as one step of it revives what a sample never showed
+_SETTLING = Effort(2, 40, 1000)  # EM first, as its steps are long where a sample showed little
 _FINISHING = Effort(0, 40, 1000)
 _TOLERANCE = 1e-3  # nats
 _CHUNK = 128  # for many models under vmap
@@ -70,7 +70,7 @@ def maximised(problem: Problem, restarts: int, most: int, key: PRNGKeyArray) -> 
     )
     final = _generations(
         dataclasses.replace(problem, hints=problem.hints._replace(chunk=None)),
-        np.asarray(rough.found.leaders)[:1],
+        np.asarray(_loosened(problem, rough.found.best))[None],
         0,
         itertools.chain([_SETTLING], finishing),
         most - rough.iterations,
@@ -111,6 +111,12 @@ def _generations(
         if converged or left == 0 or not np.isfinite(found.log_likelihood):
             break
     return Maximum(found, most - left, bool(converged))
+
+
+@eqx.filter_jit
+def _loosened(problem: Problem, best: Candidate) -> jax.Array:
+    """A sample's fit with a count added to every cell: no climb leaves a zero that is only the sample's."""
+    return problem.family.member(best.counts + 1) if problem.family.has_em else best.params
 
 
 @eqx.filter_jit

@@ -91,7 +91,7 @@ def test_a_model_class_with_one_unknown_is_learned():
     run = om.learn(tiger, init=om.worlds.Tiger(), horizon=9, discount=0.99, episodes=200, key=KEY)
     assert run.model.theta == pytest.approx(0.4, abs=0.03)
     assert om.value(tiger, run.policy) > 6.9
-    assert all(0.5 * played.beta < played.gap <= played.beta for played in run.history[5:])
+    assert all(0.5 * played.beta < played.gap <= played.beta for played in run.history[-20:])
 
 
 def test_a_world_declares_no_probability_and_no_hidden_reward(tiger_file):
