@@ -42,19 +42,24 @@ def join(batches: Sequence[Episodes]) -> Episodes:
     """The batches as one, in order."""
     horizon = max(batch.horizon for batch in batches)
     aligned = [pad(batch, len(batch), horizon) for batch in batches]
-    return jax.device_put(jax.tree.map(lambda *fields: np.concatenate(fields), *aligned))
+    return jax.tree.map(lambda *fields: np.concatenate(fields), *aligned)
 
 
 def merge_identical(data: Episodes) -> Episodes:
     """Each distinct episode once, longest first, with its copies' weights summed. None is weightless."""
-    data = data[np.asarray(data.weights) > 0]
+    data = _rows(data, np.asarray(data.weights) > 0)
     fields = jax.tree.leaves((data.observations, data.actions, data.rewards, data.terminated))
     rows = np.hstack([np.ascontiguousarray(field).reshape(len(data), -1).view(np.uint8) for field in fields])
     _, first, copy_of = np.unique(rows.view(f"V{rows.shape[1]}"), return_index=True, return_inverse=True)
-    weights = np.bincount(copy_of.ravel(), np.asarray(data.weights))
-    order = np.argsort(np.count_nonzero(np.asarray(data.actions)[first] < 0, axis=1), kind="stable")
-    kept, weights = data[first[order]], jax.device_put(weights[order])
-    return Episodes(kept.observations, kept.actions, kept.rewards, weights, kept.terminated)
+    weights: Any = np.bincount(copy_of.ravel(), data.weights).astype(data.weights.dtype)
+    order = np.argsort(np.count_nonzero(data.actions[first] < 0, axis=1), kind="stable")
+    kept = _rows(data, first[order])
+    return Episodes(kept.observations, kept.actions, kept.rewards, weights[order], kept.terminated)
+
+
+def _rows(data: Episodes, chosen: np.ndarray) -> Episodes:
+    """`data[chosen]`, left on the host."""
+    return jax.tree.map(lambda field: np.asarray(field)[chosen], data)
 
 
 def first_rows(result: Any, *sizes: int) -> Any:

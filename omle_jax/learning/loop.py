@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -158,8 +159,8 @@ class Learner:
         recommended = plan(model, *self.settings.task, seconds=None, sweeps=_RECOMMENDING_SWEEPS)
         return Run(recommended.policy, model, self.history, self.policies, self.settings)
 
-    def _keys(self) -> PRNGKeyArray:
-        return jax.random.split(jax.random.wrap_key_data(jax.device_put(self.key_data)), 3)
+    def _keys(self) -> tuple[PRNGKeyArray, ...]:
+        return _three_keys(self.key_data)
 
     def _uniform(self) -> Pending:
         settings, tables = self.settings, self.estimate.tables
@@ -189,6 +190,11 @@ class Learner:
             optimistic_value=float(choice.value),
         )
         return Pending(choice.policy.named(estimate.tables.names), record, choice.params)
+
+
+@jax.jit
+def _three_keys(key_data: np.ndarray) -> tuple[PRNGKeyArray, ...]:
+    return tuple(jax.random.split(jax.random.wrap_key_data(jnp.asarray(key_data)), 3))
 
 
 def run(
