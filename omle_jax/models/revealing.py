@@ -54,12 +54,17 @@ def singular_values(tables: Tables, m: int) -> Float[Array, "windows S"]:
 
 
 def _of_two_columns(rows: Float[Array, "windows R 2"]) -> Float[Array, "windows 2"]:
-    """Singular values from the triangular factor [[f, g], [0, h]], twenty times as fast as by LAPACK."""
+    """Singular values from the triangular factor [[f, g], [0, h]], without a call to LAPACK for each."""
     first, second = jnp.unstack(rows, axis=-1)
     f = jnp.sqrt(short_sum(first**2, -1))
     g = short_sum(first * second, -1) / f
-    rest = short_sum((second - (g / f)[:, None] * first) ** 2, -1)
-    h = jnp.where(rest > 0, jnp.sqrt(jnp.where(rest > 0, rest, 1)), 0)
+    rest = second - (g / f)[:, None] * first
+    apart = (squared := short_sum(rest**2, -1)) > (4 * jnp.finfo(rows.dtype).eps) ** 2
+    # Equal columns have no slope of their own, yet the penalty must part them: any fixed direction does.
+    lean = short_sum(rest * jnp.linspace(-1, 1, rows.shape[1], dtype=rows.dtype), -1) / math.sqrt(
+        rows.shape[1]
+    )
+    h = jnp.where(apart, jnp.sqrt(jnp.where(apart, squared, 1)), lean - jax.lax.stop_gradient(lean))
     largest = (jnp.hypot(f + h, g) + jnp.hypot(f - h, g)) / 2
     return jnp.stack([largest, f * h / largest], axis=-1)
 

@@ -147,3 +147,10 @@ def test_one_long_episode_is_explored_on_windows_and_finished_whole(monkeypatch)
     fit = om.fit(data, states=2, key=KEY, restarts=3)
     assert fit.converged
     assert 0 < fit.log_likelihood - om.log_likelihood(model_m(), data)[0] < 12  # half a χ² with 7 degrees
+
+
+def test_the_penalty_parts_states_that_start_alike_and_that_the_data_keep_alike():
+    alike = om.POMDP.from_probs([0.5, 0.5], np.full((1, 2, 2), 0.5), np.full((2, 3), 1 / 3))
+    for seen in ([0, 0, 0], [1, 1, 1], [0, 1, 2]):
+        fit = om.fit(om.Episodes.from_lists([seen]), init=alike, alpha=0.3, restarts=0, key=KEY)
+        assert np.linalg.svd(fit.model.emission, compute_uv=False).min() >= 0.299
