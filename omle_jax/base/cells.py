@@ -1,6 +1,7 @@
 """The cells of a log's columns as labels, numbers and flags, with the place of any that cannot be read."""
 
 import re
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omle_jax.base.errors import InputError
-from omle_jax.base.labels import EMPTY, Labels, in_natural_order, positions
+from omle_jax.base.labels import EMPTY, Labels, in_natural_order, label_of, look_alikes, positions
 from omle_jax.base.limits import MAX_LABELS
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -73,6 +74,12 @@ class Column(NamedTuple):
             )
         texts = self._spelled(origin)
         labels = in_natural_order(set(texts))
+        if alike := look_alikes(labels):
+            warnings.warn(
+                f"{origin.source}: column '{self.name}' has both {alike[0]!r} and {alike[1]!r}, which count as"
+                " different labels",
+                stacklevel=1,
+            )
         return np.append(positions(texts, labels), np.int32(-1))[self.codes], labels
 
     def numbers(self, origin: Origin) -> np.ndarray:
@@ -96,4 +103,4 @@ class Column(NamedTuple):
         texts = self.texts.to_pylist()
         if origin.decimal_comma and all(_WHOLE.fullmatch(text.replace(",", ".")) for text in texts):
             texts = [text.replace(",", ".") for text in texts]
-        return tuple(whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in texts)
+        return tuple(whole[1] if (whole := _WHOLE.fullmatch(text)) else label_of(text) for text in texts)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from omle_jax.base.errors import InputError, as_numbers, is_traced, refuse_any
 from omle_jax.base.frames import episode_arrays, frame_columns
-from omle_jax.base.labels import Labels, Names, in_natural_order
+from omle_jax.base.labels import Labels, Names, in_natural_order, label_of, positions
 
 MISSING = -1
 _LARGEST_SYMBOL = np.iinfo(np.int32).max
@@ -199,10 +199,10 @@ def _check_one_per_step(name: str, given: np.ndarray, lengths: np.ndarray) -> No
 
 def _numbered(name: str, rows: Sequence[Sequence[Any]]) -> tuple[list[list[Any]], Labels | None]:
     """The rows with -1 for None and positions for labels, and those labels if there are any."""
-    labels = in_natural_order({str(symbol) for row in rows for symbol in row if isinstance(symbol, str)})
-    if not labels:
+    texts = {symbol for row in rows for symbol in row if isinstance(symbol, str)}
+    if not (labels := in_natural_order(set(map(label_of, texts)))):
         return [[MISSING if symbol is None else symbol for symbol in row] for row in rows], None
-    position = {None: MISSING} | {label: at for at, label in enumerate(labels)}
+    position = {None: MISSING} | dict(zip(texts, positions(tuple(map(label_of, texts)), labels), strict=True))
     try:
         return [[position[symbol] for symbol in row] for row in rows], labels
     except (KeyError, TypeError):

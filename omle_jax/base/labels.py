@@ -1,6 +1,7 @@
 """Labels of states, actions and observations, and how one thing's labels are found among another's."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -45,7 +46,8 @@ def count_and_labels(what: str, given: int | Sequence[Any]) -> tuple[int, Labels
 
 def label_of(value: Any) -> str:
     """The label of a value as a simulator gives it: text, a number, or a tuple, array or dict of them."""
-    return str(_plain(value))
+    # An accented letter has two spellings in Unicode, and systems differ in which they write.
+    return unicodedata.normalize("NFC", str(_plain(value)))
 
 
 def _plain(value: Any) -> Any:
@@ -75,6 +77,16 @@ def in_natural_order(labels: Iterable[str]) -> Labels:
     return tuple(sorted(labels, key=key))
 
 
+def look_alikes(labels: Labels) -> tuple[str, str] | None:
+    """Two labels that are likely one word typed in two ways. Short ones, such as Aa and AA, are codes."""
+    first: dict[str, str] = {}
+    for label in labels:
+        word = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if len(word) > 2 and first.setdefault(word, label) != label:
+            return first[word], label
+    return None
+
+
 def positions(labels: Labels, among: Labels) -> np.ndarray:
     """Where each label stands among others, or -1."""
     where = {label: position for position, label in enumerate(among)}
@@ -90,6 +102,6 @@ def position_of(kind: str, value: Any, labels: Labels | None, count: int, holder
     value = _plain(value)
     if labels is None or (isinstance(value, int) and not any(map(_INTEGER.fullmatch, labels))):
         return check_count(kind, value, 0, count - 1)
-    if str(value) not in labels:
-        raise unknown_label(kind, str(value), holder, labels)
-    return labels.index(str(value))
+    if (label := label_of(value)) not in labels:
+        raise unknown_label(kind, label, holder, labels)
+    return labels.index(label)

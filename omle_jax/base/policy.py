@@ -242,8 +242,8 @@ def _rule(action_probs: np.ndarray, node_after: np.ndarray, discount: float, nam
 def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
     """A row for each of the actions, and their labels if they are given as text."""
     if isinstance(actions, list | tuple) and actions and all(isinstance(action, str) for action in actions):
-        labels = tuple(dict.fromkeys(actions))
-        return np.eye(len(labels))[positions(tuple(actions), labels)], labels
+        labels = tuple(dict.fromkeys(spelled := tuple(map(label_of, actions))))
+        return np.eye(len(labels))[positions(spelled, labels)], labels
     if (
         isinstance(actions, str)
         or (chosen := np.asarray(as_numbers(name, actions))).ndim != 1

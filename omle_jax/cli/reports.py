@@ -45,7 +45,7 @@ def plain_messages() -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            typer.echo(f"error: {error}", err=True)
+            typer.echo(f"error: {printable(str(error))}", err=True)
             raise typer.Exit(2) from None
 
 

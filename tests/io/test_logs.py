@@ -127,3 +127,11 @@ def test_labels_that_only_look_like_whole_numbers_stay_apart(tmp_path):
 def test_a_column_that_could_be_the_missing_action_is_pointed_out(read):
     with pytest.warns(UserWarning, match="Name one of drug"):
         assert read(CLEAN.replace("action", "Drug")).names.actions is None
+
+
+def test_one_word_in_two_spellings_is_one_label_or_is_pointed_out(read):
+    composed, decomposed = "tr\u00e8s", "tre\u0300s"
+    data = read(CLEAN.replace("bin10", composed).replace("bin2", decomposed))
+    assert data.names.observations == om.Episodes.from_lists([[decomposed]]).names.observations == (composed,)
+    with pytest.warns(UserWarning, match="both 'BIN2' and 'bin2'"):
+        read(CLEAN.replace("bin10", "BIN2"))
