@@ -76,8 +76,8 @@ class Column(NamedTuple):
         labels = in_natural_order(set(texts))
         if alike := look_alikes(labels):
             warnings.warn(
-                f"{origin.source}: column '{self.name}' has both {alike[0]!r} and {alike[1]!r}, which count as"
-                " different labels",
+                f"{origin.source}: column '{self.name}' has both {alike[0]!r} and {alike[1]!r}, which count"
+                " as different labels",
                 stacklevel=1,
             )
         return np.append(positions(texts, labels), np.int32(-1))[self.codes], labels

@@ -51,8 +51,12 @@ def failures(cells: list[Cell]) -> Rows:
 
 def _spread(values: list[float]) -> str:
     if len(values) < 2:
-        return "".join(f"{value:.4g}" for value in values)
-    return "{:.4g} ({:.4g} to {:.4g})".format(*np.percentile(values, [50, 25, 75]))
+        return "".join(map(_rounded, values))
+    return "{} ({} to {})".format(*map(_rounded, np.percentile(values, [50, 25, 75])))
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _each_run(cells: list[Cell]) -> Rows:

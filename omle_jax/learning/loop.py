@@ -22,14 +22,13 @@ from omle_jax.base.tables import Model
 from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.estimate import Estimate
 from omle_jax.learning.family import Params
+from omle_jax.learning.recommendation import recommended
 from omle_jax.learning.records import Round, Run
 from omle_jax.learning.selectors import SELECTORS
 from omle_jax.learning.settings import Settings
 from omle_jax.models.revealing import revealing
-from omle_jax.planning.plan import plan
 
 _FIRST_VISITS = 4  # uniform play comes first, for about this many steps for each state and action
-_RECOMMENDING_SWEEPS = 8
 
 
 class Request(NamedTuple):
@@ -156,8 +155,10 @@ class Learner:
         if self.estimate.found is None:
             raise InputError("the learner has no result before it is told some episodes")
         model = yield from self.estimate.final_model(self._keys()[1])
-        recommended = plan(model, *self.settings.task, seconds=None, sweeps=_RECOMMENDING_SWEEPS)
-        return Run(recommended.policy, model, self.history, self.policies, self.settings)
+        policy = recommended(
+            model, self.settings.task, self.policies, [each.episodes for each in self.history]
+        )
+        return Run(policy, model, self.history, self.policies, self.settings)
 
     def _keys(self) -> tuple[PRNGKeyArray, ...]:
         return _three_keys(self.key_data)
