@@ -25,6 +25,7 @@ from omle_jax.learning.levels import reward_levels
 from omle_jax.learning.problem import Problem, pose
 from omle_jax.learning.rewards import has_rewards, relevelled, unexplained_rewards, with_reward_levels
 from omle_jax.learning.search import Effort, Generation, check_found, generation
+from omle_jax.learning.seen_states import unless_nothing_is_hidden
 from omle_jax.learning.settings import Settings
 from omle_jax.models.revealing import check_attainable
 
@@ -94,7 +95,8 @@ class Estimate:
         assert self.found is not None
         known, counts = np.asarray(self.found.leaders), np.asarray(self.found.best.counts)
         found = yield Call(generation, (self.problem, known, counts, _RESTARTS, _AT_LENGTH, key))
-        return self.problem.family.model(np.asarray(found.best.params))
+        best = found.best if self.world is None else unless_nothing_is_hidden(self.problem, found.best)
+        return self.problem.family.model(np.asarray(best.params))
 
     def _with_episodes(self, episodes: Episodes) -> "Estimate":
         tables, template, horizon = self.tables, self.template, self.settings.horizon

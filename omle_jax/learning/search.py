@@ -47,11 +47,11 @@ def generation(
     The finished ones are ranked with the known ones, so that nothing gets worse, and as many are kept.
     """
     population = _population(problem, known, counts, restarts, key)
-    climbed = _climb(problem, population, np.array(effort.em_steps))
+    risen = climbed(problem, population, np.array(effort.em_steps))
     stiffness = np.array(effort.stiffness, problem.dtype)
     steps = effort.polish_steps + (0 if problem.family.has_em else effort.em_steps)
-    rivals = _polish_best(problem, known, climbed, np.array(steps), stiffness)
-    return _rank(problem, _climb(problem, rivals, np.array(0)), len(known))
+    rivals = _polish_best(problem, known, risen, np.array(steps), stiffness)
+    return _rank(problem, climbed(problem, rivals, np.array(0)), len(known))
 
 
 def check_found(found: Generation, alpha: float, m: int) -> None:
@@ -69,16 +69,17 @@ def _population(problem: Problem, known: Population, counts: Any, restarts: int,
 
 
 @eqx.filter_jit
-def _climb(problem: Problem, population: Population, steps: np.ndarray) -> Candidate:
+def climbed(problem: Problem, population: Population, steps: np.ndarray) -> Candidate:
+    """Each start after this many EM steps."""
     return jax.vmap(lambda mass: expectation_maximisation(problem, mass, steps))(population)
 
 
 @eqx.filter_jit
 def _polish_best(
-    problem: Problem, known: Population, climbed: Candidate, steps: np.ndarray, stiffness: np.ndarray
+    problem: Problem, known: Population, risen: Candidate, steps: np.ndarray, stiffness: np.ndarray
 ) -> Population:
     """The known models and the finished ones, filled up so that the compiled climb can score them."""
-    ranked = take(climbed, jnp.argsort(-problem.total(climbed.scores)))
+    ranked = take(risen, jnp.argsort(-problem.total(risen.scores)))
     # Without EM, nothing has climbed yet, so as many are finished as there is room for.
     count = len(known) if problem.family.has_em else max(len(known), len(ranked.params) - len(known))
     promising = take(ranked, slice(count))
