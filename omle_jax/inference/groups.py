@@ -15,7 +15,7 @@ from omle_jax.base.tables import EXACT
 from omle_jax.inference.columns import one_hot
 
 _LARGEST_BLOCK = 64
-_RUN = 32  # running counts go by a product within runs this long, which is several times as fast as cumsum
+_RUN = 32  # running counts go by a product within runs this long, so that cumsum sees only their totals
 
 
 class Groups(NamedTuple):
