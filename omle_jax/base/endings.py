@@ -34,6 +34,11 @@ def has_ended(names: Names, states: int) -> np.ndarray:
     return np.isin(or_numbers(names.states, states), ending_states(outcomes_of(names)))
 
 
+def hidden_states(names: Names, states: int) -> int:
+    """How many of the states are not ones of the end."""
+    return int(np.sum(~has_ended(names, states)))
+
+
 def is_final(names: Names, observations: int) -> np.ndarray:
     """For each observation, whether the episode terminates with it."""
     return np.isin(or_numbers(names.observations, observations), (*outcomes_of(names), END))

@@ -63,8 +63,7 @@ def _renumbered(kind: str, data: Episodes, known: Labels | None, count: int) -> 
 def check_labels(policy: "Policy", names: Names) -> None:
     """Refuse on the host, or warn of, a policy that only positions could match to a model's labels."""
     if policy.names.actions is None and names.actions is not None and not is_traced(policy):
-        used = np.flatnonzero(np.asarray(policy.action_probs).any((0, 1)))
-        _check_plain_numbers("action", "the policy", used, names.actions)
+        _check_plain_numbers("action", "the policy", actions_used(policy), names.actions)
     for kind, own, known in zip(("action", "observation"), policy.names[1:], names[1:], strict=True):
         if own is not None and known is None and not are_integers(own):
             if policy.order_is_arbitrary:
@@ -80,6 +79,10 @@ def check_labels(policy: "Policy", names: Names) -> None:
                 f"the policy has no rule for {', '.join(ruleless[:8])}, and acts as if nothing was seen",
                 stacklevel=4,
             )
+
+
+def actions_used(policy: "Policy") -> np.ndarray:
+    return np.flatnonzero(np.asarray(policy.action_probs).any((0, 1)))
 
 
 def policy_for(policy: "Policy", tables: Tables) -> "Policy":

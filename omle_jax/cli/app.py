@@ -120,9 +120,9 @@ def _paying(path: Path) -> POMDP:
     return model
 
 
-def _fitted(model: Path, data: Episodes) -> Fit:
+def _fitted(path: Path, model: POMDP, data: Episodes) -> Fit:
     """A saved fit, whose pins, ties, prior and α then hold; or else the model's form fitted to the log."""
-    return read_fit(model) or fit(data, init=read_model(model), key=jax.random.key(0))
+    return read_fit(path) or fit(data, init=model, key=jax.random.key(0))
 
 
 @app.command("plan")
@@ -164,7 +164,7 @@ def plan_command(
         facts: dict[str, Any] = {"value": best.value, "upper_bound": best.upper_bound}
         if log is not None:
             data = read_log(log, **options.columns(context))
-            found = _fitted(model, data)
+            found = _fitted(model, known, data)
             safest = plan_pessimistic(found, data, horizon, discount, level=level)
             policy = safest.policy
             facts |= {"value": float(value(known, policy)), "worst_value": safest.worst_value, "level": level}
@@ -201,7 +201,7 @@ def evaluate_command(
         facts: dict[str, Any] = {"value": float(value(known, rule))}
         if log is not None:
             data = read_log(log, **options.columns(context))
-            found = _fitted(model, data)
+            found = _fitted(model, known, data)
             low, high = value_interval(found, data, rule, level)
             facts |= {
                 "fitted_value": float(value(found.model, rule)),

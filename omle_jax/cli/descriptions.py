@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.base.endings import has_ended
+from omle_jax.base.endings import hidden_states
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.labels import Names
 from omle_jax.base.policy import Policy
@@ -41,7 +41,7 @@ def describe(found: POMDP | Policy | Episodes | Fit | Run | Learner) -> Facts:
 
 def of_fit(fit: Fit) -> Facts:
     return {
-        "states": int(np.sum(~has_ended(fit.model.names, fit.model.states))),
+        "states": hidden_states(fit.model.names, fit.model.states),
         "actions": fit.model.actions,
         "observations": fit.model.observations,
         "log_likelihood": fit.log_likelihood,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.endings import has_ended, outcomes_of
+from omle_jax.base.endings import hidden_states, outcomes_of
 from omle_jax.base.environment import Declaration
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.policy import Policy
@@ -34,7 +34,7 @@ class Simulated:
             reward_range=(float(paid.min()), float(paid.max())) if paid.any() else None,
             names=model.names._replace(states=None),
             outcomes=outcomes_of(model.names),
-            states=int(np.sum(~has_ended(model.names, model.states))),
+            states=hidden_states(model.names, model.states),
             horizon=model.horizon,
         )
 

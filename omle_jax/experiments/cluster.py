@@ -55,7 +55,7 @@ def _executor(cluster: str, options: dict[str, Any], logs: Path) -> Any:
 
 def _record(results: Results, message: str) -> None:
     for seed in results.config.seed_list:
-        if not (results.outcome(seed) or results.error(seed)):
+        if not results.is_settled(seed):
             results.fail(seed, message)
 
 

@@ -53,6 +53,10 @@ class Results:
     def error(self, seed: int) -> str | None:
         return read_text(path) if (path := self._path(seed, _ERROR)).exists() else None
 
+    def is_settled(self, seed: int) -> bool:
+        """Whether the seed has finished or failed."""
+        return bool(self.outcome(seed) or self.error(seed))
+
     def checkpoint(self, seed: int, like: Model | None) -> tuple[Learner, float] | None:
         """The learner as it was last kept, and the seconds that it had used."""
         if not (path := self._path(seed, _LEARNER)).exists():

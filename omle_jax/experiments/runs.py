@@ -35,10 +35,10 @@ def run_missing(
     scorers = {results: Scorer(results.config.env) for results in folders}
     jobs = (_Seed(results, seed, scorers[results], advance).job(keep_going) for results, seed in own)
     together(jobs, width_for(len(own)))
-    hosts.wait_until(lambda: all(results.outcome(seed) or results.error(seed) for results, seed in everyone))
+    hosts.wait_until(lambda: all(results.is_settled(seed) for results, seed in everyone))
 
 
-def described(error: BaseException) -> str:
+def _described(error: BaseException) -> str:
     return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
 
 
@@ -57,7 +57,7 @@ class _Seed:
         try:
             yield from self._work()
         except Exception as error:  # a user's simulator may raise anything
-            self.results.fail(self.seed, described(error))
+            self.results.fail(self.seed, _described(error))
 
     def _work(self) -> Work[None]:
         config = self.results.config

@@ -152,10 +152,8 @@ def count_steps(
         return message, flows, emitted, paid
 
     # A step tallies the observation before its action; o_0 and the last observation are tallied apart.
-    seen, emitted = (
-        jnp.pad(symbols.emission, ((1, 0), (0, 0)), constant_values=MISSING),
-        empty(probs.emission),
-    )
+    seen = jnp.pad(symbols.emission, ((1, 0), (0, 0)), constant_values=MISSING)
+    emitted = empty(probs.emission)
     emitted = add(emitted, horizon - 1, layout.tally(message * passed.last_mass, seen[-1], emitted.shape[1]))
     carry = message, empty(probs.transition), emitted, None if symbols.reward is None else empty(probs.reward)
     message, flows, emitted, paid = jax.lax.fori_loop(0, passed.steps, step, carry) if horizon else carry
@@ -182,9 +180,8 @@ def _step_back(
     """The message before an action, and what arrives after it. Message × mass is the weighted posterior."""
     arriving = message * trail.emission_factor
     earlier = _times(layout.moved(t, arriving, at_step(retreat, t)), trail.reward_factor)
-    return jnp.where(
-        layout.each(action < 0), layout.each(weights * reciprocal(trail.scale)), earlier
-    ), arriving
+    has_ended, at_end = layout.each(action < 0), layout.each(weights * reciprocal(trail.scale))
+    return jnp.where(has_ended, at_end, earlier), arriving
 
 
 def _get(rows: Array, t: Array) -> Array:

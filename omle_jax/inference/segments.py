@@ -54,10 +54,8 @@ def forward(probs: Distributions, symbols: Symbols) -> Forward:
 
 def count(probs: Distributions, symbols: Symbols, whole: Forward, weights: Array) -> Distributions:
     segments, states, _, episodes = whole.log_matrices.shape
-    weights, last = (
-        jnp.tile(jnp.where(whole.log_likelihood > -jnp.inf, weights, 0), segments),
-        whole.passed.last_mass,
-    )
+    weights = jnp.tile(jnp.where(whole.log_likelihood > -jnp.inf, weights, 0), segments)
+    last = whole.passed.last_mass
     at_end = jnp.zeros((states, episodes), last.dtype)
     after = _carried(at_end, jnp.swapaxes(whole.log_matrices, 1, 2), reverse=True)
     after = jax.nn.softmax(

@@ -10,7 +10,7 @@ import numpy as np
 from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError
 from omle_jax.base.labels import or_numbers
-from omle_jax.base.matching import matched
+from omle_jax.base.matching import actions_used, matched
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import tables_of
 from omle_jax.learning.confidence import ConfidenceSet, profile_radius
@@ -52,7 +52,7 @@ def value_interval(fit: Fit, data: Episodes, policy: Policy, level: float = 0.95
     taken = np.asarray(
         matched(check_episodes(data), tables.names, tables.actions, tables.observations).actions
     )
-    for action in np.setdiff1d(np.flatnonzero(np.asarray(worth.policy.action_probs).any((0, 1))), taken)[:1]:
+    for action in np.setdiff1d(actions_used(worth.policy), taken)[:1]:
         warnings.warn(
             f"the episodes never try the action {or_numbers(tables.names.actions, tables.actions)[action]!r}:"
             " the interval lets it lead anywhere, but pay only what the model can",

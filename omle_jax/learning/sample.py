@@ -1,6 +1,7 @@
 """A small problem that stands in for a large one while the restarts explore."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,6 +15,8 @@ _LEAST_EPISODES = 32
 _WINDOW = 128  # steps
 _LONG = 8 * _WINDOW
 
+_Fields = tuple[Any, ...]  # of `Episodes`, still on the host
+
 
 def sampled(problem: Problem, steps: int, key: PRNGKeyArray) -> Problem:
     """The problem on about this many of its steps."""
@@ -22,38 +25,38 @@ def sampled(problem: Problem, steps: int, key: PRNGKeyArray) -> Problem:
     # A window can stand for an episode only if any state can follow any other, at any step.
     forgets = problem.stationary and not problem.hints.guard
     draw = _windows if forgets and np.average(lengths, weights=weights) >= _LONG else _beginnings
-    sample = draw(data, lengths, weights, steps, rng)
+    sample = Episodes(*draw(data, lengths, weights, steps, rng))
     weights = np.append(sample.weights, np.asarray(problem.weights)[len(data) :])
     return dataclasses.replace(problem, data=jax.device_put(sample), weights=jax.device_put(weights))
 
 
 def _beginnings(
     data: Episodes, lengths: np.ndarray, weights: np.ndarray, steps: int, rng: np.random.Generator
-) -> Episodes:
+) -> _Fields:
     """Episodes drawn by weight. Where they are few and long, their first steps."""
     horizon = min(data.horizon, steps // min(int(np.count_nonzero(weights)), _LEAST_EPISODES))
     count = max(_LEAST_EPISODES, int(steps / (np.average(np.minimum(lengths, horizon), weights=weights) + 1)))
     rows, copies = np.unique(rng.choice(len(data), count, p=weights / weights.sum()), return_counts=True)
-    return Episodes(
+    return (
         data.observations[rows, : horizon + 1],
         data.actions[rows, :horizon],
         None if data.rewards is None else data.rewards[rows, :horizon],
-        jax.device_put(copies.astype(data.weights.dtype)),
+        copies.astype(data.weights.dtype),
         data.terminated[rows],
     )
 
 
 def _windows(
     data: Episodes, lengths: np.ndarray, weights: np.ndarray, steps: int, rng: np.random.Generator
-) -> Episodes:
+) -> _Fields:
     """Stretches from anywhere in the episodes, each without its first observation."""
     offsets = np.maximum(lengths - _WINDOW + 1, 0)
     rows = rng.choice(len(data), max(1, steps // _WINDOW), p=weights * offsets / (weights @ offsets))
     cells = rows[:, None], rng.integers(offsets[rows])[:, None] + np.arange(_WINDOW)
-    return Episodes(
-        jax.device_put(np.pad(data.observations[:, 1:][cells], ((0, 0), (1, 0)), constant_values=MISSING)),
+    return (
+        np.pad(data.observations[:, 1:][cells], ((0, 0), (1, 0)), constant_values=MISSING),
         data.actions[cells],
         None if data.rewards is None else data.rewards[cells],
-        jax.device_put(np.ones(len(rows), data.weights.dtype)),
-        jax.device_put(np.zeros(len(rows), bool)),
+        np.ones(len(rows), data.weights.dtype),
+        np.zeros(len(rows), bool),
     )

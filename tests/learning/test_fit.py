@@ -136,7 +136,7 @@ def test_impossible_requests_are_refused_with_the_remedy(arguments, message):
 def test_a_large_log_is_explored_on_a_sample_and_finished_whole(monkeypatch):
     data = played(model_m())
     whole = om.fit(data, states=2, key=KEY)
-    monkeypatch.setattr(maximum, "_SAMPLE_STEPS", 1024)
+    monkeypatch.setattr(maximum, "_SAMPLE_STEPS", 256)
     assert om.fit(data, states=2, key=KEY).log_likelihood == pytest.approx(whole.log_likelihood, abs=0.01)
 
 
