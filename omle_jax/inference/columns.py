@@ -57,11 +57,14 @@ class Columns(NamedTuple):
 
     def moved(self, t: Array, vectors: Float[Array, "S n"], matrices: Array) -> Float[Array, "U n"]:
         """Each vector times the matrix of its action at step t; zeros where it has none."""
+        if self.actions == 1:  # after the product, the selection fuses with what follows
+            return jnp.where(self.chosen[t] == 0, jnp.dot(matrices, vectors, precision=EXACT), 0)
         return jnp.dot(matrices, self._in_blocks(t, vectors), precision=EXACT)
 
     def flows(self, t: Array, arriving: Array, leaving: Array) -> Float[Array, "A*U S"]:
-        """The sum of outer products over the episodes that take each action."""
-        return jnp.einsum("mn,sn->ms", self._in_blocks(t, arriving), leaving, precision=EXACT)
+        """The sum of outer products over the episodes that take each action. Without one, nothing arrives."""
+        blocks = arriving if self.actions == 1 else self._in_blocks(t, arriving)
+        return jnp.einsum("mn,sn->ms", blocks, leaving, precision=EXACT)
 
     def _in_blocks(self, t: Array, vectors: Float[Array, "S n"]) -> Float[Array, "A*S n"]:
         taken = one_hot(self.chosen[t], self.actions)

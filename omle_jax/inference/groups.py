@@ -15,6 +15,7 @@ from omle_jax.base.tables import EXACT
 from omle_jax.inference.columns import one_hot
 
 _LARGEST_BLOCK = 64
+_MOST_TURNED_STATES = 32  # up to here a transposed copy costs less than a product with a transpose in it
 _RUN = 32  # running counts go by a product within runs this long, so that cumsum sees only their totals
 
 
@@ -31,11 +32,12 @@ class Groups(NamedTuple):
         blocks = episodes // size + actions + 1
 
         def seated(action: Array) -> tuple[Array, Array, Array]:
-            taken = one_hot(action, actions)
-            ranks = _running_counts(taken)
+            ranks = _running_counts(one_hot(action, actions))
             filled = -(-ranks[:, -1] // size)
             ends = jnp.cumsum(filled)
-            seat = jnp.sum(jnp.where(taken, size * (ends - filled)[:, None] + ranks, 0), axis=0) - 1
+            known = action.clip(0, actions - 1)
+            rank = _rows(ranks.reshape(-1), known * ranks.shape[1] + jnp.arange(episodes))
+            seat = jnp.where(action == known, _rows(size * (ends - filled), known) + rank, 0) - 1
             occupant = jnp.full(blocks * size, -1, jnp.int32)
             occupant = occupant.at[seat].set(
                 jnp.arange(episodes, dtype=jnp.int32), mode="drop", wrap_negative_indices=False
@@ -80,9 +82,10 @@ class Groups(NamedTuple):
         return _rows(products.reshape(-1, products.shape[-1]), self.seat[t])
 
     def flows(self, t: Array, arriving: Array, leaving: Array) -> Float[Array, "A*U S"]:
-        by_block = jnp.einsum(
-            "bnu,bns->bus", self._seated(t, arriving), self._seated(t, leaving), precision=EXACT
-        )
+        turned = self.turned(self._seated(t, arriving))
+        if leaving.shape[1] <= _MOST_TURNED_STATES:
+            turned = jax.lax.optimization_barrier(turned)
+        by_block = jnp.matmul(turned, self._seated(t, leaving), precision=EXACT)
         return jax.ops.segment_sum(by_block, self.block_action[t], self.actions).reshape(-1, leaving.shape[1])
 
     def _seated(self, t: Array, vectors: Float[Array, "n S"]) -> Float[Array, "blocks size S"]:

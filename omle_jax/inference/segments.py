@@ -36,14 +36,16 @@ def forward(probs: Distributions, symbols: Symbols) -> Forward:
     (horizon, episodes), states = symbols.action.shape, len(probs.start)
     segments = max(1, min(math.isqrt(horizon), _MOST_VECTORS // episodes))
     cut = _cut(symbols, segments)
-    log_matrices = _log_matrices(probs, cut).reshape(states, states, segments, episodes).transpose(2, 0, 1, 3)
+    log_matrices, *by_segment = _log_matrices(probs, cut)
+    log_matrices = log_matrices.reshape(states, states, segments, episodes).transpose(2, 0, 1, 3)
     first = scaled.first_mass(probs, symbols.first)
-    before = jnp.exp(_carried(finite_log(first), log_matrices, reverse=False))
-    passed = _filtered(probs, cut, jnp.moveaxis(before, 0, 1).reshape(states, -1))
-    scores, scales, masses = (field.reshape(segments, episodes) for field in passed[:3])
-    opening = jnp.where(symbols.first < 0, 1, first.sum(0))
+    before, gains = _carried(finite_log(first), log_matrices, reverse=False)
+    # The likelihood alone does not read this pass.
+    passed = _filtered(probs, cut, jnp.moveaxis(jnp.exp(before), 0, 1).reshape(states, -1))
+    offsets, scales, masses = (x.reshape(segments, episodes) for x in (*by_segment, passed.least_mass))
+    opening, later = jnp.where(symbols.first < 0, 1, first.sum(0)), jnp.sum(offsets + gains, axis=0)
     return Forward(
-        jnp.log(opening) + scores.sum(0),
+        jnp.log(opening) + jnp.where(later > LOG_ZERO / 2, later, -jnp.inf),
         jnp.minimum(opening, scales.min(0)),
         masses.min(0),
         cut,
@@ -57,7 +59,7 @@ def count(probs: Distributions, symbols: Symbols, whole: Forward, weights: Array
     weights = jnp.tile(jnp.where(whole.log_likelihood > -jnp.inf, weights, 0), segments)
     last = whole.passed.last_mass
     at_end = jnp.zeros((states, episodes), last.dtype)
-    after = _carried(at_end, jnp.swapaxes(whole.log_matrices, 1, 2), reverse=True)
+    after = _carried(at_end, jnp.swapaxes(whole.log_matrices, 1, 2), reverse=True)[0]
     after = jax.nn.softmax(
         jnp.where(last > 0, jnp.moveaxis(after, 0, 1).reshape(states, -1), LOG_ZERO), axis=0
     )
@@ -84,26 +86,28 @@ def _filtered(probs: Distributions, cut: Symbols, beliefs: Float[Array, "S n"]) 
     )
 
 
-def _log_matrices(probs: Distributions, cut: Symbols) -> Float[Array, "S S n"]:
-    """log P(a segment's evidence, the state after it | the state before it)."""
+def _log_matrices(probs: Distributions, cut: Symbols) -> tuple[Float[Array, "S S n"], Array, Array]:
+    """log P(a segment's evidence, the state after it | the state before it) less an offset; that offset; and
+    a bound on the least scale that any belief meets in the segment."""
 
-    def from_state(certain: Float[Array, " S"]) -> tuple[Array, Array]:
+    def from_state(certain: Float[Array, " S"]) -> tuple[Array, Array, Array]:
         passed = _filtered(probs, cut, jnp.tile(certain[:, None], len(cut.first)))
         total = passed.last_mass.sum(0)
         # An episode that has ended leaves no mass. Any state will do, since nothing follows.
         after = jnp.where(total > 0, passed.last_mass * scaled.reciprocal(total), 1 / len(certain))
-        return jnp.where(passed.log_likelihood > -jnp.inf, passed.log_likelihood, LOG_ZERO), finite_log(after)
+        return jnp.maximum(passed.log_likelihood, LOG_ZERO), finite_log(after), passed.least_scale
 
-    evidence, after = jax.lax.map(from_state, jnp.eye(len(probs.start), dtype=probs.start.dtype))
+    evidence, after, scales = jax.lax.map(from_state, jnp.eye(len(probs.start), dtype=probs.start.dtype))
     # Only the differences between a segment's rows matter, and those keep their digits this way.
-    return (evidence - evidence.max(0))[:, None] + after
+    return (evidence - evidence.max(0))[:, None] + after, evidence.max(0), scales.min(0)
 
 
-def _carried(first: Float[Array, "S n"], log_matrices: Array, reverse: bool) -> Float[Array, "K S n"]:
-    """The logarithm of the normalised vector that reaches each of the matrices."""
+def _carried(first: Float[Array, "S n"], log_matrices: Array, reverse: bool) -> tuple[Float[Array, "K S n"], Array]:
+    """The logarithms of the normalised vector that reaches each matrix, and of the mass that leaves it."""
 
-    def step(vector: Array, matrix: Array) -> tuple[Array, Array]:
+    def step(vector: Array, matrix: Array) -> tuple[Array, tuple[Array, Array]]:
         vector = jnp.maximum(jax.nn.log_softmax(vector, axis=0), LOG_ZERO)
-        return jax.nn.logsumexp(vector[:, None] + matrix, axis=0), vector
+        leaving = jax.nn.logsumexp(vector[:, None] + matrix, axis=0)
+        return leaving, (vector, jax.nn.logsumexp(leaving, axis=0))
 
     return jax.lax.scan(step, first, log_matrices, reverse=reverse)[1]
