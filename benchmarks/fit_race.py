@@ -3,7 +3,8 @@
     python benchmarks/fit_race.py [SECONDS]
 
 A peer runs its restarts one after another, each until an iteration gains under 0.001 nats, and is stopped
-after SECONDS in all. The log is found through OMLE_DATA.
+after SECONDS in all. Its models are scored in float64 while its clock stands still, since dynamax's own total
+is too coarse on a long sequence. The log is found through OMLE_DATA.
 """
 
 import os
@@ -43,7 +44,7 @@ def hmmlearn_climb(sequences, states):
         while True:
             peer.fit(sequences.reshape(-1, 1), [sequences.shape[1]] * len(sequences))
             peer.init_params = ""
-            yield peer.monitor_.history[-1]
+            yield peer.startprob_, peer.transmat_, peer.emissionprob_
 
     return climb
 
@@ -55,35 +56,49 @@ def dynamax_climb(sequences, states):
 
     @jax.jit
     def step(params, symbols):
-        counts, scores = jax.vmap(lambda sequence: peer.e_step(params, sequence, None))(symbols)
-        return peer.m_step(params, properties, counts, peer.initialize_m_step_state(params, properties))[
-            0
-        ], scores
+        counts, _ = jax.vmap(lambda sequence: peer.e_step(params, sequence, None))(symbols)
+        return peer.m_step(params, properties, counts, peer.initialize_m_step_state(params, properties))[0]
 
     def climb(seed):
         params = peer.initialize(jax.random.key(seed))[0]
         while True:
             for _ in range(AT_ONCE):
-                params, scores = step(params, symbols)
-            yield np.asarray(scores, float).sum()
+                params = step(params, symbols)
+            yield jax.device_get(
+                (params.initial.probs, params.transitions.transition_matrix, params.emissions.probs[:, 0])
+            )
 
     return climb
 
 
-def raced(climb, goal, limit):
+def score(sequences, tables):
+    referee = CategoricalHMM(len(tables[0]), implementation="scaling")
+    wide = (np.asarray(table, float) for table in tables)
+    referee.startprob_, referee.transmat_, referee.emissionprob_ = (
+        p / p.sum(-1, keepdims=True) for p in wide
+    )
+    return referee.score(sequences.reshape(-1, 1), [sequences.shape[1]] * len(sequences))
+
+
+def raced(climb, sequences, goal, limit):
     """When a peer first reached the goal, and when it had finished all its restarts."""
-    began, reached = time.perf_counter(), "never"
+    used, reached = 0.0, "never"
     for seed in range(RESTARTS):
-        before = -np.inf
-        for _, score in zip(range(MOST_ITERATIONS // AT_ONCE), climb(seed), strict=False):
-            if reached == "never" and score >= goal:
-                reached = f"{time.perf_counter() - began:.1f} s"
-            if time.perf_counter() - began > limit:
-                return f"{reached.replace('never', 'not yet')} / over {limit:.0f} s, in restart {seed + 1}"
-            if not score - before >= TOLERANCE * AT_ONCE:
+        before, iterates = -np.inf, climb(seed)
+        for _ in range(MOST_ITERATIONS // AT_ONCE):
+            began = time.perf_counter()
+            tables = next(iterates)
+            used += time.perf_counter() - began
+            now = score(sequences, tables)
+            if reached == "never" and now >= goal:
+                reached = f"{used:.1f} s"
+            if used > limit:
+                short = f"not yet, {goal - now:.0f} nats short" if reached == "never" else reached
+                return f"{short} / over {limit:.0f} s, in restart {seed + 1}"
+            if not now - before >= TOLERANCE * AT_ONCE:
                 break
-            before = score
-    return f"{reached} / {time.perf_counter() - began:.1f} s"
+            before = now
+    return f"{reached} / {used:.1f} s"
 
 
 def timed_fit(data, states):
@@ -97,8 +112,9 @@ def main(limit):
         (_, first), (fit, again) = timed_fit(data, states), timed_fit(data, states)
         sequences = np.repeat(np.asarray(data.observations), np.asarray(data.weights, int), axis=0)
         climbs = (peer(sequences, states) for peer in (hmmlearn_climb, dynamax_climb))
-        peers = (raced(climb, fit.log_likelihood - slack, limit) for climb in climbs)
-        row(name, f"{fit.log_likelihood:.2f}", f"{first:.1f} s / {again:.1f} s", *peers)
+        best = score(sequences, (fit.model.start, fit.model.transition[0], fit.model.emission))
+        peers = (raced(climb, sequences, best - slack, limit) for climb in climbs)
+        row(name, f"{best:.2f}", f"{first:.1f} s / {again:.1f} s", *peers)
 
 
 if __name__ == "__main__":

@@ -102,7 +102,9 @@ def _log_matrices(probs: Distributions, cut: Symbols) -> tuple[Float[Array, "S S
     return (evidence - evidence.max(0))[:, None] + after, evidence.max(0), scales.min(0)
 
 
-def _carried(first: Float[Array, "S n"], log_matrices: Array, reverse: bool) -> tuple[Float[Array, "K S n"], Array]:
+def _carried(
+    first: Float[Array, "S n"], log_matrices: Array, reverse: bool
+) -> tuple[Float[Array, "K S n"], Array]:
     """The logarithms of the normalised vector that reaches each matrix, and of the mass that leaves it."""
 
     def step(vector: Array, matrix: Array) -> tuple[Array, tuple[Array, Array]]:

@@ -11,6 +11,7 @@ from omle_jax.learning.family import Params
 from omle_jax.learning.problem import Candidate, Problem
 
 _MOST_REPAIR_STEPS = 100
+_LEAST_PROMISE = 1e-6  # nats
 
 
 def expectation_maximisation(problem: Problem, start: Array, steps: ArrayLike) -> Candidate:
@@ -29,10 +30,16 @@ def polish(problem: Problem, start: Candidate, steps: ArrayLike, stiffness: Arra
     """L-BFGS on likelihood minus penalty, and then the repair of what the penalty left of the shortfall."""
     chart, weight = Chart.around(problem, start), stiffness * problem.penalty_unit()
 
-    def step(_: Array, now: Descent) -> Descent:
+    def unfinished(state: tuple[Descent, Array]) -> Array:
+        return (state[1] < steps) & ~(state[0].promise < _LEAST_PROMISE)
+
+    def step(state: tuple[Descent, Array]) -> tuple[Descent, Array]:
+        now, done = state
         candidate, ((penalty, _), push) = problem.evaluate(chart.params(now.trial)), chart.penalty(now.trial)
         loss = problem.total(start.scores - candidate.scores) + weight * penalty
-        return now.given(loss, weight * push - chart.likelihood_gradient(now.trial, candidate))
+        return now.given(loss, weight * push - chart.likelihood_gradient(now.trial, candidate)), done + 1
 
-    point = jax.lax.fori_loop(0, steps, step, Descent.at(chart.point(start.params))).point
+    point = jax.lax.while_loop(unfinished, step, (Descent.at(chart.point(start.params)), jnp.int32(0)))[
+        0
+    ].point
     return chart.params(chart.repaired(point, _MOST_REPAIR_STEPS)[0])

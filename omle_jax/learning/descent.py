@@ -32,6 +32,11 @@ class Descent(NamedTuple):
         """The point to evaluate next."""
         return self.point - self.length * self.direction
 
+    @property
+    def promise(self) -> Array:
+        """What the next step would gain if the loss were linear."""
+        return jnp.where(jnp.isfinite(self.loss), self.length * self.slope, jnp.inf)
+
     def given(self, loss: Array, gradient: Array) -> "Descent":
         """The next state, given the loss and its gradient at `trial`."""
         direction, memory = _LBFGS.update(gradient, self.memory, self.trial)

@@ -88,7 +88,7 @@ class Estimate:
         if not np.isfinite(found.log_likelihood):
             raise InputError("an episode was played that is impossible in every model with the zeros of init")
         check_found(found, self.settings.alpha, self.settings.m)
-        return replace(after, found=found, chosen=known[-1])
+        return after._with(found=found, chosen=known[-1])
 
     def final_model(self, key: PRNGKeyArray) -> Work[Any]:
         """The fit, after a longer search than a round can afford."""
@@ -120,4 +120,12 @@ class Estimate:
             # The top of the range is a level too, so that optimism can hope for a reward never seen.
             levels = reward_levels(*unexplained_rewards(data, template.reward), self.top_reward)
             template = with_reward_levels(template, levels, spare_slots=True)
-        return replace(self, template=template, data=data)
+        return self._with(template=template, data=data)
+
+    def _with(self, **changes: Any) -> "Estimate":
+        """`replace`, keeping what was derived from fields that stay."""
+        after = replace(self, **changes)
+        if after.template is self.template:
+            kept = {"tables", "problem"} if after.data is self.data else {"tables"}
+            vars(after).update({name: vars(self)[name] for name in kept & vars(self).keys()})
+        return after
