@@ -10,7 +10,7 @@ import time
 from importlib import metadata
 from pathlib import Path
 
-SCRIPTS = sorted(path for path in Path(__file__).parent.glob("[a-z]*.py") if path.stem != "timing")
+SCRIPTS = sorted(Path(__file__).parent.glob("[a-z]*.py"))
 DEVICE = "import jax; print(jax.device_count(), '×', jax.devices()[0].device_kind)"
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from _shared import header, row
 from dynamax.hidden_markov_model import CategoricalHMM as DynamaxHMM
 from hmmlearn.hmm import CategoricalHMM
-from timing import header, row
 
 import omle_jax as om
 

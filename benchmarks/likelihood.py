@@ -10,10 +10,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from _shared import header, in_turns, our_total, problem, row, with_gradient
 from dynamax.hidden_markov_model import hmm_filter
 from hmmlearn.hmm import CategoricalHMM
 from jax.flatten_util import ravel_pytree
-from timing import header, in_turns, our_total, problem, row, with_gradient
 
 HEADLINE = [(4, 3, 6, 10, 65_536), (16, 4, 16, 20, 16_384), (64, 4, 64, 20, 4_096), (16, 1, 16, 20, 16_384)]
 FURTHER = [

@@ -7,7 +7,7 @@ import resource
 from functools import partial
 
 import numpy as np
-from timing import header, in_turns, our_total, problem, row, seconds, with_gradient
+from _shared import header, in_turns, our_total, problem, row, seconds, with_gradient
 
 GRADIENT = with_gradient(our_total)
 SIZES = 16, 4, 16

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import header, row
+from _shared import header, row
 
 CONFIG = Path(__file__).parents[1] / "configs" / "lock.yaml"
 

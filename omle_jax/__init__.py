@@ -17,6 +17,7 @@ from omle_jax.learning.intervals import interval, value_interval
 from omle_jax.learning.loop import Learner
 from omle_jax.learning.pessimism import plan_pessimistic
 from omle_jax.learning.records import Round, Run
+from omle_jax.learning.spectral import spectral_estimate
 from omle_jax.models.alignment import align
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing
@@ -50,6 +51,7 @@ __all__ = [
     "revealing",
     "save",
     "simulate",
+    "spectral_estimate",
     "to_gymnasium",
     "value",
     "value_interval",

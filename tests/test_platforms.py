@@ -10,10 +10,11 @@ import pytest
 import omle_jax as om
 from omle_jax.inference import strategy
 from omle_jax.learning.assumptions import Assumptions
-from omle_jax.learning.confidence import ConfidenceSet
+from omle_jax.learning.confidence import LikelySet
 from omle_jax.learning.maximum import posed
 from omle_jax.learning.search import Effort, generation
-from omle_jax.learning.selectors import Task, optimistic
+from omle_jax.learning.selectors import optimistic
+from omle_jax.learning.settings import Task
 
 KEY = jax.random.key(0)
 MODEL, POLICY = om.worlds.random(3, 2, 4, 0.3, KEY), om.Policy.uniform(2, 5)
@@ -29,7 +30,7 @@ def a_round():
 
     def fit_choose_and_play(problem, guess, key):
         fit = generation(problem, guess[None], guess, 2, Effort(5, 5, 1), key).best
-        choice = optimistic(ConfidenceSet(problem, fit, np.float32(2)), Task(5, 1.0), guess, key)
+        choice = optimistic(LikelySet(problem, fit, np.float32(2)), Task(5, 1.0), guess, key)
         return om.simulate(MODEL, choice.policy, 9, key)
 
     return fit_choose_and_play, problem, problem.family.guess(), KEY

@@ -1,5 +1,6 @@
 """Joining, merging and padding episodes on the host, so that similar data share one compiled program."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,7 +50,12 @@ def merge_identical(data: Episodes) -> Episodes:
     """Each distinct episode once, longest first, with its copies' weights summed. None is weightless."""
     data = _rows(data, np.asarray(data.weights) > 0)
     fields = jax.tree.leaves((data.observations, data.actions, data.rewards, data.terminated))
-    rows = np.hstack([np.ascontiguousarray(field).reshape(len(data), -1).view(np.uint8) for field in fields])
+    rows = np.hstack(
+        [
+            np.ascontiguousarray(field).reshape(len(data), math.prod(field.shape[1:])).view(np.uint8)
+            for field in fields
+        ]
+    )
     _, first, copy_of = np.unique(rows.view(f"V{rows.shape[1]}"), return_index=True, return_inverse=True)
     weights: Any = np.bincount(copy_of.ravel(), data.weights).astype(data.weights.dtype)
     order = np.argsort(np.count_nonzero(data.actions[first] < 0, axis=1), kind="stable")

@@ -10,11 +10,11 @@ from omle_jax.cli import options, reports
 from omle_jax.experiments import hosts, sweep_report
 from omle_jax.experiments.cluster import run_as_jobs
 from omle_jax.experiments.config_file import read_assignments, read_config, read_grid
-from omle_jax.experiments.folders import first_free
+from omle_jax.experiments.folders import first_free, released_if_unused
 from omle_jax.experiments.results import Results, identity
-from omle_jax.experiments.runs import run_missing
-from omle_jax.experiments.scoring import summarise
-from omle_jax.experiments.sweep import open_cells, summarise_cells
+from omle_jax.experiments.run_report import summarise, write_run_report
+from omle_jax.experiments.runs import own_episodes, run_missing
+from omle_jax.experiments.sweep import open_cells
 
 Source = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a model file to hide as the world.")
@@ -44,16 +44,18 @@ def run_command(
 ) -> None:
     """Learn a world from play alone, and score the learner against the truth. The same command resumes."""
     with reports.plain_messages():
-        hosts.join(coordinator, processes, process)
+        hosts.join(coordinator, processes, process, out)
         config = read_config(source, overrides or ()).resolved()
         results = Results(config, out or first_free(source.stem, identity(config)))
-        with reports.progress(config.title, _own_share([results]), "episodes") as advance:
+        bar = reports.progress(config.title, own_episodes([results]), "episodes")
+        with released_if_unused(results.folder), bar as advance:
             run_missing([results], advance, keep_going=hosts.are_several())
+        outcomes = results.outcomes()
         if hosts.writes_reports():
-            results.report()
+            write_run_report(results, outcomes)
         for error in filter(None, map(results.error, config.seed_list)):
             raise InputError(error)
-    facts = {**summarise(results.outcomes()), "out": str(results.folder)}
+    facts = {**summarise(outcomes), "out": str(results.folder)}
     (reports.show_json if as_json else reports.show_run)(facts)
 
 
@@ -78,28 +80,23 @@ def sweep_command(
     with reports.plain_messages():
         if (job and not on) or (on and coordinator):
             raise InputError("--job needs --on, and --on does not go with --coordinator")
-        hosts.join(coordinator, processes, process)
+        hosts.join(coordinator, processes, process, out)
         grid = read_grid(source, overrides or ())
         folder = out or first_free(source.stem, grid.text)
         cells = open_cells(grid, folder)
         started = [cell.results for cell in cells if cell.results]
-        with reports.progress(f"{len(cells)} cells", _own_share(started), "episodes") as advance:
+        with reports.progress(source.name, own_episodes(started), "episodes") as advance:
             if on is None:
                 run_missing(started, advance, keep_going=True)
             else:
                 run_as_jobs(started, on.value, read_assignments(job or ()), folder / "jobs", advance)
         if hosts.writes_reports():
             sweep_report.write_report(cells, folder)
-    facts = {**summarise_cells(cells), "out": str(folder)}
+    facts = {**sweep_report.summarise_cells(cells), "out": str(folder)}
     if as_json:
         reports.show_json(facts)
     else:
         reports.show_sweep(sweep_report.medians(cells), folder)
-    for cell, seeds, error in sweep_report.failures(cells)[1:]:
-        reports.warn(f"{cell} failed in {seeds} of its seeds: {error}")
+    for cell, seeds, error in sweep_report.failures(cells):
+        reports.warn(f"{cell} failed in {seeds} seeds: {error}")
     raise typer.Exit(1 if facts["failures"] else 0)
-
-
-def _own_share(folders: list[Results]) -> int:
-    """The episodes that this process is to play."""
-    return sum(hosts.share([each.config.episodes for each in folders for _ in each.config.seed_list]))

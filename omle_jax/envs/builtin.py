@@ -23,14 +23,28 @@ def lock(length: int, actions: int, alpha: float, key: PRNGKeyArray) -> POMDP:
     The state shows with probability `alpha`, which is σ_S, and always after the last action. Ending good
     pays 1.
     """
-    length, actions = check_count("length", length, 1, MAX_HORIZON), check_count("actions", actions)
-    alpha = check_number("alpha", alpha, 0, 1)
+    length = check_count("length", length, 1, MAX_HORIZON)
+    return _lock(np.full(length, check_number("alpha", alpha, 0, 1)), actions, key)
+
+
+def multistep_lock(length: int, actions: int, every: int, key: PRNGKeyArray) -> POMDP:
+    """A lock whose state shows at the start, after each `every` actions and at the end, and never between.
+
+    It is revealing with σ_S ≥ 1 in `every` steps, and in no fewer.
+    """
+    length = check_count("length", length, 1, MAX_HORIZON)
+    return _lock(np.arange(length) % check_count("every", every) == 0, actions, key)
+
+
+def _lock(shown_before: np.ndarray, actions: int, key: PRNGKeyArray) -> POMDP:
+    """`shown_before` is the chance that the state shows before each action."""
+    length, actions = len(shown_before), check_count("actions", actions)
     check_size("the transition table", length, actions, 2, 2)
     good, bad = 0, 1
     transition = np.zeros((length, actions, 2, 2))
     transition[..., bad] = 1
     transition[np.arange(length), generator(key).integers(actions, size=length), good] = (1, 0)
-    shown = np.append(np.full(length, alpha), 1)[:, None, None]
+    shown = np.append(shown_before, 1.0)[:, None, None]
     reward = np.zeros((length + 1, 3))
     reward[-1, good] = 1
     return POMDP.from_probs(

@@ -66,6 +66,10 @@ def lock(length: int = 7, actions: int = 3, alpha: float = 0.3, code_seed: int =
     return ModelEnv(builtin.lock(length, actions, alpha, jax.random.key(code_seed)))
 
 
+def multisteplock(length: int = 9, actions: int = 3, every: int = 3, code_seed: int = 0) -> ModelEnv:
+    return ModelEnv(builtin.multistep_lock(length, actions, every, jax.random.key(code_seed)))
+
+
 def riverswim(horizon: int = builtin.RIVERSWIM_HORIZON) -> ModelEnv:
     return ModelEnv(builtin.riverswim(), horizon)
 
@@ -85,5 +89,5 @@ def random(
     return ModelEnv(builtin.random(states, actions, observations, alpha, jax.random.key(world_seed)), horizon)
 
 
-for _name in ("Lock", "RiverSwim", "Tiger", "Random"):
+for _name in ("Lock", "MultistepLock", "RiverSwim", "Tiger", "Random"):
     gymnasium.register(f"omle_jax/{_name}-v0", f"{__name__}:{_name.lower()}")

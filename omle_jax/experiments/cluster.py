@@ -15,23 +15,32 @@ _MINUTES = 24 * 60  # submitit's own default is five
 
 
 def run_as_jobs(
-    folders: Sequence[Results], cluster: str, options: dict[str, Any], logs: Path, advance: Advance
+    studies: Sequence[Results], cluster: str, options: dict[str, Any], logs: Path, advance: Advance
 ) -> None:
     """Submit a job for each folder that lacks a seed, and wait for them all."""
-    lacking = [results for results in folders if len(results.outcomes()) < len(results.config.seed_list)]
-    advance(sum(results.config.total_episodes for results in folders if results not in lacking), "submitting")
-    executor = _executor(cluster, options, logs)
+    lacking, executor = (
+        [results for results in studies if results.unfinished()],
+        _executor(cluster, options, logs),
+    )
+    advance(sum(results.config.total_episodes for results in studies if results not in lacking), "submitting")
     for results in lacking:
-        for seed in results.config.seed_list:
+        for seed in results.unfinished():
             results.forget_error(seed)
     # The local executor would start them all at once, and each can use every core.
-    for batch in [lacking] if cluster == "slurm" else [[results] for results in lacking]:
-        with executor.batch():
-            jobs = [executor.submit(_CellJob(), results) for results in batch]
-        for results, job in zip(batch, jobs, strict=True):
-            if (error := job.exception()) is not None:
-                _record(results, f"its job failed, with logs in {logs}: {str(error).strip()[-300:]}")
-            advance(results.config.total_episodes, "waiting for jobs")
+    for batch in [lacking] if cluster == "slurm" and lacking else [[results] for results in lacking]:
+        try:
+            jobs = executor.map_array(_CellJob(), batch)
+        except _submitit().core.utils.FailedJobError as error:
+            raise InputError(f"{cluster} refused the jobs: {str(error).strip()[-300:]}") from None
+        try:
+            for results, job in zip(batch, jobs, strict=True):
+                if (failure := job.exception()) is not None:
+                    _record(results, f"its job failed, with logs in {logs}: {str(failure).strip()[-300:]}")
+                advance(results.config.total_episodes, "waiting for jobs")
+        except KeyboardInterrupt:  # or the same command would start a second job on each folder
+            for job in jobs:
+                job.cancel(check=False)
+            raise
 
 
 class _CellJob:
@@ -49,7 +58,8 @@ def _executor(cluster: str, options: dict[str, Any], logs: Path) -> Any:
         executor = _submitit().AutoExecutor(logs, cluster=cluster)
         executor.update_parameters(**{"name": "omle-jax", "timeout_min": _MINUTES, **options})
     except (RuntimeError, NameError, ValueError, AssertionError) as error:
-        raise InputError(f"submitit cannot use '{cluster}' with these options: {error}") from None
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"submitit cannot use '{cluster}' with the options {options}: {cause}") from None
     return executor
 
 

@@ -12,7 +12,7 @@ from omle_jax.base.limits import MAX_EPISODES, MAX_HORIZON
 from omle_jax.base.tables import Model
 from omle_jax.envs import adapters, builtin
 from omle_jax.io.formats import read_model
-from omle_jax.learning.settings import DEFAULT_GROWTH, Settings
+from omle_jax.learning.settings import Settings
 
 MAX_SEEDS = 100_000
 MAX_CELLS = 10_000
@@ -46,6 +46,15 @@ class Lock(_Env, tag="lock", frozen=True):
 
     def world(self, key: PRNGKeyArray) -> World:
         return World(builtin.lock(self.length, self.actions, self.alpha, key), self.length, self.alpha)
+
+
+class MultistepLock(_Env, tag="multistep_lock", frozen=True):
+    length: Horizon = 9
+    actions: Count = 3
+    every: Count = 3
+
+    def world(self, key: PRNGKeyArray) -> World:
+        return World(builtin.multistep_lock(self.length, self.actions, self.every, key), self.length)
 
 
 class RiverSwim(_Env, tag="riverswim", frozen=True):
@@ -104,7 +113,7 @@ class Gymnasium(_Env, tag="gymnasium", frozen=True):
         return World(adapters.make(self.id, self.options), self.horizon, reward_range=self.reward_range)
 
 
-Env = Lock | RiverSwim | Tiger | Random | File | Gymnasium
+Env = Lock | MultistepLock | RiverSwim | Tiger | Random | File | Gymnasium
 
 
 class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -116,8 +125,11 @@ class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     stationary: bool | None = None
     emits_by_action: bool | None = None
     m: Count = 1
-    beta: Amount | None = None
-    growth: Amount = DEFAULT_GROWTH
+    beta: Amount | str | None = None
+    delta: Annotated[float, msgspec.Meta(gt=0, lt=1)] = Settings.delta
+    gamma: Amount = Settings.gamma
+    epsilon: Share = Settings.epsilon
+    growth: Amount = Settings.growth
 
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

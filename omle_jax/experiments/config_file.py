@@ -12,10 +12,10 @@ import yaml
 
 from omle_jax.base.errors import InputError, suggest
 from omle_jax.experiments.config import MAX_CELLS, Config, Env, Grid, LearnerConfig
-from omle_jax.experiments.folders import as_yaml
 from omle_jax.io.files import read_text
 from omle_jax.io.saved import SUFFIX
-from omle_jax.learning.selectors import SELECTORS
+from omle_jax.io.yaml_text import as_yaml, composed, value_of
+from omle_jax.learning.recipes import RECIPES
 
 _MOST_BYTES = 2**20
 _ENVS = {env.__struct_config__.tag: env for env in get_args(Env)}
@@ -55,7 +55,7 @@ def _assignment(argument: str) -> tuple[str, Any, str]:
     (key, is_assignment, text), place = argument.partition("="), f"argument '{argument}'"
     if not is_assignment:
         raise InputError(f"{place}: expected KEY=VALUE, such as episodes=200 or env.alpha=0.1")
-    return key.strip(), text if key == "env.path" else _value(_compose(text, place), place), place
+    return key.strip(), text if key == "env.path" else value_of(composed(text, place), place), place
 
 
 def _drafted(path: Path, overrides: Sequence[str]) -> "_Draft":
@@ -64,9 +64,12 @@ def _drafted(path: Path, overrides: Sequence[str]) -> "_Draft":
         draft.set("env", _anchored("env", {"name": "file", "path": str(path)}, Path()), str(path))
     else:
         draft.read_file()
+        draft.drop_replaced()
     for key, value, place in map(_assignment, overrides):
-        draft.swept.pop(_ALIASES.get(key, key), None)
+        for fixed in (key, _ALIASES.get(key, key), key.removesuffix(".name")):
+            draft.swept.pop(fixed, None)
         draft.set(key, _anchored(key, value, Path()), place)
+        draft.drop_replaced()
     return draft
 
 
@@ -115,16 +118,30 @@ class _Draft:
             key = key if any(isinstance(each, dict) for each in values) else _ALIASES.get(key, key)
             self.swept[key], self.places[_SWEEP + key] = list(map(_as_number, values)), place
 
+    def drop_replaced(self) -> None:
+        """A swept section takes the place of one that has a name."""
+        for section in _SECTIONS:
+            if section in self.swept and f"{section}.name" in self.values:
+                self.set(section, {}, "")
+
     def at(self, settings: dict[str, Any]) -> "_Draft":
         """One cell of the sweep. Whole sections go in first, so that single keys hold within them."""
         cell = _Draft(self.path)
-        cell.values, cell.places = dict(self.values), dict(self.places)
-        for key in sorted(settings, key=lambda key: key not in _SECTIONS):
-            cell.set(key, settings[key], self.places[_SWEEP + key])
+        swept = [(key, value, self.places[_SWEEP + key]) for key, value in settings.items()]
+        for given in (each for each in swept if each[0] in _SECTIONS):
+            cell.set(*given)
+        for key, value in self.values.items():
+            if key in cell.values:
+                raise InputError(
+                    f"{self.places[key]}: '{key}' is also set by the sweep, at {cell.places[key]}"
+                )
+            cell.set(key, value, self.places[key])
+        for given in (each for each in swept if each[0] not in _SECTIONS):
+            cell.set(*given)
         return cell
 
     def read_file(self) -> None:
-        root = _compose(read_text(self.path, _MOST_BYTES), str(self.path), in_lines=True)
+        root = composed(read_text(self.path, _MOST_BYTES), str(self.path), in_lines=True)
         if not isinstance(root, yaml.MappingNode):
             raise InputError(
                 f"{self.path}: expected a config, with lines such as 'env: {{name: lock}}', or a .pomdp file"
@@ -134,19 +151,19 @@ class _Draft:
     def _read_mapping(self, mapping: yaml.MappingNode, prefix: str) -> None:
         for name, node in mapping.value:
             place = f"{self.path}, line {name.start_mark.line + 1}"
-            key = f"{prefix}{_value(name, place)}"
+            key = f"{prefix}{value_of(name, place)}"
             if key in _GROUPS and isinstance(node, yaml.MappingNode):
                 self._read_mapping(node, f"{key}.")
             elif (known := _ALIASES.get(key, key)) in self.places:
                 raise InputError(f"{place}: '{key}' is given twice, first at {self.places[known]}")
             else:
-                self.set(key, _anchored(key, _value(node, place), self.path.parent), place)
+                self.set(key, _anchored(key, value_of(node, place), self.path.parent), place)
 
     def checked(self) -> Config:
         if "env.name" not in self.values:
             raise InputError(f"{self.path}: env.name is missing; {suggest('', _ENVS)}")
         self._check_name("env.name", _ENVS)
-        self._check_name("learner.name", SELECTORS)
+        self._check_name("learner.name", RECIPES)
         keys = [key for key in Config.__struct_fields__ if key not in _SECTIONS]
         keys += [f"env.{key}" for key in ("name", *_ENVS[self.values["env.name"]].__struct_fields__)]
         keys += [f"learner.{key}" for key in LearnerConfig.__struct_fields__]
@@ -190,30 +207,3 @@ def _advice(key: str, keys: list[str]) -> str:
         return f"did you mean '{' or '.join(misplaced)}'?"
     siblings = [known.rpartition(".")[2] for known in keys if known.rpartition(".")[0] == section]
     return suggest(name, siblings if section else [*_GROUPS, *siblings]) if siblings else suggest(key, keys)
-
-
-class _Loader(yaml.SafeLoader):
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        # An alias can make a ten-line file hold a billion values, and a config has nothing worth sharing.
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.MarkedYAMLError(
-                problem="aliases are not supported", problem_mark=self.peek_event().start_mark
-            )
-        return super().compose_node(parent, index)
-
-
-def _compose(text: str, source: str, in_lines: bool = False) -> Any:
-    try:
-        return yaml.compose(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if in_lines and error.problem_mark else ""
-        raise InputError(f"{source}{line}: this is not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{source}: this is not valid YAML: {str(error).splitlines()[0]}") from None
-
-
-def _value(node: Any, place: str) -> Any:
-    try:
-        return node and _Loader("").construct_document(node)
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{place}: {getattr(error, 'problem', error)}") from None

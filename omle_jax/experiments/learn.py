@@ -14,7 +14,7 @@ from omle_jax.base.tables import Model
 from omle_jax.envs.adapters import environment
 from omle_jax.learning import loop
 from omle_jax.learning.records import Round, Run
-from omle_jax.learning.settings import DEFAULT_GROWTH
+from omle_jax.learning.settings import Settings
 
 
 def learn(
@@ -32,8 +32,11 @@ def learn(
     emits_by_action: bool | None = None,
     reward_range: tuple[float, float] | None = None,
     discount: float = 1.0,
-    beta: float | None = None,
-    growth: float = DEFAULT_GROWTH,
+    beta: float | str | None = None,
+    delta: float = Settings.delta,
+    gamma: float = Settings.gamma,
+    epsilon: float = Settings.epsilon,
+    growth: float = Settings.growth,
     env_params: Any = None,
     on_round: Callable[[Round], None] | None = None,
 ) -> Run:
@@ -47,15 +50,21 @@ def learn(
         states: of the learner's models. By default a model's own, or one for each observation of a simulator.
         horizon: the most actions in an episode. By default a model's own, or a simulator's time limit.
         init: a model whose form to learn, as in `fit`: a POMDP with zeros, or a module of your own.
-        learner: "omle", "greedy" or "uniform".
+        learner: "omle", "oom_ucb", "posterior_sampling", "minimax_regret", "greedy", "epsilon_greedy" or
+            "uniform".
         alpha: the least σ_S that a model may have.
-        m: the number of observations within which σ_S is measured.
+        m: the number of observations within which σ_S is measured. Past 1, "omle" explores with
+            uniform actions after each prefix of its policy.
         stationary: whether the steps share their tables. By default they do, unless a model's do not.
         emits_by_action: whether an observation may depend on the action. By default only if a model's does.
         reward_range: the least and the most that a step may pay; (0, 1) for a simulator. It widens with
             what is seen.
         discount: the weight of each reward relative to the one before.
-        beta: the radius of the confidence set, in nats. By default it grows with the log of the episodes.
+        beta: the radius of the confidence set, in nats, or a rule for it: "theorem", "wilks" or
+            "sequential". By default it grows with the log of the episodes, and is 1 for "minimax_regret".
+        delta: the chance of losing the true model that those rules allow.
+        gamma: the constant in the radius γ √(k log k) of "oom_ucb".
+        epsilon: each step's chance of a random action for "epsilon_greedy".
         growth: each round's episodes, as a share of those so far. 0 plays one a round, as in the papers.
         env_params: for a gymnax-style environment, in place of its `default_params`.
         on_round: called with each round's record as soon as it ends.
@@ -75,6 +84,9 @@ def learn(
         m=m,
         discount=discount,
         beta=beta,
+        delta=delta,
+        gamma=gamma,
+        epsilon=epsilon,
         growth=growth,
     )
     return alone(loop.run(world, player, episodes, play_key, on_round))

@@ -9,6 +9,7 @@ from omle_jax.experiments.scoring import Outcome
 from omle_jax.io.drawing import new_figure, rendered
 
 _MOST_PANELS = 24
+_LOG_RANGE = 30
 
 
 class Curve(NamedTuple):
@@ -31,7 +32,7 @@ def regret_plot(title: str, outcomes: list[Outcome]) -> bytes:
     label = f"median of {len(outcomes)} seeds" if len(outcomes) > 1 else f"seed {outcomes[0].seed}"
     axes.plot(episodes, np.median(curves, axis=0), color="C0", linewidth=2, label=label)
     _finish(axes, title, "episodes", meaning)
-    return rendered(figure, "png")
+    return _with_legend(figure)
 
 
 def banded_curves(curves: list[Curve]) -> bytes:
@@ -46,21 +47,23 @@ def banded_curves(curves: list[Curve]) -> bytes:
             episodes, totals, meaning = _cumulative(curve.outcomes)
             _band(axes, episodes, list(totals.T), curve.label, labels.index(curve.label), marker="")
         _finish(axes, panel, "episodes", meaning)
-    return rendered(figure, "png")
+    return _with_legend(figure)
 
 
 def banded_scores(key: str, points: list[Point]) -> bytes:
     """The median and quartiles over seeds, against a swept number."""
     is_scored = all(point.outcomes[0].optimal_value is not None for point in points)
     figure, labels = new_figure(10, 3.6), list(dict.fromkeys(point.label for point in points))
-    scores = "regret" if is_scored else "mixture_value", "final_value"
+    scores, xs = ("regret" if is_scored else "mixture_value", "final_value"), [point.x for point in points]
     for axes, score in zip(figure.subplots(1, 2), scores, strict=True):
         for number, label in enumerate(labels):
             line = sorted((point for point in points if point.label == label), key=lambda point: point.x)
             samples = [[outcome.summary()[score] for outcome in point.outcomes] for point in line]
             _band(axes, [point.x for point in line], samples, label, number, marker="o")
         _finish(axes, "", key, score.replace("_", " "))
-    return rendered(figure, "png")
+        if max(xs) >= _LOG_RANGE * min(xs) > 0:
+            axes.set_xscale("log")
+    return _with_legend(figure)
 
 
 def _cumulative(outcomes: list[Outcome]) -> tuple[np.ndarray, np.ndarray, str]:
@@ -85,5 +88,16 @@ def _finish(axes: Any, title: str, x: str, y: str) -> None:
     axes.set_title(title, parse_math=False, fontsize="medium", wrap=True)
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
-    for text in axes.legend(frameon=False, fontsize="small").get_texts():
+
+
+def _with_legend(figure: Any) -> bytes:
+    """One legend below all the panels, which the figure grows to hold."""
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.get_legend_handles_labels()[0]}
+    columns = max(1, int(figure.get_figwidth() / (0.8 + 0.075 * max(map(len, lines)))))
+    legend = figure.legend(
+        lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False, fontsize="small"
+    )
+    for text in legend.get_texts():
         text.set_parse_math(False)
+    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(lines) / columns))
+    return rendered(figure, "png")

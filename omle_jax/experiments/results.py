@@ -1,8 +1,7 @@
-"""The folder of one config: each seed's checkpoint or results, and the reports on them."""
+"""The folder of one config: each seed's checkpoint, results or error."""
 
 import hashlib
 import json
-from itertools import accumulate
 from pathlib import Path
 
 import jax
@@ -12,20 +11,19 @@ from omle_jax.base.errors import InputError
 from omle_jax.base.tables import Model
 from omle_jax.experiments import folders
 from omle_jax.experiments.config import Config, File
-from omle_jax.experiments.plot import regret_plot
-from omle_jax.experiments.scoring import Outcome, summarise
+from omle_jax.experiments.scoring import Outcome
 from omle_jax.io.files import complaints_about, read_text, write_whole
 from omle_jax.io.saved import SUFFIX, load, save
-from omle_jax.io.tables import csv_text
+from omle_jax.io.yaml_text import as_yaml
 from omle_jax.learning.loop import Learner
-from omle_jax.learning.records import Round, Run
+from omle_jax.learning.records import Run
 
 _LEARNER, _SECONDS, _SCORES, _ERROR = f"learner{SUFFIX}", "seconds.json", "scores.json", "error.txt"
 
 
 def identity(config: Config) -> str:
     """The config, and as comments what else its results depend on."""
-    text = folders.as_yaml(msgspec.to_builtins(config))
+    text = as_yaml(msgspec.to_builtins(config))
     if isinstance(config.env, File):
         with complaints_about(config.env.path), open(config.env.path, "rb") as file:
             text += f"# SHA-256 of the model file: {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
@@ -37,7 +35,7 @@ class Results:
 
     def __init__(self, config: Config, folder: Path) -> None:
         self.config, self.folder, self._text = config, folder, identity(config)
-        folders.check_free(folder, self._text, "summary.json", "rounds.csv", "regret.png", "seed-*")
+        folders.claim(folder, self._text, "summary.json", "rounds.csv", "regret.png", "seed-*")
 
     def outcome(self, seed: int) -> Outcome | None:
         if not (path := self._path(seed, _SCORES)).exists():
@@ -50,12 +48,18 @@ class Results:
     def outcomes(self) -> list[Outcome]:
         return [outcome for outcome in map(self.outcome, self.config.seed_list) if outcome is not None]
 
+    def run(self, seed: int) -> Run:
+        return load(self._path(seed, f"run{SUFFIX}"))
+
+    def unfinished(self) -> list[int]:
+        return [seed for seed in self.config.seed_list if not self._path(seed, _SCORES).exists()]
+
     def error(self, seed: int) -> str | None:
         return read_text(path) if (path := self._path(seed, _ERROR)).exists() else None
 
     def is_settled(self, seed: int) -> bool:
         """Whether the seed has finished or failed."""
-        return bool(self.outcome(seed) or self.error(seed))
+        return any(self._path(seed, name).exists() for name in (_SCORES, _ERROR))
 
     def checkpoint(self, seed: int, like: Model | None) -> tuple[Learner, float] | None:
         """The learner as it was last kept, and the seconds that it had used."""
@@ -64,8 +68,8 @@ class Results:
         return load(path, like), json.loads(read_text(self._path(seed, _SECONDS)))
 
     def keep(self, seed: int, learner: Learner, seconds: float) -> None:
-        write_whole(self._new(seed, _SECONDS), json.dumps(seconds).encode())
-        save(learner, self._new(seed, _LEARNER))
+        write_whole(self._writable(seed, _SECONDS), json.dumps(seconds).encode())
+        save(learner, self._writable(seed, _LEARNER))
 
     def finish(self, run: Run, outcome: Outcome) -> None:
         for name, part in {
@@ -74,39 +78,22 @@ class Results:
             "policy": run.policy,
             "mixture": run.mixture,
         }.items():
-            save(part, self._new(outcome.seed, f"{name}{SUFFIX}"))
-        write_whole(self._new(outcome.seed, _SCORES), msgspec.json.encode(outcome))
+            save(part, self._writable(outcome.seed, f"{name}{SUFFIX}"))
+        write_whole(self._writable(outcome.seed, _SCORES), msgspec.json.encode(outcome))
         for name in (_LEARNER, _SECONDS):
             self._path(outcome.seed, name).unlink(missing_ok=True)
 
     def fail(self, seed: int, message: str) -> None:
-        write_whole(self._new(seed, _ERROR), message.encode())
+        write_whole(self._writable(seed, _ERROR), message.encode())
 
     def forget_error(self, seed: int) -> None:
         self._path(seed, _ERROR).unlink(missing_ok=True)
 
-    def report(self) -> None:
-        """Write the table, the summary and the plot of the seeds that are finished."""
-        if not (outcomes := self.outcomes()):
-            return
-        header = ["seed", "round", *Round._fields, "value", "episodes_so_far", "regret_so_far"]
-        rows = [row for outcome in outcomes for row in self._rounds(outcome)]
-        write_whole(self.folder / "rounds.csv", csv_text([header, *rows]).encode())
-        write_whole(self.folder / "summary.json", json.dumps(summarise(outcomes), indent=2).encode())
-        write_whole(self.folder / "regret.png", regret_plot(self.config.title, outcomes))
-
-    def _rounds(self, outcome: Outcome) -> list[list[float]]:
-        history = load(self._path(outcome.seed, f"run{SUFFIX}")).history
-        scores = zip(
-            history, outcome.values, accumulate(outcome.episodes), outcome.cumulative_regret, strict=True
-        )
-        return [[outcome.seed, number, *played, *scored] for number, (played, *scored) in enumerate(scores)]
-
     def _path(self, seed: int, name: str) -> Path:
         return self.folder / f"seed-{seed}" / name
 
-    def _new(self, seed: int, name: str) -> Path:
-        folders.claim(self.folder, self._text)
+    def _writable(self, seed: int, name: str) -> Path:
+        folders.claim(self.folder, self._text)  # two commands that started at once may both have taken it
         path = self._path(seed, name)
         with complaints_about(path.parent):
             path.parent.mkdir(exist_ok=True)

@@ -24,18 +24,27 @@ _CHECKPOINT_SHARE = 0.05  # of a run's time, at most
 
 
 def run_missing(
-    folders: Sequence[Results], advance: Advance = lambda *_: None, keep_going: bool = False
+    studies: Sequence[Results], advance: Advance = lambda *_: None, keep_going: bool = False
 ) -> None:
     """With `keep_going`, an error is recorded in its seed's folder and the others go on."""
-    everyone = [(results, seed) for results in folders for seed in results.config.seed_list]
+    everyone = _seeds_of(studies)
     own = hosts.share(everyone)
     for results, seed in own:
         results.forget_error(seed)
     hosts.meet()
-    scorers = {results: Scorer(results.config.env) for results in folders}
+    scorers = {results: Scorer(results.config.env) for results in studies}
     jobs = (_Seed(results, seed, scorers[results], advance).job(keep_going) for results, seed in own)
     together(jobs, width_for(len(own)))
     hosts.wait_until(lambda: all(results.is_settled(seed) for results, seed in everyone))
+
+
+def own_episodes(studies: Sequence[Results]) -> int:
+    """How many this process is to play."""
+    return sum(results.config.episodes for results, _ in hosts.share(_seeds_of(studies)))
+
+
+def _seeds_of(studies: Sequence[Results]) -> list[tuple[Results, int]]:
+    return [(results, seed) for results in studies for seed in results.config.seed_list]
 
 
 def _described(error: BaseException) -> str:

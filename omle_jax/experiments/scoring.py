@@ -25,7 +25,8 @@ class Outcome(msgspec.Struct, frozen=True):
 
     seed: int
     episodes: list[int]  # of each round
-    values: list[float]  # of each round's policy
+    values: list[float]  # of the policy played in each round
+    mixture_value: float  # of the policies chosen, without their exploration
     final_value: float
     optimal_value: float | None
     optimal_upper_bound: float | None
@@ -42,7 +43,7 @@ class Outcome(msgspec.Struct, frozen=True):
             "seed": self.seed,
             "regret": None if self.optimal_value is None else float(self.cumulative_regret[-1]),
             "final_value": self.final_value,
-            "mixture_value": float(np.average(self.values, weights=self.episodes)),
+            "mixture_value": self.mixture_value,
             "seconds": self.seconds,
         }
 
@@ -63,25 +64,20 @@ class Scorer:
             truth = self.env.world(keys[0]).env
             if not isinstance(truth, POMDP):
                 returns = [played.mean_return for played in run.history]
-                return Outcome(
-                    seed, episodes, returns, _by_play(truth, run.policy, keys[1]), None, None, seconds
-                )
+                tried = (_by_play(truth, policy, keys[1]) for policy in (run.mixture, run.policy))
+                return Outcome(seed, episodes, returns, *tried, None, None, seconds)
             if self._solved is None or not eqx.tree_equal(truth, self._solved[0]):
                 self._solved = truth, plan(truth, *run.settings.task, seconds=None, sweeps=_OPTIMUM_SWEEPS)
-            *values, final_value = (float(value(truth, policy)) for policy in (*run.policies, run.policy))
-        optimum = self._solved[1]
-        return Outcome(seed, episodes, values, final_value, optimum.value, optimum.upper_bound, seconds)
+            played, chosen, (final_value,) = (
+                [float(value(truth, policy)) for policy in policies]
+                for policies in (run.played, run.policies, [run.policy])
+            )
+        optimum, mixture_value = self._solved[1], float(np.average(chosen, weights=episodes))
+        return Outcome(
+            seed, episodes, played, mixture_value, final_value, optimum.value, optimum.upper_bound, seconds
+        )
 
 
 def _by_play(env: Any, policy: Policy, key: PRNGKeyArray) -> float:
     rewards = np.asarray(environment(env).play(policy, _TRIAL_EPISODES, key).rewards)
     return float(rewards.mean(0) @ policy.discount ** np.arange(rewards.shape[1]))
-
-
-def summarise(outcomes: list[Outcome]) -> dict[str, Any]:
-    """The command's JSON object."""
-    return {
-        "optimal_value": outcomes[0].optimal_value,
-        "optimal_upper_bound": outcomes[0].optimal_upper_bound,
-        "runs": [outcome.summary() for outcome in outcomes],
-    }

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from omle_jax.experiments.plot import Curve, Point, banded_curves, banded_scores
-from omle_jax.experiments.sweep import Cell, summarise_cells
+from omle_jax.experiments.run_report import write_run_report
+from omle_jax.experiments.sweep import Cell
 from omle_jax.io.files import write_whole
 from omle_jax.io.tables import Rows, csv_text, markdown_text
 
@@ -21,19 +22,36 @@ def write_report(cells: list[Cell], folder: Path) -> None:
     write_whole(folder / "results.csv", csv_text(_each_run(cells)).encode())
     parts = ["# Sweep\n", "Medians over seeds, with quartiles.\n", markdown_text(medians(cells))]
     parts += [f"![{name.removesuffix('.png')}]({name})\n" for name in plots]
-    if len(failed := failures(cells)) > 1:
-        parts += ["## Failures\n", markdown_text(failed)]
+    if failed := failures(cells):
+        parts += ["## Failures\n", markdown_text([["cell", "seeds", "error"], *failed])]
     write_whole(folder / "report.md", "\n".join(parts).encode())
     for cell in cells:
         if cell.results:
-            cell.results.report()
+            write_run_report(cell.results, cell.outcomes)
+
+
+def summarise_cells(cells: list[Cell]) -> dict[str, Any]:
+    """The command's JSON object."""
+    runs = [
+        {"cell": cell.name, "settings": cell.settings, "optimal_value": outcome.optimal_value}
+        | outcome.summary()
+        for cell in cells
+        for outcome in cell.outcomes
+    ]
+    failed = [
+        {"cell": cell.name, "settings": cell.settings, "seed": seed, "error": error}
+        for cell in cells
+        for error, seeds in cell.failures.items()
+        for seed in seeds
+    ]
+    return {"runs": runs, "failures": failed}
 
 
 def medians(cells: list[Cell]) -> Rows:
     """A row for each cell."""
 
     def row(cell: Cell) -> list[Any]:
-        runs = [outcome.summary() for outcome in cell.outcomes()]
+        runs = [outcome.summary() for outcome in cell.outcomes]
         spreads = (_spread([run[name] for run in runs if run[name] is not None]) for name in _SCORES[:2])
         return [cell.name, *map(_plain, cell.settings.values()), len(runs), *spreads]
 
@@ -41,12 +59,12 @@ def medians(cells: list[Cell]) -> Rows:
 
 
 def failures(cells: list[Cell]) -> Rows:
-    """A row for each cell and error."""
-    rows: list[list[Any]] = [["cell", "seeds", "error"]]
-    for cell in cells:
-        errors = list(cell.failures().values())
-        rows += [[cell.name, errors.count(error), error] for error in dict.fromkeys(errors)]
-    return rows
+    """A cell, which of its seeds failed, and their error."""
+    return [
+        [cell.name, f"{len(seeds)} of {len(cell.config.seed_list)}", error]
+        for cell in cells
+        for error, seeds in cell.failures.items()
+    ]
 
 
 def _spread(values: list[float]) -> str:
@@ -63,14 +81,14 @@ def _each_run(cells: list[Cell]) -> Rows:
     columns, facts = ["seed", "optimal_value", *_SCORES, "error"], summarise_cells(cells)
     rows = (
         [run["cell"], *map(_plain, run["settings"].values()), *map(run.get, columns)]
-        for run in sorted(facts["runs"] + facts["failures"], key=lambda run: run["cell"])
+        for run in sorted(facts["runs"] + facts["failures"], key=lambda run: (run["cell"], run["seed"]))
     )
     return [["cell", *cells[0].settings, *columns], *rows]
 
 
 def _plots(cells: list[Cell]) -> dict[str, bytes]:
     """Curves with a panel for each world, and scores against the first key that is a number."""
-    keys, done = list(cells[0].settings), [(cell, found) for cell in cells if (found := cell.outcomes())]
+    keys, done = list(cells[0].settings), [(cell, found) for cell in cells if (found := cell.outcomes)]
     if not done:
         return {}
     lines = [key for key in keys if not key.startswith("env")] or keys

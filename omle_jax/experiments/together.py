@@ -1,14 +1,14 @@
 """Many runs at once. Their bookkeeping takes turns on this thread, and their calls fill the machine.
 
 On an accelerator, calls of the same shapes run under `vmap` as one program. On a CPU that is slower than
-running them one to a core. Either way a call's answer does not depend on which others it ran beside.
+running them one to a core.
 """
 
 import itertools
 import os
 import time
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
@@ -60,7 +60,8 @@ def together(jobs: Iterable[Job], width: int) -> None:
             ready.clear()
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            # Batches that ended apart would stay apart, and each would still pay for the whole width.
+            for future in wait(running, return_when=FIRST_COMPLETED if width == 1 else ALL_COMPLETED).done:
                 for lane, job in enumerate(owners := running.pop(future)):
                     if future.exception() is None:
                         answers, seconds = future.result()

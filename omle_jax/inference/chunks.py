@@ -21,11 +21,11 @@ from omle_jax.inference.underflow import unless_underflowed
 
 
 class Hints(NamedTuple):
-    """What a caller that makes many passes over the same data can spare them."""
+    """What a caller that makes many passes knows of them all, which spares each some work."""
 
     chunk: int | None = None  # a smaller one, for many models under vmap
-    in_order: bool = False  # whether the longest episodes come first
-    guard: bool = True  # against underflow, which only zeros in the transitions allow
+    is_longest_first: bool = False
+    has_zero_transitions: bool = True  # without them, no belief can underflow for good
 
 
 _NO_HINTS = Hints()
@@ -60,9 +60,15 @@ def expected_counts(
         forward = partial(recursion.forward, probs, symbols)
         passed = forward()
         result = passed.log_likelihood, recursion.count(probs, symbols, passed, weights)
-        return unless_underflowed(probs, forward, passed, result, in_log_space) if hints.guard else result
+        return (
+            unless_underflowed(probs, forward, passed, result, in_log_space)
+            if hints.has_zero_transitions
+            else result
+        )
 
-    return over_mesh(partial(_accumulate, of_chunk, True, hints), tables, data, weights)
+    return over_mesh(
+        partial(_accumulate, of_chunk, True, hints), tables, data, weights, hints.is_longest_first
+    )
 
 
 def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array, "N H+1 S"]:
@@ -97,7 +103,9 @@ def _accumulate(
         data.observations, data.actions, data.rewards, weights.astype(tables.dtype), data.terminated
     )
     padded = pad(weighted, count * size, xp=jnp)
-    order = None if hints.in_order or count == 1 or data.horizon < 2 else _longest_first(padded.actions)
+    order = (
+        None if hints.is_longest_first or count == 1 or data.horizon < 2 else _longest_first(padded.actions)
+    )
     holds_data = jnp.maximum(padded.observations[:, 0], padded.actions[:, 0] if data.horizon else MISSING)
     holds_data = (holds_data if order is None else holds_data[order]).reshape(count, size).max(1) >= 0
 

@@ -25,7 +25,7 @@ class Columns(NamedTuple):
         return vectors
 
     @staticmethod
-    def each(numbers: Array) -> Array:
+    def per_episode(numbers: Array) -> Array:
         """One number for each episode, to broadcast against the vectors."""
         return numbers
 

@@ -53,7 +53,7 @@ class Groups(NamedTuple):
         return jnp.swapaxes(vectors, -1, -2)
 
     @staticmethod
-    def each(numbers: Array) -> Array:
+    def per_episode(numbers: Array) -> Array:
         # Without the barrier, whatever makes a number is done again for every state.
         return jax.lax.optimization_barrier(numbers)[:, None]
 

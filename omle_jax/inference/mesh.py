@@ -15,8 +15,13 @@ from omle_jax.base.tables import Tables
 Pass = Callable[[Tables, Episodes, Array], tuple[Array, Any]]  # gives a result by episode, and summed counts
 
 
-def over_mesh(one_pass: Pass, tables: Tables, data: Episodes, weights: Array) -> tuple[Array, Any]:
-    """Each device passes over its own run of episodes. Only the results travel."""
+def over_mesh(
+    one_pass: Pass, tables: Tables, data: Episodes, weights: Array, dealt: bool = False
+) -> tuple[Array, Any]:
+    """Each device passes over its own episodes. Only the results travel.
+
+    Sorted episodes are `dealt` in turn, or the last devices would get the short ones and the padding.
+    """
     mesh = jax.sharding.get_abstract_mesh()
     # Inside a caller's own shard_map, the episodes are one device's already.
     if mesh.size <= 1 or AxisType.Manual in mesh.axis_types:
@@ -29,7 +34,13 @@ def over_mesh(one_pass: Pass, tables: Tables, data: Episodes, weights: Array) ->
 
     shared = jax.shard_map(own_share, in_specs=(whole, split, split), out_specs=whole, check_vma=False)
     inputs = pad(data, len(data) + spare, xp=jnp), jnp.pad(weights, (0, spare))
+    if dealt:
+        inputs = jax.tree.map(lambda rows: _transposed(rows, -1, mesh.size), inputs)
     if AxisType.Explicit in mesh.axis_types:
         inputs = jax.reshard(inputs, split)
     scores, counts = shared(tables, *inputs)
-    return scores[: len(data)], counts
+    return (_transposed(scores, mesh.size, -1) if dealt else scores)[: len(data)], counts
+
+
+def _transposed(rows: Array, *grid: int) -> Array:
+    return jnp.swapaxes(rows.reshape(*grid, *rows.shape[1:]), 0, 1).reshape(rows.shape)

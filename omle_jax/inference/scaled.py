@@ -66,7 +66,9 @@ def forward(
         if symbols.reward is not None:
             reward_factor = layout.look_up(at_step(reward, t), symbols.reward[t])
         moved = layout.moved(t, _times(mass, reward_factor), at_step(advance, t))
-        factor = layout.look_up(at_step(emission, t), symbols.emission[t]) * layout.each(reciprocal(scale))
+        factor = layout.look_up(at_step(emission, t), symbols.emission[t]) * layout.per_episode(
+            reciprocal(scale)
+        )
         # An unreachable state gets no factor, or its backward message would grow until it overflowed.
         left = Trail(mass, scale, reward_factor, jnp.where(moved > 0, factor, 0))
         return moved * factor, jax.tree.map(lambda kept, new: _put(kept, t, new), trail, left)
@@ -92,7 +94,7 @@ def beliefs(
     """Each state's probability given the episode so far, or given the whole episode, from `Columns`."""
     mass = jnp.concatenate([passed.trail.mass, passed.last_mass[None]])
     if smoothed and len(symbols.action):
-        weights, retreat = jnp.ones_like(passed.log_likelihood), _retreat(probs, passed.layout)
+        weights, retreat = jnp.ones_like(passed.log_likelihood), _transposed(probs, passed.layout)
 
         def step(message: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
             return _step_back(retreat, passed.layout, weights, message, *inputs)[0], message
@@ -123,7 +125,7 @@ def count_steps(
     probs: Distributions, symbols: Symbols, passed: Forward, weights: Array, message: Array
 ) -> tuple[Distributions, Float[Array, "S n"]]:
     """The counts of the action steps, and the weighted posterior before them, from the message after them."""
-    horizon, layout, retreat = len(symbols.action), passed.layout, _retreat(probs, passed.layout)
+    horizon, layout, retreat = len(symbols.action), passed.layout, _transposed(probs, passed.layout)
     tables, _, states, _ = probs.transition.shape
     span = 1 if tables > 1 else _STEPS_PER_SUM
     blocks = tables if tables > 1 else horizon // span + 1
@@ -165,13 +167,13 @@ def count_steps(
     return counts, layout.turned(message * passed.first_mass)
 
 
-def _retreat(probs: Distributions, layout: Layout) -> Array:
+def _transposed(probs: Distributions, layout: Layout) -> Array:
     return layout.prepared(jnp.swapaxes(probs.transition, 2, 3))
 
 
 def _last_message(passed: Forward, weights: Array) -> Float[Array, "S n"]:
     layout, mass = passed.layout, passed.last_mass
-    return jnp.broadcast_to(layout.each(weights * reciprocal(layout.total(mass))), mass.shape)
+    return jnp.broadcast_to(layout.per_episode(weights * reciprocal(layout.total(mass))), mass.shape)
 
 
 def _step_back(
@@ -180,7 +182,7 @@ def _step_back(
     """The message before an action, and what arrives after it. Message × mass is the weighted posterior."""
     arriving = message * trail.emission_factor
     earlier = _times(layout.moved(t, arriving, at_step(retreat, t)), trail.reward_factor)
-    has_ended, at_end = layout.each(action < 0), layout.each(weights * reciprocal(trail.scale))
+    has_ended, at_end = layout.per_episode(action < 0), layout.per_episode(weights * reciprocal(trail.scale))
     return jnp.where(has_ended, at_end, earlier), arriving
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,25 @@ Result = TypeVar("Result")
 _MARGIN = 25.0  # nats above the smallest normal number, from where a loss to rounding cannot matter
 
 
+class Filtered(Protocol):
+    """What any form of the forward pass says of each episode."""
+
+    @property
+    def log_likelihood(self) -> Array: ...
+
+    @property
+    def least_scale(self) -> Array: ...
+
+    @property
+    def least_mass(self) -> Array: ...
+
+
 def unless_underflowed(
-    probs: Distributions, forward: Callable[[], Any], passed: Any, result: Result, redo: Callable[[], Result]
+    probs: Distributions,
+    forward: Callable[[], Filtered],
+    passed: Filtered,
+    result: Result,
+    redo: Callable[[], Result],
 ) -> Result:
     """`result` if one of three arguments shows, for each episode, that nothing of weight became zero."""
     probs, log_likelihood, least_scale = jax.lax.stop_gradient(

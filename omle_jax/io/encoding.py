@@ -22,6 +22,7 @@ from omle_jax.learning.problem import Candidate
 from omle_jax.learning.records import Round, Run
 from omle_jax.learning.search import Generation
 from omle_jax.learning.settings import Settings
+from omle_jax.learning.triples import Triples
 from omle_jax.models.pomdp import POMDP
 
 # The names of these classes and of their fields are the file format: renaming one needs a new version.
@@ -37,6 +38,7 @@ _PARTS = (
     Pending,
     Round,
     Settings,
+    Triples,
 )
 _CLASSES: dict[str, Any] = {each.__name__: each for each in (*_WHOLE, *_PARTS)}
 

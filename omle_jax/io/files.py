@@ -1,7 +1,7 @@
 """Reading and writing a user's files, with the system's complaints as our errors."""
 
 import io
-import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,7 +36,7 @@ def decoded(content: bytes, path: str | Path) -> str:
 
 def write_whole(path: str | Path, content: bytes) -> None:
     """Write beside the file and rename, so that a failure leaves an earlier version whole."""
-    partial = Path(f"{path}.{os.getpid()}.partial")
+    partial = Path(f"{path}.{secrets.token_hex(4)}.partial")
     with complaints_about(path):
         try:
             partial.write_bytes(content)

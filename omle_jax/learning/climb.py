@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
@@ -12,6 +13,7 @@ from omle_jax.learning.problem import Candidate, Problem
 
 _MOST_REPAIR_STEPS = 100
 _LEAST_PROMISE = 1e-6  # nats
+_NUDGE = 0.05
 
 
 def expectation_maximisation(problem: Problem, start: Array, steps: ArrayLike) -> Candidate:
@@ -30,6 +32,11 @@ def polish(problem: Problem, start: Candidate, steps: ArrayLike, stiffness: Arra
     """L-BFGS on likelihood minus penalty, and then the repair of what the penalty left of the shortfall."""
     chart, weight = Chart.around(problem, start), stiffness * problem.penalty_unit()
 
+    point = chart.point(start.params)
+    # The penalty has no slope at a zero that EM has left, nor between two cells that it has made equal.
+    nudge = np.random.default_rng(0).uniform(0, _NUDGE, point.shape).astype(point.dtype)
+    point += jnp.where(problem.is_revealing(start.params), 0, nudge)
+
     def unfinished(state: tuple[Descent, Array]) -> Array:
         return (state[1] < steps) & ~(state[0].promise < _LEAST_PROMISE)
 
@@ -39,7 +46,5 @@ def polish(problem: Problem, start: Candidate, steps: ArrayLike, stiffness: Arra
         loss = problem.total(start.scores - candidate.scores) + weight * penalty
         return now.given(loss, weight * push - chart.likelihood_gradient(now.trial, candidate)), done + 1
 
-    point = jax.lax.while_loop(unfinished, step, (Descent.at(chart.point(start.params)), jnp.int32(0)))[
-        0
-    ].point
+    point = jax.lax.while_loop(unfinished, step, (Descent.at(point), jnp.int32(0)))[0].point
     return chart.params(chart.repaired(point, _MOST_REPAIR_STEPS)[0])

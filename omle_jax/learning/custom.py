@@ -35,8 +35,8 @@ class Custom(Family):
             )
         return cls(init, free)
 
-    def guess(self) -> np.ndarray:
-        return np.asarray(_flat(self.init))
+    def guess(self) -> Vector:
+        return _flat(self.init)
 
     def free_parameters(self) -> int:
         return int(np.count_nonzero(self.free))
@@ -46,6 +46,9 @@ class Custom(Family):
 
     def member(self, raw: Array) -> Vector:
         return raw
+
+    def loosened(self, params: Vector, counts: Rows, count: float) -> Vector:
+        return params
 
     def model(self, params: Vector | np.ndarray) -> Any:
         return _with_flat(self.init, params)

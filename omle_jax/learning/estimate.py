@@ -17,8 +17,9 @@ from omle_jax.base.episodes import Episodes
 from omle_jax.base.errors import InputError
 from omle_jax.base.matching import matched
 from omle_jax.base.tables import Model, Tables, tables_of
+from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.symbols import check_symbols
-from omle_jax.learning import templates
+from omle_jax.learning import confidence, templates
 from omle_jax.learning.assumptions import Assumptions
 from omle_jax.learning.family import Params
 from omle_jax.learning.levels import reward_levels
@@ -47,6 +48,7 @@ class Estimate:
     data: Episodes | None = None  # each distinct episode once, in the template's terms
     found: Generation | None = None
     chosen: Any = None  # the model that the latest episodes were played for
+    forecast: float = 0.0  # for the sequential set: the episodes' log-likelihood, each in the fit before it
 
     @classmethod
     def before_play(cls, world: Declaration, settings: Settings, init: Model | None) -> "Estimate":
@@ -88,7 +90,28 @@ class Estimate:
         if not np.isfinite(found.log_likelihood):
             raise InputError("an episode was played that is impossible in every model with the zeros of init")
         check_found(found, self.settings.alpha, self.settings.m)
-        return after._with(found=found, chosen=known[-1])
+        forecast = self.forecast
+        if self.settings.beta == "sequential":
+            forecast += after._score(known[0], counts, episodes)
+        return after._with(found=found, chosen=known[-1], forecast=forecast)
+
+    def radius(self, episodes: float, default: float | None) -> float:
+        """The β of the likelihood's confidence set."""
+        assert self.found is not None
+        match self.settings.beta:
+            case "theorem":
+                return confidence.theorem_radius(
+                    self.tables, self.settings.horizon, episodes, self.settings.delta
+                )
+            case "wilks":
+                return confidence.wilks_radius(self.problem.family.free_parameters(), self.settings.delta)
+            case "sequential":
+                return confidence.sequential_radius(
+                    float(self.found.log_likelihood), self.forecast, self.settings.delta
+                )
+            case None:
+                return default or confidence.growing_radius(episodes)
+        return float(self.settings.beta)
 
     def final_model(self, key: PRNGKeyArray) -> Work[Any]:
         """The fit, after a longer search than a round can afford."""
@@ -97,6 +120,13 @@ class Estimate:
         found = yield Call(generation, (self.problem, known, counts, _RESTARTS, _AT_LENGTH, key))
         best = found.best if self.world is None else unless_nothing_is_hidden(self.problem, found.best)
         return self.problem.family.model(np.asarray(best.params))
+
+    def _score(self, params: Any, counts: Any, episodes: Episodes) -> float:
+        """Half a count in each cell makes a forecast that no episode can cost much."""
+        family = self.problem.family
+        scores = log_likelihood(family.model(family.loosened(params, counts, 0.5)), episodes)
+        weights = np.asarray(episodes.weights, float)
+        return float(weights[weights > 0] @ np.asarray(scores)[weights > 0])
 
     def _with_episodes(self, episodes: Episodes) -> "Estimate":
         tables, template, horizon = self.tables, self.template, self.settings.horizon

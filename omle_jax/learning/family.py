@@ -33,7 +33,7 @@ class Family(eqx.Module):
     has_em: ClassVar[bool]  # whether `member` turns expected counts into the parameters that maximise them
 
     @abstractmethod
-    def guess(self) -> np.ndarray:
+    def guess(self) -> Any:
         """The parameters that the family was built from."""
 
     @abstractmethod
@@ -46,6 +46,10 @@ class Family(eqx.Module):
     @abstractmethod
     def member(self, raw: Array) -> Params:
         """The parameters that a start stands for."""
+
+    @abstractmethod
+    def loosened(self, params: Params, counts: Rows, count: float) -> Params:
+        """A fit with this count added to every cell, where the family has cells."""
 
     @abstractmethod
     def model(self, params: Params | np.ndarray) -> Any: ...

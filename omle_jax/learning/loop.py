@@ -1,4 +1,4 @@
-"""The one loop: fit, form the confidence set, select a policy, play it."""
+"""The one loop: fit, form the confidence set, select a policy, explore with it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,22 +10,27 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.base.batching import pad
 from omle_jax.base.calls import Call, Work, alone
 from omle_jax.base.environment import Declaration, Environment, check_range
 from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError, check_count, check_key
 from omle_jax.base.labels import Names, count_and_labels
 from omle_jax.base.limits import MAX_EPISODES
-from omle_jax.base.matching import numbers_as_labels
+from omle_jax.base.matching import matched, numbers_as_labels
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import Model
-from omle_jax.learning.confidence import ConfidenceSet
+from omle_jax.learning.confidence import ConfidenceSet, LikelySet
 from omle_jax.learning.estimate import Estimate
+from omle_jax.learning.explorers import explored, row_chances
 from omle_jax.learning.family import Params
+from omle_jax.learning.operators import OperatorSet
+from omle_jax.learning.recipes import Recipe, recipe_for
 from omle_jax.learning.recommendation import recommended
 from omle_jax.learning.records import Round, Run
-from omle_jax.learning.selectors import SELECTORS
 from omle_jax.learning.settings import Settings
+from omle_jax.learning.triples import Triples, counted_triples, obstacle
+from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing
 
 _FIRST_VISITS = 4  # uniform play comes first, for about this many steps for each state and action
@@ -59,6 +64,7 @@ class Learner:
     policies: tuple[Policy, ...] = field(default=(), repr=False)
     pending: Pending | None = field(default=None, repr=False)
     episodes: int = 0  # told so far
+    triples: Triples | None = field(default=None, repr=False)  # for OOM-UCB
 
     @classmethod
     def start(
@@ -86,8 +92,7 @@ class Learner:
             first_observation: whether anything is seen before the first action.
             emits_by_action: whether an observation may depend on the action as well as on the state. By
                 default it does where there is no first observation.
-            **settings: `states`, `learner`, `alpha`, `m`, `stationary`, `discount`, `beta` and `growth`,
-                as in `learn`.
+            **settings: `states`, `learner`, `stationary`, `discount` and the learner's own, as in `learn`.
         """
         action_count, action_labels = count_and_labels("actions", actions)
         observation_count, observation_labels = count_and_labels("observations", observations)
@@ -104,11 +109,21 @@ class Learner:
     @classmethod
     def facing(cls, world: Declaration, key: PRNGKeyArray, init: Model | None, **settings: Any) -> "Learner":
         estimate = Estimate.before_play(world, Settings.of(world, init, **settings), init)
-        return cls(estimate, np.asarray(jax.random.key_data(check_key(key))))
+        learner = cls(estimate, np.asarray(jax.random.key_data(check_key(key))))
+        if learner._recipe.by_operators:
+            unknown = None if estimate.top_reward is None else "known rewards"
+            if (lacking := obstacle(estimate.tables) or unknown) is not None:
+                raise InputError(f"{learner.settings.learner} needs {lacking}: use omle")
+            learner.triples = counted_triples(estimate.tables, learner._no_episodes())
+        return learner
 
     @property
     def settings(self) -> Settings:
         return self.estimate.settings
+
+    @property
+    def _recipe(self) -> Recipe:
+        return recipe_for(self.settings.learner)
 
     def ask(self) -> Request:
         """The policy to play next. Until `tell`, asking again gives the same."""
@@ -123,9 +138,14 @@ class Learner:
         return alone(self._concluding())
 
     def _asking(self) -> Work[Request]:
+        # A model class of the user's own can be acted on at once. Free tables first need some uniform play.
+        if self.estimate.found is None and not isinstance(self.estimate.template, POMDP):
+            self.estimate = yield from self.estimate.updated(self._no_episodes(), None, self._keys()[1])
         if self.pending is None:
             self.pending = self._uniform() if self.estimate.found is None else (yield from self._selected())
-        return Request(self.pending.policy, self.pending.record.episodes)
+        return Request(
+            explored(self.pending.policy, self._recipe.explore(self.settings)), self.pending.record.episodes
+        )
 
     def _telling(self, episodes: Episodes) -> Work[None]:
         weights, horizon = np.asarray(check_episodes(episodes).weights), self.settings.horizon
@@ -141,6 +161,7 @@ class Learner:
         self.estimate = yield from self.estimate.updated(episodes, pending and pending.chosen, fit_key)
         self.key_data, self.episodes = np.asarray(jax.random.key_data(next_key)), self.episodes + count
         if pending is not None:
+            self._count_triples(pending.policy, episodes)
             returns = np.asarray(episodes.rewards) @ self.settings.discount ** np.arange(episodes.horizon)
             record = pending.record._replace(
                 episodes=count, mean_return=float(np.average(returns, weights=weights))
@@ -152,7 +173,7 @@ class Learner:
             )
 
     def _concluding(self) -> Work[Run]:
-        if self.estimate.found is None:
+        if self.episodes == 0:
             raise InputError("the learner has no result before it is told some episodes")
         model = yield from self.estimate.final_model(self._keys()[1])
         policy = recommended(
@@ -163,6 +184,29 @@ class Learner:
     def _keys(self) -> tuple[PRNGKeyArray, ...]:
         return _three_keys(self.key_data)
 
+    def _no_episodes(self) -> Episodes:
+        steps = np.zeros((0, self.settings.horizon))
+        return Episodes.from_arrays(np.zeros((0, self.settings.horizon + 1)), steps, rewards=steps)
+
+    def _count_triples(self, chosen: Policy, episodes: Episodes) -> None:
+        """An episode counts at a step by the chance that its actions were forced there."""
+        if self.triples is not None:
+            tables = self.estimate.tables
+            data = matched(episodes, tables.names, tables.actions, tables.observations)
+            data = pad(data, len(data), self.settings.horizon)
+            forced = row_chances(chosen, self._recipe.explore(self.settings), data.observations, data.actions)
+            self.triples = jax.tree.map(np.add, self.triples, counted_triples(tables, data, forced))
+
+    def _plausible(self) -> tuple[ConfidenceSet, float]:
+        estimate = self.estimate
+        assert estimate.found is not None
+        problem, fit = estimate.problem, estimate.found.best
+        if self.triples is None:
+            beta = estimate.radius(self.episodes, self._recipe.beta)
+            return LikelySet(problem, fit, np.array(beta, problem.dtype)), beta
+        beta = self.settings.gamma**2 * math.log(self.episodes + 2)
+        return OperatorSet(problem, fit, np.array(beta, problem.dtype), self.triples), beta
+
     def _uniform(self) -> Pending:
         settings, tables = self.settings, self.estimate.tables
         policy = Policy.uniform(tables.actions, settings.horizon, discount=settings.discount)
@@ -170,14 +214,9 @@ class Learner:
         return Pending(policy.named(tables.names), Round(count, *[math.nan] * 7), None)
 
     def _selected(self) -> Work[Pending]:
-        estimate, settings, beta = self.estimate, self.settings, self.settings.beta_after(self.episodes)
+        estimate, settings, (plausible, beta) = self.estimate, self.settings, self._plausible()
         assert estimate.found is not None
-        plausible = ConfidenceSet(
-            estimate.problem, estimate.found.best, np.array(beta, estimate.problem.dtype)
-        )
-        choice = yield Call(
-            SELECTORS[settings.learner], (plausible, settings.task, estimate.chosen, self._keys()[0])
-        )
+        choice = yield Call(self._recipe.select, (plausible, settings.task, estimate.chosen, self._keys()[0]))
         # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
         surplus = max(-float(choice.gap), 0)
         record = Round(

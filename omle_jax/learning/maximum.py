@@ -18,8 +18,11 @@ from omle_jax.base.tables import Model, tables_of
 from omle_jax.inference.symbols import check_symbols
 from omle_jax.learning.assumptions import Assumptions, with_rewards_pinned
 from omle_jax.learning.problem import Candidate, Problem, pose
+from omle_jax.learning.rows import pack
 from omle_jax.learning.sample import sampled
 from omle_jax.learning.search import Effort, Generation, generation
+from omle_jax.learning.spectral import spectral_start
+from omle_jax.learning.tabular import Tabular
 from omle_jax.models.revealing import check_attainable
 
 MOST_ITERATIONS = 2000
@@ -60,9 +63,12 @@ def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Pr
 
 
 def maximised(problem: Problem, restarts: int, most: int, key: PRNGKeyArray) -> Maximum:
-    """Search from the family's guess and from new starts. In a large log, those see only a sample."""
+    """Search from the family's guess, the spectral estimate and new starts. In a large log, on a sample."""
     guess, finishing = problem.family.guess(), itertools.repeat(_FINISHING)
     leaders = np.array([guess] * max(1, restarts // 3))
+    if len(leaders) > 1 and isinstance(family := problem.family, Tabular):
+        start = spectral_start(family.template, jax.device_get(problem.data))
+        leaders[-1] = guess if start is None else family.member(pack(start))
     if np.count_nonzero(np.asarray(problem.data.actions) >= 0) <= 2 * _SAMPLE_STEPS:
         return _generations(problem, leaders, restarts, itertools.chain(_EXPLORING, finishing), most, key)
     rough = _generations(
@@ -83,7 +89,7 @@ def finished(problem: Problem) -> Generation:
     """The maximum nearest to the family's guess."""
     efforts = itertools.chain([_FINISHING, _SETTLING], itertools.repeat(_FINISHING))
     found = _generations(
-        problem, problem.family.guess()[None], 0, efforts, MOST_ITERATIONS, jax.random.key(0)
+        problem, np.asarray(problem.family.guess())[None], 0, efforts, MOST_ITERATIONS, jax.random.key(0)
     )
     if not np.isfinite(found.found.log_likelihood):
         raise InputError("some of these episodes are impossible in every model with the zeros of the fit")
@@ -116,7 +122,7 @@ def _generations(
 @eqx.filter_jit
 def _loosened(problem: Problem, best: Candidate) -> jax.Array:
     """A sample's fit with a count added to every cell: no climb leaves a zero that is only the sample's."""
-    return problem.family.member(best.counts + 1) if problem.family.has_em else best.params
+    return problem.family.loosened(best.params, best.counts, 1)
 
 
 @eqx.filter_jit

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
@@ -28,6 +29,7 @@ _FIRST_PULL = 2.5  # times the radius of the set, √(2β)
 _DUAL_RATE, _AIM = 0.15, 0.9  # the gap is steered to this share of β, so that most late iterates are inside
 _STIFFNESS = 3.0
 _REPAIR_STEPS = 4
+_LEAST_BETA = 1e-30  # to divide by
 # One start each: rows with fewer counts than this are redrawn, so that a thin wrong belief can be left.
 _THIN_ROWS = (0, 0, 0, 2, 3, 5, 8, 16, 40, 80, 150)
 # The starts take turns at these chances of a random action: a pure policy gives no gradient to the others.
@@ -44,6 +46,13 @@ class Choice(NamedTuple):
     multiplier: Array
 
 
+class Handicap(NamedTuple):
+    """The starts take turns at these. Each seeks its policy's value less a multiple of the fit's policy's."""
+
+    multiples: tuple[float, ...]
+    shares_of_beta: tuple[float, ...]
+
+
 class _Ascent(NamedTuple):
     point: Array
     adam: optax.OptState
@@ -56,37 +65,65 @@ def most_optimistic(
     plausible: ConfidenceSet, graph: Graph, unmoved: Choice, previous: Params, key: PRNGKeyArray
 ) -> Choice:
     """Search the set. At worst the answer is `unmoved`, which is the fit with the policy of its `graph`."""
-    problem, fit, _ = plausible
-    drawn = problem.family.jittered(fit.params, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
-    population = jnp.concatenate([drawn, problem.family.member(previous)[None]])
-    smoothing = jnp.resize(jnp.array(_FIRST_SMOOTHING, problem.dtype), (len(population),))
-    found = jax.vmap(lambda *start: _ascend(plausible, graph, unmoved, *start))(population, smoothing)
-    values = jax.vmap(lambda best: graph_value(problem.family.tables(best.params), best.policy))(found)
+    found = ascents(plausible, graph, unmoved, previous, key)
+    values = jax.vmap(lambda best: graph_value(plausible.problem.family.tables(best.params), best.policy))(
+        found
+    )
     return take(found._replace(value=values), jnp.argmax(values))
 
 
-def _ascend(
-    plausible: ConfidenceSet, graph: Graph, unmoved: Choice, params: Params, smoothing: Array
+def ascents(
+    plausible: ConfidenceSet,
+    graph: Graph,
+    unmoved: Choice,
+    previous: Params,
+    key: PRNGKeyArray,
+    handicap: Handicap | None = None,
 ) -> Choice:
-    problem, fit, beta = plausible
+    """The best that each start finds. Its `value` is what it sought."""
+    problem, fit = plausible.problem, plausible.fit
+    drawn = problem.family.jittered(fit.params, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
+    population = jnp.concatenate([drawn, problem.family.member(previous)[None]])
+    turns = (
+        np.resize(np.array(each, problem.dtype), len(population))
+        for each in (_FIRST_SMOOTHING, *(handicap or ()))
+    )
+    return jax.vmap(lambda *start: _ascend(plausible, graph, unmoved, *start))(population, *turns)
+
+
+def _ascend(
+    plausible: ConfidenceSet,
+    graph: Graph,
+    unmoved: Choice,
+    params: Params,
+    smoothing: Array,
+    multiple: Array | None = None,
+    share: Array | float = 1.0,
+) -> Choice:
+    problem, fit, beta = plausible.problem, plausible.fit, share * plausible.beta + _LEAST_BETA
     chart, adam = Chart.around(problem, fit), optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)
     weight = _STIFFNESS * problem.penalty_unit()
 
+    def sought(point: Array, policy: Policy) -> Array:
+        tables = chart.tables(point)
+        return graph_value(tables, policy) - (
+            0 if multiple is None else multiple * graph_value(tables, graph.policy)
+        )
+
     def step(now: _Ascent, progress: Array) -> tuple[_Ascent, None]:
         point, revealing = chart.repaired(now.point, _REPAIR_STEPS)
-        here = problem.evaluate(chart.params(point))
-        gap = problem.total(fit.scores - here.scores)
+        gap, inward = plausible.gap(chart, point)
         smoothed = now.graph.policy.smoothed(smoothing * jax.nn.relu(1 - 2 * progress))
-        value, uphill = jax.value_and_grad(lambda point: graph_value(chart.tables(point), smoothed))(point)
+        value, uphill = jax.value_and_grad(sought)(point, smoothed)
         multiplier = (jnp.linalg.norm(uphill) + 1e-20) / now.pull
 
         # The smoothed policy's value stands in for the pure one's, which it reaches half way.
         better = revealing & (gap <= beta) & (value > now.best.value)
         best = optax.tree.where(
-            better, Choice(now.graph.policy, here.params, value, gap, multiplier), now.best
+            better, Choice(now.graph.policy, chart.params(point), value, gap, multiplier), now.best
         )
 
-        restraint = chart.likelihood_gradient(point, here) - weight * chart.penalty(now.point)[1]
+        restraint = inward - weight * chart.penalty(now.point)[1]
         direction, moments = adam.update(uphill / multiplier + restraint, now.adam)
         rate = _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** progress
         pull = now.pull * jnp.exp(_DUAL_RATE * jnp.clip(1 - gap / (_AIM * beta), -1, 1))
@@ -97,6 +134,8 @@ def _ascend(
         return jax.lax.scan(step, now, progress)
 
     point = chart.point(params)
+    if multiple is not None:
+        unmoved = unmoved._replace(value=(1 - multiple) * unmoved.value)
     first = _Ascent(point, adam.init(point), _FIRST_PULL * jnp.sqrt(2 * beta), graph, unmoved)
     progress = jnp.linspace(0, 1, _PLANS * _STEPS_PER_PLAN, dtype=beta.dtype).reshape(_PLANS, -1)
     return jax.lax.scan(stage, first, progress)[0].best

@@ -87,5 +87,5 @@ def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) 
     # The end of an episode is seen, so no belief has to come back from it.
     hidden = ~has_ended(tables.names, tables.states)
     has_zeros = not np.asarray(tables.probs.transition)[..., hidden, :].all()
-    hints = Hints(chunk, in_order=True, guard=has_zeros)
+    hints = Hints(chunk, is_longest_first=True, has_zero_transitions=has_zeros)
     return Problem(family, *arrays, m=m, hints=hints, stationary=tables.horizon is None)

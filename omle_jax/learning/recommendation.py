@@ -6,7 +6,7 @@ import numpy as np
 
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import Model
-from omle_jax.learning.selectors import Task
+from omle_jax.learning.settings import Task
 from omle_jax.planning.plan import plan
 from omle_jax.planning.value import value
 

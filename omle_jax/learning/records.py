@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from omle_jax.base.policy import Policy
+from omle_jax.learning.explorers import explored
+from omle_jax.learning.recipes import recipe_for
 from omle_jax.learning.settings import Settings
 
 
@@ -30,10 +32,16 @@ class Run:
     policy: Policy = field(repr=False)  # recommended: the best for `model`
     model: Any = field(repr=False)  # the fit to all episodes: a POMDP, or a model of the class of `init`
     history: tuple[Round, ...] = field(repr=False)
-    policies: tuple[Policy, ...] = field(repr=False)  # the one played in each round
+    policies: tuple[Policy, ...] = field(repr=False)  # the one chosen in each round
     settings: Settings
 
     @property
+    def played(self) -> tuple[Policy, ...]:
+        """Each round's policy with its exploration."""
+        dither = recipe_for(self.settings.learner).explore(self.settings)
+        return tuple(explored(policy, dither) for policy in self.policies)
+
+    @property
     def mixture(self) -> Policy:
-        """The papers' output: the policy of an episode drawn uniformly from those played."""
+        """The papers' output: the policy chosen for an episode drawn uniformly from those played."""
         return Policy.mixture(self.policies, [played.episodes for played in self.history])

@@ -1,7 +1,6 @@
-"""Rules that pick the next policy from the confidence set. A learner is the one loop with one of these."""
+"""Rules that pick the next policy from the confidence set."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,17 +12,15 @@ from omle_jax.base.policy import Policy
 from omle_jax.inference.unbatched import anywhere
 from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.family import Params
+from omle_jax.learning.minimax import least_regretted
 from omle_jax.learning.optimism import Choice, most_optimistic
+from omle_jax.learning.posterior import posterior_draw
+from omle_jax.learning.settings import Task
 from omle_jax.planning.point_based import Graph, plan_graph
 from omle_jax.planning.value import graph_value
 
 _WIDTH, _PASSES = 16, 3
 _WORTHWHILE_GAIN = 0.01  # optimism must beat the fit's own policy by this share of its value
-
-
-class Task(NamedTuple):
-    horizon: int
-    discount: float
 
 
 # The third argument is the model chosen in the round before.
@@ -63,13 +60,25 @@ def uniform(plausible: ConfidenceSet, task: Task, previous: Params, key: PRNGKey
     return _for_fit(plausible, Policy.uniform(actions, task.horizon, discount=task.discount))
 
 
-SELECTORS: dict[str, Selector] = {"omle": optimistic, "greedy": greedy, "uniform": uniform}
+@eqx.filter_jit
+def sampling(plausible: ConfidenceSet, task: Task, previous: Params, key: PRNGKeyArray) -> Choice:
+    """The best policy for a model drawn from the posterior, which may lie outside the set."""
+    problem, fit = plausible.problem, plausible.fit
+    drawn = problem.evaluate(posterior_draw(problem, fit, key))
+    tables = problem.family.tables(drawn.params)
+    policy, gap = plan_graph(tables, *task, _WIDTH, _PASSES).policy, problem.total(fit.scores - drawn.scores)
+    return Choice(policy, drawn.params, graph_value(tables, policy), gap, jnp.zeros_like(gap))
+
+
+@eqx.filter_jit
+def minimax(plausible: ConfidenceSet, task: Task, previous: Params, key: PRNGKeyArray) -> Choice:
+    """The policy whose worst regret over the set is least."""
+    graph = _plan_for_fit(plausible, task)
+    return least_regretted(plausible, graph, _for_fit(plausible, graph.policy), previous, key)
 
 
 def _plan_for_fit(plausible: ConfidenceSet, task: Task) -> Graph:
-    return plan_graph(
-        plausible.problem.family.tables(plausible.fit.params), task.horizon, task.discount, _WIDTH, _PASSES
-    )
+    return plan_graph(plausible.problem.family.tables(plausible.fit.params), *task, _WIDTH, _PASSES)
 
 
 def _for_fit(plausible: ConfidenceSet, policy: Policy) -> Choice:

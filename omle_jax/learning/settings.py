@@ -1,18 +1,20 @@
 """What a learner is asked to do."""
 
-import math
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from omle_jax.base.environment import Declaration
 from omle_jax.base.errors import InputError, check_count, check_number, suggest
 from omle_jax.base.limits import MAX_HORIZON
 from omle_jax.base.tables import Model
 from omle_jax.learning import templates
-from omle_jax.learning.selectors import SELECTORS, Task
 
-DEFAULT_GROWTH = 0.07
-_LEAST_BETA, _BETA_EPISODES = 1.5, 16
+BETA_RULES = ("theorem", "wilks", "sequential")
+
+
+class Task(NamedTuple):
+    horizon: int
+    discount: float
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,11 @@ class Settings:
     alpha: float = 0.0
     m: int = 1
     discount: float = 1.0
-    beta: float | None = None
-    growth: float = DEFAULT_GROWTH
+    beta: float | str | None = None
+    delta: float = 0.05
+    gamma: float = 0.5
+    epsilon: float = 0.05
+    growth: float = 0.07
 
     @classmethod
     def of(cls, world: Declaration, init: Model | None, **asked: Any) -> "Settings":
@@ -56,8 +61,12 @@ class Settings:
         return cls(**given)._checked()  # type: ignore[arg-type]
 
     def _checked(self) -> "Settings":
-        if self.learner not in SELECTORS:
-            raise InputError(f"unknown learner '{self.learner}'; {suggest(str(self.learner), SELECTORS)}")
+        if isinstance(self.beta, str) and self.beta not in BETA_RULES:
+            raise InputError(
+                f"beta is a number or a rule, not '{self.beta}'; {suggest(self.beta, BETA_RULES)}"
+            )
+        if not 0 < check_number("delta", self.delta, 0, 1) < 1:
+            raise InputError(f"delta must lie strictly between 0 and 1, not {self.delta}")
         return Settings(
             states=check_count("states", self.states),
             horizon=check_count("horizon", self.horizon, 1, MAX_HORIZON),
@@ -66,16 +75,12 @@ class Settings:
             alpha=check_number("alpha", self.alpha),
             m=check_count("m", self.m, 1, self.horizon + 1),
             discount=check_number("discount", self.discount, 0, 1),
-            beta=None if self.beta is None else check_number("beta", self.beta),
+            beta=self.beta if isinstance(self.beta, str | None) else check_number("beta", self.beta),
+            delta=float(self.delta),
+            gamma=check_number("gamma", self.gamma),
+            epsilon=check_number("epsilon", self.epsilon, 0, 1),
             growth=check_number("growth", self.growth),
         )
-
-    def beta_after(self, episodes: float) -> float:
-        """By default β grows with the log of the episodes, as the theorem's does.
-
-        A fixed β lets an unlucky start exclude the best policy for good.
-        """
-        return max(_LEAST_BETA, math.log(episodes / _BETA_EPISODES)) if self.beta is None else self.beta
 
     @property
     def task(self) -> Task:

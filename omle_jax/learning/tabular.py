@@ -54,6 +54,9 @@ class Tabular(Family):
             return jnp.where(self.free, shares, 0)
         return jnp.where(self.free, shares * jax.nn.relu(1 - self.pinned.sum(-1, keepdims=True)), self.pinned)
 
+    def loosened(self, params: Rows, counts: Rows, count: float) -> Rows:
+        return self.member(counts + count)
+
     def pooled(self, mass: Array) -> Array:
         """Each row's sum with the rows that it is tied to."""
         if self.ties is None:

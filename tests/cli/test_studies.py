@@ -1,12 +1,18 @@
-"""Sweeps, resuming, and several processes. The world is a bandit, whose regret has a closed form."""
+"""Sweeps, resuming, and several processes. The world is mostly a bandit, whose regret has a closed form."""
 
 import csv
 import json
+import os
 import random
 import time
 from pathlib import Path
 
+import jax
 import pytest
+
+import omle_jax as om
+from omle_jax.experiments.config_file import read_config
+from omle_jax.experiments.results import Results
 
 BANDIT = "states: 1\nactions: 2\nobservations: 1\nT: *\nidentity\nO: *\nuniform\nR: 1:*:*:* 1\n"
 SWEEP = """
@@ -47,9 +53,38 @@ def test_a_sweep_reports_every_cell_and_resumes(command):
     assert all(Path("out", name).read_bytes().startswith(b"\x89PNG") for name in ("regret.png", "scores.png"))
 
     assert json.loads(command("sweep", "out/config.yaml", "--out", "out", "--json").stdout) == facts
-    assert "would be lost" in command("sweep", "sweep.yaml", "seeds=3", "--out", "out").stderr
+    assert (
+        "there 'seeds: 2', now 'seeds: 3'" in command("sweep", "sweep.yaml", "seeds=3", "--out", "out").stderr
+    )
     command("run", "out/cell-3/config.yaml", "--out", "single")
     assert rounds("single") == rounds("out/cell-3")
+
+    before = Path("out/results.csv").read_text()
+    Path("bandit.pomdp").write_text(BANDIT.replace("* 1\n", "* 2\n"))
+    assert "SHA-256" in command("sweep", "sweep.yaml", "--out", "out").stderr
+    assert Path("out/results.csv").read_text() == before
+
+
+def test_a_folder_is_taken_before_its_first_result_and_freed_if_there_is_none(command):
+    config = read_config("bandit.pomdp", ["horizon=2"]).resolved()
+    Results(config, Path("taken"))
+    assert "would be lost" in command("run", "bandit.pomdp", "horizon=3", "--out", "taken").stderr
+    with jax.enable_x64(), pytest.raises(om.InputError, match="float64"):
+        Results(config, Path("taken"))
+    assert (
+        "cannot hold"
+        in command("run", "bandit.pomdp", "horizon=2", "learner.alpha=5", "--out", "free").stderr
+    )
+    assert not list(Path("free").iterdir())
+
+
+def test_a_submission_that_slurm_refuses_is_a_plain_error(command, monkeypatch):
+    for name in ("sbatch", "srun"):
+        Path(name).write_text("#!/bin/sh\necho 'invalid partition' >&2\nexit 1\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=os.pathsep)
+    result = command("sweep", "sweep.yaml", "--on", "slurm")
+    assert (result.exit_code, "slurm refused the jobs: invalid partition" in result.stderr) == (2, True)
 
 
 def test_failed_cells_are_reported_and_stop_nothing(command):
@@ -66,7 +101,13 @@ def test_failed_cells_are_reported_and_stop_nothing(command):
 
 
 def test_a_sweep_killed_at_random_moments_gives_the_same_numbers(started):
-    words = ("-c", EAGER + MAIN, "sweep", "sweep.yaml", "sweep.episodes=[300]", "learner.growth=0.1", "--out")
+    lock = (
+        "env={name: lock, length: 2, actions: 2}",
+        "learner=omle",
+        "sweep.episodes=[60]",
+        "learner.growth=0.1",
+    )
+    words = ("-c", EAGER + MAIN, "sweep", "sweep.yaml", *lock, "--out")
     assert started(*words, "whole").wait(400) == 0
     rng, resumed = random.Random(0), 0
     for _ in range(3):
@@ -92,8 +133,9 @@ def test_jobs_devices_and_processes_give_the_numbers_of_one(started, coordinator
     assert started(*words, "jobs", "--on", "local", "--job", "minutes=6").wait(400) == 2
     assert started(*words, "jobs", "--on", "local", "--job", "timeout_min=6").wait(400) == 0
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
-    shared = (*words, "hosts", "--coordinator", coordinator, "--processes", 2, "--process")
-    assert [process.wait(400) for process in [started(*shared, number) for number in range(2)]] == [0, 0]
+    shared = (*words, "hosts", "--json", "--coordinator", coordinator, "--processes", 2, "--process")
+    for process in [started(*shared, number) for number in range(2)]:
+        assert len(json.loads(process.communicate(timeout=400)[0])["runs"]) == 4
     assert rounds("jobs") == rounds("hosts") == rounds("one") != []
 
 
@@ -110,6 +152,7 @@ def test_jobs_devices_and_processes_give_the_numbers_of_one(started, coordinator
             "the limit is 10,000",
         ),
         (["sweep", "sweep.yaml", "--processes", "2"], "need --coordinator"),
+        (["sweep", "sweep.yaml", "--coordinator", "127.0.0.1:1"], "need --out"),
     ],
 )
 def test_a_mistake_stops_a_sweep_before_it_starts(command, words, message):

@@ -99,4 +99,15 @@ def test_a_sweep_is_the_product_of_its_lists(tmp_path, tiger_file):
         File(tiger, 3),
     ]
     assert points[0][0] == {"env.horizon": 2, "env": {"name": "riverswim"}, "learner.beta": 0.1}
-    assert len(read_grid(tmp_path / "my.yaml", ["horizon=5"]).points) == 2
+    fixed = read_grid(tmp_path / "my.yaml", ["horizon=5"])
+    assert [config.env for _, config in fixed.points] == [RiverSwim(5), File(tiger, 5)]
+    (tmp_path / "again.yaml").write_text(fixed.text)
+    assert read_grid(tmp_path / "again.yaml") == fixed
+    assert [
+        config.env for _, config in read_grid(tmp_path / "my.yaml", ["env={name: riverswim}"]).points
+    ] == [
+        RiverSwim(2),
+        RiverSwim(3),
+    ]
+    with pytest.raises(om.InputError, match=r"unknown key 'env\.bogus'"):
+        read_grid(tmp_path / "my.yaml", ["env.bogus=1"])

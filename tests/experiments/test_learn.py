@@ -10,6 +10,7 @@ from omle_jax.base.calls import alone
 from omle_jax.base.environment import Declaration
 from omle_jax.envs.simulated import Simulated
 from omle_jax.learning import loop
+from omle_jax.learning.recipes import RECIPES
 from tests.oracles import TIGER_OPTIMUM
 
 KEY = jax.random.key(0)
@@ -33,12 +34,12 @@ class Blindfold:
 def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatch):
     chosen, env = [], Blindfold(Simulated(lock))
 
-    def watched(plausible, *rest, select=loop.SELECTORS["omle"]):
+    def watched(plausible, *rest, select=RECIPES["omle"].select):
         choice = select(plausible, *rest)
         chosen.append((plausible.problem.family.model(choice.params), choice.policy))
         return choice
 
-    monkeypatch.setitem(loop.SELECTORS, "omle", watched)
+    monkeypatch.setitem(RECIPES, "omle", RECIPES["omle"]._replace(select=watched))
     learner_key, play_key = jax.random.split(KEY)
     learner = om.Learner.facing(env.declaration, learner_key, None, alpha=ALPHA, beta=BETA, growth=0.1)
     run = alone(loop.run(env, learner, EPISODES, play_key, None))

@@ -36,6 +36,21 @@ def test_each_job_gets_its_own_answers_and_errors(width, float64):
     assert found == [alone(work(*request)) for request in requests[:14]] + ["refused"] * 7
 
 
+def test_jobs_that_change_shape_in_different_rounds_share_programs_again(monkeypatch):
+    programs = []
+    monkeypatch.setattr(
+        "omle_jax.experiments.together._side_by_side",
+        lambda function, lanes: programs.append(lanes) or [None] * len(lanes),
+    )
+
+    def work(change):
+        for number in range(30):
+            yield Call(jnp.negative, (np.zeros(1 + (number >= change)),))
+
+    finished([work(change) for change in range(1, 9)], width=8)
+    assert len(programs) == 30 + 7
+
+
 @pytest.mark.optimised
 def test_seeds_and_swept_numbers_share_programs_and_do_not_touch_each_other(compilations):
     def learning(seed, alpha):

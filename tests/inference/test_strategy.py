@@ -50,7 +50,9 @@ def test_each_recursion_over_ragged_chunks(name, shape, horizon, monkeypatch, fl
     monkeypatch.setattr(chunks, "recursion_for", lambda *_: getattr(strategy, name))
     tables, data = Reference.random(shape).model().tables(), ragged(150, horizon, shape[1] != "by action")
     found = jax.jit(
-        lambda: chunks.expected_counts(tables, data, data.weights, chunks.Hints(40, guard=False))
+        lambda: chunks.expected_counts(
+            tables, data, data.weights, chunks.Hints(40, has_zero_transitions=False)
+        )
     )()
     assert np.isfinite(found[0]).mean() > 0.1
     assert_agree(found, in_log_space(tables, data))

@@ -5,9 +5,11 @@ from scipy.optimize import brentq
 
 import omle_jax as om
 from omle_jax.learning.assumptions import Assumptions
+from omle_jax.learning.confidence import LikelySet
 from omle_jax.learning.problem import pose
 from omle_jax.learning.rows import pack
-from omle_jax.learning.selectors import ConfidenceSet, Task, optimistic
+from omle_jax.learning.selectors import optimistic
+from omle_jax.learning.settings import Task
 
 
 @pytest.mark.parametrize(
@@ -22,7 +24,7 @@ def test_optimism_in_a_bandit_reaches_the_kl_upper_bound(wins, pulls, arm):
     data = om.Episodes.from_lists([[None, 0], [None, 1]] * 2, [[0], [0], [1], [1]], weights=weights.ravel())
     problem = pose(template, data, Assumptions(), chunk=4)
     fit = problem.evaluate(problem.family.member(pack(template.probs._replace(emission=weights[:, None]))))
-    plausible = ConfidenceSet(problem, fit, np.array(beta, np.float32))
+    plausible = LikelySet(problem, fit, np.array(beta, np.float32))
     choice = optimistic(plausible, Task(1, 1.0), fit.params, jax.random.key(0))
 
     def cost(p):

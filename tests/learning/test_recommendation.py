@@ -2,7 +2,7 @@ import pytest
 
 import omle_jax as om
 from omle_jax.learning.recommendation import recommended
-from omle_jax.learning.selectors import Task
+from omle_jax.learning.settings import Task
 
 
 @pytest.mark.parametrize(

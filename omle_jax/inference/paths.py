@@ -1,0 +1,81 @@
+"""Drawing the hidden states behind episodes, by filtering forward and sampling backward."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from omle_jax.base.episodes import Episodes
+from omle_jax.base.tables import EXACT, Distributions, Tables, at_step
+from omle_jax.inference import scaled
+from omle_jax.inference.columns import Columns, one_hot
+from omle_jax.inference.strategy import chunk_size
+from omle_jax.inference.symbols import Symbols, encode
+from omle_jax.inference.unbatched import largest
+
+_CHUNK = 256
+
+
+def sampled_counts(tables: Tables, data: Episodes, key: PRNGKeyArray) -> Distributions:
+    """How often one draw of the states uses each entry of each table. Each copy of an episode has its own."""
+    size = chunk_size(tables, len(data), data.horizon, _CHUNK)
+    copies = jnp.ceil(data.weights).astype(jnp.int32)
+    ends = jnp.cumsum(copies)
+
+    def add_chunk(index: Array, counts: Distributions) -> Distributions:
+        numbers = index * size + jnp.arange(size)
+        rows = jnp.minimum(jnp.searchsorted(ends, numbers, side="right"), len(data) - 1)
+        weights = jnp.where(numbers < ends[-1], data.weights[rows] / jnp.maximum(copies[rows], 1), 0)
+        symbols = encode(tables, jax.tree.map(lambda field: field[rows], data))
+        draws = jax.random.uniform(jax.random.fold_in(key, index), (data.horizon + 1, size), tables.dtype)
+        return jax.tree.map(
+            jnp.add, counts, _counted(tables.probs, symbols, weights.astype(tables.dtype), draws)
+        )
+
+    return jax.lax.fori_loop(
+        0, largest(-(-ends[-1] // size)), add_chunk, jax.tree.map(jnp.zeros_like, tables.probs)
+    )
+
+
+def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Array) -> Distributions:
+    actions, states = probs.transition.shape[1:3]
+    layout = Columns(symbols.action, actions)
+    passed, retreat = (
+        scaled.forward(probs, symbols, layout, len(symbols.action)),
+        layout.prepared(jnp.swapaxes(probs.transition, 2, 3)),
+    )
+
+    def step(later: Array, inputs: tuple[Array, scaled.Trail]) -> tuple[Array, tuple[Array, ...]]:
+        t, trail = inputs
+        onward = layout.moved(t, later, at_step(retreat, t)) * (
+            1 if symbols.reward is None else trail.reward_factor
+        )
+        now = _drawn(trail.mass * jnp.where(symbols.action[t] < 0, 1, onward), draws[t])
+        used = (
+            layout.flows(t, later * weights * (symbols.action[t] >= 0), now),
+            layout.tally(
+                later * weights, symbols.emission[t], probs.emission.shape[1] * probs.emission.shape[3]
+            ),
+            None
+            if symbols.reward is None
+            else layout.tally(now * weights, symbols.reward[t], actions * probs.reward.shape[3]),
+        )
+        return now, used
+
+    def as_table(by_step: Array | None, table: Array | None) -> Array | None:
+        if table is None or by_step is None:
+            return table if table is None else jnp.zeros_like(table)
+        by_step = by_step.sum(0, keepdims=True) if len(table) == 1 else by_step
+        return jnp.swapaxes(by_step.reshape(*table.shape[:2], -1, states), 2, 3)
+
+    inputs = jnp.arange(len(symbols.action)), passed.trail
+    first, used = jax.lax.scan(step, _drawn(passed.last_mass, draws[-1]), inputs, reverse=True)
+    transition, emission, reward = map(as_table, used, (probs.transition, probs.emission, probs.reward))
+    counts = probs._replace(transition=transition, emission=emission, reward=reward)
+    return scaled.with_opening(counts, symbols.first, first * weights)
+
+
+def _drawn(mass: Float[Array, "S n"], draws: Float[Array, " n"]) -> Float[Array, "S n"]:
+    """One state for each episode, in proportion to its mass, as a one-hot vector."""
+    running = jnp.dot(jnp.tri(len(mass), dtype=mass.dtype), mass, precision=EXACT)
+    below = Columns.total((running <= draws * running[-1]).astype(jnp.int32))
+    return one_hot(below, len(mass)).astype(mass.dtype)
