@@ -51,7 +51,8 @@ def hmmlearn_climb(sequences, states):
 
 def dynamax_climb(sequences, states):
     """The step of its `fit_em`, compiled once for all restarts."""
-    peer = DynamaxHMM(states, 1, int(sequences.max()) + 1, 1.0, 1.0, emission_prior_concentration=1.0)
+    flat = 1.001  # at 1, a count of zero gives NaN
+    peer = DynamaxHMM(states, 1, int(sequences.max()) + 1, flat, flat, emission_prior_concentration=flat)
     symbols, properties = jax.device_put(sequences[..., None]), peer.initialize(jax.random.key(0))[1]
 
     @jax.jit

@@ -30,7 +30,7 @@ def a_round():
 
     def fit_choose_and_play(problem, guess, key):
         fit = generation(problem, guess[None], guess, 2, Effort(5, 5, 1), key).best
-        choice = optimistic(LikelySet(problem, fit, np.float32(2)), Task(5, 1.0), guess, key)
+        choice = optimistic(LikelySet.around(problem, fit, 2), Task(5, 1.0), guess, key)
         return om.simulate(MODEL, choice.policy, 9, key)
 
     return fit_choose_and_play, problem, problem.family.guess(), KEY

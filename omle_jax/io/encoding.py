@@ -17,6 +17,7 @@ from omle_jax.base.tables import Distributions
 from omle_jax.learning.assumptions import Assumptions
 from omle_jax.learning.estimate import Estimate
 from omle_jax.learning.fit import Fit
+from omle_jax.learning.lean import Lean
 from omle_jax.learning.loop import Learner, Pending
 from omle_jax.learning.problem import Candidate
 from omle_jax.learning.records import Round, Run
@@ -34,6 +35,7 @@ _PARTS = (
     Distributions,
     Estimate,
     Generation,
+    Lean,
     Names,
     Pending,
     Round,

@@ -3,12 +3,14 @@
 import math
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from jaxtyping import Array
 from scipy.special import chdtri
 
 from omle_jax.base.errors import InputError, check_number
 from omle_jax.base.tables import Tables
 from omle_jax.learning.chart import Chart
+from omle_jax.learning.lean import Lean
 from omle_jax.learning.problem import Candidate, Problem
 
 _LEAST_BETA, _BETA_EPISODES = 1.5, 16
@@ -26,6 +28,10 @@ class ConfidenceSet(Protocol):
     @property
     def beta(self) -> Any: ...
 
+    @property
+    def lean(self) -> Lean:
+        """A second place to search from, where the gap may pass `beta` by its `loss`."""
+
     def gap(self, chart: Chart, point: Array) -> tuple[Array, Array]:
         """The gap of the model at `point`, and the direction that lessens it."""
 
@@ -36,6 +42,11 @@ class LikelySet(NamedTuple):
     problem: Problem
     fit: Candidate
     beta: Any
+    lean: Lean
+
+    @classmethod
+    def around(cls, problem: Problem, fit: Candidate, beta: float) -> "LikelySet":
+        return cls(problem, fit, np.array(beta, problem.dtype), Lean(fit, np.zeros((), problem.dtype)))
 
     def gap(self, chart: Chart, point: Array) -> tuple[Array, Array]:
         here = self.problem.evaluate(chart.params(point))

@@ -22,6 +22,7 @@ from omle_jax.inference.symbols import check_symbols
 from omle_jax.learning import confidence, templates
 from omle_jax.learning.assumptions import Assumptions
 from omle_jax.learning.family import Params
+from omle_jax.learning.lean import Lean, leanest
 from omle_jax.learning.levels import reward_levels
 from omle_jax.learning.problem import Problem, pose
 from omle_jax.learning.rewards import has_rewards, relevelled, unexplained_rewards, with_reward_levels
@@ -33,6 +34,8 @@ from omle_jax.models.revealing import check_attainable
 _RESTARTS, _LEADERS = 9, 3
 _EACH_ROUND = Effort(em_steps=25, polish_steps=12, stiffness=30)
 _AT_LENGTH = Effort(em_steps=100, polish_steps=50, stiffness=300)
+_LEAN_PRICE = 1.2  # nats for a cell; Akaike asks 1 for a parameter
+_BARE_PRICE, _BARE_EVERY = 4.0, 3  # now and then the moves start from a fit with many states set free
 _CHUNK = 64
 _LEAST_CAPACITY = 1024  # empty chunks cost no time, and each new capacity costs a compilation
 
@@ -47,6 +50,8 @@ class Estimate:
     top_reward: float | None  # of those that must be learned; None if the template has them all
     data: Episodes | None = None  # each distinct episode once, in the template's terms
     found: Generation | None = None
+    lean: Lean | None = None
+    updates: int = 0
     chosen: Any = None  # the model that the latest episodes were played for
     forecast: float = 0.0  # for the sequential set: the episodes' log-likelihood, each in the fit before it
 
@@ -76,24 +81,34 @@ class Estimate:
     def updated(self, episodes: Episodes, chosen: Params | None, key: PRNGKeyArray) -> Work["Estimate"]:
         """Fit again with these episodes too. `chosen` is the model that they were played for, if any."""
         after = self._with_episodes(episodes)
-        if self.found is None or after.tables.states != self.tables.states:
+        if self.found is None or self.lean is None or after.tables.states != self.tables.states:
             guess = after.problem.family.guess()
-            counts, known = np.asarray(after.problem.family.probs(jnp.asarray(guess))), [guess] * _LEADERS
+            counts = varied = np.asarray(after.problem.family.probs(jnp.asarray(guess)))
+            known = [guess] * _LEADERS
         else:
-            latest = self.chosen if chosen is None else chosen
-            counts, *known = map(
-                np.asarray, (self.found.best.counts, *np.asarray(self.found.leaders)[:-1], latest)
-            )
+            latest, base = self.chosen if chosen is None else chosen, self.found.best
+            if self.updates % _BARE_EVERY == 0:
+                base = (yield Call(leanest, (self.problem, self.lean.fit, np.float32(_BARE_PRICE)))).fit
+            kept = [
+                *map(
+                    np.asarray,
+                    (self.found.best.counts, base.counts, *np.asarray(self.found.leaders)[:-1], latest),
+                )
+            ]
             if self.top_reward is not None:
-                counts, *known = (relevelled(x, self.template, after.template) for x in (counts, *known))
-        found = yield Call(generation, (after.problem, np.array(known), counts, _RESTARTS, _EACH_ROUND, key))
+                kept = [relevelled(rows, self.template, after.template) for rows in kept]
+            counts, varied, *known = kept
+        found = yield Call(generation, (after.problem, np.array(known), varied, _RESTARTS, _EACH_ROUND, key))
         if not np.isfinite(found.log_likelihood):
             raise InputError("an episode was played that is impossible in every model with the zeros of init")
         check_found(found, self.settings.alpha, self.settings.m)
         forecast = self.forecast
         if self.settings.beta == "sequential":
             forecast += after._score(known[0], counts, episodes)
-        return after._with(found=found, chosen=known[-1], forecast=forecast)
+        lean = yield Call(leanest, (after.problem, found.best, np.float32(_LEAN_PRICE)))
+        return after._with(
+            found=found, lean=lean, updates=self.updates + 1, chosen=known[-1], forecast=forecast
+        )
 
     def radius(self, episodes: float, default: float | None) -> float:
         """The β of the likelihood's confidence set."""

@@ -75,14 +75,14 @@ def confidence_set(fit: Fit, data: Episodes, level: float) -> LikelySet:
     problem, unit = posed(_checked(fit).model, data, fit.assumptions)
     for note in set(disagreements(fit.model, data)) - set(fit.notes):
         warnings.warn(note, stacklevel=1)
-    return LikelySet(problem, finished(problem).best, np.array(radius / unit, problem.dtype))
+    return LikelySet.around(problem, finished(problem).best, radius / unit)
 
 
 def extreme(
     plausible: LikelySet, function: Callable[[Any], Any], sign: int, hint: Params | None = None
 ) -> Extreme:
     """The least of `sign * function(model)` in the set. Its key is fixed, so the result repeats."""
-    problem, fit, beta = plausible
+    problem, fit, beta, _ = plausible
     start = fit.params if hint is None else hint
     found = lowest(problem, fit, function, np.array(sign, problem.dtype), beta, start, jax.random.key(0))
     if found.surplus > _HARMLESS_SURPLUS * beta:

@@ -197,24 +197,27 @@ class Learner:
             forced = row_chances(chosen, self._recipe.explore(self.settings), data.observations, data.actions)
             self.triples = jax.tree.map(np.add, self.triples, counted_triples(tables, data, forced))
 
-    def _plausible(self) -> tuple[ConfidenceSet, float]:
-        estimate = self.estimate
-        assert estimate.found is not None
-        problem, fit = estimate.problem, estimate.found.best
+    def _plausible(self) -> ConfidenceSet:
+        estimate, settings = self.estimate, self.settings
+        assert estimate.found is not None and estimate.lean is not None
+        problem, fit, lean = estimate.problem, estimate.found.best, estimate.lean
+        # Only the default radius forgives the lean fit what it lost.
+        if settings.beta is not None or self.triples is not None:
+            lean = lean._replace(loss=np.zeros((), problem.dtype))
         if self.triples is None:
             beta = estimate.radius(self.episodes, self._recipe.beta)
-            return LikelySet(problem, fit, np.array(beta, problem.dtype)), beta
-        beta = self.settings.gamma**2 * math.log(self.episodes + 2)
-        return OperatorSet(problem, fit, np.array(beta, problem.dtype), self.triples), beta
+            return LikelySet(problem, fit, np.array(beta, problem.dtype), lean)
+        beta = settings.gamma**2 * math.log(self.episodes + 2)
+        return OperatorSet(problem, fit, np.array(beta, problem.dtype), lean, self.triples)
 
     def _uniform(self) -> Pending:
         settings, tables = self.settings, self.estimate.tables
         policy = Policy.uniform(tables.actions, settings.horizon, discount=settings.discount)
-        count = math.ceil(_FIRST_VISITS * settings.states * tables.actions / settings.horizon)
+        count = max(1, round(_FIRST_VISITS * settings.states * tables.actions / settings.horizon))
         return Pending(policy.named(tables.names), Round(count, *[math.nan] * 7), None)
 
     def _selected(self) -> Work[Pending]:
-        estimate, settings, (plausible, beta) = self.estimate, self.settings, self._plausible()
+        estimate, settings, plausible = self.estimate, self.settings, self._plausible()
         assert estimate.found is not None
         choice = yield Call(self._recipe.select, (plausible, settings.task, estimate.chosen, self._keys()[0]))
         # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
@@ -222,7 +225,7 @@ class Learner:
         record = Round(
             episodes=max(1, math.ceil(settings.growth * self.episodes)),
             mean_return=math.nan,
-            beta=beta,
+            beta=float(plausible.beta) + float(plausible.lean.loss),
             log_likelihood=float(estimate.found.log_likelihood) + surplus,
             gap=float(choice.gap) + surplus,
             revealing=float(revealing(estimate.problem.family.model(np.asarray(choice.params)), settings.m)),

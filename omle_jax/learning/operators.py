@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from omle_jax.base.tables import EXACT, Tables
 from omle_jax.learning.chart import Chart
+from omle_jax.learning.lean import Lean
 from omle_jax.learning.problem import Candidate, Problem
 from omle_jax.learning.triples import Triples
 
@@ -21,6 +22,7 @@ class OperatorSet(NamedTuple):
     problem: Problem
     fit: Candidate
     beta: Any
+    lean: Lean
     triples: Triples
 
     def gap(self, chart: Chart, point: Array) -> tuple[Array, Array]:

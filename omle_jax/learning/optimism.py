@@ -19,6 +19,7 @@ from omle_jax.base.policy import Policy
 from omle_jax.learning.chart import Chart
 from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.family import Params
+from omle_jax.learning.lean import Lean
 from omle_jax.learning.search import take
 from omle_jax.planning.point_based import Graph, replan
 from omle_jax.planning.value import graph_value
@@ -31,7 +32,8 @@ _STIFFNESS = 3.0
 _REPAIR_STEPS = 4
 _LEAST_BETA = 1e-30  # to divide by
 # One start each: rows with fewer counts than this are redrawn, so that a thin wrong belief can be left.
-_THIN_ROWS = (0, 0, 0, 2, 3, 5, 8, 16, 40, 80, 150)
+# The first six are around the fit, but for one at the previous optimist. The others are around the lean fit.
+_THIN_ROWS = ((0, 0, 0, 3, 16, 80), (0, 0, 2, 5, 8, 40))
 # The starts take turns at these chances of a random action: a pure policy gives no gradient to the others.
 _FIRST_SMOOTHING = (0.6, 0.3, 0.1)
 
@@ -82,26 +84,32 @@ def ascents(
 ) -> Choice:
     """The best that each start finds. Its `value` is what it sought."""
     problem, fit = plausible.problem, plausible.fit
-    drawn = problem.family.jittered(fit.params, fit.counts, jnp.array(_THIN_ROWS, problem.dtype), key)
-    population = jnp.concatenate([drawn, problem.family.member(previous)[None]])
+    pair = jax.tree.map(
+        lambda *both: jnp.stack(both), Lean(fit, jnp.zeros((), problem.dtype)), plausible.lean
+    )
+    thin, keys = jnp.array(_THIN_ROWS, problem.dtype), jax.random.split(key)
+    drawn = jax.vmap(problem.family.jittered)(pair.fit.params, pair.fit.counts, thin, keys)
+    population = drawn.at[0, 0].set(problem.family.member(previous)).reshape(-1, *previous.shape)
+    centres = jax.tree.map(lambda leaf: jnp.repeat(leaf, thin.shape[1], axis=0), pair)
     turns = (
         np.resize(np.array(each, problem.dtype), len(population))
         for each in (_FIRST_SMOOTHING, *(handicap or ()))
     )
-    return jax.vmap(lambda *start: _ascend(plausible, graph, unmoved, *start))(population, *turns)
+    return jax.vmap(lambda *start: _ascend(plausible, graph, unmoved, *start))(centres, population, *turns)
 
 
 def _ascend(
     plausible: ConfidenceSet,
     graph: Graph,
     unmoved: Choice,
+    centre: Lean,
     params: Params,
     smoothing: Array,
     multiple: Array | None = None,
     share: Array | float = 1.0,
 ) -> Choice:
-    problem, fit, beta = plausible.problem, plausible.fit, share * plausible.beta + _LEAST_BETA
-    chart, adam = Chart.around(problem, fit), optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)
+    problem, beta = plausible.problem, share * plausible.beta + _LEAST_BETA
+    chart, adam = Chart.around(problem, centre.fit), optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)
     weight = _STIFFNESS * problem.penalty_unit()
 
     def sought(point: Array, policy: Policy) -> Array:
@@ -118,7 +126,7 @@ def _ascend(
         multiplier = (jnp.linalg.norm(uphill) + 1e-20) / now.pull
 
         # The smoothed policy's value stands in for the pure one's, which it reaches half way.
-        better = revealing & (gap <= beta) & (value > now.best.value)
+        better = revealing & (gap - centre.loss <= beta) & (value > now.best.value)
         best = optax.tree.where(
             better, Choice(now.graph.policy, chart.params(point), value, gap, multiplier), now.best
         )
@@ -126,7 +134,7 @@ def _ascend(
         restraint = inward - weight * chart.penalty(now.point)[1]
         direction, moments = adam.update(uphill / multiplier + restraint, now.adam)
         rate = _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** progress
-        pull = now.pull * jnp.exp(_DUAL_RATE * jnp.clip(1 - gap / (_AIM * beta), -1, 1))
+        pull = now.pull * jnp.exp(_DUAL_RATE * jnp.clip(1 - (gap - centre.loss) / (_AIM * beta), -1, 1))
         return _Ascent(point + rate * direction, moments, pull, now.graph, best), None
 
     def stage(now: _Ascent, progress: Array) -> tuple[_Ascent, None]:

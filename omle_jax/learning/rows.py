@@ -16,6 +16,8 @@ from omle_jax.base.tables import Distributions
 
 Rows = Float[Array, "rows width"]
 
+USED = 0.5  # the expected count from which a cell is in use
+
 
 def pack(tables: Distributions) -> Rows:
     xp: Any = jnp if is_traced(tables) else np

@@ -13,11 +13,9 @@ from scipy.special import xlogy
 from omle_jax.base.endings import has_ended, is_final
 from omle_jax.inference.symbols import Symbols, encode
 from omle_jax.learning.problem import Candidate, Problem
-from omle_jax.learning.rows import pack
+from omle_jax.learning.rows import USED, pack
 from omle_jax.learning.search import climbed, take
 from omle_jax.learning.tabular import Tabular
-
-_USED = 0.5  # the expected count from which a cell is a parameter
 
 
 def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Candidate:
@@ -62,7 +60,7 @@ def _start(problem: Problem, fit: Candidate) -> np.ndarray | None:
     if form.emits_by_action or not form.stationary:
         return None
     hidden = np.flatnonzero(~has_ended(form.names, form.states))
-    seen = np.flatnonzero((counts.emission.sum(0) > _USED) & ~is_final(form.names, form.observations))
+    seen = np.flatnonzero((counts.emission.sum(0) > USED) & ~is_final(form.names, form.observations))
     if not 0 < len(seen) < len(hidden):
         return None
     even = jax.tree.map(np.ones_like, counts)
@@ -73,4 +71,4 @@ def _start(problem: Problem, fit: Candidate) -> np.ndarray | None:
 
 
 def _parameters(counts: np.ndarray) -> int:
-    return int(np.maximum(np.count_nonzero(counts > _USED, axis=-1) - 1, 0).sum())
+    return int(np.maximum(np.count_nonzero(counts > USED, axis=-1) - 1, 0).sum())

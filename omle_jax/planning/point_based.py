@@ -1,7 +1,8 @@
 """A point-based planner of fixed width, compiled, for use inside the learning loop.
 
 A pass goes forward to choose `width` beliefs for each step, and backward to give each its best action and
-successors. Given the previous pass's values, it favours the beliefs that greedy actions reach.
+successors. Given the previous pass's values, it favours the beliefs that greedy actions reach. Beliefs are
+columns, so that every operation runs along them.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from omle_jax.base.policy import Policy
-from omle_jax.base.sums import short_sum
+from omle_jax.base.sums import largest_with_index, short_sum
 from omle_jax.base.tables import EXACT, Tables, at_step
 from omle_jax.planning.value import action_values, on_arrival
 
@@ -54,67 +55,67 @@ def replan(tables: Tables, previous: Graph) -> Graph:
     discount, reward = previous.policy.discount, tables.step_reward()
     informed = jnp.any(previous.values != 0)
 
-    def greedy(t: Array, beliefs: Array, scores: Array) -> Array:
-        now = jnp.dot(beliefs, at_step(reward, t).T, precision=EXACT)
-        best = jnp.argmax(now + discount * short_sum(scores[:, :, :-1].max(-1), -1), axis=1)
-        return jax.nn.one_hot(best, tables.actions, dtype=tables.dtype)
+    def greedy(t: Array, beliefs: Array, onward: Float[Array, "O+1 A N"]) -> Float[Array, "A N"]:
+        now = jnp.dot(at_step(reward, t), beliefs, precision=EXACT)
+        # A true reduction, or XLA would work all this out again for each use of the result.
+        best = jnp.argmax(now + discount * short_sum(onward[:-1], 0), axis=0)
+        return jax.nn.one_hot(best, tables.actions, dtype=tables.dtype, axis=0)
 
-    def expand(carry: tuple[Array, Array], t: Array) -> tuple[tuple[Array, Array], Any]:
-        beliefs, reach = carry
+    def expand(mass: Float[Array, "S C"], t: Array) -> tuple[Array, Array]:
+        beliefs, reach = _representatives(mass, width)
         outcomes = _outcomes(tables, t, beliefs)
-        chosen = greedy(t, beliefs, _scores(outcomes, previous.values[t + 1]))
+        chosen = greedy(t, beliefs, largest_with_index(_scores(previous.values[t + 1], outcomes))[0])
         favour = jnp.where(informed, jnp.maximum(chosen, _OTHER_ACTION_WEIGHT), 1)
-        mass = outcomes[:, :, :-1] * (reach[:, None] * favour)[:, :, None, None]
-        return _representatives(mass.reshape(-1, tables.states), width), (beliefs, outcomes)
+        return (outcomes[:, :-1] * (reach * favour)).reshape(mass.shape), beliefs
 
-    def back_up(later: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, Any]:
-        t, beliefs, outcomes = inputs
-        scores = _scores(outcomes + _TIE_BREAK * outcomes[:, :, -1:], later)
-        successors = jnp.argmax(scores, axis=-1).astype(jnp.int32)
-        chosen = greedy(t, beliefs, scores)
+    def back_up(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, Any]:
+        t, beliefs = inputs
+        outcomes = _outcomes(tables, t, beliefs)
+        onward, successors = largest_with_index(_scores(later, outcomes + _TIE_BREAK * outcomes[:, -1:]))
+        chosen, successors = greedy(t, beliefs, onward).T, successors.T
         arriving = on_arrival(tables, t, later[successors[..., :-1]])
         worth = action_values(tables, t, at_step(reward, t), discount, arriving)
         values = short_sum(chosen[..., None] * worth, 1)
         return values, (values, chosen, successors)
 
-    steps, first = jnp.arange(horizon), tables.first_outcomes()
-    _, (beliefs, outcomes) = jax.lax.scan(expand, _representatives(first, width), steps)
+    steps, first = jnp.arange(horizon), tables.first_outcomes().T
+    spare = tables.observations * tables.actions * width - first.shape[1]
+    _, beliefs = jax.lax.scan(expand, jnp.pad(first, ((0, 0), (0, spare))), steps)
     at_end = jnp.zeros_like(previous.values[0])
-    inputs = steps, beliefs, outcomes
-    at_start, (values, chosen, successors) = jax.lax.scan(back_up, at_end, inputs, reverse=True)
-    entries = jnp.argmax(_scores(first + _TIE_BREAK * tables.probs.start, at_start), axis=-1).astype(
-        jnp.int32
-    )
+    at_start, (values, chosen, successors) = jax.lax.scan(back_up, at_end, (steps, beliefs), reverse=True)
+    entries = largest_with_index(_scores(at_start, first + _TIE_BREAK * tables.probs.start[:, None]))[1]
     policy = Policy(chosen, successors, entries[None], previous.policy.entry_probs, discount=discount)
     return Graph(policy, jnp.concatenate([values, at_end[None]]))
 
 
-def _outcomes(tables: Tables, t: Array, beliefs: Float[Array, "N S"]) -> Float[Array, "N A O+1 S"]:
-    """P(observation, next state) after each action; the last slot is for a missing observation."""
-    predicted = jnp.einsum("ns,asu->nau", beliefs, at_step(tables.probs.transition, t), precision=EXACT)
-    factors = jnp.swapaxes(at_step(tables.probs.emission, t), 1, 2)
-    return predicted[:, :, None] * jnp.pad(factors, ((0, 0), (0, 1), (0, 0)), constant_values=1)
+def _outcomes(tables: Tables, t: Array, beliefs: Float[Array, "S N"]) -> Float[Array, "S O+1 A N"]:
+    """P(next state, observation) after each action; the last slot is for a missing observation."""
+    predicted = jnp.einsum("asu,sn->uan", at_step(tables.probs.transition, t), beliefs, precision=EXACT)
+    factors = jnp.moveaxis(at_step(tables.probs.emission, t), 0, 2)
+    return predicted[:, None] * jnp.pad(factors, ((0, 0), (0, 1), (0, 0)), constant_values=1)[..., None]
 
 
-def _scores(outcomes: Float[Array, "... S"], values: Float[Array, "N S"]) -> Float[Array, "... N"]:
-    return jnp.dot(outcomes, values.T, precision=EXACT)
+def _scores(values: Float[Array, "N S"], outcomes: Float[Array, "S ..."]) -> Float[Array, "N ..."]:
+    flat = jnp.dot(values, outcomes.reshape(len(outcomes), -1), precision=EXACT)
+    return flat.reshape(-1, *outcomes.shape[1:])
 
 
-def _representatives(mass: Float[Array, "C S"], width: int) -> tuple[Float[Array, "N S"], Float[Array, " N"]]:
+def _representatives(mass: Float[Array, "S C"], width: int) -> tuple[Float[Array, "S N"], Float[Array, " N"]]:
     """Choose beliefs that cover the candidates, and the probability that each stands for.
 
     Each next choice is the candidate whose probability times squared Hellinger distance from those already
     chosen is largest, so likely beliefs come first and near-duplicates last.
     """
-    reach = short_sum(mass, 1)
-    beliefs = jnp.where(reach[:, None] > 0, mass / jnp.where(reach > 0, reach, 1)[:, None], 1 / mass.shape[1])
-    roots = jnp.sqrt(beliefs).T
+    reach = short_sum(mass, 0)
+    roots = jnp.sqrt(jnp.where(reach > 0, mass / jnp.where(reach > 0, reach, 1), 1 / len(mass)))
 
-    def choose(distance: Array, _: None) -> tuple[Array, Array]:
-        pick = jnp.argmax(reach * distance)
-        return jnp.minimum(distance, short_sum((roots - roots[:, pick, None]) ** 2, 0)), pick
+    def choose(carry: tuple[Array, Array], number: Array) -> tuple[tuple[Array, Array], Array]:
+        distance, nearest = carry
+        root = roots[:, largest_with_index(reach * distance)[1]]
+        apart = short_sum((roots - root[:, None]) ** 2, 0)
+        return (jnp.minimum(distance, apart), jnp.where(apart < distance, number, nearest)), root
 
-    _, picks = jax.lax.scan(choose, jnp.full_like(reach, 2), length=width)
-    nearest = jnp.argmax(jnp.dot(roots.T, roots[:, picks], precision=EXACT), axis=1)
-    covered = jnp.dot(reach, jax.nn.one_hot(nearest, width, dtype=reach.dtype), precision=EXACT)
-    return beliefs[picks], covered / covered.sum()
+    numbers = jnp.arange(width, dtype=reach.dtype)
+    (_, nearest), chosen = jax.lax.scan(choose, (jnp.full_like(reach, 2), jnp.zeros_like(reach)), numbers)
+    covered = jnp.dot((numbers[:, None] == nearest).astype(reach.dtype), reach, precision=EXACT)
+    return chosen.T**2, covered / covered.sum()

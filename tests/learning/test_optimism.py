@@ -24,7 +24,7 @@ def test_optimism_in_a_bandit_reaches_the_kl_upper_bound(wins, pulls, arm):
     data = om.Episodes.from_lists([[None, 0], [None, 1]] * 2, [[0], [0], [1], [1]], weights=weights.ravel())
     problem = pose(template, data, Assumptions(), chunk=4)
     fit = problem.evaluate(problem.family.member(pack(template.probs._replace(emission=weights[:, None]))))
-    plausible = LikelySet(problem, fit, np.array(beta, np.float32))
+    plausible = LikelySet.around(problem, fit, beta)
     choice = optimistic(plausible, Task(1, 1.0), fit.params, jax.random.key(0))
 
     def cost(p):
