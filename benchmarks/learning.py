@@ -1,63 +1,111 @@
-"""Regret and final value of each learner with its defaults, every probability learned from nothing.
+"""Regret and final value of each learner with its defaults.
 
-    python benchmarks/learning.py [--seeds N] [--learners NAME ...] [--problems NAME ...]
+    python benchmarks/learning.py [PROBLEM ...] [--learners NAME ...] [--seeds N] [--out DIR]
 
-The public model files are found through OMLE_DATA.
+With --out, the same command resumes. The public model files are found through OMLE_DATA.
 """
 
 import argparse
 import os
-import statistics
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
-import jax
+import numpy as np
+from _shared import header, row
+from scipy.stats import bootstrap
 
+from omle_jax.experiments.cache import keep_compiled_programs
 from omle_jax.experiments.config_file import read_config
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import run_missing
 
-FILES = Path(os.environ.get("OMLE_DATA", "../shared/data"), "pomdp")
+CONFIGS, FILES = (
+    Path(__file__).parents[1] / "configs",
+    Path(os.environ.get("OMLE_DATA", "../shared/data"), "pomdp"),
+)
+RIVALS = ("posterior_sampling", "minimax_regret", "greedy", "epsilon_greedy", "oom_ucb")
+
+
+class Problem(NamedTuple):
+    source: Path
+    overrides: str
+    seeds: int = 10
+    learners: tuple[str, ...] = ("omle",)
+
+
 PROBLEMS = {
-    "lock": (Path(__file__).parents[1] / "configs" / "lock.yaml", []),
-    "tiger.95": (FILES / "tiger.95.pomdp", ["horizon=6"]),
-    "paint.95": (FILES / "paint.95.pomdp", ["horizon=6"]),
-    "shuttle.95": (FILES / "shuttle.95.pomdp", ["horizon=10"]),
-    "loadunload": (FILES / "loadunload.pomdp", ["horizon=10"]),
+    "lock-7": Problem(CONFIGS / "lock.yaml", "", 20, ("omle", *RIVALS)),
+    "lock-11": Problem(CONFIGS / "lock.yaml", "env.length=11 env.actions=4 episodes=3000"),
+    "lock-3": Problem(
+        CONFIGS / "lock.yaml", "env.length=3 env.actions=2 env.alpha=0.5 episodes=20000", 10, ("oom_ucb",)
+    ),
+    "multistep_lock": Problem(CONFIGS / "multistep_lock.yaml", ""),
+    "riverswim": Problem(CONFIGS / "riverswim.yaml", "episodes=200", 20),
+    **{
+        f"tiger-{theta}": Problem(CONFIGS / "tiger.yaml", f"env.theta={theta} episodes=500", 20, RIVALS[:2])
+        for theta in (0.2, 0.3, 0.4)
+    },
+    **{
+        name: Problem(FILES / f"{name}.pomdp", f"horizon={horizon} episodes=3000")
+        for name, horizon in {"cheese.95": 10, "4x3.95": 6, "tmaze5": 10}.items()
+    },
+    **{
+        name: Problem(FILES / f"{name}.pomdp", f"horizon={horizon} episodes=1000", 5, ("omle", "greedy"))
+        for name, horizon in {"tiger.95": 6, "paint.95": 6, "shuttle.95": 10, "loadunload": 10}.items()
+    },
 }
 
 
-def row(problem, learner, seeds):
-    source, overrides = PROBLEMS[problem]
-    config = read_config(source, [*overrides, f"learner={learner}", f"seeds={seeds}", "episodes=1000"])
-    with tempfile.TemporaryDirectory() as folder:
-        results = Results(config.resolved(), Path(folder))
-        run_missing([results])
-        outcomes = results.outcomes()
-    regrets, finals, seconds = (
-        [outcome.summary()[key] for outcome in outcomes] for key in ("regret", "final_value", "seconds")
+def with_interval(values, statistic):
+    low, high = bootstrap([values], statistic, method="percentile", rng=0).confidence_interval
+    return f"{statistic(values):,.0f} ({low:,.0f} to {high:,.0f})"
+
+
+def measure(name, learner, seeds, folder):
+    source, overrides, *_ = PROBLEMS[name]
+    config = read_config(source, [*overrides.split(), f"learner={learner}", f"seeds={seeds}"])
+    results = Results(config.resolved(), folder / f"{name}-{learner}-{seeds}")
+    run_missing([results])
+    outcomes = results.outcomes()
+    regrets, finals, mixtures, seconds = (
+        np.array([outcome.summary()[key] for outcome in outcomes])
+        for key in ("regret", "final_value", "mixture_value", "seconds")
     )
-    return [
-        f"`{problem}`, {config.env.world(jax.random.key(0)).horizon}",
-        f"{outcomes[0].optimal_value:.3f}",
+    optimum = outcomes[0].optimal_value
+    row(
+        f"`{name}`, {config.episodes:,}",
         f"`{learner}`",
-        f"{statistics.median(regrets):,.0f} ({min(regrets):,.0f} to {max(regrets):,.0f})",
-        f"{statistics.median(finals):.3f} ({min(finals):.3f})",
-        f"{statistics.median(seconds):.0f} ({max(seconds):.0f})",
-    ]
+        *(with_interval(regrets, statistic) for statistic in (np.median, np.mean)),
+        f"{np.median(finals):.3f} of {optimum:.3f}",
+        f"{np.sum(finals >= optimum - 0.01 * abs(optimum))} of {seeds}",
+        f"{np.median(mixtures):.2f}",
+        f"{np.median(seconds):.0f}",
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--learners", nargs="+", default=["omle", "greedy", "uniform"])
-    parser.add_argument("--problems", nargs="+", default=PROBLEMS, choices=PROBLEMS)
+    parser.add_argument("problems", nargs="*", default=PROBLEMS, help=", ".join(PROBLEMS))
+    parser.add_argument("--learners", nargs="+")
+    parser.add_argument("--seeds", type=int)
+    parser.add_argument("--out", type=Path)
     asked = parser.parse_args()
-    print("| Problem, horizon | Optimum | Learner | Regret (range) | Final (worst) | Seconds (most) |")
-    print("|---|---|---|---|---|---|")
-    for problem in asked.problems:
-        for learner in asked.learners:
-            print(f"| {' | '.join(row(problem, learner, asked.seeds))} |", flush=True)
+    keep_compiled_programs()
+    header(
+        "Problem, episodes",
+        "Learner",
+        "Median regret",
+        "Mean regret",
+        "Final value",
+        "Solved",
+        "Mixture",
+        "Seconds",
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in asked.problems:
+            for learner in asked.learners or PROBLEMS[name].learners:
+                measure(name, learner, asked.seeds or PROBLEMS[name].seeds, asked.out or Path(scratch))
 
 
 if __name__ == "__main__":

@@ -8,12 +8,13 @@ from omle_jax.base.endings import hidden_states
 from omle_jax.base.episodes import Episodes
 from omle_jax.base.labels import Names
 from omle_jax.base.policy import Policy
+from omle_jax.base.tables import tables_of
 from omle_jax.learning.comparison import Comparison
 from omle_jax.learning.fit import Fit
 from omle_jax.learning.loop import Learner
 from omle_jax.learning.records import Run
+from omle_jax.models.confusion import by_steps
 from omle_jax.models.pomdp import POMDP
-from omle_jax.models.revealing import revealing
 
 Facts = dict[str, Any]
 
@@ -62,13 +63,16 @@ def of_comparison(comparison: Comparison) -> Facts:
 
 
 def _of_model(model: POMDP) -> Facts:
+    steps = list(by_steps(tables_of(model)))
     return {
         "kind": "model",
         "states": model.states,
         "actions": model.actions,
         "observations": model.observations,
         "horizon": model.horizon,
-        "revealing": float(revealing(model)),
+        "revealing": steps[0].sigma,
+        "least_revealing_m": next((each.m for each in steps if each.sigma > 0), None),
+        "by_m": [each._asdict() for each in steps],
         "stationary": model.stationary,
         "emits_by_action": model.emits_by_action,
     } | _labels(model.names)

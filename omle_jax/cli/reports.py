@@ -132,11 +132,23 @@ def _show_rows(rows: list[Facts], columns: dict[str, str], bold: Callable[[Facts
 def _show_facts(facts: Facts) -> None:
     table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, fact in facts.items():
-        if name != "notes" and (text := _worded(fact, ".8g")):
+        if name not in ("notes", "by_m") and (text := _worded(fact, ".8g")):
             table.add_row(name.replace("_", " "), text)
     _console().print(table)
+    if "by_m" in facts:
+        _show_revealing(facts["by_m"])
     for note in facts.get("notes", ()):
         warn(note)
+
+
+def _show_revealing(steps: list[Facts]) -> None:
+    table = Table(
+        "m", Column("σ_S", justify="right"), Column("confused states", overflow="fold"), box=box.SIMPLE_HEAD
+    )
+    for step in steps:
+        groups = [f"{{{_worded(group, '')}}}" for group in step["confused"]]
+        table.add_row(str(step["m"]), f"{step['sigma']:.4g}", _worded(groups, ""))
+    _console().print(table)
 
 
 def _worded(fact: Any, form: str) -> str:

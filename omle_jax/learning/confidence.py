@@ -13,7 +13,7 @@ from omle_jax.learning.chart import Chart
 from omle_jax.learning.lean import Lean
 from omle_jax.learning.problem import Candidate, Problem
 
-_LEAST_BETA, _BETA_EPISODES = 1.5, 16
+_LEAST_BETA, _BETA_EPISODES = 1.0, 16
 
 
 class ConfidenceSet(Protocol):

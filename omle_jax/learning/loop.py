@@ -201,8 +201,8 @@ class Learner:
         estimate, settings = self.estimate, self.settings
         assert estimate.found is not None and estimate.lean is not None
         problem, fit, lean = estimate.problem, estimate.found.best, estimate.lean
-        # Only the default radius forgives the lean fit what it lost.
-        if settings.beta is not None or self.triples is not None:
+        # Tables for each step fit so much noise that the default radius forgives the lean fit its loss.
+        if settings.stationary or settings.beta is not None or self.triples is not None:
             lean = lean._replace(loss=np.zeros((), problem.dtype))
         if self.triples is None:
             beta = estimate.radius(self.episodes, self._recipe.beta)

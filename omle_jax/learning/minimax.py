@@ -8,7 +8,7 @@ from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.family import Params
 from omle_jax.learning.optimism import Choice, Handicap, ascents
 from omle_jax.learning.search import take
-from omle_jax.planning.point_based import Graph
+from omle_jax.planning.point_based import Graph, replan
 from omle_jax.planning.value import graph_value
 
 # The starts take turns to seek the most value, the most regret for the fit's policy, and the least value.
@@ -24,6 +24,7 @@ def least_regretted(
     found = ascents(plausible, graph, unmoved, previous, key, Handicap(_HANDICAPS, _SHARES_OF_BETA))
     pool = jax.tree.map(lambda one, many: jnp.concatenate([one[None], many]), unmoved, found)
     tables = jax.vmap(plausible.problem.family.tables)(pool.params)
+    pool = pool._replace(policy=jax.vmap(replan, (0, None))(tables, graph).policy)
     values = jax.vmap(jax.vmap(graph_value, (0, None)), (None, 0))(tables, pool.policy)
     regrets = values.max(0) - values
     return take(

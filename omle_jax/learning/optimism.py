@@ -28,6 +28,7 @@ _PLANS, _STEPS_PER_PLAN = 10, 5
 _FIRST_RATE, _LAST_RATE = 0.8, 0.05
 _FIRST_PULL = 2.5  # times the radius of the set, √(2β)
 _DUAL_RATE, _AIM = 0.15, 0.9  # the gap is steered to this share of β, so that most late iterates are inside
+_LATE, _LENIENCE = 0.7, 4.0  # from here on, an iterate too far outside the set is drawn back to its centre
 _STIFFNESS = 3.0
 _REPAIR_STEPS = 4
 _LEAST_BETA = 1e-30  # to divide by
@@ -110,7 +111,7 @@ def _ascend(
 ) -> Choice:
     problem, beta = plausible.problem, share * plausible.beta + _LEAST_BETA
     chart, adam = Chart.around(problem, centre.fit), optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)
-    weight = _STIFFNESS * problem.penalty_unit()
+    weight, home = _STIFFNESS * problem.penalty_unit(), chart.point(centre.fit.params)
 
     def sought(point: Array, policy: Policy) -> Array:
         tables = chart.tables(point)
@@ -121,12 +122,13 @@ def _ascend(
     def step(now: _Ascent, progress: Array) -> tuple[_Ascent, None]:
         point, revealing = chart.repaired(now.point, _REPAIR_STEPS)
         gap, inward = plausible.gap(chart, point)
+        share_used = (gap - centre.loss) / beta
         smoothed = now.graph.policy.smoothed(smoothing * jax.nn.relu(1 - 2 * progress))
         value, uphill = jax.value_and_grad(sought)(point, smoothed)
         multiplier = (jnp.linalg.norm(uphill) + 1e-20) / now.pull
 
         # The smoothed policy's value stands in for the pure one's, which it reaches half way.
-        better = revealing & (gap - centre.loss <= beta) & (value > now.best.value)
+        better = revealing & (share_used <= 1) & (value > now.best.value)
         best = optax.tree.where(
             better, Choice(now.graph.policy, chart.params(point), value, gap, multiplier), now.best
         )
@@ -134,8 +136,13 @@ def _ascend(
         restraint = inward - weight * chart.penalty(now.point)[1]
         direction, moments = adam.update(uphill / multiplier + restraint, now.adam)
         rate = _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** progress
-        pull = now.pull * jnp.exp(_DUAL_RATE * jnp.clip(1 - (gap - centre.loss) / (_AIM * beta), -1, 1))
-        return _Ascent(point + rate * direction, moments, pull, now.graph, best), None
+        pull = now.pull * jnp.exp(_DUAL_RATE * jnp.clip(1 - share_used / _AIM, -1, 1))
+        # Where the likelihood flattens, as behind a sigmoid, the way back is too long for the last steps.
+        is_lost = (progress > _LATE) & (share_used > 1 + jax.nn.relu(0.9 - progress) * _LENIENCE)
+        point = jnp.where(
+            is_lost, home + (point - home) * jnp.sqrt(_AIM / share_used), point + rate * direction
+        )
+        return _Ascent(point, moments, pull, now.graph, best), None
 
     def stage(now: _Ascent, progress: Array) -> tuple[_Ascent, None]:
         now = now._replace(graph=replan(chart.tables(now.point), now.graph))

@@ -11,7 +11,7 @@ from omle_jax.learning.family import Params
 from omle_jax.learning.problem import Candidate, Problem
 
 _SWEEPS = 60
-_ROW_PRIOR = 1.0
+ROW_PRIOR = 1.0
 _TUNING_STEPS, _STEPS = 60, 120
 _AIMED_ACCEPTANCE = 0.57  # the best for Langevin proposals
 _MOST_REPAIR_STEPS = 100
@@ -33,7 +33,7 @@ def gibbs(problem: Problem, start: Params, key: PRNGKeyArray) -> Params:
     def sweep(params: Params, key: PRNGKeyArray) -> tuple[Params, None]:
         path_key, table_key = jax.random.split(key)
         counts = family.gathered(sampled_counts(family.tables(params), problem.data, path_key))
-        return family.member(jax.random.gamma(table_key, counts + _ROW_PRIOR, dtype=counts.dtype)), None
+        return family.member(jax.random.gamma(table_key, counts + ROW_PRIOR, dtype=counts.dtype)), None
 
     return jax.lax.scan(sweep, start, jax.random.split(key, _SWEEPS))[0]
 

@@ -28,6 +28,13 @@ def _least(tables: Tables, m: int) -> Array:
 
 def singular_values(tables: Tables, m: int) -> Float[Array, "windows S"]:
     """All S singular values of the m-step matrix of each step that has room for it."""
+    rows = m_step_rows(tables, m)
+    values = _of_two_columns(rows) if tables.states == 2 else jnp.linalg.svd(rows, compute_uv=False)
+    return jnp.pad(values, ((0, 0), (0, tables.states - values.shape[1])))
+
+
+def m_step_rows(tables: Tables, m: int) -> Float[Array, "windows R S"]:
+    """Rows with the Gram matrix of the m-step matrix, whose own rows are exponentially many."""
     probs = tables.probs
     moves = m if tables.emits_by_action else m - 1
     if tables.horizon is not None and moves > tables.horizon:
@@ -37,7 +44,6 @@ def singular_values(tables: Tables, m: int) -> Float[Array, "windows S"]:
     def from_step(table: Array, offset: int) -> Array:
         return table if tables.horizon is None else table[offset : offset + windows]
 
-    # `rows` has the Gram matrix of the true matrix, whose number of rows is exponential in m.
     rows = jnp.ones((windows, 1, tables.states), tables.dtype)
     for offset in reversed(range(moves)):
         emission, transition = from_step(probs.emission, offset), from_step(probs.transition, offset)
@@ -49,8 +55,7 @@ def singular_values(tables: Tables, m: int) -> Float[Array, "windows S"]:
         opening = jnp.concatenate([probs.first_emission[None], probs.emission[:, 0]])[:windows]
         rows = jnp.swapaxes(opening, -1, -2)[:, :, None] * _compress(rows)[:, None]
         rows = rows.reshape(windows, -1, tables.states)
-    values = _of_two_columns(rows) if tables.states == 2 else jnp.linalg.svd(rows, compute_uv=False)
-    return jnp.pad(values, ((0, 0), (0, tables.states - values.shape[1])))
+    return rows
 
 
 def _of_two_columns(rows: Float[Array, "windows R 2"]) -> Float[Array, "windows 2"]:

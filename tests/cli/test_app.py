@@ -6,6 +6,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import omle_jax as om
@@ -83,6 +84,23 @@ def test_a_simulator_has_values_by_play_and_no_regret(command):
         None,
         1,
     )
+
+
+def test_inspect_names_the_states_that_each_m_confuses(command):
+    # A corridor of four rooms, of which only the last looks different.
+    walk = np.eye(4)[[1, 2, 3, 3]]
+    om.save(
+        om.POMDP.from_probs(np.eye(4)[0], [walk], np.eye(2)[[0, 0, 0, 1]], state_names=list("abcd")),
+        "corridor",
+    )
+    facts = json.loads(command("inspect", "corridor", "--json").stdout)
+    assert [(step["sigma"], step["confused"]) for step in facts["by_m"]] == [
+        (0, [["a", "b", "c"]]),
+        (0, [["a", "b"]]),
+        (pytest.approx(1), []),
+    ]
+    assert facts["least_revealing_m"] == 3
+    assert "{a, b, c}" in command("inspect", "corridor").stdout
 
 
 def test_plan_and_inspect(command, tiger_file):

@@ -18,6 +18,13 @@ def test_exactly_one_code_opens_the_lock():
     assert om.revealing(lock) == pytest.approx(0.3)
 
 
+@pytest.mark.parametrize(("length", "every"), [(4, 2), (6, 3), (5, 3)])
+def test_a_multistep_lock_reveals_in_its_steps_and_no_fewer(length, every):
+    lock = om.worlds.multistep_lock(length, 2, every, KEY)
+    assert [om.revealing(lock, m) for m in (every - 1, every)] == pytest.approx([0, 1], abs=1e-5)
+    assert om.value(lock, om.Policy.uniform(2, length)) == pytest.approx(2**-length)
+
+
 def test_the_code_follows_the_key():
     codes = {om.worlds.lock(7, 3, 0.3, jax.random.key(seed)).transition.tobytes() for seed in (0, 1, 2, 0)}
     assert len(codes) == 3

@@ -1,0 +1,87 @@
+import math
+
+import jax
+import numpy as np
+import pytest
+from scipy.stats import chi2
+
+import omle_jax as om
+from omle_jax.learning.assumptions import Assumptions
+from omle_jax.learning.confidence import LikelySet
+from omle_jax.learning.maximum import finished
+from omle_jax.learning.problem import pose
+from omle_jax.learning.selectors import minimax
+from omle_jax.learning.settings import Task
+
+KEY = jax.random.key(0)
+LOCK = om.worlds.lock(2, 2, 0.5, KEY)
+
+
+@pytest.mark.parametrize("learner", ["oom_ucb", "posterior_sampling", "epsilon_greedy"])
+def test_each_learner_opens_a_short_lock(learner, tmp_path):
+    run = om.learn(LOCK, episodes=400, key=KEY, alpha=0.5, learner=learner, growth=0.3)
+    assert om.value(LOCK, run.policy) == pytest.approx(1)
+    assert om.value(LOCK, run.mixture) > 0.8
+    played = np.array([om.value(LOCK, policy) for policy in run.played])
+    episodes, returns = np.transpose([(each.episodes, each.mean_return) for each in run.history])
+    assert played @ episodes == pytest.approx(returns @ episodes, abs=30)
+
+
+def test_multistep_exploration_opens_a_lock_that_one_step_does_not_reveal():
+    lock = om.worlds.multistep_lock(4, 2, 2, KEY)
+    run = om.learn(lock, episodes=300, key=KEY, m=2, alpha=0.8, growth=0.3)
+    assert om.value(lock, run.policy) == pytest.approx(1)
+    assert min(each.revealing for each in run.history[1:]) >= 0.799
+    assert om.revealing(run.model) < 0.1
+
+
+def test_minimax_regret_agrees_with_a_grid_over_the_tigers_one_unknown():
+    right, wrong, beta = 12, 2, 1.0
+    data = om.Episodes.from_lists([[0, 2], [0, 3]], [[2], [2]], weights=[right, wrong])
+    problem = pose(om.worlds.Tiger(), data, Assumptions(), chunk=2)
+    fit = finished(problem).best
+    chosen = minimax(LikelySet.around(problem, fit, beta), Task(5, 0.99), fit.params, KEY).policy
+
+    thetas = np.linspace(0.1, 0.49, 27)
+    likelihoods = right * np.log(0.5 + thetas) + wrong * np.log(0.5 - thetas)
+    worlds = [om.worlds.tiger(theta) for theta in thetas[likelihoods >= likelihoods.max() - beta]]
+    policies = [chosen, *(om.plan(world, 5, 0.99).policy for world in worlds)]
+    values = np.array([[om.value(world, policy) for world in worlds] for policy in policies])
+    worst = (values.max(0) - values).max(1)
+    assert worst[0] == pytest.approx(worst[1:].min(), abs=1e-3)
+    assert worst.max() > 2 * worst[0]
+
+
+def coin(beta):
+    """One state and one step, so that a model is the chance of heads."""
+    form = om.POMDP.from_probs([1], [[[1]]], [[[0.5, 0.5]]], reward=[0, 1])
+    return om.Learner.start(
+        actions=1, observations=2, horizon=1, key=KEY, init=form, learner="greedy", beta=beta
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "radius"),
+    [
+        (2.5, 2.5),
+        ("wilks", chi2.ppf(0.95, 1) / 2),
+        ("theorem", 2 * 3 * math.log(2 * 2 * 10) + math.log(10 / 0.05)),
+        # The first four flips are forecast as even, and the next six by 3.5 to 1.5.
+        ("sequential", math.log(0.8**8 * 0.2**2 / (0.5**4 * 0.7**5 * 0.3) / 0.05)),
+    ],
+)
+def test_each_rule_gives_its_radius(rule, radius, tmp_path):
+    learner = coin(rule)
+    for heads in (3, 5, 1):
+        om.save(learner, tmp_path / "learner")
+        learner = om.load(tmp_path / "learner")
+        learner.ask()
+        learner.tell(
+            om.Episodes.from_lists([[None, 1], [None, 0]], [[0], [0]], rewards=[[1], [0]], weights=[heads, 1])
+        )
+    assert learner.history[-1].beta == pytest.approx(radius, rel=1e-4)
+
+
+def test_an_unknown_rule_is_refused():
+    with pytest.raises(om.InputError, match="did you mean 'wilks'"):
+        coin("wilkes")
