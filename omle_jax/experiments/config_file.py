@@ -21,6 +21,7 @@ _MOST_BYTES = 2**20
 _ENVS = {env.__struct_config__.tag: env for env in get_args(Env)}
 _SECTIONS = ("env", "learner")
 _GROUPS, _SWEEP = (*_SECTIONS, "sweep"), "sweep."
+_AND = ", "  # between keys that are swept together
 _ALIASES = {"env": "env.name", "learner": "learner.name", "horizon": "env.horizon"}
 
 
@@ -39,11 +40,17 @@ def read_grid(path: str | Path, overrides: Sequence[str] = ()) -> Grid:
         raise InputError(f"{path}: there is nothing to sweep: add 'sweep:', and under it 'KEY: [VALUE, ...]'")
     if (cells := math.prod(map(len, draft.swept.values()))) > MAX_CELLS:
         raise InputError(f"{path}: the sweep has {cells:,} cells; the limit is {MAX_CELLS:,}")
-    combinations = (
-        dict(zip(draft.swept, each, strict=True)) for each in itertools.product(*draft.swept.values())
-    )
+    combinations = (_settings(draft.swept, each) for each in itertools.product(*draft.swept.values()))
     points = [(settings, draft.at(settings).checked()) for settings in combinations]
     return Grid(points, as_yaml({**dict(sorted(draft.values.items())), "sweep": draft.swept}))
+
+
+def _settings(swept: Iterable[str], values: Sequence[Any]) -> dict[str, Any]:
+    """A cell's value for each key, also of those that are swept together."""
+    settings: dict[str, Any] = {}
+    for keys, value in zip(swept, values, strict=True):
+        settings |= dict(zip(keys.split(_AND), value if _AND in keys else [value], strict=True))
+    return settings
 
 
 def read_assignments(arguments: Sequence[str]) -> dict[str, Any]:
@@ -68,6 +75,8 @@ def _drafted(path: Path, overrides: Sequence[str]) -> "_Draft":
     for key, value, place in map(_assignment, overrides):
         for fixed in (key, _ALIASES.get(key, key), key.removesuffix(".name")):
             draft.swept.pop(fixed, None)
+            for keys in (keys for keys in draft.swept if fixed in keys.split(_AND)):
+                raise InputError(f"{place}: '{key}' cannot be fixed, as '{keys}' are swept together")
         draft.set(key, _anchored(key, value, Path()), place)
         draft.drop_replaced()
     return draft
@@ -114,6 +123,12 @@ class _Draft:
                 self._sweep(f"{key}.{inner}", each, place)
         elif not isinstance(values, list) or not values:
             raise InputError(f"{place}: the swept key '{key}' needs a list of values, such as [1, 2]")
+        elif "," in key:
+            keys = [_ALIASES.get(each.strip(), each.strip()) for each in key.split(",")]
+            if any(not isinstance(each, list) or len(each) != len(keys) for each in values):
+                raise InputError(f"{place}: each entry of '{key}' needs a list of {len(keys)} values")
+            self.swept[_AND.join(keys)] = [list(map(_as_number, each)) for each in values]
+            self.places |= {_SWEEP + each: place for each in (*keys, _AND.join(keys))}
         else:
             key = key if any(isinstance(each, dict) for each in values) else _ALIASES.get(key, key)
             self.swept[key], self.places[_SWEEP + key] = list(map(_as_number, values)), place

@@ -15,7 +15,7 @@ from omle_jax.learning.records import Round
 def write_run_report(results: Results, outcomes: list[Outcome]) -> None:
     if not outcomes:
         return
-    header = ["seed", "round", *Round._fields, "value", "episodes_so_far", "regret_so_far"]
+    header = ["seed", "round", *Round._fields, "value", "chosen_value", "episodes_so_far", "regret_so_far"]
     rows = [row for outcome in outcomes for row in _rounds(results, outcome)]
     write_whole(results.folder / "rounds.csv", csv_text([header, *rows]).encode())
     write_whole(results.folder / "summary.json", json.dumps(summarise(outcomes), indent=2).encode())
@@ -34,6 +34,11 @@ def summarise(outcomes: list[Outcome]) -> dict[str, Any]:
 def _rounds(results: Results, outcome: Outcome) -> list[list[float]]:
     history = results.run(outcome.seed).history
     scores = zip(
-        history, outcome.values, accumulate(outcome.episodes), outcome.cumulative_regret, strict=True
+        history,
+        outcome.values,
+        outcome.chosen_values,
+        accumulate(outcome.episodes),
+        outcome.cumulative_regret,
+        strict=True,
     )
     return [[outcome.seed, number, *played, *scored] for number, (played, *scored) in enumerate(scores)]

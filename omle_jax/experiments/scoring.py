@@ -26,7 +26,8 @@ class Outcome(msgspec.Struct, frozen=True):
     seed: int
     episodes: list[int]  # of each round
     values: list[float]  # of the policy played in each round
-    mixture_value: float  # of the policies chosen, without their exploration
+    chosen_values: list[float]  # of the same without its exploration; for a simulator, with it
+    mixture_value: float
     final_value: float
     optimal_value: float | None
     optimal_upper_bound: float | None
@@ -64,8 +65,8 @@ class Scorer:
             truth = self.env.world(keys[0]).env
             if not isinstance(truth, POMDP):
                 returns = [played.mean_return for played in run.history]
-                tried = (_by_play(truth, policy, keys[1]) for policy in (run.mixture, run.policy))
-                return Outcome(seed, episodes, returns, *tried, None, None, seconds)
+                mixed, final = (_by_play(truth, policy, keys[1]) for policy in (run.mixture, run.policy))
+                return Outcome(seed, episodes, returns, returns, mixed, final, None, None, seconds)
             if self._solved is None or not eqx.tree_equal(truth, self._solved[0]):
                 self._solved = truth, plan(truth, *run.settings.task, seconds=None, sweeps=_OPTIMUM_SWEEPS)
             played, chosen, (final_value,) = (
@@ -74,7 +75,15 @@ class Scorer:
             )
         optimum, mixture_value = self._solved[1], float(np.average(chosen, weights=episodes))
         return Outcome(
-            seed, episodes, played, mixture_value, final_value, optimum.value, optimum.upper_bound, seconds
+            seed,
+            episodes,
+            played,
+            chosen,
+            mixture_value,
+            final_value,
+            optimum.value,
+            optimum.upper_bound,
+            seconds,
         )
 
 

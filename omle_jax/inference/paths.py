@@ -37,38 +37,38 @@ def sampled_counts(tables: Tables, data: Episodes, key: PRNGKeyArray) -> Distrib
 
 
 def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Array) -> Distributions:
-    actions, states = probs.transition.shape[1:3]
+    (_, actions, states, _), horizon = probs.transition.shape, len(symbols.action)
     layout = Columns(symbols.action, actions)
-    passed, retreat = (
-        scaled.forward(probs, symbols, layout, len(symbols.action)),
-        layout.prepared(jnp.swapaxes(probs.transition, 2, 3)),
-    )
+    passed = scaled.forward(probs, symbols, layout, horizon)
+    transposed = layout.prepared(jnp.swapaxes(probs.transition, 2, 3))
 
-    def step(later: Array, inputs: tuple[Array, scaled.Trail]) -> tuple[Array, tuple[Array, ...]]:
+    def tally(state: Array, used: Array | None, t: Array, table: Array) -> Array | None:
+        return (
+            None if used is None else layout.tally(state * weights, used[t], table.shape[1] * table.shape[3])
+        )
+
+    def step(later: Array, inputs: tuple[Array, scaled.Trail]) -> tuple[Array, tuple[Array | None, ...]]:
         t, trail = inputs
-        onward = layout.moved(t, later, at_step(retreat, t)) * (
-            1 if symbols.reward is None else trail.reward_factor
+        acted, onward = symbols.action[t] >= 0, layout.moved(t, later, at_step(transposed, t))
+        if trail.reward_factor is not None:
+            onward *= trail.reward_factor
+        now = _drawn(trail.mass * jnp.where(acted, onward, 1), draws[t])
+        flows = layout.flows(t, later * weights * acted, now)
+        return now, (
+            flows,
+            tally(later, symbols.emission, t, probs.emission),
+            tally(now, symbols.reward, t, probs.reward),
         )
-        now = _drawn(trail.mass * jnp.where(symbols.action[t] < 0, 1, onward), draws[t])
-        used = (
-            layout.flows(t, later * weights * (symbols.action[t] >= 0), now),
-            layout.tally(
-                later * weights, symbols.emission[t], probs.emission.shape[1] * probs.emission.shape[3]
-            ),
-            None
-            if symbols.reward is None
-            else layout.tally(now * weights, symbols.reward[t], actions * probs.reward.shape[3]),
-        )
-        return now, used
 
     def as_table(by_step: Array | None, table: Array | None) -> Array | None:
         if table is None or by_step is None:
-            return table if table is None else jnp.zeros_like(table)
+            return jax.tree.map(jnp.zeros_like, table)
         by_step = by_step.sum(0, keepdims=True) if len(table) == 1 else by_step
+        by_step = jnp.pad(by_step, ((0, len(table) - len(by_step)), (0, 0), (0, 0)))
         return jnp.swapaxes(by_step.reshape(*table.shape[:2], -1, states), 2, 3)
 
-    inputs = jnp.arange(len(symbols.action)), passed.trail
-    first, used = jax.lax.scan(step, _drawn(passed.last_mass, draws[-1]), inputs, reverse=True)
+    last = _drawn(passed.last_mass, draws[-1])
+    first, used = jax.lax.scan(step, last, (jnp.arange(horizon), passed.trail), reverse=True)
     transition, emission, reward = map(as_table, used, (probs.transition, probs.emission, probs.reward))
     counts = probs._replace(transition=transition, emission=emission, reward=reward)
     return scaled.with_opening(counts, symbols.first, first * weights)

@@ -19,7 +19,7 @@ from omle_jax.base.matching import matched
 from omle_jax.base.tables import Model, Tables, tables_of
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.symbols import check_symbols
-from omle_jax.learning import confidence, templates
+from omle_jax.learning import templates
 from omle_jax.learning.assumptions import Assumptions
 from omle_jax.learning.family import Params
 from omle_jax.learning.lean import Lean, leanest
@@ -78,6 +78,10 @@ class Estimate:
         padded = pad(self.data, capacity_for(max(len(self.data), _LEAST_CAPACITY)))
         return pose(self.template, padded, Assumptions(self.settings.alpha, self.settings.m), _CHUNK)
 
+    def no_episodes(self) -> Episodes:
+        steps = np.zeros((0, self.settings.horizon))
+        return Episodes.from_arrays(np.zeros((0, self.settings.horizon + 1)), steps, rewards=steps)
+
     def updated(self, episodes: Episodes, chosen: Params | None, key: PRNGKeyArray) -> Work["Estimate"]:
         """Fit again with these episodes too. `chosen` is the model that they were played for, if any."""
         after = self._with_episodes(episodes)
@@ -109,24 +113,6 @@ class Estimate:
         return after._with(
             found=found, lean=lean, updates=self.updates + 1, chosen=known[-1], forecast=forecast
         )
-
-    def radius(self, episodes: float, default: float | None) -> float:
-        """The β of the likelihood's confidence set."""
-        assert self.found is not None
-        match self.settings.beta:
-            case "theorem":
-                return confidence.theorem_radius(
-                    self.tables, self.settings.horizon, episodes, self.settings.delta
-                )
-            case "wilks":
-                return confidence.wilks_radius(self.problem.family.free_parameters(), self.settings.delta)
-            case "sequential":
-                return confidence.sequential_radius(
-                    float(self.found.log_likelihood), self.forecast, self.settings.delta
-                )
-            case None:
-                return default or confidence.growing_radius(episodes)
-        return float(self.settings.beta)
 
     def final_model(self, key: PRNGKeyArray) -> Work[Any]:
         """The fit, after a longer search than a round can afford."""

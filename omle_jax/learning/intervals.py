@@ -13,7 +13,8 @@ from omle_jax.base.labels import or_numbers
 from omle_jax.base.matching import actions_used, matched
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import tables_of
-from omle_jax.learning.confidence import LikelySet, profile_radius
+from omle_jax.learning import radii
+from omle_jax.learning.confidence import LikelySet
 from omle_jax.learning.family import Params
 from omle_jax.learning.fit import Fit
 from omle_jax.learning.maximum import finished, posed
@@ -71,7 +72,7 @@ def check_rewards(fit: Fit) -> None:
 
 def confidence_set(fit: Fit, data: Episodes, level: float) -> LikelySet:
     """The set around the maximum nearest to the fit, which may have been made on other episodes."""
-    radius = profile_radius(level)
+    radius = radii.profile(level)
     problem, unit = posed(_checked(fit).model, data, fit.assumptions)
     for note in set(disagreements(fit.model, data)) - set(fit.notes):
         warnings.warn(note, stacklevel=1)

@@ -57,7 +57,8 @@ def leanest(problem: Problem, fit: Candidate, price: np.ndarray) -> Lean:
 
 def _unlikeness(family: Tabular, rows: Rows) -> Float[Array, "layers S S"]:
     """The mean Hellinger distance of two states' rows. Infinite where there is nothing to merge."""
-    counts, apart, shared = family.template.lay_out(family.unpack(rows)), 0.0, 0.0
+    counts = family.template.lay_out(family.unpack(rows))
+    apart = shared = jnp.zeros((), rows.dtype)
     for table, ends in ((counts.transition, (0, 1)), (counts.reward, (0, 1)), (counts.emission, (1, 0))):
         if table is not None:
             table = table if family.template.stationary else jnp.pad(table, (ends, *[(0, 0)] * 3))

@@ -10,26 +10,25 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.batching import pad
 from omle_jax.base.calls import Call, Work, alone
 from omle_jax.base.environment import Declaration, Environment, check_range
 from omle_jax.base.episodes import Episodes, check_episodes
 from omle_jax.base.errors import InputError, check_count, check_key
 from omle_jax.base.labels import Names, count_and_labels
 from omle_jax.base.limits import MAX_EPISODES
-from omle_jax.base.matching import matched, numbers_as_labels
+from omle_jax.base.matching import numbers_as_labels
 from omle_jax.base.policy import Policy
 from omle_jax.base.tables import Model
-from omle_jax.learning.confidence import ConfidenceSet, LikelySet
+from omle_jax.learning import sets
+from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.estimate import Estimate
-from omle_jax.learning.explorers import explored, row_chances
+from omle_jax.learning.explorers import explored
 from omle_jax.learning.family import Params
-from omle_jax.learning.operators import OperatorSet
 from omle_jax.learning.recipes import Recipe, recipe_for
 from omle_jax.learning.recommendation import recommended
 from omle_jax.learning.records import Round, Run
 from omle_jax.learning.settings import Settings
-from omle_jax.learning.triples import Triples, counted_triples, obstacle
+from omle_jax.learning.triples import Triples
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing
 
@@ -111,10 +110,7 @@ class Learner:
         estimate = Estimate.before_play(world, Settings.of(world, init, **settings), init)
         learner = cls(estimate, np.asarray(jax.random.key_data(check_key(key))))
         if learner._recipe.by_operators:
-            unknown = None if estimate.top_reward is None else "known rewards"
-            if (lacking := obstacle(estimate.tables) or unknown) is not None:
-                raise InputError(f"{learner.settings.learner} needs {lacking}: use omle")
-            learner.triples = counted_triples(estimate.tables, learner._no_episodes())
+            learner.triples = sets.no_triples(estimate)
         return learner
 
     @property
@@ -140,7 +136,9 @@ class Learner:
     def _asking(self) -> Work[Request]:
         # A model class of the user's own can be acted on at once. Free tables first need some uniform play.
         if self.estimate.found is None and not isinstance(self.estimate.template, POMDP):
-            self.estimate = yield from self.estimate.updated(self._no_episodes(), None, self._keys()[1])
+            self.estimate = yield from self.estimate.updated(
+                self.estimate.no_episodes(), None, self._keys()[1]
+            )
         if self.pending is None:
             self.pending = self._uniform() if self.estimate.found is None else (yield from self._selected())
         return Request(
@@ -161,7 +159,8 @@ class Learner:
         self.estimate = yield from self.estimate.updated(episodes, pending and pending.chosen, fit_key)
         self.key_data, self.episodes = np.asarray(jax.random.key_data(next_key)), self.episodes + count
         if pending is not None:
-            self._count_triples(pending.policy, episodes)
+            if self.triples is not None:
+                self.triples = sets.with_forced(self.triples, self.estimate, pending.policy, episodes)
             returns = np.asarray(episodes.rewards) @ self.settings.discount ** np.arange(episodes.horizon)
             record = pending.record._replace(
                 episodes=count, mean_return=float(np.average(returns, weights=weights))
@@ -184,31 +183,10 @@ class Learner:
     def _keys(self) -> tuple[PRNGKeyArray, ...]:
         return _three_keys(self.key_data)
 
-    def _no_episodes(self) -> Episodes:
-        steps = np.zeros((0, self.settings.horizon))
-        return Episodes.from_arrays(np.zeros((0, self.settings.horizon + 1)), steps, rewards=steps)
-
-    def _count_triples(self, chosen: Policy, episodes: Episodes) -> None:
-        """An episode counts at a step by the chance that its actions were forced there."""
-        if self.triples is not None:
-            tables = self.estimate.tables
-            data = matched(episodes, tables.names, tables.actions, tables.observations)
-            data = pad(data, len(data), self.settings.horizon)
-            forced = row_chances(chosen, self._recipe.explore(self.settings), data.observations, data.actions)
-            self.triples = jax.tree.map(np.add, self.triples, counted_triples(tables, data, forced))
-
     def _plausible(self) -> ConfidenceSet:
-        estimate, settings = self.estimate, self.settings
-        assert estimate.found is not None and estimate.lean is not None
-        problem, fit, lean = estimate.problem, estimate.found.best, estimate.lean
-        # Tables for each step fit so much noise that the default radius forgives the lean fit its loss.
-        if settings.stationary or settings.beta is not None or self.triples is not None:
-            lean = lean._replace(loss=np.zeros((), problem.dtype))
         if self.triples is None:
-            beta = estimate.radius(self.episodes, self._recipe.beta)
-            return LikelySet(problem, fit, np.array(beta, problem.dtype), lean)
-        beta = settings.gamma**2 * math.log(self.episodes + 2)
-        return OperatorSet(problem, fit, np.array(beta, problem.dtype), lean, self.triples)
+            return sets.likely_set(self.estimate, self.episodes, self._recipe.beta)
+        return sets.operator_set(self.estimate, self.episodes, self.triples)
 
     def _uniform(self) -> Pending:
         settings, tables = self.settings, self.estimate.tables

@@ -11,7 +11,7 @@ from omle_jax.learning.family import Params
 from omle_jax.learning.problem import Candidate, Problem
 
 _SWEEPS = 60
-ROW_PRIOR = 1.0
+ROW_PRIOR = 0.5  # Jeffreys's, in each cell
 _TUNING_STEPS, _STEPS = 60, 120
 _AIMED_ACCEPTANCE = 0.57  # the best for Langevin proposals
 _MOST_REPAIR_STEPS = 100

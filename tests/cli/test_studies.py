@@ -78,13 +78,13 @@ def test_a_folder_is_taken_before_its_first_result_and_freed_if_there_is_none(co
     assert not list(Path("free").iterdir())
 
 
-def test_a_submission_that_slurm_refuses_is_a_plain_error(command, monkeypatch):
+def test_a_submission_that_slurm_refuses_is_a_plain_error(started, monkeypatch, capfd):
     for name in ("sbatch", "srun"):
         Path(name).write_text("#!/bin/sh\necho 'invalid partition' >&2\nexit 1\n")
         Path(name).chmod(0o755)
     monkeypatch.setenv("PATH", str(Path.cwd()), prepend=os.pathsep)
-    result = command("sweep", "sweep.yaml", "--on", "slurm")
-    assert (result.exit_code, "slurm refused the jobs: invalid partition" in result.stderr) == (2, True)
+    assert started("-m", "omle_jax", "sweep", "sweep.yaml", "--on", "slurm").wait(400) == 2
+    assert "slurm refused the jobs: invalid partition" in capfd.readouterr().err
 
 
 def test_failed_cells_are_reported_and_stop_nothing(command):

@@ -19,11 +19,13 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parents[2] / "configs").iterdir()), ids=lambda path: path.name
+    "path", sorted((Path(__file__).parents[2] / "configs").rglob("*.yaml")), ids=lambda path: path.name
 )
 def test_every_bundled_config_resolves(path):
     configs = (
-        [config for _, config in read_grid(path).points] if "sweep" in path.name else [read_config(path)]
+        [config for _, config in read_grid(path).points]
+        if "sweep:" in path.read_text()
+        else [read_config(path)]
     )
     assert all(config.resolved().learner.states >= 2 for config in configs)
 
@@ -83,6 +85,18 @@ def test_a_windows_file_reads_the_same(read):
 def test_a_mistake_gets_its_place_and_cause(read, text, overrides, message):
     with pytest.raises(om.InputError, match=message):
         read(text, *overrides)
+
+
+def test_keys_can_be_swept_together(tmp_path):
+    (path := tmp_path / "my.yaml").write_text(f"{LOCK}sweep:\n  env.length,learner.m: [[2, 1], [4, 3]]")
+    grid = read_grid(path)
+    assert [(config.env.length, config.learner.m) for _, config in grid.points] == [(2, 1), (4, 3)]
+    with pytest.raises(om.InputError, match="swept together"):
+        read_grid(path, ["learner.m=2"])
+    with pytest.raises(om.InputError, match="a list of 2 values"):
+        read_grid(path, ["sweep.episodes,seeds=[[5, 1], [6]]"])
+    path.write_text(grid.text)
+    assert read_grid(path) == grid
 
 
 def test_a_sweep_is_the_product_of_its_lists(tmp_path, tiger_file):
