@@ -32,6 +32,13 @@ def optimisation(request):
     jax.config.update("jax_disable_most_optimizations", not request.node.get_closest_marker("optimised"))
 
 
+@pytest.fixture(autouse=True)
+def mappings():
+    """Linux kills a process with 65,530 memory mappings, which the suite's compiled programs would reach."""
+    if (held := Path("/proc/self/maps")).exists() and held.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+
+
 @pytest.fixture
 def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -20,6 +20,8 @@ import jax.numpy as jnp
 from omle_jax.base.calls import Call, Work
 
 _WIDEST = 32
+# A compiled program holds over a thousand memory mappings, and Linux kills a process at 65,530.
+_MOST_PROGRAMS = 24
 _BATCHES_PER_WORKER = 2  # one runs while the next is prepared
 
 
@@ -39,6 +41,8 @@ def together(jobs: Iterable[Job], width: int) -> None:
     workers, waiting = _Workers(width), iter(jobs)
     ready: dict[Hashable, list[tuple[Job, Call]]] = {}
     running: dict[Future[tuple[list[Any], float]], list[Job]] = {}
+    met: set[Hashable] = set()
+    unforgotten = 0
 
     def advance(job: Job, resume: Callable[[Any], Call], answer: Any) -> None:
         began = time.perf_counter()
@@ -54,6 +58,12 @@ def together(jobs: Iterable[Job], width: int) -> None:
             room = _BATCHES_PER_WORKER * workers.count * width - sum(map(len, running.values()))
             while sum(map(len, ready.values())) < room and (job := next(waiting, None)):
                 advance(job, job.work.send, None)
+            unforgotten += len(ready.keys() - met)
+            met |= ready.keys()
+            if unforgotten > _MOST_PROGRAMS:
+                wait(running)
+                jax.clear_caches()
+                unforgotten = 0
             for alike in map(iter, ready.values()):
                 while batch := list(itertools.islice(alike, width)):
                     running[workers.submit([call for _, call in batch])] = [job for job, _ in batch]

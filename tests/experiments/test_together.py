@@ -1,4 +1,5 @@
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -49,6 +50,14 @@ def test_jobs_that_change_shape_in_different_rounds_share_programs_again(monkeyp
 
     finished([work(change) for change in range(1, 9)], width=8)
     assert len(programs) == 30 + 7
+
+
+def test_a_sweep_over_many_shapes_lets_go_of_its_programs():
+    def work(size):
+        yield Call(jnp.negative, (np.zeros(size),))
+
+    finished([work(size) for size in range(1, 100)], width=1)
+    assert len(jax.extend.backend.get_backend().live_executables()) < 60
 
 
 @pytest.mark.optimised
