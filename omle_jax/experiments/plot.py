@@ -67,14 +67,20 @@ def banded_scores(key: str, points: list[Point]) -> bytes:
 
 
 def _cumulative(outcomes: list[Outcome]) -> tuple[np.ndarray, np.ndarray, str]:
-    """The episodes after each round, which all seeds share, each seed's curve, and its meaning."""
+    """The episodes after which some seed ends a round, each seed's curve there, and its meaning."""
     is_scored = outcomes[0].optimal_value is not None
     curves = [
         each.cumulative_regret if is_scored else np.cumsum(np.multiply(each.episodes, each.values))
         for each in outcomes
     ]
     meaning = f"cumulative {'regret' if is_scored else 'return'}"
-    return np.cumsum([0, *outcomes[0].episodes]), np.pad(curves, ((0, 0), (1, 0))), meaning
+    ends = [np.cumsum([0, *each.episodes]) for each in outcomes]
+    shared = np.unique(np.concatenate(ends))
+    return (
+        shared,
+        np.array([np.interp(shared, xs, [0, *ys]) for xs, ys in zip(ends, curves, strict=True)]),
+        meaning,
+    )
 
 
 def _band(axes: Any, xs: Any, samples: list[Any], label: str, number: int, marker: str) -> None:

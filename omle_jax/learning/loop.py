@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.base.calls import Call, Work, alone
 from omle_jax.base.environment import Declaration, Environment, check_range
@@ -23,7 +24,8 @@ from omle_jax.learning import sets
 from omle_jax.learning.confidence import ConfidenceSet
 from omle_jax.learning.estimate import Estimate
 from omle_jax.learning.explorers import explored
-from omle_jax.learning.family import Params
+from omle_jax.learning.family import Family, Params
+from omle_jax.learning.optimism import Choice
 from omle_jax.learning.recipes import Recipe, recipe_for
 from omle_jax.learning.recommendation import recommended
 from omle_jax.learning.records import Round, Run
@@ -31,8 +33,11 @@ from omle_jax.learning.settings import Settings
 from omle_jax.learning.triples import Triples
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing
+from omle_jax.planning.value import graph_value
 
 _FIRST_VISITS = 4  # uniform play comes first, for about this many steps for each state and action
+_TRIAL_SHARE = 0.1  # a gamble gets a short round first, since little may refute it
+_HIGH_STAKE, _LEAST_STAKE = 0.25, 0.05  # as shares of the hoped gain, and of the last value
 
 
 class Request(NamedTuple):
@@ -194,14 +199,25 @@ class Learner:
         count = max(1, round(_FIRST_VISITS * settings.states * tables.actions / settings.horizon))
         return Pending(policy.named(tables.names), Round(count, *[math.nan] * 7), None)
 
+    def _is_gamble(self, choice: Choice) -> bool:
+        """Whether, by the fit, the policy gives up much of the last one's value for what it hopes to gain."""
+        if not self.policies or self.estimate.found is None:
+            return False
+        fit, last = self.estimate.found.best.params, self.policies[-1].named(Names())
+        before, now = (
+            float(_value_at(self.estimate.problem.family, fit, each)) for each in (last, choice.policy)
+        )
+        return before - now > max(_HIGH_STAKE * (float(choice.value) - now), _LEAST_STAKE * abs(before))
+
     def _selected(self) -> Work[Pending]:
         estimate, settings, plausible = self.estimate, self.settings, self._plausible()
         assert estimate.found is not None
         choice = yield Call(self._recipe.select, (plausible, settings.task, estimate.chosen, self._keys()[0]))
         # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
         surplus = max(-float(choice.gap), 0)
+        share = _TRIAL_SHARE if self._is_gamble(choice) else 1
         record = Round(
-            episodes=max(1, math.ceil(settings.growth * self.episodes)),
+            episodes=max(1, math.ceil(settings.growth * self.episodes * share)),
             mean_return=math.nan,
             beta=float(plausible.beta) + float(plausible.lean.loss),
             log_likelihood=float(estimate.found.log_likelihood) + surplus,
@@ -211,6 +227,11 @@ class Learner:
             optimistic_value=float(choice.value),
         )
         return Pending(choice.policy.named(estimate.tables.names), record, choice.params)
+
+
+@eqx.filter_jit
+def _value_at(family: Family, params: Params, policy: Policy) -> Array:
+    return graph_value(family.tables(params), policy)
 
 
 @jax.jit

@@ -52,6 +52,20 @@ def test_minimax_regret_agrees_with_a_grid_over_the_tigers_one_unknown():
     assert worst.max() > 2 * worst[0]
 
 
+def test_a_gamble_gets_a_short_round():
+    """The second arm has lost its one pull, but may be the better. Going on with it stakes nothing."""
+    form = om.POMDP.from_probs([1], np.ones((2, 1, 1)), np.full((2, 1, 2), 0.5), reward=[0, 1])
+    learner = om.Learner.start(actions=2, observations=2, horizon=1, key=KEY, init=form, beta=3, growth=0.1)
+    seen, paid = [[None, 1], [None, 0], [None, 0]], [[1], [0], [0]]
+    told = om.Episodes.from_lists(seen, [[0], [0], [1]], rewards=paid, weights=[250, 249, 1])
+    rounds = []
+    for _ in range(3):
+        policy, episodes = learner.ask()
+        rounds.append((float(policy.action_probs[0, policy.entries[0, -1], 1]), episodes))
+        learner.tell(told)
+    assert rounds[1:] == [(1, 5), (1, 100)]
+
+
 def coin(beta):
     """One state and one step, so that a model is the chance of heads."""
     form = om.POMDP.from_probs([1], [[[1]]], [[[0.5, 0.5]]], reward=[0, 1])
