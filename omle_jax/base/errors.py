@@ -88,3 +88,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := get_close_matches(word, choices, n=1):
         return f"did you mean '{close[0]}'?"
     return "expected one of " + ", ".join(choices[:12]) + (", ..." if len(choices) > 12 else "")
+
+
+def check_chance(name: str, value: Any) -> float:
+    """A probability that is neither 0 nor 1."""
+    if not 0 < (chance := check_number(name, value, 0, 1)) < 1:
+        raise InputError(f"{name} must lie strictly between 0 and 1, not {value}")
+    return chance

@@ -40,7 +40,7 @@ def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Arra
     (_, actions, states, _), horizon = probs.transition.shape, len(symbols.action)
     layout = Columns(symbols.action, actions)
     passed = scaled.forward(probs, symbols, layout, horizon)
-    transposed = layout.prepared(jnp.swapaxes(probs.transition, 2, 3))
+    transposed = scaled.transposed_transitions(probs, layout)
 
     def tally(state: Array, used: Array | None, t: Array, table: Array) -> Array | None:
         return (

@@ -94,7 +94,7 @@ def beliefs(
     """Each state's probability given the episode so far, or given the whole episode, from `Columns`."""
     mass = jnp.concatenate([passed.trail.mass, passed.last_mass[None]])
     if smoothed and len(symbols.action):
-        weights, retreat = jnp.ones_like(passed.log_likelihood), _transposed(probs, passed.layout)
+        weights, retreat = jnp.ones_like(passed.log_likelihood), transposed_transitions(probs, passed.layout)
 
         def step(message: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
             return _step_back(retreat, passed.layout, weights, message, *inputs)[0], message
@@ -125,7 +125,11 @@ def count_steps(
     probs: Distributions, symbols: Symbols, passed: Forward, weights: Array, message: Array
 ) -> tuple[Distributions, Float[Array, "S n"]]:
     """The counts of the action steps, and the weighted posterior before them, from the message after them."""
-    horizon, layout, retreat = len(symbols.action), passed.layout, _transposed(probs, passed.layout)
+    horizon, layout, retreat = (
+        len(symbols.action),
+        passed.layout,
+        transposed_transitions(probs, passed.layout),
+    )
     tables, _, states, _ = probs.transition.shape
     span = 1 if tables > 1 else _STEPS_PER_SUM
     blocks = tables if tables > 1 else horizon // span + 1
@@ -167,7 +171,7 @@ def count_steps(
     return counts, layout.turned(message * passed.first_mass)
 
 
-def _transposed(probs: Distributions, layout: Layout) -> Array:
+def transposed_transitions(probs: Distributions, layout: Layout) -> Array:
     return layout.prepared(jnp.swapaxes(probs.transition, 2, 3))
 
 

@@ -10,6 +10,7 @@ from omle_jax.base.tables import Tables
 from omle_jax.learning.family import Coordinates, Params
 from omle_jax.learning.problem import SIGMA_TOLERANCE, Candidate, Problem
 
+_MOST_REPAIR_STEPS = 100
 _LONGEST_REPAIR_STEP = 0.3  # in the square root of a probability
 
 
@@ -44,7 +45,7 @@ class Chart(NamedTuple):
 
         return jax.value_and_grad(squared, has_aux=True)(point)
 
-    def repaired(self, point: Array, most_steps: int) -> tuple[Array, Array]:
+    def repaired(self, point: Array, most_steps: int = _MOST_REPAIR_STEPS) -> tuple[Array, Array]:
         """Move to a revealing model by Newton steps on the shortfall, and say whether that succeeded.
 
         In these coordinates the shortest way there is also the one that costs the least likelihood.

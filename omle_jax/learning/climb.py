@@ -11,7 +11,6 @@ from omle_jax.learning.descent import Descent
 from omle_jax.learning.family import Params
 from omle_jax.learning.problem import Candidate, Problem
 
-_MOST_REPAIR_STEPS = 100
 _LEAST_PROMISE = 1e-6  # nats
 _NUDGE = 0.05
 
@@ -47,4 +46,4 @@ def polish(problem: Problem, start: Candidate, steps: ArrayLike, stiffness: Arra
         return now.given(loss, weight * push - chart.likelihood_gradient(now.trial, candidate)), done + 1
 
     point = jax.lax.while_loop(unfinished, step, (Descent.at(point), jnp.int32(0)))[0].point
-    return chart.params(chart.repaired(point, _MOST_REPAIR_STEPS)[0])
+    return chart.params(chart.repaired(point)[0])

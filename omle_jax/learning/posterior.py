@@ -14,7 +14,6 @@ _SWEEPS = 60
 ROW_PRIOR = 0.5  # Jeffreys's, in each cell
 _TUNING_STEPS, _STEPS = 60, 120
 _AIMED_ACCEPTANCE = 0.57  # the best for Langevin proposals
-_MOST_REPAIR_STEPS = 100
 
 
 def posterior_draw(problem: Problem, fit: Candidate, key: PRNGKeyArray) -> Params:
@@ -23,7 +22,7 @@ def posterior_draw(problem: Problem, fit: Candidate, key: PRNGKeyArray) -> Param
     drawn = (
         chart.point(gibbs(problem, fit.params, key)) if problem.family.has_em else langevin(chart, fit, key)
     )
-    return chart.params(chart.repaired(drawn, _MOST_REPAIR_STEPS)[0])
+    return chart.params(chart.repaired(drawn)[0])
 
 
 def gibbs(problem: Problem, start: Params, key: PRNGKeyArray) -> Params:

@@ -4,7 +4,7 @@ import math
 
 from scipy.special import chdtri
 
-from omle_jax.base.errors import InputError, check_number
+from omle_jax.base.errors import check_chance
 from omle_jax.base.tables import Tables
 
 _LEAST_BETA, _BETA_EPISODES = 1.0, 16
@@ -41,6 +41,5 @@ def sequential(log_likelihood: float, forecast: float, delta: float) -> float:
 
 def profile(level: float) -> float:
     """The β at which one function's range over the set covers its true value with probability `level`."""
-    if not 0 < check_number("level", level, 0, 1) < 1:
-        raise InputError(f"level must lie strictly between 0 and 1, not {level}")
+    check_chance("level", level)
     return wilks(1, 1 - level)

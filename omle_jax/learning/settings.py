@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from omle_jax.base.environment import Declaration
-from omle_jax.base.errors import InputError, check_count, check_number, suggest
+from omle_jax.base.errors import InputError, check_chance, check_count, check_number, suggest
 from omle_jax.base.limits import MAX_HORIZON
 from omle_jax.base.tables import Model
 from omle_jax.learning import templates
@@ -65,8 +65,6 @@ class Settings:
             raise InputError(
                 f"beta is a number or a rule, not '{self.beta}'; {suggest(self.beta, BETA_RULES)}"
             )
-        if not 0 < check_number("delta", self.delta, 0, 1) < 1:
-            raise InputError(f"delta must lie strictly between 0 and 1, not {self.delta}")
         return Settings(
             states=check_count("states", self.states),
             horizon=check_count("horizon", self.horizon, 1, MAX_HORIZON),
@@ -76,7 +74,7 @@ class Settings:
             m=check_count("m", self.m, 1, self.horizon + 1),
             discount=check_number("discount", self.discount, 0, 1),
             beta=self.beta if isinstance(self.beta, str | None) else check_number("beta", self.beta),
-            delta=float(self.delta),
+            delta=check_chance("delta", self.delta),
             gamma=check_number("gamma", self.gamma),
             epsilon=check_number("epsilon", self.epsilon, 0, 1),
             growth=check_number("growth", self.growth),
