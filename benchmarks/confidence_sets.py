@@ -14,8 +14,8 @@ import numpy as np
 from _shared import header, is_solved, row
 
 import omle_jax as om
+from omle_jax.agents import selectors
 from omle_jax.envs.simulated import Simulated
-from omle_jax.learning.choosing import selectors
 
 RULES = {
     "β = 3": 3.0,
@@ -43,7 +43,7 @@ def one_run(make, search_every, seed):
     """By round and rule: the radius, whether it held the truth, and whether a search reached the optimum."""
     world_key, key, play_key = jax.random.split(jax.random.key(seed), 3)
     world = make(world_key)
-    declared, optimum = Simulated(world).declaration, om.plan(world, HORIZON).value
+    declared, optimum = Simulated(world).spec, om.plan(world, HORIZON).value
     learner = om.Learner.facing(declared, key, None, horizon=HORIZON, alpha=ALPHA, beta="sequential")
     true_likelihood, radii, gaps, reached = 0.0, [], [], []
 

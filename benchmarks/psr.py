@@ -65,19 +65,19 @@ def conversions():
 
 
 def clock(rng):
-    """Jaeger's probability clock: the chance of a 1 swings with the time since the last one."""
+    """Jaeger's probability clock: the probability of a 1 swings with the time since the last one."""
 
     def survival(ticks):
         return 0.85**ticks * (1 + 0.08 * np.sin(CLOCK_ANGLE * ticks) / np.sin(CLOCK_ANGLE / 2))
 
     seen, ticks, score = [], np.zeros(CLOCK_EPISODES), 0
     for _ in range(CLOCK_HORIZON + 1):
-        chance = survival(ticks + 1) / survival(ticks)
-        assert np.all(chance < 1)
-        seen.append(rng.random(CLOCK_EPISODES) > chance)
+        probability = survival(ticks + 1) / survival(ticks)
+        assert np.all(probability < 1)
+        seen.append(rng.random(CLOCK_EPISODES) > probability)
         ticks, score = (
             np.where(seen[-1], 0, ticks + 1),
-            score + np.log(np.where(seen[-1], 1 - chance, chance)),
+            score + np.log(np.where(seen[-1], 1 - probability, probability)),
         )
     shown = np.pad(np.transpose(seen).astype(int), ((0, 0), (1, 0)), constant_values=-1)
     return om.Episodes.from_arrays(shown), score.mean()

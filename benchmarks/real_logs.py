@@ -22,7 +22,7 @@ DIPPER = {"flood": (0.3855, 0.5539), "normal": (0.5463, 0.6674), "detection": (0
 
 
 class Recapture(eqx.Module):
-    """Cormack-Jolly-Seber: survival in flood and normal years, and the chance of seeing a living bird."""
+    """Cormack-Jolly-Seber: survival in flood and normal years, and the probability of a sighting."""
 
     logits: jax.Array
 
@@ -54,8 +54,8 @@ def dipper():
     fit = om.fit(data, init=Recapture(jnp.zeros(3)), key=KEY)
     row("`dipper.csv`, a custom model", f"{fit.log_likelihood:.3f}", -330.051)
     for at, (name, reference) in enumerate(DIPPER.items()):
-        chance = eqx.Partial(lambda at, model: jax.nn.sigmoid(model.logits[at]), jnp.array(at))
-        ends = (f"{low:.4f} to {high:.4f}" for low, high in (om.interval(fit, data, chance), reference))
+        probability = eqx.Partial(lambda at, model: jax.nn.sigmoid(model.logits[at]), jnp.array(at))
+        ends = (f"{low:.4f} to {high:.4f}" for low, high in (om.interval(fit, data, probability), reference))
         row(f"`dipper.csv`, {name}", *ends)
 
 

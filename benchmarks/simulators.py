@@ -24,9 +24,9 @@ def frozen_lake(seed):
     transition, reward = np.zeros((4, 16, 16)), np.zeros((4, 16))
     for state, by_action in env.unwrapped.P.items():
         for action, outcomes in by_action.items():
-            for chance, arrival, paid, _ in outcomes:
-                transition[action, state, arrival] += chance
-                reward[action, state] += chance * paid
+            for probability, arrival, paid, _ in outcomes:
+                transition[action, state, arrival] += probability
+                reward[action, state] += probability * paid
     truth = om.POMDP.from_probs(np.eye(16)[0], transition, np.eye(16), state_reward=reward)
     return env, truth, {"horizon": 30, "episodes": 2000}
 

@@ -86,15 +86,17 @@ class Reference:
         """The joint probability of the episode and each path of states, with an axis for each step."""
         joint = np.zeros((S,) * len(observations))
         for path in np.ndindex(joint.shape):
-            chance = self.given["start"][path[0]]
+            probability = self.given["start"][path[0]]
             for t, action in enumerate(actions):
-                chance *= self.table("transition", t)[action, path[t], path[t + 1]]
+                probability *= self.table("transition", t)[action, path[t], path[t + 1]]
                 if rewards is not None and "reward_probs" in self.given:
-                    chance *= self.table("reward_probs", t)[action, path[t], list(LEVELS).index(rewards[t])]
+                    probability *= self.table("reward_probs", t)[
+                        action, path[t], list(LEVELS).index(rewards[t])
+                    ]
             for t, observation in enumerate(observations):
                 if observation is not None:
-                    chance *= self.shows(t, actions[t - 1] if t else None)[path[t], observation]
-            joint[path] = chance
+                    probability *= self.shows(t, actions[t - 1] if t else None)[path[t], observation]
+            joint[path] = probability
         return joint
 
     def belief(self, t, observations, actions, rewards=None):

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import omle_jax as om
+from omle_jax.agents.selectors import optimistic
+from omle_jax.agents.settings import Task
 from omle_jax.inference import layouts
-from omle_jax.learning.choosing.selectors import optimistic
-from omle_jax.learning.confidence.likely import LikelySet
-from omle_jax.learning.families.assumptions import Assumptions
-from omle_jax.learning.fitting.maximum import posed
-from omle_jax.learning.fitting.search import Effort, generation
-from omle_jax.learning.settings import Task
+from omle_jax.solvers.confidence.sets import LikelySet
+from omle_jax.solvers.families.assumptions import Assumptions
+from omle_jax.solvers.fitting.maximum import posed
+from omle_jax.solvers.fitting.search import Effort, generation
 
 KEY = jax.random.key(0)
 MODEL, POLICY = om.worlds.random(3, 2, 4, 0.3, KEY), om.Policy.uniform(2, 5)

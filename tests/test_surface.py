@@ -13,8 +13,8 @@ import pytest
 import typer
 
 import omle_jax as om
-from omle_jax.base.labels import Names
 from omle_jax.cli.app import app
+from omle_jax.core.labels import Names
 from omle_jax.experiments.config.schema import Config, LearnerConfig
 from omle_jax.experiments.config.worlds import Env
 from omle_jax.games.forms.play import Paths, Plays

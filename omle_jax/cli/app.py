@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from omle_jax.base.defaults import PLANNING_SECONDS, VARIANCE_FLOOR
 from omle_jax.cli import options
+from omle_jax.core.defaults import PLANNING_SECONDS, VARIANCE_FLOOR
 
 app = typer.Typer(
     help="Learn to act in partially observable worlds from few episodes.",

@@ -5,25 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.base.endings import has_end, hidden_states
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.labels import Names
-from omle_jax.base.policy import Policy
-from omle_jax.base.tables import Model, System, Tables, built, system_of, tables_of
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.records import Run
 from omle_jax.cli.facts import Facts, of_revealing
 from omle_jax.cli.games import of_game, of_joint_policy
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.labels import Names
+from omle_jax.core.policy import Policy
+from omle_jax.core.termination import has_end, hidden_states
 from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import GameTree
 from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRun
 from omle_jax.inference.measured import with_gaps
-from omle_jax.learning.fitting.comparison import Comparison
-from omle_jax.learning.fitting.fit import Fit
-from omle_jax.learning.learner import Learner
-from omle_jax.learning.records import Run
+from omle_jax.inference.tables import Model, System, Tables, built, system_of, tables_of
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
+from omle_jax.solvers.fitting.comparison import Comparison
+from omle_jax.solvers.fitting.fit import Fit
 
 
 def describe(found: Any) -> Facts:

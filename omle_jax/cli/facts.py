@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from omle_jax.base.tables import Tables
+from omle_jax.inference.tables import Tables
 from omle_jax.models.confusion import by_steps
 
 Facts = dict[str, Any]

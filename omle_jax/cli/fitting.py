@@ -6,18 +6,18 @@ from typing import Any
 
 import jax
 
-from omle_jax.base.errors import InputError, check_count
 from omle_jax.cli import descriptions, options, reports
 from omle_jax.cli.logs import Columns, log_for
+from omle_jax.core.errors import InputError, check_count
 from omle_jax.io.formats import (
     check_destination,
     is_export,
     read_model,
     write_any,
 )
-from omle_jax.learning.fitting.comparison import compare_states
-from omle_jax.learning.fitting.fit import fit
 from omle_jax.models.kraus import KrausPSR
+from omle_jax.solvers.fitting.comparison import compare_states
+from omle_jax.solvers.fitting.fit import fit
 
 
 def fit_log(

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.base.tables import tables_of
 from omle_jax.cli.facts import Facts, of_revealing
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import CHANCE, GameTree
 from omle_jax.games.known import GamePlan, equilibrium_gap, game_values
-from omle_jax.games.solving.contest import NOTIONS
 from omle_jax.games.solving.equilibrium import interests_in
+from omle_jax.games.solving.strategic import NOTIONS
+from omle_jax.inference.tables import tables_of
 
 
 def of_game(game: Game) -> Facts:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import jax
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.tables import as_one_agent
 from omle_jax.cli import descriptions, reports
 from omle_jax.cli.logs import Columns
+from omle_jax.core.errors import InputError
 from omle_jax.games.forms.pomg import POMG
+from omle_jax.inference.tables import as_one_agent
 from omle_jax.io.encoding import MODELS
 from omle_jax.io.formats import read_any
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import Model, system_of
+from omle_jax.core.episodes import Episodes
+from omle_jax.inference.tables import Model, system_of
 from omle_jax.io.logs import read_log
 
 Columns = dict[str, Any]

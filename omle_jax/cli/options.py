@@ -69,7 +69,7 @@ class Criterion(StrEnum):
 
 def columns(context: typer.Context) -> dict[str, Any]:
     """The options on columns that were given, as `read_log` takes them."""
-    from omle_jax.base.frames import ROLES  # slow to load
+    from omle_jax.io.frames import ROLES  # slow to load
 
     given = {
         role: context.params[role] or None for role in ROLES if context.params[role] not in (None, (), [])

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.errors import InputError
 from omle_jax.cli import games, reports
 from omle_jax.cli.logs import Columns, log_for
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError
 from omle_jax.games.dispatch import plan, value
 from omle_jax.games.forms.game import Game
 from omle_jax.io.formats import (
@@ -18,11 +18,11 @@ from omle_jax.io.formats import (
     read_world,
     write_any,
 )
-from omle_jax.learning.choosing.pessimism import plan_pessimistic
-from omle_jax.learning.confidence.intervals import value_interval
-from omle_jax.learning.families.rewards import pays_nothing
-from omle_jax.learning.fitting.fit import Fit, fit
 from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.confidence.intervals import value_interval
+from omle_jax.solvers.confidence.pessimism import plan_pessimistic
+from omle_jax.solvers.families.rewards import pays_nothing
+from omle_jax.solvers.fitting.fit import Fit, fit
 
 
 def plan_model(

@@ -14,9 +14,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.tables import Model, built
 from omle_jax.cli.descriptions import Facts
+from omle_jax.core.errors import InputError
+from omle_jax.inference.tables import Model, built
 from omle_jax.io.rows import Rows
 from omle_jax.models.panels import printable
 from omle_jax.models.pomdp import POMDP

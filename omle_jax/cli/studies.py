@@ -6,8 +6,8 @@ from pathlib import Path
 
 import typer
 
-from omle_jax.base.errors import InputError
 from omle_jax.cli import options, reports
+from omle_jax.core.errors import InputError
 from omle_jax.experiments import hosts, sweep_report
 from omle_jax.experiments.cluster import run_as_jobs
 from omle_jax.experiments.config.reading import read_assignments, read_config, read_grid

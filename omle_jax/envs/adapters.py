@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from omle_jax.base.environment import Environment
-from omle_jax.base.errors import InputError
-from omle_jax.base.extras import imported
-from omle_jax.base.tables import Model, tables_of
+from omle_jax.core.errors import InputError
+from omle_jax.core.extras import imported
+from omle_jax.core.spec import Environment
 from omle_jax.envs.functional import Functional
 from omle_jax.envs.simulated import Simulated
 from omle_jax.envs.stepped import Stepped
+from omle_jax.inference.tables import Model, tables_of
 
 # How environments refuse an option, or say that a library of theirs is missing.
 _REFUSALS = TypeError, ValueError, KeyError, AssertionError, ImportError

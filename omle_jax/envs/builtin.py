@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from omle_jax.base.draws import generator
-from omle_jax.base.errors import InputError, check_count, check_key, check_number
-from omle_jax.base.limits import MAX_HORIZON, MAX_PLAYERS, check_size
+from omle_jax.core.draws import generator
+from omle_jax.core.errors import InputError, check_count, check_key, check_number
+from omle_jax.core.limits import MAX_HORIZON, MAX_PLAYERS, check_size
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.pomdp import POMDP
@@ -57,7 +57,7 @@ def gaussian_lock(length: int, actions: int, noise: float, key: PRNGKeyArray) ->
 
 
 def _lock(shown_before: np.ndarray, actions: int, key: PRNGKeyArray) -> POMDP:
-    """`shown_before` is the chance that the state shows before each action."""
+    """`shown_before` is the probability that the state shows before each action."""
     length, actions = len(shown_before), check_count("actions", actions)
     check_size("the transition table", length, actions, 2, 2)
     good, bad = 0, 1

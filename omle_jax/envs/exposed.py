@@ -6,11 +6,11 @@ import gymnasium
 import jax
 import numpy as np
 
-from omle_jax.base.density import Density
-from omle_jax.base.draws import pick
-from omle_jax.base.endings import is_final
-from omle_jax.base.errors import InputError, check_count
-from omle_jax.base.tables import Model, at_step, tables_of
+from omle_jax.core.draws import pick
+from omle_jax.core.errors import InputError, check_count
+from omle_jax.core.termination import is_final
+from omle_jax.inference.density import Density
+from omle_jax.inference.tables import Model, at_step, tables_of
 
 
 class ModelEnv(gymnasium.Env):

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from omle_jax.base.batching import capacity_for, first_rows
-from omle_jax.base.draws import pick
-from omle_jax.base.episodes import MISSING, Episodes
-from omle_jax.base.matching import policy_in
-from omle_jax.base.policy import Policy
-from omle_jax.envs.spaces import Space, declaration, observed
+from omle_jax.core.batching import capacity_for, first_rows
+from omle_jax.core.draws import pick
+from omle_jax.core.episodes import MISSING, Episodes
+from omle_jax.core.matching import policy_in
+from omle_jax.core.policy import Policy
+from omle_jax.envs.spaces import Space, observed, spec
 
 _SMALLEST_BATCH = 128
 
@@ -26,7 +26,7 @@ class Functional:
         self.actions = Space(env.action_space(self.params), "action")
         self.observations = observed(env.observation_space(self.params))
         limit = getattr(self.params, "max_steps_in_episode", None)
-        self.declaration = declaration(self.actions, self.observations, None if limit is None else int(limit))
+        self.spec = spec(self.actions, self.observations, None if limit is None else int(limit))
         self._play = eqx.filter_jit(self._batch)
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
@@ -34,7 +34,7 @@ class Functional:
         return jax.tree.map(lambda field: first_rows(field, episodes), played)
 
     def _batch(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-        names = self.declaration.names
+        names = self.spec.names
         policy = policy_in(
             policy, names, self.actions.count, self.observations.count, self.observations.dimensions
         )
@@ -56,7 +56,7 @@ class Functional:
             )
             terminated, over = jnp.asarray(flags[0], bool), jnp.any(jnp.array(flags))
             # Before version 1, gymnax has one flag for both terminated and truncated.
-            if len(flags) == 1 and (limit := self.declaration.horizon) is not None:
+            if len(flags) == 1 and (limit := self.spec.horizon) is not None:
                 terminated = info.get("terminated", terminated & (t + 1 < limit))
             # When an episode is over, `shown` already belongs to the next.
             final = (

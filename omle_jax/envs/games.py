@@ -7,17 +7,17 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.errors import InputError, suggest
-from omle_jax.base.policy import Policy
+from omle_jax.core.errors import InputError, suggest
+from omle_jax.core.policy import Policy
 from omle_jax.envs.parallel import Parallel
 from omle_jax.games.dispatch import simulate
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.known import task_of
-from omle_jax.games.learning.declaration import GameDeclaration, MarkovDeclaration, TreeDeclaration
-from omle_jax.games.solving.contest import Contest, as_policies, own_value, uniform_play
-from omle_jax.games.solving.equilibrium import contest_in
+from omle_jax.games.learning.spec import GameSpec, MarkovSpec, TreeSpec
+from omle_jax.games.solving.equilibrium import strategic_game
+from omle_jax.games.solving.strategic import StrategicGame, as_policies, own_value, uniform_play
 
 _INFORMED = ("best_response", "worst_case")
 OPPONENTS = (*_INFORMED, "uniform")
@@ -32,10 +32,8 @@ class Hidden:
     game: Game
 
     @cached_property
-    def declaration(self) -> GameDeclaration:
-        return (
-            MarkovDeclaration.of(self.game) if isinstance(self.game, POMG) else TreeDeclaration.of(self.game)
-        )
+    def spec(self) -> GameSpec:
+        return MarkovSpec.of(self.game) if isinstance(self.game, POMG) else TreeSpec.of(self.game)
 
     def play(self, policy: JointPolicy, episodes: int, key: PRNGKeyArray) -> Any:
         return simulate(self.game, policy, episodes, key)
@@ -71,20 +69,22 @@ class Opposed:
                 raise InputError(f"opponent must return a policy for each of the {others} other players")
             return JointPolicy.independent([*answer[: self.player], own, *answer[self.player :]])
         if isinstance(self.world, Parallel):
-            seats = self.world.declaration.seats
+            seats = self.world.spec.seats
             idle = [Policy.uniform(seat.actions, own.horizon, discount=own.discount) for seat in seats]
             return JointPolicy.independent(idle).replacing(self.player, own)
-        contest = contest_in(self.world.game, task_of(self.world.game, policy))
-        joint = uniform_play(contest).replacing(self.player, contest.repertoires[self.player].strategy(own))
-        return as_policies(contest, self._answered(contest, joint)).replacing(self.player, own)
+        strategic = strategic_game(self.world.game, task_of(self.world.game, policy))
+        joint = uniform_play(strategic).replacing(
+            self.player, strategic.repertoires[self.player].strategy(own)
+        )
+        return as_policies(strategic, self._answered(strategic, joint)).replacing(self.player, own)
 
-    def _answered(self, contest: Contest, joint: JointPolicy) -> JointPolicy:
+    def _answered(self, strategic: StrategicGame, joint: JointPolicy) -> JointPolicy:
         """Several opponents respond in turn."""
         others = [player for player in range(joint.players) if player != self.player]
         for player in others * (0 if self.opponent == "uniform" else 1 if len(others) == 1 else _MOST_TURNS):
             spite = -own_value(joint.players, self.player)
             sought = spite if self.opponent == "worst_case" else own_value(joint.players, player)
-            joint = joint.replacing(player, contest.response(joint, player, sought).strategy)
+            joint = joint.replacing(player, strategic.response(joint, player, sought).strategy)
         return joint
 
 

@@ -8,18 +8,18 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.draws import generator, pick
-from omle_jax.base.environment import Declaration
-from omle_jax.base.episodes import MISSING
-from omle_jax.base.errors import InputError
-from omle_jax.base.labels import Names
-from omle_jax.base.limits import MAX_LABELS
+from omle_jax.core.draws import generator, pick
+from omle_jax.core.episodes import MISSING
+from omle_jax.core.errors import InputError
+from omle_jax.core.labels import Names
+from omle_jax.core.limits import MAX_LABELS
+from omle_jax.core.spec import Spec
 from omle_jax.envs.spaces import MOST_DEFAULT_STATES, Space
 from omle_jax.games.forms.controllers import Controller
 from omle_jax.games.forms.play import Player, Plays, as_controllers
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.seats import Seat, action_counts, observation_counts
-from omle_jax.games.learning.declaration import MarkovDeclaration
+from omle_jax.games.learning.spec import MarkovSpec
 
 _MASK, _UNMASKED = "action_mask", "observation"
 
@@ -48,17 +48,17 @@ class Parallel:
                 f"the game has {actions:,} joint actions and {observations:,} joint observations;"
                 f" the limit is {MAX_LABELS:,} of each"
             )
-        joint = Declaration(
+        joint = Spec(
             actions,
             observations,
             reward_range=(0.0, 1.0),
             states=observations if observations <= MOST_DEFAULT_STATES else None,
             horizon=getattr(getattr(env, "unwrapped", env), "max_cycles", None),
         )
-        self.declaration = MarkovDeclaration(seats, np.zeros((1, observations, len(seats))), joint)
+        self.spec = MarkovSpec(seats, np.zeros((1, observations, len(seats))), joint)
 
     def play(self, policy: JointPolicy, episodes: int, key: PRNGKeyArray) -> Plays:
-        seats, rng = self.declaration.seats, generator(key)
+        seats, rng = self.spec.seats, generator(key)
         joint = as_controllers(policy, seats)
         drawn = (joint.members(joint.profiles[pick(joint.weights, rng.random())]) for _ in range(episodes))
         played = [self._episode(controllers, rng) for controllers in drawn]

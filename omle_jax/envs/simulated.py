@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.endings import hidden_states, outcomes_of
-from omle_jax.base.environment import Declaration
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.policy import Policy
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.policy import Policy
+from omle_jax.core.spec import Spec
+from omle_jax.core.termination import hidden_states, outcomes_of
 from omle_jax.models.form import form_of
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.sampling import simulate
@@ -21,11 +21,11 @@ class Simulated:
     model: POMDP
 
     @property
-    def declaration(self) -> Declaration:
+    def spec(self) -> Spec:
         model, form = self.model, form_of(self.model)
         hidden = model.known_state_reward if model.reward_values is None else model.reward_values
         paid = np.zeros(()) if hidden is None else np.asarray(hidden)
-        return Declaration(
+        return Spec(
             actions=model.actions,
             observations=model.observations,
             stationary=model.stationary,

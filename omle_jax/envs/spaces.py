@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from omle_jax.base.environment import Declaration
-from omle_jax.base.errors import InputError, check_count
-from omle_jax.base.labels import Labels, Names, label_of, or_numbers
-from omle_jax.base.limits import MAX_DIMENSIONS, MAX_LABELS
-from omle_jax.base.policy import next_allowed
-from omle_jax.base.regions import as_point
+from omle_jax.core.errors import InputError, check_count
+from omle_jax.core.labels import Labels, Names, label_of, or_numbers
+from omle_jax.core.limits import MAX_DIMENSIONS, MAX_LABELS
+from omle_jax.core.policy import next_allowed
+from omle_jax.core.regions import as_point
+from omle_jax.core.spec import Spec
 
 MOST_DEFAULT_STATES = 64
 
@@ -78,9 +78,9 @@ def observed(space: Any) -> Space | Vectors:
     return Vectors(space) if has_box else Space(space, "observation")
 
 
-def declaration(actions: Space, observations: Space | Vectors, horizon: int | None) -> Declaration:
+def spec(actions: Space, observations: Space | Vectors, horizon: int | None) -> Spec:
     """What a simulator is taken to say of itself."""
-    return Declaration(
+    return Spec(
         actions.count,
         observations.count,
         reward_range=(0.0, 1.0),

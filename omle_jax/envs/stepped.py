@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.draws import generator, pick
-from omle_jax.base.episodes import MISSING, Episodes
-from omle_jax.base.errors import InputError
-from omle_jax.base.matching import policy_in
-from omle_jax.base.policy import Policy
-from omle_jax.envs.spaces import Space, declaration, observed
+from omle_jax.core.draws import generator, pick
+from omle_jax.core.episodes import MISSING, Episodes
+from omle_jax.core.errors import InputError
+from omle_jax.core.matching import policy_in
+from omle_jax.core.policy import Policy
+from omle_jax.envs.spaces import Space, observed, spec
 
 _RETURNS = {
     "reset": ("observation", "info"),
@@ -34,10 +34,10 @@ class Stepped:
         )
         # TimeLimit's own field, as `env.spec` is None unless gymnasium.make built the environment.
         limit = _attribute(env, "_max_episode_steps")
-        self.declaration = declaration(self.actions, self.observations, limit)
+        self.spec = spec(self.actions, self.observations, limit)
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-        names = self.declaration.names
+        names = self.spec.names
         policy = jax.device_get(
             policy_in(
                 policy, names, self.actions.count, self.observations.count, self.observations.dimensions

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.draws import generator
-from omle_jax.base.errors import check_count
-from omle_jax.base.limits import check_size
+from omle_jax.core.draws import generator
+from omle_jax.core.errors import check_count
+from omle_jax.core.limits import check_size
 from omle_jax.models.structured import FactoredMDP, LinearMDP, SparseBandit
 
 _CONCENTRATION = 0.3  # of Dirichlet rows: far from even, so that actions matter

@@ -7,24 +7,24 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.draws import generator
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.errors import InputError, check_count
-from omle_jax.base.policy import Policy
-from omle_jax.base.tables import Model, built, system_of
+from omle_jax.core.draws import generator
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError, check_count
+from omle_jax.core.policy import Policy
 from omle_jax.inference.likelihood import log_likelihood
-from omle_jax.learning.families.custom import Custom
-from omle_jax.learning.families.family import Family
-from omle_jax.learning.families.isometries import Isometries
-from omle_jax.learning.fitting.fit import fit
+from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import form_of, has_rewards
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.sampling import simulate
 from omle_jax.planning.value import value
+from omle_jax.solvers.families.custom import Custom
+from omle_jax.solvers.families.family import Family
+from omle_jax.solvers.families.isometries import Isometries
+from omle_jax.solvers.fitting.fit import fit
 
 _SPREADS = (1.0, 0.3, 2.0, 4.0)  # of the noise on the parameters, out to where restarts can land
 _EPISODES = 500
-_STEP, _SLOPE_TOLERANCE = 1e-2, 0.05
+_STEP, _GRADIENT_TOLERANCE = 1e-2, 0.05
 
 
 def check_model(model: Model, *, horizon: int, key: PRNGKeyArray) -> None:
@@ -92,8 +92,8 @@ def _check_gradient(
     rounding = 100 * np.finfo(here.dtype).eps * abs(here)
     if (
         abs(ahead - behind - 2 * _STEP * gradient @ direction)
-        > _SLOPE_TOLERANCE * abs(ahead - behind) + rounding
+        > _GRADIENT_TOLERANCE * abs(ahead - behind) + rounding
     ):
         raise InputError(
-            f"the gradient of {name} is not the likelihood's slope: look for a rounding or a stop_gradient"
+            f"the gradient of {name} differs from finite differences: look for a rounding or a stop_gradient"
         )

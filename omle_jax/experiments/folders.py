@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from omle_jax.base.errors import InputError
+from omle_jax.core.errors import InputError
 from omle_jax.io.files import complaints_about, read_text, write_whole
 
 CONFIG = "config.yaml"

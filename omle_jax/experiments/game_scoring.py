@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.agents.settings import Task
 from omle_jax.envs.games import Hidden, Opposed, game_environment
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.scoring import TRIAL_EPISODES, Trace
@@ -14,10 +15,9 @@ from omle_jax.games.forms.play import mean_returns
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.known import gap_in
 from omle_jax.games.learning.records import GameRun
-from omle_jax.games.solving.contest import Contest, Interests, as_strategies, values
 from omle_jax.games.solving.effort import AT_LENGTH
-from omle_jax.games.solving.equilibrium import contest_in, equilibrium, safest
-from omle_jax.learning.settings import Task
+from omle_jax.games.solving.equilibrium import equilibrium, safest, strategic_game
+from omle_jax.games.solving.strategic import Interests, StrategicGame, as_strategies, values
 
 
 class GameOutcome(msgspec.Struct, frozen=True, tag="game"):
@@ -83,32 +83,32 @@ def game_outcome(
             final = mean_returns((opposed or world).play(run.policy, TRIAL_EPISODES, keys[1]), run.discount)
             returns = [list(played.mean_return) for played in run.history]
             return GameOutcome(seed, episodes, returns, None, None, final, aim.player, None, seconds)
-        contest = contest_in(world.game, Task(run.horizon, run.discount))
+        strategic = strategic_game(world.game, Task(run.horizon, run.discount))
 
         def worth(policy: JointPolicy) -> list[float]:
             met = policy if opposed is None else opposed.met(policy)
-            return values(contest, as_strategies(contest, met)).tolist()
+            return values(strategic, as_strategies(strategic, met)).tolist()
 
         return GameOutcome(
             seed,
             episodes,
             list(map(worth, run.policies)),
-            [gap_in(contest, policy, aim.equilibrium) for policy in run.policies],
+            [gap_in(strategic, policy, aim.equilibrium) for policy in run.policies],
             [
-                (count, gap_in(contest, policy, aim.equilibrium))
+                (count, gap_in(strategic, policy, aim.equilibrium))
                 for count, policy in run.recommendations.items()
             ],
             worth(run.policy),
             aim.player,
-            _optimum(contest, aim.player),
+            _optimum(strategic, aim.player),
             seconds,
         )
 
 
-def _optimum(contest: Contest, player: int | None) -> float | None:
+def _optimum(strategic: StrategicGame, player: int | None) -> float | None:
     if player is not None:
-        return float(values(contest, safest(contest, player, AT_LENGTH))[player])
-    has_value = contest.interests is Interests.CONSTANT_SUM and len(contest.repertoires) == 2
-    if has_value or contest.interests is Interests.COMMON:
-        return float(values(contest, equilibrium(contest, "nash", AT_LENGTH))[0])
+        return float(values(strategic, safest(strategic, player, AT_LENGTH))[player])
+    has_value = strategic.interests is Interests.CONSTANT_SUM and len(strategic.repertoires) == 2
+    if has_value or strategic.interests is Interests.COMMON:
+        return float(values(strategic, equilibrium(strategic, "nash", AT_LENGTH))[0])
     return None

@@ -11,7 +11,7 @@ from typing import TypeVar
 import jax
 from jax.experimental import multihost_utils
 
-from omle_jax.base.errors import InputError, check_count
+from omle_jax.core.errors import InputError, check_count
 from omle_jax.io.files import complaints_about
 
 Item = TypeVar("Item")

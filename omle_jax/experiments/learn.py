@@ -8,16 +8,16 @@ from typing import Any
 import jax
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.calls import alone
-from omle_jax.base.environment import Declaration, check_range
-from omle_jax.base.errors import InputError, check_key
-from omle_jax.base.tables import Model
+from omle_jax.agents import loop
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.settings import Settings
+from omle_jax.core.calls import alone
+from omle_jax.core.errors import InputError, check_key
+from omle_jax.core.spec import Spec, check_range
 from omle_jax.envs.adapters import environment
 from omle_jax.envs.games import Opponent, Opposed, game_environment, is_game
 from omle_jax.games.learning.learner import OF_GAMES_ALONE, GameLearner
-from omle_jax.learning import loop
-from omle_jax.learning.learner import Learner
-from omle_jax.learning.settings import Settings
+from omle_jax.inference.tables import Model
 
 
 def learn(
@@ -79,9 +79,9 @@ def learn(
         discount: the weight of each reward relative to the one before.
         beta: the radius of the confidence set, in nats, or a rule for it: "theorem", "wilks" or
             "sequential". By default it grows with the log of the episodes, and is 1 for "minimax_regret".
-        delta: the chance of losing the true model that those rules allow.
+        delta: the probability of losing the true model that those rules allow.
         operator_radius: the γ in the radius γ √(k log k) of "oom_ucb".
-        epsilon: each step's chance of a random action for "epsilon_greedy".
+        epsilon: each step's probability of a random action for "epsilon_greedy".
         growth: each round's episodes, as a share of those so far. 0 plays one a round, as in the papers.
         equilibrium: what a game's players seek: "nash", "ce" or "cce".
         player: the one that "omle_adversary" controls, counted from 0.
@@ -144,10 +144,10 @@ def newcomer(
                 " and this world has one agent"
             )
         world = environment(env, env_params)
-        return world, _of_one_agent(world.declaration, learner_key, init, **settings), play_key
+        return world, _of_one_agent(world.spec, learner_key, init, **settings), play_key
     game = game_environment(env)
     aim: dict[str, Any] = {"equilibrium": equilibrium, "player": player, "env_params": env_params}
-    learner = GameLearner.facing(game.declaration, learner_key, init=init, **aim, **settings)
+    learner = GameLearner.facing(game.spec, learner_key, init=init, **aim, **settings)
     if learner.settings.player is not None:
         return Opposed(game, learner.settings.player, opponent), learner, play_key
     if (player, opponent) != (0, "best_response"):
@@ -156,7 +156,7 @@ def newcomer(
 
 
 def _of_one_agent(
-    declared: Declaration,
+    declared: Spec,
     key: PRNGKeyArray,
     init: Model | None,
     *,

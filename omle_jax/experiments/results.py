@@ -8,20 +8,20 @@ from typing import Any
 import jax
 import msgspec
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.tables import Model
+from omle_jax.agents.loop import Loop
+from omle_jax.agents.records import Run
+from omle_jax.core.errors import InputError
 from omle_jax.experiments import folders
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import File
 from omle_jax.experiments.game_scoring import GameOutcome
 from omle_jax.experiments.scoring import Outcome
 from omle_jax.games.learning.records import GameRun
+from omle_jax.inference.tables import Model
 from omle_jax.io.encoding import is_savable
 from omle_jax.io.files import complaints_about, read_text, write_whole
 from omle_jax.io.saved import SUFFIX, load, save
 from omle_jax.io.yaml_text import as_yaml, composed, value_of
-from omle_jax.learning.loop import Loop
-from omle_jax.learning.records import Run
 
 _LEARNER, _SECONDS, _SCORES, _ERROR = f"learner{SUFFIX}", "seconds.json", "scores.json", "error.txt"
 PLOTS = ("regret", "gap", "payoff")

@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.calls import Work
-from omle_jax.base.errors import InputError
+from omle_jax.agents import loop
+from omle_jax.core.calls import Work
+from omle_jax.core.errors import InputError
 from omle_jax.experiments import hosts
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import World
@@ -21,7 +22,6 @@ from omle_jax.experiments.results import Results
 from omle_jax.experiments.scoring import Scorer
 from omle_jax.experiments.together import Job, together, width_for
 from omle_jax.games.learning.records import GameRun
-from omle_jax.learning import loop
 
 Advance = Callable[[int, str], None]  # told the episodes just done, and a word on them
 

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.policy import Policy
+from omle_jax.agents.records import Run
+from omle_jax.core.policy import Policy
 from omle_jax.envs.adapters import environment
 from omle_jax.experiments.config.worlds import Env
-from omle_jax.learning.records import Run
 from omle_jax.models.pomdp import POMDP
 from omle_jax.planning.plan import Plan, plan
 from omle_jax.planning.value import value

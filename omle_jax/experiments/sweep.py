@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from omle_jax.base.errors import InputError
+from omle_jax.core.errors import InputError
 from omle_jax.experiments import folders
 from omle_jax.experiments.config.schema import Config, Grid
 from omle_jax.experiments.results import PLOTS, Results, Scores

@@ -17,7 +17,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from omle_jax.base.calls import Call, Work
+from omle_jax.core.calls import Call, Work
 
 _WIDEST = 32
 # A compiled program holds over a thousand memory mappings, and Linux kills a process at 65,530.

@@ -5,18 +5,18 @@ from typing import Any, overload
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from omle_jax.base.defaults import PLANNING_SECONDS
-from omle_jax.base.draws import generator
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.errors import InputError, check_count
-from omle_jax.base.policy import Policy
-from omle_jax.base.tables import Model, system_of
+from omle_jax.core.defaults import PLANNING_SECONDS
+from omle_jax.core.draws import generator
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError, check_count
+from omle_jax.core.policy import Policy
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.play import Paths, Plays, paths_of, plays_of
 from omle_jax.games.forms.policies import as_joint
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import GameTree
 from omle_jax.games.known import GamePlan, Policies, game_plan, game_values
+from omle_jax.inference.tables import Model, system_of
 from omle_jax.models import sampling
 from omle_jax.planning import plan as planner
 from omle_jax.planning import value as valuer
@@ -77,7 +77,7 @@ def plan(
 def value(model: Model | Game, policy: Any) -> Array | np.ndarray:
     """The expected return of `policy`, over its own horizon and with its own discount.
 
-    It is exact but for the chances of a policy's regions, which are sampled unless one normal number is seen.
+    It is exact, except that regions' probabilities are sampled unless one normal number is seen.
     A game takes a joint policy, or a list with a policy for each player, and gives a value for each.
     """
     return game_values(model, policy) if isinstance(model, Game) else valuer.value(model, policy)

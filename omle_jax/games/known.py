@@ -8,27 +8,33 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from omle_jax.base.errors import InputError, check_count, check_number, is_traced
-from omle_jax.base.limits import MAX_HORIZON
-from omle_jax.base.tables import tables_of
+from omle_jax.agents.settings import Task
+from omle_jax.core.errors import InputError, check_count, check_number, is_traced
+from omle_jax.core.limits import MAX_HORIZON
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.play import as_controllers, first_policy
 from omle_jax.games.forms.policies import JointPolicy, as_joint
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import CHANCE, GameTree
-from omle_jax.games.solving import contest as contests
+from omle_jax.games.solving import strategic as strategic_games
 from omle_jax.games.solving.by_graphs import profile_values
-from omle_jax.games.solving.contest import Contest, Interests, as_policies, as_strategies, check_notion
 from omle_jax.games.solving.effort import AT_LENGTH, Effort
-from omle_jax.games.solving.equilibrium import contest_in
 from omle_jax.games.solving.equilibrium import equilibrium as solved
+from omle_jax.games.solving.equilibrium import strategic_game
+from omle_jax.games.solving.strategic import (
+    Interests,
+    StrategicGame,
+    as_policies,
+    as_strategies,
+    check_notion,
+)
 from omle_jax.games.solving.team import best_together
-from omle_jax.learning.settings import Task
+from omle_jax.inference.tables import tables_of
 from omle_jax.planning import plan as planner
 from omle_jax.planning.plan import Plan
 
 Policies = JointPolicy | Sequence[Any]
-_CEILING_SWEEPS = 8
+_UPPER_BOUND_SWEEPS = 8
 
 
 @dataclass(frozen=True)
@@ -50,14 +56,14 @@ def game_plan(
     game: Game, horizon: int | None, discount: float, seconds: float | None, notion: str
 ) -> GamePlan:
     notion, task = check_notion(notion), task_in(game, horizon, discount)
-    contest = _contest(game, task)
+    strategic = _strategic_game(game, task)
     effort = AT_LENGTH if seconds is None else AT_LENGTH.within(check_number("seconds", seconds))
-    return _planned(game, task, contest, notion, effort)
+    return _planned(game, task, strategic, notion, effort)
 
 
 def game_values(game: Game, policy: Any) -> Array | np.ndarray:
     if isinstance(game, GameTree) or not is_traced(game, tables_of(game.joint)):
-        return contests.values(*_placed(game, as_joint(policy)))
+        return strategic_games.values(*_placed(game, as_joint(policy)))
     task, rules = task_of(game, policy := as_joint(policy)), game.rules()
     joint = as_controllers(policy, game.seats)
     each = [profile_values(rules, joint.members(profile), task.discount) for profile in joint.profiles]
@@ -66,10 +72,10 @@ def game_values(game: Game, policy: Any) -> Array | np.ndarray:
 
 def best_response(game: Game, policy: Policies, player: int) -> Plan:
     """The best pure policy of one player, counted from 0, while the others keep to theirs."""
-    contest, joint = _placed(game, as_joint(policy))
-    sought = contests.own_value(joint.players, check_count("player", player, 0, joint.players - 1))
-    found = contest.response(joint, player, sought)
-    return Plan(contest.repertoires[player].policy(found.strategy), found.value, found.upper_bound)
+    strategic, joint = _placed(game, as_joint(policy))
+    sought = strategic_games.own_value(joint.players, check_count("player", player, 0, joint.players - 1))
+    found = strategic.response(joint, player, sought)
+    return Plan(strategic.repertoires[player].policy(found.strategy), found.value, found.upper_bound)
 
 
 def equilibrium_gap(game: Game, policy: Policies, equilibrium: str = "nash") -> float:
@@ -78,14 +84,16 @@ def equilibrium_gap(game: Game, policy: Policies, equilibrium: str = "nash") -> 
     Under "cce" a player deviates blindly, and under "ce" it first learns which of its policies was drawn.
     Under "nash" the players draw their policies independently, as in OpenSpiel's `nash_conv`.
     """
-    return gap_in(_contest(game, task_of(game, joint := as_joint(policy))), joint, check_notion(equilibrium))
+    return gap_in(
+        _strategic_game(game, task_of(game, joint := as_joint(policy))), joint, check_notion(equilibrium)
+    )
 
 
-def gap_in(contest: Contest, policy: JointPolicy, notion: str) -> float:
-    joint = as_strategies(contest, policy)  # which also refuses a wrong policy before any are mixed
+def gap_in(strategic: StrategicGame, policy: JointPolicy, notion: str) -> float:
+    joint = as_strategies(strategic, policy)  # which also refuses a wrong policy before any are mixed
     if notion == "nash" and len(joint.weights) > 1:
-        joint = as_strategies(contest, policy.uncorrelated())
-    return contests.gap(contest, joint, notion)
+        joint = as_strategies(strategic, policy.uncorrelated())
+    return strategic_games.gap(strategic, joint, notion)
 
 
 def task_in(game: Game, horizon: int | None, discount: float) -> Task:
@@ -107,29 +115,29 @@ def task_of(game: Game, policy: JointPolicy) -> Task:
     return task_in(game, (first := first_policy(policy, game.seats)).horizon, first.discount)
 
 
-def _contest(game: Game, task: Task) -> Contest:
+def _strategic_game(game: Game, task: Task) -> StrategicGame:
     if is_traced(game):
         raise InputError(
             "games are solved on the host: call this outside jit and grad, and differentiate value"
         )
-    return contest_in(game, task)
+    return strategic_game(game, task)
 
 
-def _placed(game: Game, policy: JointPolicy) -> tuple[Contest, JointPolicy]:
-    contest = _contest(game, task_of(game, policy))
-    return contest, as_strategies(contest, policy)
+def _placed(game: Game, policy: JointPolicy) -> tuple[StrategicGame, JointPolicy]:
+    strategic = _strategic_game(game, task_of(game, policy))
+    return strategic, as_strategies(strategic, policy)
 
 
-def _planned(game: Game, task: Task, contest: Contest, notion: str, effort: Effort) -> GamePlan:
-    team = best_together(contest, effort) if contest.interests is Interests.COMMON else None
-    joint = solved(contest, notion, effort) if team is None else team.joint
-    values = contests.values(contest, joint)
-    gains = [each.gain for each in contests.deviations(contest, joint, notion)]
+def _planned(game: Game, task: Task, strategic: StrategicGame, notion: str, effort: Effort) -> GamePlan:
+    team = best_together(strategic, effort) if strategic.interests is Interests.COMMON else None
+    joint = solved(strategic, notion, effort) if team is None else team.joint
+    values = strategic_games.values(strategic, joint)
+    gains = [each.gain for each in strategic_games.deviations(strategic, joint, notion)]
     bound = (
         values[0] + gains[0] if team is None or team.is_proved else max(values[0], _as_one_agent(game, task))
     )
     return GamePlan(
-        as_policies(contest, joint).in_notion(notion), tuple(values.tolist()), sum(gains), float(bound)
+        as_policies(strategic, joint).in_notion(notion), tuple(values.tolist()), sum(gains), float(bound)
     )
 
 
@@ -138,7 +146,7 @@ def _as_one_agent(game: Game, task: Task) -> float:
     if isinstance(game, POMG):
         rewards = (None if table is None else table[0] for table in (game.reward, game.state_reward))
         return planner.plan(
-            game.joint.with_rewards(*rewards), *task, seconds=None, sweeps=_CEILING_SWEEPS
+            game.joint.with_rewards(*rewards), *task, seconds=None, sweeps=_UPPER_BOUND_SWEEPS
         ).upper_bound
     tree = game.tree
     worth = np.where(tree.mover == CHANCE, 0, -np.inf)

@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from omle_jax.base.batching import pad
-from omle_jax.base.episodes import MISSING, Episodes
-from omle_jax.base.tables import Distributions, Tables
+from omle_jax.core.batching import pad
+from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.inference import logspace, scaled
 from omle_jax.inference.columns import Columns
 from omle_jax.inference.layouts import Recursion, chunk_size, recursion_for
-from omle_jax.inference.measured import Slope, measures, weighed, weighed_with_pull, without_gaps
+from omle_jax.inference.measured import MeasuresGradient, measures, weighed, weighed_with_pull, without_gaps
 from omle_jax.inference.mesh import over_mesh
 from omle_jax.inference.seen import seen_counts
+from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.inference.unbatched import anywhere, largest
 from omle_jax.inference.underflow import unless_underflowed
 
@@ -52,7 +52,7 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
 
 def expected_counts(
     tables: Tables, data: Episodes, weights: Array, hints: Hints = _NO_HINTS
-) -> tuple[Float[Array, " N"], Distributions, Slope]:
+) -> tuple[Float[Array, " N"], Distributions, MeasuresGradient]:
     """Each episode's log-likelihood; and EM's E-step, which is the weighted total's gradient in two parts."""
 
     if hints.are_states_seen:
@@ -75,10 +75,10 @@ def expected_counts(
             result = unless_underflowed(probs, symbols, forward, passed, result, in_log_space)
         return offsets + result[0], completed(*result[1])
 
-    scores, (counts, slope) = over_mesh(
+    scores, (counts, gradient) = over_mesh(
         partial(_accumulate, of_chunk, True, hints), tables, data, weights, hints.is_longest_first
     )
-    return scores, counts, slope
+    return scores, counts, gradient
 
 
 def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array, "N H+1 S"]:

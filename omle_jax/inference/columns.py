@@ -8,8 +8,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from omle_jax.base.sums import short_sum
-from omle_jax.base.tables import EXACT
+from omle_jax.inference.sums import short_sum
+from omle_jax.inference.tables import EXACT
 
 # Up to here a product with a one-hot matrix beats XLA's gather and scatter.
 _MOST_ONE_HOT_COLUMNS = 128

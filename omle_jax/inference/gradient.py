@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import Distributions, Tables
+from omle_jax.core.episodes import Episodes
 from omle_jax.inference import chunks
-from omle_jax.inference.measured import Slope, measures, with_measures
+from omle_jax.inference.measured import MeasuresGradient, measures, with_measures
+from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.inference.unbatched import anywhere
 
-Numbers = tuple[Distributions, Slope]  # laid out as the probabilities, and as the measures
+Numbers = tuple[Distributions, MeasuresGradient]  # laid out as the probabilities, and as the measures
 
 
 def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
@@ -36,14 +36,14 @@ def _log_likelihoods(numbers: Numbers, tables: Tables, data: Episodes) -> Array:
 
 def _forward(numbers: Numbers, tables: Tables, data: Episodes) -> tuple[Array, tuple[Any, ...]]:
     tables = _with(tables, numbers)
-    scores, counts, slope = chunks.expected_counts(tables, data, data.weights)
-    return scores, (tables, data, (counts, slope))
+    scores, counts, gradient = chunks.expected_counts(tables, data, data.weights)
+    return scores, (tables, data, (counts, gradient))
 
 
 def _backward(saved: tuple[Any, ...], cotangent: Array) -> tuple[Numbers, None, None]:
     tables, data, counts = saved
-    counts, slope = _reweighted(counts, tables, data, cotangent)
-    return (jax.tree.map(per_unit, counts, tables.probs), slope), None, None
+    counts, gradient = _reweighted(counts, tables, data, cotangent)
+    return (jax.tree.map(per_unit, counts, tables.probs), gradient), None, None
 
 
 def per_unit(counts: Array, probs: Array) -> Array:

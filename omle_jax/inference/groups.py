@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from omle_jax.base.batching import capacity_for
-from omle_jax.base.tables import EXACT
+from omle_jax.core.batching import capacity_for
 from omle_jax.inference.columns import one_hot
+from omle_jax.inference.tables import EXACT
 
 _LARGEST_BLOCK = 64
 _MOST_TURNED_STATES = 32  # up to here a transposed copy costs less than a product with a transpose in it

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from omle_jax.base.batching import capacity_for
-from omle_jax.base.tables import Distributions, Tables
+from omle_jax.core.batching import capacity_for
 from omle_jax.inference import scaled, segments
 from omle_jax.inference.columns import Columns
 from omle_jax.inference.groups import Groups
 from omle_jax.inference.symbols import Symbols
+from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.inference.unbatched import largest
 
 

@@ -6,15 +6,15 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, Float
 
-from omle_jax.base.batching import first_rows, rounded_up
-from omle_jax.base.episodes import Episodes, check_episodes
-from omle_jax.base.errors import is_split, is_traced
-from omle_jax.base.matching import matched
-from omle_jax.base.operators import Operators
-from omle_jax.base.tables import Model, System, as_one_agent, system_of, tables_of
+from omle_jax.core.batching import first_rows, rounded_up
+from omle_jax.core.episodes import Episodes, check_episodes
+from omle_jax.core.errors import is_split, is_traced
+from omle_jax.core.matching import matched
 from omle_jax.inference import chunks, gradient, predictive
 from omle_jax.inference.measured import has_gaps, without_gaps
+from omle_jax.inference.operators import Operators
 from omle_jax.inference.symbols import check_kind, check_symbols
+from omle_jax.inference.tables import Model, System, as_one_agent, system_of, tables_of
 
 _SMALLEST_BATCH_STEPS = 2**12  # padding up to this much work costs less than a call does
 

@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base.endings import at_ends, has_end
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import Distributions, Tables
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.termination import at_ends, has_end
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
 from omle_jax.inference.symbols import Symbols, encode, unexplained
+from omle_jax.inference.tables import Distributions, Tables
 
-Slope = Any  # a gradient by the `measures` of some tables
+MeasuresGradient = Any  # a gradient by the `measures` of some tables
 
 
 def measures(tables: Tables) -> Any:
@@ -65,8 +65,10 @@ def weighed(tables: Tables, data: Episodes) -> tuple[Symbols, Array | float]:
 
 def weighed_with_pull(
     tables: Tables, data: Episodes
-) -> tuple[Symbols, Array | float, Callable[[Distributions, Array | None], tuple[Distributions, Slope]]]:
-    """Also a function from the recursion's counts and the states' posteriors to all counts, and the slope."""
+) -> tuple[
+    Symbols, Array | float, Callable[[Distributions, Array | None], tuple[Distributions, MeasuresGradient]]
+]:
+    """Also a function from the recursion's counts and posteriors to all counts, and the gradient."""
     probs = tables.probs
 
     def log_factors(weights: tuple[Array, Array | None], numbers: Any) -> tuple[Array | None, Array | None]:
@@ -75,14 +77,14 @@ def weighed_with_pull(
 
     (shown, paid), pull = jax.vjp(log_factors, (probs.emission, probs.first_emission), measures(tables))
 
-    def completed(counts: Distributions, posteriors: Any) -> tuple[Distributions, Slope]:
-        by_weights, slope = pull(
+    def completed(counts: Distributions, posteriors: Any) -> tuple[Distributions, MeasuresGradient]:
+        by_weights, gradient = pull(
             (None if shown is None else posteriors, None if paid is None else posteriors[:-1])
         )
         if shown is None:
-            return counts, slope
+            return counts, gradient
         emission, first = jax.tree.map(jnp.multiply, by_weights, (probs.emission, probs.first_emission))
-        return counts._replace(emission=emission, first_emission=first), slope
+        return counts._replace(emission=emission, first_emission=first), gradient
 
     return *_scaled(encode(tables, data), shown, paid), completed
 

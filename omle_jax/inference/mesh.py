@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.sharding import AxisType, PartitionSpec
 from jaxtyping import Array
 
-from omle_jax.base.batching import pad
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import Tables
+from omle_jax.core.batching import pad
+from omle_jax.core.episodes import Episodes
+from omle_jax.inference.tables import Tables
 
 Pass = Callable[[Tables, Episodes, Array], tuple[Array, Any]]  # gives a result by episode, and summed counts
 

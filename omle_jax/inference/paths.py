@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import EXACT, Distributions, Tables, at_step
+from omle_jax.core.episodes import Episodes
 from omle_jax.inference import scaled
 from omle_jax.inference.columns import Columns, one_hot
 from omle_jax.inference.layouts import chunk_size
 from omle_jax.inference.symbols import Symbols, encode
+from omle_jax.inference.tables import EXACT, Distributions, Tables, at_step
 from omle_jax.inference.unbatched import largest
 
 _CHUNK = 256
@@ -47,12 +47,12 @@ def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Arra
             None if used is None else layout.tally(state * weights, used[t], table.shape[1] * table.shape[3])
         )
 
-    def step(later: Array, inputs: tuple[Array, scaled.Trail]) -> tuple[Array, tuple[Array | None, ...]]:
-        t, trail = inputs
+    def step(later: Array, inputs: tuple[Array, scaled.Residuals]) -> tuple[Array, tuple[Array | None, ...]]:
+        t, residuals = inputs
         acted, onward = symbols.action[t] >= 0, layout.moved(t, later, at_step(transposed, t))
-        if trail.reward_factor is not None:
-            onward *= trail.reward_factor
-        now = _drawn(trail.mass * jnp.where(acted, onward, 1), draws[t])
+        if residuals.reward_factor is not None:
+            onward *= residuals.reward_factor
+        now = _drawn(residuals.mass * jnp.where(acted, onward, 1), draws[t])
         flows = layout.flows(t, later * weights * acted, now)
         return now, (
             flows,
@@ -68,7 +68,7 @@ def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Arra
         return jnp.swapaxes(by_step.reshape(*table.shape[:2], -1, states), 2, 3)
 
     last = _drawn(passed.last_mass, draws[-1])
-    first, used = jax.lax.scan(step, last, (jnp.arange(horizon), passed.trail), reverse=True)
+    first, used = jax.lax.scan(step, last, (jnp.arange(horizon), passed.residuals), reverse=True)
     transition, emission, reward = map(as_table, used, (probs.transition, probs.emission, probs.reward))
     counts = probs._replace(transition=transition, emission=emission, reward=reward)
     return scaled.with_opening(counts, symbols.first, first * weights)

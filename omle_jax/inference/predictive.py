@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from omle_jax.base.batching import pad
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.operators import Operators
-from omle_jax.base.sums import short_sum
-from omle_jax.base.tables import EXACT, at_step
+from omle_jax.core.batching import pad
+from omle_jax.core.episodes import Episodes
 from omle_jax.inference.columns import Columns
+from omle_jax.inference.operators import Operators
+from omle_jax.inference.sums import short_sum
 from omle_jax.inference.symbols import reward_levels_of
+from omle_jax.inference.tables import EXACT, at_step
 from omle_jax.inference.unbatched import largest
 
 _ENTRIES_AT_ONCE = 2**18  # of one step's matrices
@@ -32,7 +32,7 @@ def filtered(system: Operators, data: Episodes) -> Filtered:
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: len(data)], found)
 
 
-def with_slope(
+def with_gradient(
     system: Operators, data: Episodes
 ) -> tuple[Float[Array, " N"], Operators, Float[Array, "K A S"]]:
     """The log-likelihoods, their total's gradient, and the sum of the states that met each action, weighted.
@@ -56,8 +56,8 @@ def with_slope(
         jnp.zeros((len(padded) // size, size), system.dtype),
         jax.tree.map(jnp.zeros_like, (system, system.state_reward)),
     )
-    scores, (slope, visits) = jax.lax.fori_loop(0, used, add_chunk, blank)
-    return scores.reshape(-1)[: len(data)], slope, visits
+    scores, (gradient, visits) = jax.lax.fori_loop(0, used, add_chunk, blank)
+    return scores.reshape(-1)[: len(data)], gradient, visits
 
 
 def _of_chunk(system: Operators, data: Episodes) -> Filtered:
@@ -70,22 +70,22 @@ def _of_chunk(system: Operators, data: Episodes) -> Filtered:
     columns = jnp.where(seen[1:] < slots - 1, rows * slots + seen[1:] % slots, past_the_end)
 
     def normalised(t: Array | int, mass: Array) -> tuple[Array, Array]:
-        chance = system.chances(t, mass)
-        safe = jnp.where(chance > 0, chance, 1)
-        return jnp.where(chance > 0, mass / safe, 0), jnp.where(chance > 0, jnp.log(safe), -jnp.inf)
+        probability = system.probabilities(t, mass)
+        safe = jnp.where(probability > 0, probability, 1)
+        return jnp.where(probability > 0, mass / safe, 0), jnp.where(probability > 0, jnp.log(safe), -jnp.inf)
 
     def step(state: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         t, column, acted = inputs
         matrix = Columns.look_up(at_step(table, t), column).reshape(len(state), *state.shape)
-        after, log_chance = normalised(t + 1, short_sum(state[:, None] * matrix, 0))
+        after, log_prob = normalised(t + 1, short_sum(state[:, None] * matrix, 0))
         after = jnp.where(acted, after, state)
-        return after, (after, jnp.where(acted, log_chance, 0))
+        return after, (after, jnp.where(acted, log_prob, 0))
 
     shown = Columns.look_up(system.opening[:-1].T, seen[0])
-    first, log_chance = normalised(0, jnp.where(seen[0] < 0, system.start[:, None], shown))
+    first, log_prob = normalised(0, jnp.where(seen[0] < 0, system.start[:, None], shown))
     steps = jnp.arange(data.horizon), columns, data.actions.T >= 0
-    later, log_chances = jax.lax.scan(step, first, steps)[1]
-    total = jnp.where(seen[0] < 0, 0, log_chance) + log_chances.sum(0)
+    later, log_probs = jax.lax.scan(step, first, steps)[1]
+    total = jnp.where(seen[0] < 0, 0, log_prob) + log_probs.sum(0)
     # An impossible episode adds nothing to a gradient.
     total = jnp.where(total > -jnp.inf, total, -jnp.inf)
     return Filtered(total, jnp.moveaxis(jnp.concatenate([first[None], later]), -1, 0))

@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from omle_jax.base.episodes import MISSING
-from omle_jax.base.tables import Distributions, at_step
+from omle_jax.core.episodes import MISSING
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.groups import Groups
 from omle_jax.inference.symbols import Symbols
+from omle_jax.inference.tables import Distributions, at_step
 
 Layout = Columns | Groups
 
@@ -22,7 +22,7 @@ Layout = Columns | Groups
 _STEPS_PER_SUM = 1024
 
 
-class Trail(NamedTuple):
+class Residuals(NamedTuple):
     """What the forward pass leaves at each action for the backward pass."""
 
     mass: Float[Array, "H S n"]  # the belief before the action, times `scale`; zero past the episode's end
@@ -39,7 +39,7 @@ class Forward(NamedTuple):
     least_mass: Float[Array, " n"]  # of those above zero
     first_mass: Float[Array, "S n"]
     last_mass: Float[Array, "S n"]
-    trail: Trail
+    residuals: Residuals
     layout: Layout
     steps: Any
 
@@ -73,45 +73,45 @@ def forward(
             return layout.turned(jnp.exp(logs[t]))
         return None if chosen is None else layout.look_up(at_step(table, t), chosen[t])
 
-    def step(t: Array, carry: tuple[Array, Trail]) -> tuple[Array, Trail]:
-        mass, trail = carry
+    def step(t: Array, carry: tuple[Array, Residuals]) -> tuple[Array, Residuals]:
+        mass, residuals = carry
         scale, reward_factor = layout.total(mass), evidence(t, reward, symbols.reward, symbols.log_reward)
         moved = layout.moved(t, _times(mass, reward_factor), at_step(advance, t))
         factor = evidence(t, emission, symbols.emission, symbols.log_emission) * layout.per_episode(
             reciprocal(scale)
         )
         # An unreachable state gets no factor, or its backward message would grow until it overflowed.
-        left = Trail(mass, scale, reward_factor, jnp.where(moved > 0, factor, 0))
-        return moved * factor, jax.tree.map(lambda kept, new: _put(kept, t, new), trail, left)
+        left = Residuals(mass, scale, reward_factor, jnp.where(moved > 0, factor, 0))
+        return moved * factor, jax.tree.map(lambda kept, new: _put(kept, t, new), residuals, left)
 
     first = layout.turned(first_mass(probs, symbols) if first is None else first)
     blank, scales = (
         jnp.zeros((len(symbols.action), *row), first.dtype) for row in (first.shape, symbols.first.shape)
     )
     is_paid = reward is not None or symbols.log_reward is not None
-    last, trail = first, Trail(blank, scales, blank if is_paid else None, blank)
+    last, residuals = first, Residuals(blank, scales, blank if is_paid else None, blank)
     if len(blank):
-        last, trail = jax.lax.fori_loop(0, steps, step, (last, trail))
+        last, residuals = jax.lax.fori_loop(0, steps, step, (last, residuals))
     happened = jnp.concatenate([symbols.first[None], symbols.action]) >= 0
-    scales = jnp.where(happened, jnp.concatenate([trail.scale, layout.total(last)[None]]), 1)
+    scales = jnp.where(happened, jnp.concatenate([residuals.scale, layout.total(last)[None]]), 1)
     # Fused into the sum, the logarithm is not vectorised and takes a fifth of the whole pass.
     log_scales = jax.lax.optimization_barrier(jnp.log(scales))
-    least_mass = least_positive(layout.turned(trail.mass), (0, 1))
-    return Forward(log_scales.sum(0), scales.min(0), least_mass, first, last, trail, layout, steps)
+    least_mass = least_positive(layout.turned(residuals.mass), (0, 1))
+    return Forward(log_scales.sum(0), scales.min(0), least_mass, first, last, residuals, layout, steps)
 
 
 def beliefs(
     probs: Distributions, symbols: Symbols, passed: Forward, smoothed: bool
 ) -> Float[Array, "H+1 S n"]:
     """Each state's probability given the episode so far, or given the whole episode, from `Columns`."""
-    mass = jnp.concatenate([passed.trail.mass, passed.last_mass[None]])
+    mass = jnp.concatenate([passed.residuals.mass, passed.last_mass[None]])
     if smoothed and len(symbols.action):
         weights, retreat = jnp.ones_like(passed.log_likelihood), transposed_transitions(probs, passed.layout)
 
         def step(message: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
             return _step_back(retreat, passed.layout, weights, message, *inputs)[0], message
 
-        inputs = (jnp.arange(len(symbols.action)), symbols.action, passed.trail)
+        inputs = (jnp.arange(len(symbols.action)), symbols.action, passed.residuals)
         first, later = jax.lax.scan(step, _last_message(passed, weights), inputs, reverse=True)
         mass *= jnp.concatenate([first[None], later])
     latest = jnp.minimum(jnp.arange(len(mass))[:, None], jnp.sum(symbols.action >= 0, axis=0))
@@ -163,10 +163,10 @@ def count_steps(
 
     def step(done: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         (message, flows, emitted, paid, every), t = carry, passed.steps - 1 - done
-        action, trail = jax.tree.map(lambda kept: _get(kept, t), (symbols.action, passed.trail))
-        message, arriving = _step_back(retreat, layout, weights, message, t, action, trail)
-        posterior = message * trail.mass
-        flows = add(flows, t, layout.flows(t, arriving, _times(trail.mass, trail.reward_factor)))
+        action, residuals = jax.tree.map(lambda kept: _get(kept, t), (symbols.action, passed.residuals))
+        message, arriving = _step_back(retreat, layout, weights, message, t, action, residuals)
+        posterior = message * residuals.mass
+        flows = add(flows, t, layout.flows(t, arriving, _times(residuals.mass, residuals.reward_factor)))
         if symbols.log_emission is None:
             emitted = add(emitted, t - 1, layout.tally(posterior, _get(seen, t), emitted.shape[1]))
         if symbols.reward is not None:
@@ -206,12 +206,21 @@ def _last_message(passed: Forward, weights: Array) -> Float[Array, "S n"]:
 
 
 def _step_back(
-    retreat: Array, layout: Layout, weights: Array, message: Array, t: Array, action: Array, trail: Trail
+    retreat: Array,
+    layout: Layout,
+    weights: Array,
+    message: Array,
+    t: Array,
+    action: Array,
+    residuals: Residuals,
 ) -> tuple[Float[Array, "S n"], Float[Array, "S n"]]:
     """The message before an action, and what arrives after it. Message × mass is the weighted posterior."""
-    arriving = message * trail.emission_factor
-    earlier = _times(layout.moved(t, arriving, at_step(retreat, t)), trail.reward_factor)
-    has_ended, at_end = layout.per_episode(action < 0), layout.per_episode(weights * reciprocal(trail.scale))
+    arriving = message * residuals.emission_factor
+    earlier = _times(layout.moved(t, arriving, at_step(retreat, t)), residuals.reward_factor)
+    has_ended, at_end = (
+        layout.per_episode(action < 0),
+        layout.per_episode(weights * reciprocal(residuals.scale)),
+    )
     return jnp.where(has_ended, at_end, earlier), arriving
 
 

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.tables import Distributions, Tables
+from omle_jax.core.episodes import Episodes
 from omle_jax.inference.symbols import encode
+from omle_jax.inference.tables import Distributions, Tables
 
 
 def are_states_seen(tables: Tables, data: Episodes) -> bool:

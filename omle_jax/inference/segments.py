@@ -13,12 +13,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from omle_jax.base.episodes import MISSING
-from omle_jax.base.tables import Distributions
+from omle_jax.core.episodes import MISSING
 from omle_jax.inference import scaled
 from omle_jax.inference.columns import Columns
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
 from omle_jax.inference.symbols import Symbols
+from omle_jax.inference.tables import Distributions
 
 _MOST_VECTORS = 2**11  # segments × episodes, so that a step stays in cache
 

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from omle_jax.base.episodes import MISSING, Episodes
-from omle_jax.base.errors import InputError, refuse_any, shown_as
-from omle_jax.base.tables import System, Tables
+from omle_jax.core.episodes import MISSING, Episodes
+from omle_jax.core.errors import InputError, refuse_any, shown_as
+from omle_jax.inference.tables import System, Tables
 
 
 class Symbols(NamedTuple):

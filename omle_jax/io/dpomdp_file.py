@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from omle_jax.base.limits import MAX_PLAYERS
+from omle_jax.core.limits import MAX_PLAYERS
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.io.files import read_text
 from omle_jax.io.pomdp_file import KEYWORDS, Reader

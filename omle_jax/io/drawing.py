@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.labels import END, or_numbers
-from omle_jax.base.policy import Policy
-from omle_jax.base.tables import Tables
+from omle_jax.core.errors import InputError
+from omle_jax.core.labels import END, or_numbers
+from omle_jax.core.policy import Policy
+from omle_jax.inference.tables import Tables
 from omle_jax.models.panels import MOST_PANELS, Panel, panels, printable
 
 _MOST_NUMBERED, _MOST_TICKS = 10, 25  # rows or columns of a heat map

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from omle_jax.base.errors import InputError
+from omle_jax.core.errors import InputError
 from omle_jax.games.forms.tree import GameTree
 from omle_jax.games.forms.tree_builder import TreeBuilder
 from omle_jax.io.files import read_text

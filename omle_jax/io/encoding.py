@@ -8,14 +8,18 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from omle_jax.base.environment import Declaration
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.errors import InputError
-from omle_jax.base.labels import Names
-from omle_jax.base.operators import Operators
-from omle_jax.base.policy import Policy
-from omle_jax.base.regions import Regions
-from omle_jax.base.tables import Distributions, Model, built, system_of
+from omle_jax.agents.estimate import Estimate
+from omle_jax.agents.evidence import ByLikelihood, ByOperators
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.loop import Pending
+from omle_jax.agents.records import Round, Run
+from omle_jax.agents.settings import Settings
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError
+from omle_jax.core.labels import Names
+from omle_jax.core.policy import Policy
+from omle_jax.core.regions import Regions
+from omle_jax.core.spec import Spec
 from omle_jax.games.forms.policies import JointPolicy, Menu, Strategy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.seats import Seat
@@ -25,24 +29,20 @@ from omle_jax.games.learning.counts import LeafCounts
 from omle_jax.games.learning.joint_estimate import JointEstimate
 from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRound, GameRun, GameSettings, Recommendation
-from omle_jax.learning.estimate import Estimate
-from omle_jax.learning.evidence import ByLikelihood, ByOperators
-from omle_jax.learning.families.assumptions import Assumptions
-from omle_jax.learning.fitting.fit import Fit
-from omle_jax.learning.fitting.lean import Lean
-from omle_jax.learning.fitting.problem import Candidate
-from omle_jax.learning.fitting.search import Generation
-from omle_jax.learning.fitting.triples import Triples
-from omle_jax.learning.learner import Learner
-from omle_jax.learning.loop import Pending
-from omle_jax.learning.records import Round, Run
-from omle_jax.learning.settings import Settings
+from omle_jax.inference.operators import Operators
+from omle_jax.inference.tables import Distributions, Model, built, system_of
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
 from omle_jax.models.structured import FactoredMDP, LinearMDP, SparseBandit
+from omle_jax.solvers.families.assumptions import Assumptions
+from omle_jax.solvers.fitting.fit import Fit
+from omle_jax.solvers.fitting.merging import Merged
+from omle_jax.solvers.fitting.problem import Candidate
+from omle_jax.solvers.fitting.search import Generation
+from omle_jax.solvers.fitting.triples import Triples
 
 # The names of these classes and of their fields are the file format: renaming one needs a new version.
 MODELS = (POMDP, GaussianPOMDP, PSR, KrausPSR, FactoredMDP, LinearMDP, SparseBandit)
@@ -69,14 +69,14 @@ _PARTS = (
     Candidate,
     Codebook,
     LeafCounts,
-    Declaration,
+    Spec,
     Distributions,
     Estimate,
     GameRound,
     Gaussians,
     Generation,
     JointEstimate,
-    Lean,
+    Merged,
     Menu,
     Names,
     Operators,
@@ -89,6 +89,7 @@ _PARTS = (
     Triples,
 )
 _CLASSES: dict[str, Any] = {each.__name__: each for each in (*_WHOLE, *_PARTS)}
+_CLASSES |= {"Declaration": Spec, "Lean": Merged}
 
 
 def is_savable(obj: Any) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from omle_jax.base.errors import InputError
+from omle_jax.core.errors import InputError
 
 MAX_TEXT_BYTES = 256 * 2**20
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.policy import Policy
-from omle_jax.base.tables import Model, tables_of
+from omle_jax.core.errors import InputError
+from omle_jax.core.policy import Policy
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy, Strategy
+from omle_jax.inference.tables import Model, tables_of
 from omle_jax.io import drawing, saved
 from omle_jax.io.dpomdp_file import looks_like_dpomdp, read_dpomdp
 from omle_jax.io.efg_file import looks_like_efg, read_efg
@@ -20,8 +20,8 @@ from omle_jax.io.openspiel import from_openspiel
 from omle_jax.io.policy_json import policy_json, read_policy_json
 from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
-from omle_jax.learning.fitting.fit import Fit
 from omle_jax.models.panels import as_text
+from omle_jax.solvers.fitting.fit import Fit
 
 _PICTURES = (".png", ".svg", ".pdf")
 _EXPORTS = {

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from omle_jax.base.cells import Column, Origin
-from omle_jax.base.episodes import Episodes, labelled_episodes
-from omle_jax.base.errors import InputError
-from omle_jax.base.frames import Renamed, episode_arrays, find_columns, folded, wanted_columns
+from omle_jax.core.episodes import Episodes, labelled_episodes
+from omle_jax.core.errors import InputError
+from omle_jax.io.cells import Column, Origin
 from omle_jax.io.files import complaints_about, decoded
+from omle_jax.io.frames import Renamed, episode_arrays, find_columns, folded, wanted_columns
 
 PARQUET_MAGIC = b"PAR1"
 _DELIMITERS = ",;\t|"

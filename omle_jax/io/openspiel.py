@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.base.errors import InputError, suggest
-from omle_jax.base.extras import imported
-from omle_jax.base.limits import MAX_TREE_NODES
+from omle_jax.core.errors import InputError, suggest
+from omle_jax.core.extras import imported
+from omle_jax.core.limits import MAX_TREE_NODES
 from omle_jax.games.forms.play import check_players
 from omle_jax.games.forms.policies import JointPolicy, Strategy, as_joint
 from omle_jax.games.forms.tree import GameTree

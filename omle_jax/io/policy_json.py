@@ -7,10 +7,10 @@ import jax
 import msgspec
 import numpy as np
 
-from omle_jax.base.errors import InputError, check_distributions, check_number, refuse_any
-from omle_jax.base.labels import Names, checked_labels, count_and_labels
-from omle_jax.base.policy import Policy
-from omle_jax.base.regions import Regions
+from omle_jax.core.errors import InputError, check_distributions, check_number, refuse_any
+from omle_jax.core.labels import Names, checked_labels, count_and_labels
+from omle_jax.core.policy import Policy
+from omle_jax.core.regions import Regions
 from omle_jax.io.files import read_text
 
 _FORMAT, _VERSION = "omle-jax policy", 1

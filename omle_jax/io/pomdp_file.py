@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from omle_jax.base.errors import ROW_SUM_TOLERANCE, InputError, suggest
-from omle_jax.base.labels import Labels, checked_labels
-from omle_jax.base.limits import MAX_LABELS, MAX_MEASUREMENT, check_size
+from omle_jax.core.errors import ROW_SUM_TOLERANCE, InputError, suggest
+from omle_jax.core.labels import Labels, checked_labels
+from omle_jax.core.limits import MAX_LABELS, MAX_MEASUREMENT, check_size
 from omle_jax.io.files import read_text
 from omle_jax.io.pomdp_rewards import Index, RewardStatement, expected_rewards
 from omle_jax.io.tokens import Tokens, is_index, is_number, plain_words

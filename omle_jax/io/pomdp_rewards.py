@@ -37,12 +37,12 @@ def expected_rewards(
 
 def _expectation(statements: list[RewardStatement], arrivals: np.ndarray, emission: np.ndarray) -> float:
     if any(each.reads_observation for each in statements):
-        chances = arrivals[:, None] * emission
+        probabilities = arrivals[:, None] * emission
     else:  # as in nearly all files, which spares a large one a pass over every observation
-        chances = arrivals[:, None]
-    rewards = np.zeros(chances.shape)
+        probabilities = arrivals[:, None]
+    rewards = np.zeros(probabilities.shape)
     for statement in statements:
         rewards[statement.where[2:]] = statement.values
     # Measured from a reward that can occur, so that one which depends on neither index stays exact.
-    likeliest = rewards.flat[chances.argmax()]
-    return likeliest + np.sum(chances * (rewards - likeliest)) / chances.sum()
+    likeliest = rewards.flat[probabilities.argmax()]
+    return likeliest + np.sum(probabilities * (rewards - likeliest)) / probabilities.sum()

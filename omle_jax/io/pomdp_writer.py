@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from omle_jax.base.errors import InputError, check_number
-from omle_jax.base.labels import Labels, or_numbers
-from omle_jax.base.tables import Model, Tables, tables_of
+from omle_jax.core.errors import InputError, check_number
+from omle_jax.core.labels import Labels, or_numbers
+from omle_jax.inference.tables import Model, Tables, tables_of
 from omle_jax.io.files import write_whole
 from omle_jax.io.pomdp_file import KEYWORDS, LABELS_COMMENT
 

@@ -10,8 +10,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.tables import Model
+from omle_jax.core.errors import InputError
+from omle_jax.inference.tables import Model
 from omle_jax.io.encoding import is_savable, put_together, taken_apart
 from omle_jax.io.files import complaints_about, write_whole
 

@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from omle_jax.base.errors import InputError
+from omle_jax.core.errors import InputError
 
 _WORD = re.compile(r"[:*]|[^\s:*]+")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)

@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from omle_jax.base.errors import InputError
+from omle_jax.core.errors import InputError
 
 
 class _Loader(yaml.SafeLoader):

@@ -8,8 +8,8 @@ from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.tables import Distributions, Tables, at_step, tables_of
+from omle_jax.core.errors import InputError
+from omle_jax.inference.tables import Distributions, Tables, at_step, tables_of
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.quantising import quantised, regions_for

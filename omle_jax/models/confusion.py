@@ -7,8 +7,8 @@ import equinox as eqx
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from omle_jax.base.labels import Labels, or_numbers
-from omle_jax.base.tables import Tables
+from omle_jax.core.labels import Labels, or_numbers
+from omle_jax.inference.tables import Tables
 from omle_jax.models.revealing import m_step_rows
 
 _LEAST_STEPS, _MOST_STEPS = 3, 8

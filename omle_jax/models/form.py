@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.tables import Model, built, system_of
+from omle_jax.core.errors import InputError
+from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.psr import PSR

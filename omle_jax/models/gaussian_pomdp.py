@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from omle_jax.base.errors import InputError, as_numbers, is_traced, refuse_any
-from omle_jax.base.limits import check_size
+from omle_jax.core.errors import InputError, as_numbers, is_traced, refuse_any
+from omle_jax.core.limits import check_size
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
 

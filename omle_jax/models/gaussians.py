@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import ndtri
 
-from omle_jax.base import factorings
-from omle_jax.base.sums import short_sum
-from omle_jax.base.tables import EXACT
+from omle_jax.inference import linalg
+from omle_jax.inference.sums import short_sum
+from omle_jax.inference.tables import EXACT
 from omle_jax.inference.unbatched import anywhere
 
 _LOG_ROOT_TAU = math.log(2 * math.pi) / 2
@@ -31,7 +31,7 @@ class Gaussians(eqx.Module):
         """`covariances` are [K, D, D], or variances [K, D]. Given those before, each is `least` or more."""
         if covariances.ndim == means.ndim:
             return cls(means, jnp.log(jnp.maximum(covariances, least)) / 2, None)
-        roots = factorings.cholesky(covariances, least)
+        roots = linalg.cholesky(covariances, least)
         scales = jnp.diagonal(roots, axis1=-2, axis2=-1)
         return cls(means, jnp.log(scales), jnp.tril(roots / scales[..., None], -1))
 
@@ -48,7 +48,7 @@ class Gaussians(eqx.Module):
     @property
     def whitening(self) -> Float[Array, "K D D"]:
         """The inverses of the roots."""
-        return factorings.lower_inverse(self.shears) * jnp.exp(-self.log_scales)[..., None, :]
+        return linalg.lower_inverse(self.shears) * jnp.exp(-self.log_scales)[..., None, :]
 
     @property
     def covariances(self) -> Float[Array, "K D D"]:

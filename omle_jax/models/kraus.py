@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base import factorings
-from omle_jax.base.errors import InputError, as_numbers, check_count, is_traced
-from omle_jax.base.labels import END, Names, count_and_labels
-from omle_jax.base.limits import MAX_HORIZON, check_rewards, check_size
-from omle_jax.base.operators import Operators
-from omle_jax.base.tables import EXACT
+from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced
+from omle_jax.core.labels import END, Names, count_and_labels
+from omle_jax.core.limits import MAX_HORIZON, check_rewards, check_size
+from omle_jax.inference import linalg
+from omle_jax.inference.operators import Operators
+from omle_jax.inference.tables import EXACT
 from omle_jax.models.psr import PSR
 
 
@@ -125,7 +125,7 @@ class KrausPSR(eqx.Module):
 def orthonormal(matrices: Float[Array, "... M r"]) -> Float[Array, "... M r"]:
     """Gram and Schmidt's columns, in which each gives way to those before it."""
     gram = jnp.einsum("...mi,...mj->...ij", matrices, matrices, precision=EXACT)
-    shares = factorings.lower_inverse(factorings.cholesky(gram))
+    shares = linalg.lower_inverse(linalg.cholesky(gram))
     return jnp.einsum("...mj,...ij->...mi", matrices, shares, precision=EXACT)
 
 

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from omle_jax.base.regions import Regions
-from omle_jax.base.tables import Distributions, Model, Tables, tables_of
+from omle_jax.core.regions import Regions
+from omle_jax.inference.tables import Distributions, Model, Tables, tables_of
 from omle_jax.models.quantising import FINE, quantised
 
 

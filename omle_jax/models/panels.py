@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from omle_jax.base.labels import Labels, or_numbers
-from omle_jax.base.tables import Tables
+from omle_jax.core.labels import Labels, or_numbers
+from omle_jax.inference.tables import Tables
 from omle_jax.models.gaussians import Gaussians
 
 MOST_PANELS, _MOST_ROWS, _MOST_COLUMNS = 48, 24, 12

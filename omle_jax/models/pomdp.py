@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base.density import Components, Density
-from omle_jax.base.endings import has_end, has_ended, pays_at_end
-from omle_jax.base.errors import InputError, as_numbers, check_distributions, is_traced, refuse_any
-from omle_jax.base.labels import Labels, Names, checked_labels, position_of
-from omle_jax.base.limits import check_rewards
-from omle_jax.base.tables import Distributions, Tables
+from omle_jax.core.errors import InputError, as_numbers, check_distributions, is_traced, refuse_any
+from omle_jax.core.labels import Labels, Names, checked_labels, position_of
+from omle_jax.core.limits import check_rewards
+from omle_jax.core.termination import has_end, has_ended, pays_at_end
+from omle_jax.inference.density import Components, Density
+from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.models.panels import as_text
 from omle_jax.models.shapes import check_shapes
 

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base.episodes import Episodes
-from omle_jax.base.errors import InputError, check_count, is_traced
-from omle_jax.base.labels import or_numbers
-from omle_jax.base.limits import check_size
-from omle_jax.base.operators import Operators
-from omle_jax.base.tables import EXACT, Model, System, Tables, at_step, system_of
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError, check_count, is_traced
+from omle_jax.core.labels import or_numbers
+from omle_jax.core.limits import check_size
 from omle_jax.inference.likelihood import predictive_states
+from omle_jax.inference.operators import Operators
+from omle_jax.inference.tables import EXACT, Model, System, Tables, at_step, system_of
 from omle_jax.models.panels import printable
 from omle_jax.models.spans import Span, spans
 
@@ -26,9 +26,9 @@ _MOST_BRANCH_ENTRIES = 2**25
 
 
 class PSR(eqx.Module):
-    """Its state is the chances that some core tests would succeed. Build it with `from_pomdp`.
+    """Its state is the probabilities that some core tests would succeed. Build it with `from_pomdp`.
 
-    Those chances are often nearly dependent, so `operators` work in a steadier basis, from which `outcomes`
+    Those are often nearly dependent, so `operators` work in a steadier basis, from which `outcomes`
     lead to them. What has a step axis is padded with zeros to the largest rank.
     """
 
@@ -70,7 +70,7 @@ class PSR(eqx.Module):
         ]
 
     def predictions(self, data: Episodes) -> Float[Array, "N H+1 S"]:
-        """The chance of each core test after each step. Past an episode's end the last ones repeat."""
+        """The probability of each core test after each step. Past an episode's end the last ones repeat."""
         steps = jnp.minimum(jnp.arange(data.horizon + 1), data.lengths[:, None]).clip(
             max=len(self.outcomes) - 1
         )

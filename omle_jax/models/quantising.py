@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base import factorings
-from omle_jax.base.batching import capacity_for
-from omle_jax.base.density import Density
-from omle_jax.base.regions import Regions
-from omle_jax.base.tables import EXACT
+from omle_jax.core.batching import capacity_for
+from omle_jax.core.regions import Regions
+from omle_jax.inference import linalg
+from omle_jax.inference.density import Density
+from omle_jax.inference.tables import EXACT
 from omle_jax.models.gaussians import Gaussians
 
 COARSE, FINE = 2**8, 2**13  # draws from each component: in a search, and for a value that is reported
@@ -50,9 +50,9 @@ def _telling_axes(drawn: Float[Array, "n K D"]) -> Float[Array, "D D"]:
     units = jnp.where(deviations > 0, deviations, 1)
     within = ((drawn - means) / units).reshape(-1, len(units))
     with jax.default_matmul_precision("highest"):
-        whitening = factorings.lower_inverse(factorings.cholesky(within.T @ within / len(within), 1e-5)).T
+        whitening = linalg.lower_inverse(linalg.cholesky(within.T @ within / len(within), 1e-5)).T
         between = (means - means.mean(0)) / units @ whitening
-        spreads, rotation = factorings.eigh(between.T @ between / len(means))
+        spreads, rotation = linalg.eigh(between.T @ between / len(means))
         weights = 1 - 1 / (1 + spreads.clip(0)) + _IDLE_WEIGHT
         return whitening @ rotation * jnp.sqrt(weights) / units[:, None]
 
@@ -62,32 +62,36 @@ def quantised(
 ) -> Any:
     """The tables with regions for observations. Without regions, the components themselves are seen.
 
-    Sampled chances are smooth in the model if the draws come from one `anchor`, which must be near it.
+    Sampled probabilities are smooth in the model if the draws come from one `anchor`, which must be near it.
     """
     if tables.dimensions is None:
         return tables
     finite = dataclasses.replace(tables, density=None)
     if regions is None:
         return finite
-    chances = _chances(
+    probabilities = _region_probs(
         tables.density.without_gaps(), regions, draws, anchor and anchor.without_gaps()
     ).astype(tables.dtype)
     # Nothing matters after the end of an episode, so any region can stand for it.
-    ends = jnp.eye(tables.observations - len(chances), chances.shape[1], dtype=chances.dtype)
+    ends = jnp.eye(
+        tables.observations - len(probabilities), probabilities.shape[1], dtype=probabilities.dtype
+    )
     emission, first = jax.tree.map(
-        lambda weights: jnp.dot(weights, jnp.concatenate([chances, ends]), precision=EXACT),
+        lambda weights: jnp.dot(weights, jnp.concatenate([probabilities, ends]), precision=EXACT),
         (tables.probs.emission, tables.probs.first_emission),
     )
     return dataclasses.replace(
         finite,
         probs=tables.probs._replace(emission=emission, first_emission=first),
-        first_reward=jnp.zeros_like(chances[0]),
-        observation_reward=jnp.zeros((len(emission), chances.shape[1]), chances.dtype),
+        first_reward=jnp.zeros_like(probabilities[0]),
+        observation_reward=jnp.zeros((len(emission), probabilities.shape[1]), probabilities.dtype),
         names=tables.names._replace(observations=None),
     )
 
 
-def _chances(density: Density, regions: Regions, draws: int, anchor: Density | None) -> Float[Array, "K C"]:
+def _region_probs(
+    density: Density, regions: Regions, draws: int, anchor: Density | None
+) -> Float[Array, "K C"]:
     if isinstance(normal := density.components, Gaussians) and density.dimensions == 1:
         order = jnp.argsort(centres := regions.centres[:, 0])
         edges = (centres[order[1:]] + centres[order[:-1]]) / 2

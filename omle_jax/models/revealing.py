@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from omle_jax.base import factorings
-from omle_jax.base.density import Density
-from omle_jax.base.errors import InputError, check_count
-from omle_jax.base.limits import MAX_WINDOW
-from omle_jax.base.sums import short_sum
-from omle_jax.base.tables import EXACT, Model, System, Tables, as_one_agent, system_of, tables_of
+from omle_jax.core.errors import InputError, check_count
+from omle_jax.core.limits import MAX_WINDOW
+from omle_jax.inference import linalg
+from omle_jax.inference.density import Density
+from omle_jax.inference.sums import short_sum
+from omle_jax.inference.tables import EXACT, Model, System, Tables, as_one_agent, system_of, tables_of
 from omle_jax.models.gaussians import Gaussians
 
 _DRAWS = 256  # from each component, where overlaps have no formula
@@ -41,7 +41,7 @@ def _least(tables: Tables, m: int) -> Array:
 
 
 def singular_values(
-    tables: Tables, m: int, of_matrices: Callable[[Array], Array] = factorings.svdvals
+    tables: Tables, m: int, of_matrices: Callable[[Array], Array] = linalg.svdvals
 ) -> Float[Array, "windows S"]:
     """All S singular values of the m-step matrix of each step that has room for it."""
     rows = m_step_rows(tables, m)
@@ -78,7 +78,7 @@ def _in_l2(tables: Tables, density: Density) -> Tables:
     logs = _log_overlaps(density)
     log_lengths = jnp.diagonal(logs) / 2
     cosines = jax.scipy.linalg.block_diag(jnp.exp(logs - log_lengths - log_lengths[:, None]), jnp.eye(spare))
-    directions = factorings.cholesky(cosines.astype(tables.dtype))
+    directions = linalg.cholesky(cosines.astype(tables.dtype))
 
     def coordinates(weights: Array) -> Array:
         log_weights = jnp.log(jnp.where(weights > 0, weights, 1)) + jnp.pad(log_lengths, (0, spare))
@@ -111,7 +111,7 @@ def _of_two_columns(rows: Float[Array, "windows R 2"]) -> Float[Array, "windows 
     g = short_sum(first * second, -1) / f
     rest = second - (g / f)[:, None] * first
     apart = (squared := short_sum(rest**2, -1)) > (4 * jnp.finfo(rows.dtype).eps) ** 2
-    # Equal columns have no slope of their own, yet the penalty must part them: any fixed direction does.
+    # Equal columns have no gradient of their own, yet the penalty must part them: any fixed direction does.
     lean = short_sum(rest * jnp.linspace(-1, 1, rows.shape[1], dtype=rows.dtype), -1) / math.sqrt(
         rows.shape[1]
     )
@@ -125,7 +125,7 @@ def _compress(rows: Array) -> Array:
     if rows.shape[-2] <= rows.shape[-1]:
         return rows
     # A fixed basis keeps the Gram matrix's gradient exact, and finite where the rank is deficient.
-    return jnp.einsum("wrk,wrs->wks", factorings.column_basis(rows), rows, precision=EXACT)
+    return jnp.einsum("wrk,wrs->wks", linalg.column_basis(rows), rows, precision=EXACT)
 
 
 def check_attainable(tables: System, alpha: float, m: int) -> None:

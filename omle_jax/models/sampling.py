@@ -8,16 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from omle_jax.base.batching import capacity_for, first_rows
-from omle_jax.base.draws import pick
-from omle_jax.base.endings import is_final
-from omle_jax.base.episodes import MISSING, Episodes
-from omle_jax.base.errors import check_count, check_key
-from omle_jax.base.limits import check_size
-from omle_jax.base.matching import policy_for
-from omle_jax.base.operators import Operators
-from omle_jax.base.policy import Policy, check_policy
-from omle_jax.base.tables import EXACT, Model, Tables, at_step, system_of
+from omle_jax.core.batching import capacity_for, first_rows
+from omle_jax.core.draws import pick
+from omle_jax.core.episodes import MISSING, Episodes
+from omle_jax.core.errors import check_count, check_key
+from omle_jax.core.limits import check_size
+from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.termination import is_final
+from omle_jax.inference.operators import Operators
+from omle_jax.inference.tables import EXACT, Model, Tables, at_step, policy_for, system_of
 
 _SMALLEST_BATCH_STEPS = 2**12  # sampling this much costs less than a call does
 
@@ -41,7 +40,9 @@ def _simulate(tables: Any, policy: Policy, episodes: int, key: PRNGKeyArray) -> 
         seen = emitted
     else:
         keys = jax.random.split(key, (*draws.shape[:2], 2)) if tables.is_measured else None
-        emitted, seen, taken, paid = jax.vmap(lambda *chance: _play(tables, policy, *chance))(draws, keys)
+        emitted, seen, taken, paid = jax.vmap(lambda *probability: _play(tables, policy, *probability))(
+            draws, keys
+        )
     ended = jnp.asarray(is_final(tables.names, tables.observations))[emitted[:, 1:]]
     lengths = jnp.where(ended.any(1), ended.argmax(1) + 1, policy.horizon)
     data = Episodes.from_arrays(seen, taken, lengths=lengths, rewards=paid, terminated=ended.any(1))
@@ -54,9 +55,9 @@ def _play_by_predictions(system: Operators, policy: Policy, draws: Array) -> tup
     system.step_reward()
 
     def drawn(t: Any, mass: Array, draw: Array) -> tuple[Array, Array]:
-        chances = system.chances(t, mass.T)
-        at = pick(jnp.where(chances > jnp.finfo(mass.dtype).eps, chances, 0), draw)
-        return at, mass[at] / chances[at]
+        probabilities = system.probabilities(t, mass.T)
+        at = pick(jnp.where(probabilities > jnp.finfo(mass.dtype).eps, probabilities, 0), draw)
+        return at, mass[at] / probabilities[at]
 
     def step(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
         (state, node), (t, draw) = carry, inputs

@@ -1,6 +1,6 @@
 """Checking that the tables given for a POMDP agree about its sizes."""
 
-from omle_jax.base.errors import InputError
+from omle_jax.core.errors import InputError
 
 
 def check_shapes(shapes: dict[str, tuple[int, ...]], stationary: bool) -> tuple[dict[str, int], bool]:

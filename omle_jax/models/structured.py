@@ -13,14 +13,14 @@ import numpy as np
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
-from omle_jax.base.errors import (
+from omle_jax.core.errors import (
     InputError,
     as_numbers,
     check_count,
     check_distributions,
     refuse_any,
 )
-from omle_jax.base.limits import check_size
+from omle_jax.core.limits import check_size
 from omle_jax.models.pomdp import POMDP
 
 
@@ -61,10 +61,12 @@ class FactoredMDP(eqx.Module):
         digits = np.indices([values] * len(self.parents)).reshape(len(self.parents), -1)
         transition = jnp.ones((actions, digits.shape[1], 1), self.logits[0].dtype)
         for logits, parents in zip(self.logits, self.parents, strict=True):
-            chances = jax.nn.softmax(logits)[
+            probabilities = jax.nn.softmax(logits)[
                 :, values ** np.arange(len(parents))[::-1] @ digits[list(parents)]
             ]
-            transition = (transition[..., None] * chances[:, :, None]).reshape(actions, digits.shape[1], -1)
+            transition = (transition[..., None] * probabilities[:, :, None]).reshape(
+                actions, digits.shape[1], -1
+            )
         return POMDP.from_mdp(stop_gradient(self.start), transition, reward=self.reward)
 
 
@@ -95,7 +97,7 @@ class LinearMDP(eqx.Module):
 
 
 class SparseBandit(eqx.Module):
-    """A bandit whose arm x pays 1 with chance (1 + xᵀθ) / 2, where ‖θ‖₁ ≤ 1 stands in for sparsity."""
+    """A bandit whose arm x pays 1 with probability (1 + xᵀθ) / 2, where ‖θ‖₁ ≤ 1 stands in for sparsity."""
 
     logits: Float[Array, "2 D"]  # of each weight's positive and negative part, beside 0 for what is left
     features: Float[Array, "A D"]

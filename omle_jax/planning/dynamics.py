@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.tables import Tables, at_step
+from omle_jax.core.errors import InputError
+from omle_jax.inference.tables import Tables, at_step
 
 
 class Branches(NamedTuple):
@@ -16,7 +16,7 @@ class Branches(NamedTuple):
     parent: Int[np.ndarray, " C"]
     action: Int[np.ndarray, " C"]
     observation: Int[np.ndarray, " C"]
-    chance: Float[np.ndarray, " C"]
+    probability: Float[np.ndarray, " C"]
     belief: Float[np.ndarray, "C S"]
 
 
@@ -30,10 +30,12 @@ class Step(NamedTuple):
 
     def branches(self, beliefs: Float[np.ndarray, "N S"]) -> Branches:
         predicted = beliefs @ self.transition
-        chances = predicted @ np.swapaxes(self.emission, 1, 2)
-        action, parent, observation = possible = np.nonzero(chances > np.finfo(float).tiny)
+        probabilities = predicted @ np.swapaxes(self.emission, 1, 2)
+        action, parent, observation = possible = np.nonzero(probabilities > np.finfo(float).tiny)
         mass = predicted[action, parent] * self.emission[action, observation]
-        return Branches(parent, action, observation, chances[possible], mass / chances[possible][:, None])
+        return Branches(
+            parent, action, observation, probabilities[possible], mass / probabilities[possible][:, None]
+        )
 
     def action_values(
         self, beliefs: Float[np.ndarray, "N S"], branches: Branches, later: Float[np.ndarray, " C"]
@@ -41,7 +43,9 @@ class Step(NamedTuple):
         """Each action's value at each belief, given the value that follows each branch."""
         now = beliefs @ self.reward.T
         cell = branches.parent * len(self.reward) + branches.action
-        return now + self.discount * np.bincount(cell, branches.chance * later, now.size).reshape(now.shape)
+        return now + self.discount * np.bincount(cell, branches.probability * later, now.size).reshape(
+            now.shape
+        )
 
 
 class Dynamics(NamedTuple):

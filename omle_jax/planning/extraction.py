@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from omle_jax.base.policy import Policy
+from omle_jax.core.policy import Policy
 from omle_jax.planning.dynamics import Dynamics, Step
 from omle_jax.planning.lower import Nodes
 

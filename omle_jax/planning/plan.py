@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from omle_jax.base.defaults import PLANNING_SECONDS
-from omle_jax.base.errors import InputError, check_count, check_number, is_traced
-from omle_jax.base.limits import MAX_HORIZON, MAX_LABELS
-from omle_jax.base.operators import Operators
-from omle_jax.base.tables import Model, system_of
+from omle_jax.core.defaults import PLANNING_SECONDS
+from omle_jax.core.errors import InputError, check_count, check_number, is_traced
+from omle_jax.core.limits import MAX_HORIZON, MAX_LABELS
+from omle_jax.inference.operators import Operators
+from omle_jax.inference.tables import Model, system_of
 from omle_jax.models.quantising import FINE, quantised, regions_for
 from omle_jax.planning.dynamics import Dynamics
 from omle_jax.planning.extraction import extract_policy
 from omle_jax.planning.lower import Nodes
-from omle_jax.planning.predictive import policy_and_ceiling
-from omle_jax.planning.upper import Ceiling, distinct
+from omle_jax.planning.predictive import policy_and_upper_bound
+from omle_jax.planning.upper import UpperBound, distinct
 from omle_jax.planning.value import graph_value
 
 _RELATIVE_GAP = 1e-7  # at which the search stops
@@ -56,9 +56,9 @@ def plan(
     if regions is not None and system.dimensions is None:
         raise InputError("regions are for vector observations, and this model shows symbols")
     if isinstance(system, Operators):
-        policy, ceiling = policy_and_ceiling(system, horizon, discount)
+        policy, upper_bound = policy_and_upper_bound(system, horizon, discount)
         worth = float(graph_value(system, policy))
-        return Plan(policy.named(system.names), worth, max(worth, ceiling))
+        return Plan(policy.named(system.names), worth, max(worth, upper_bound))
     areas = regions_for(system, None if regions is None else check_count("regions", regions, 1, MAX_LABELS))
     found = between_bounds(Dynamics.of(quantised(system, areas, FINE), horizon, discount), seconds, sweeps)
     if areas is None:
@@ -77,7 +77,7 @@ def between_bounds(dynamics: Dynamics, seconds: float, sweeps: int | None) -> Pl
     for sweep in itertools.count() if sweeps is None else range(check_count("sweeps", sweeps, 0)):
         if search.is_settled() or not search.has_time():
             break
-        search.sweep(int(width), hopeful=sweep % 2 == 0)
+        search.sweep(int(width), optimistic=sweep % 2 == 0)
         width = min(width * _WIDTH_GROWTH, widest)
     lower, upper = search.bounds()
     return Plan(extract_policy(dynamics, search.lower), lower, max(lower, upper))
@@ -87,36 +87,36 @@ class _Search:
     def __init__(self, dynamics: Dynamics, has_time: Callable[[], bool]) -> None:
         self.dynamics, self.has_time = dynamics, has_time
         self.lower = Nodes.blind(dynamics.steps)
-        self.upper = Ceiling.informed_bounds(dynamics.steps, has_time)
+        self.upper = UpperBound.informed_bounds(dynamics.steps, has_time)
         self.rounding = 1e-13 * np.abs(self.lower[0].values).max()
         first = dynamics.first_outcomes[dynamics.first_outcomes.any(1)]
-        self.roots, self.root_chances = first / first.sum(1, keepdims=True), first.sum(1)
+        self.roots, self.root_probs = first / first.sum(1, keepdims=True), first.sum(1)
         self.rng = np.random.default_rng(0)
 
     def bounds(self) -> tuple[float, float]:
         at_roots = np.array([self.lower[0].best(self.roots)[1], self.upper[0].at(self.roots)])
-        lower, upper = self.dynamics.first_reward + at_roots @ self.root_chances
+        lower, upper = self.dynamics.first_reward + at_roots @ self.root_probs
         return float(lower), float(upper)
 
     def is_settled(self) -> bool:
         lower, upper = self.bounds()
         return upper - lower <= _RELATIVE_GAP * abs(upper) + self.rounding
 
-    def sweep(self, width: int, hopeful: bool) -> None:
+    def sweep(self, width: int, optimistic: bool) -> None:
         """Go forward through at most `width` beliefs a step, and back them up on the way home."""
-        beliefs, reach, visited = self.roots, self.root_chances, []
+        beliefs, reach, visited = self.roots, self.root_probs, []
         for t in range(len(self.dynamics.steps)):
             visited.append(beliefs)
             if not self.has_time():
                 break
-            beliefs, reach = self._descend(t, beliefs, reach, width, hopeful)
+            beliefs, reach = self._descend(t, beliefs, reach, width, optimistic)
             if len(beliefs) == 0:
                 break
         for t, beliefs in reversed(list(enumerate(visited))):
             step = self.dynamics.steps[t]
             branches = step.branches(beliefs)
             self.lower[t].back_up(step, beliefs, branches, self.lower[t + 1])
-            if hopeful and self.has_time():
+            if optimistic and self.has_time():
                 self.upper[t].back_up(step, beliefs, branches, self.upper[t + 1])
 
     def _descend(
@@ -125,28 +125,28 @@ class _Search:
         beliefs: Float[np.ndarray, "N S"],
         reach: Float[np.ndarray, " N"],
         width: int,
-        hopeful: bool,
+        optimistic: bool,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Sample the next beliefs by how much of the gap they hold.
 
-        A hopeful sweep follows the actions with the best upper bound, which is what closes the gap. The
+        An optimistic sweep follows the actions with the best upper bound, which is what closes the gap. The
         others mostly follow the best policy so far, which refines it long before the gap closes.
         """
         step = self.dynamics.steps[t]
         branches = step.branches(beliefs)
         lower = self.lower[t + 1].best(branches.belief)[1]
-        upper = (self.upper[t + 1].at if hopeful else self.upper[t + 1].informed_at)(branches.belief)
-        assured, hoped = (step.action_values(beliefs, branches, bound) for bound in (lower, upper))
+        upper = (self.upper[t + 1].at if optimistic else self.upper[t + 1].informed_at)(branches.belief)
+        assured, at_most = (step.action_values(beliefs, branches, bound) for bound in (lower, upper))
         favour = (
-            np.zeros_like(hoped)
-            if hopeful
-            else _OTHER_ACTION_WEIGHT * (hoped > assured.max(1, keepdims=True))
+            np.zeros_like(at_most)
+            if optimistic
+            else _OTHER_ACTION_WEIGHT * (at_most > assured.max(1, keepdims=True))
         )
-        favour[np.arange(len(beliefs)), (hoped if hopeful else assured).argmax(1)] = 1
+        favour[np.arange(len(beliefs)), (at_most if optimistic else assured).argmax(1)] = 1
 
         first, group = distinct(branches.belief)
         reach = np.bincount(
-            group, reach[branches.parent] * favour[branches.parent, branches.action] * branches.chance
+            group, reach[branches.parent] * favour[branches.parent, branches.action] * branches.probability
         )
         gaps = (upper - lower)[first]
         stake = reach * np.where(gaps > self.rounding, gaps, 0)

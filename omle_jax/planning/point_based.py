@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from omle_jax.base.policy import Policy
-from omle_jax.base.sums import largest_with_index, short_sum
-from omle_jax.base.tables import EXACT, System, Tables, at_step
+from omle_jax.core.policy import Policy
+from omle_jax.inference.sums import largest_with_index, short_sum
+from omle_jax.inference.tables import EXACT, System, Tables, at_step
 from omle_jax.models.quantising import quantised, regions_for
 
 _OTHER_ACTION_WEIGHT = 0.1  # of reaching a belief by an action that is not greedy, relative to one that is
@@ -72,7 +72,7 @@ def replan(tables: System, previous: Graph) -> Graph:
         return jax.nn.one_hot(best, tables.actions, dtype=tables.dtype, axis=0)
 
     def expand(mass: Float[Array, "S C"], t: Array) -> tuple[Array, Array]:
-        beliefs, reach = _representatives(mass, tables.chances(t, mass), width)
+        beliefs, reach = _representatives(mass, tables.probabilities(t, mass), width)
         outcomes = tables.outcomes(t, beliefs)
         chosen = greedy(t, beliefs, largest_with_index(_scores(previous.values[t + 1], outcomes))[0])
         favour = jnp.where(informed, jnp.maximum(chosen, _OTHER_ACTION_WEIGHT), 1)

@@ -3,21 +3,21 @@
 import jax
 import numpy as np
 
-from omle_jax.base.batching import capacity_for
-from omle_jax.base.operators import Operators
-from omle_jax.base.policy import Policy
-from omle_jax.base.tables import at_step
+from omle_jax.core.batching import capacity_for
+from omle_jax.core.policy import Policy
+from omle_jax.inference.operators import Operators
+from omle_jax.inference.tables import at_step
 from omle_jax.planning.point_based import plan_graph
 
 _MOST_BRANCH_ENTRIES = 2**23  # states × A × O × S of one step
 _NARROWEST, _WIDEST, _PASSES = 16, 256, 4
 
 
-def policy_and_ceiling(system: Operators, horizon: int, discount: float) -> tuple[Policy, float]:
+def policy_and_upper_bound(system: Operators, horizon: int, discount: float) -> tuple[Policy, float]:
     """The point-based planner's policy, and a value that no policy can exceed."""
-    ceiling, widest = _by_enumeration(system, horizon, discount)
+    upper_bound, widest = _by_enumeration(system, horizon, discount)
     width = min(capacity_for(max(widest, _NARROWEST)), _WIDEST)
-    return _planned(system, horizon, discount, width), ceiling
+    return _planned(system, horizon, discount, width), upper_bound
 
 
 @jax.jit(static_argnums=(1, 2, 3))
@@ -31,13 +31,13 @@ def _by_enumeration(system: Operators, horizon: int, discount: float) -> tuple[f
     matrices, rounding = host.matrices.sum(2), np.finfo(system.dtype).eps
 
     def distinct(t: int, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The different states among these, and the chance and the state of each."""
-        chances = mass @ at_step(host.totals, t)
-        chances[chances < rounding] = 0
-        states = mass / np.where(chances > 0, chances, np.inf)[..., None]
+        """The different states among these, and the probability and the state of each."""
+        probabilities = mass @ at_step(host.totals, t)
+        probabilities[probabilities < rounding] = 0
+        states = mass / np.where(probabilities > 0, probabilities, np.inf)[..., None]
         flat = states.reshape(-1, system.states)
         _, first, which = np.unique(np.round(flat / (16 * rounding)), True, True, axis=0)
-        return flat[first], chances, which.reshape(chances.shape)
+        return flat[first], probabilities, which.reshape(probabilities.shape)
 
     layers = [distinct(0, host.opening)]
     while (
@@ -49,7 +49,7 @@ def _by_enumeration(system: Operators, horizon: int, discount: float) -> tuple[f
         discount ** (t - len(layers)) * at_step(host.highest_reward, t) for t in range(len(layers), horizon)
     )
     onward = np.full((system.actions, 1), beyond)
-    for t, (states, chances, which) in reversed(list(enumerate(layers))):
+    for t, (states, probabilities, which) in reversed(list(enumerate(layers))):
         best = np.max(at_step(reward, t) @ states.T + discount * onward, axis=0)
-        onward = np.sum(chances * best[which], axis=1 if t else 0)
+        onward = np.sum(probabilities * best[which], axis=1 if t else 0)
     return float(onward + system.start_reward()), max(len(states) for states, _, _ in layers)

@@ -10,7 +10,7 @@ from omle_jax.planning.dynamics import Branches, Step
 _RATIOS_AT_ONCE = 2**15  # stays in cache while the states are passed over
 
 
-class Ceiling:
+class UpperBound:
     def __init__(self, informed: Float[np.ndarray, "A S"]) -> None:
         self.informed = informed
         self.corners = informed.max(0)
@@ -18,7 +18,7 @@ class Ceiling:
         self.drops = np.empty(0)  # how far each point's bound lies below the plane through the corners
 
     @classmethod
-    def informed_bounds(cls, steps: list[Step], has_time: Callable[[], bool]) -> list["Ceiling"]:
+    def informed_bounds(cls, steps: list[Step], has_time: Callable[[], bool]) -> list["UpperBound"]:
         """For each step and the end, the values if each state were told one step late."""
         layers = [cls(np.zeros_like(steps[0].reward))]
         for step in reversed(steps):
@@ -56,7 +56,7 @@ class Ceiling:
             np.maximum(excess, inverse[state, :, None] * points[state].copy(), out=excess)
         return np.max(self.drops[usable] / excess, axis=1, initial=0)
 
-    def back_up(self, step: Step, beliefs: np.ndarray, branches: Branches, later: "Ceiling") -> None:
+    def back_up(self, step: Step, beliefs: np.ndarray, branches: Branches, later: "UpperBound") -> None:
         """Lower the bound at these beliefs by looking one step ahead."""
         bounds = step.action_values(beliefs, branches, later.at(branches.belief)).max(1)
         lower = bounds < self.at(beliefs)

@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from omle_jax.base.batching import capacity_for
-from omle_jax.base.density import Density
-from omle_jax.base.matching import policy_for
-from omle_jax.base.policy import Policy, check_policy
-from omle_jax.base.sums import short_sum
-from omle_jax.base.tables import Model, System, Tables, at_step, system_of
+from omle_jax.core.batching import capacity_for
+from omle_jax.core.policy import Policy, check_policy
+from omle_jax.inference.density import Density
+from omle_jax.inference.sums import short_sum
+from omle_jax.inference.tables import Model, System, Tables, at_step, policy_for, system_of
 from omle_jax.models.quantising import COARSE, FINE, quantised
 
 _LEAST_WIDTH = 16
@@ -25,7 +24,7 @@ _ANCHORED_DRAWS = 2**10
 def value(model: Model, policy: Policy) -> Float[Array, ""]:
     """The expected return of `policy`, over its own horizon and with its own discount.
 
-    It is exact but for the chances of a policy's regions, which are sampled unless one normal number is seen.
+    It is exact, except that regions' probabilities are sampled unless one normal number is seen.
     """
     system = system_of(model)
     return graph_value(system, check_policy(policy, system.names), FINE)

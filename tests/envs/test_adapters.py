@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
 import omle_jax as om
-from omle_jax.base.labels import label_of
+from omle_jax.core.labels import label_of
 from omle_jax.envs.adapters import environment, make
 from omle_jax.envs.spaces import Space
 
@@ -66,7 +66,7 @@ def test_a_time_limit_is_the_default_horizon():
     unregistered = gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.wrappers.TimeLimit(Lock(), 2))
     ours = make("omle_jax.gym:omle_jax/RiverSwim-v0", {"horizon": 3})
     envs = Lock(), unregistered, make("FrozenLake-v1", {}), ours
-    assert [environment(env).declaration.horizon for env in envs] == [None, 2, 100, 3]
+    assert [environment(env).spec.horizon for env in envs] == [None, 2, 100, 3]
 
 
 class Masked(gymnasium.Wrapper):

@@ -53,7 +53,10 @@ class Coin(eqx.Module):
         (lambda logit: 1 / (1 + np.exp(-logit)), "fails under jit"),
         (lambda logit: 0.5 + logit, "no valid model"),
         (lambda logit: jax.nn.sigmoid(logit + next(CALLS) % 3), "another model under jit"),
-        (lambda logit: jax.nn.sigmoid(logit + jax.lax.stop_gradient(logit)), "not the likelihood's slope"),
+        (
+            lambda logit: jax.nn.sigmoid(logit + jax.lax.stop_gradient(logit)),
+            "differs from finite differences",
+        ),
     ],
 )
 def test_a_fault_is_named(chance_of, message):

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.base.batching import join
-from omle_jax.base.calls import alone
-from omle_jax.base.environment import Declaration
+from omle_jax.agents import loop
+from omle_jax.agents.recipes import RECIPES
+from omle_jax.core.batching import join
+from omle_jax.core.calls import alone
+from omle_jax.core.spec import Spec
 from omle_jax.envs.simulated import Simulated
-from omle_jax.learning import loop
-from omle_jax.learning.recipes import RECIPES
 from tests.oracles import TIGER_OPTIMUM
 
 KEY = jax.random.key(0)
@@ -26,7 +26,7 @@ class Blindfold:
     """An environment that holds no model for a learner to read, and remembers what was played."""
 
     def __init__(self, world):
-        self.declaration, self.batches = world.declaration, []
+        self.spec, self.batches = world.spec, []
         self.play = lambda *request: self.batches.append(world.play(*request)) or self.batches[-1]
 
 
@@ -41,7 +41,7 @@ def test_omle_opens_a_lock_and_every_chosen_model_is_in_the_set(lock, monkeypatc
 
     monkeypatch.setitem(RECIPES, "omle", RECIPES["omle"]._replace(select=watched))
     learner_key, play_key = jax.random.split(KEY)
-    learner = om.Learner.facing(env.declaration, learner_key, None, alpha=ALPHA, beta=BETA, growth=0.1)
+    learner = om.Learner.facing(env.spec, learner_key, None, alpha=ALPHA, beta=BETA, growth=0.1)
     run = alone(loop.run(env, learner, EPISODES, play_key, None))
 
     assert om.value(lock, run.policy) == pytest.approx(1)
@@ -98,15 +98,15 @@ def test_a_model_class_with_one_unknown_is_learned():
 
 
 def test_a_world_declares_no_probability_and_no_hidden_reward(tiger_file):
-    declared = Simulated(om.read_pomdp(tiger_file)).declaration
-    assert dataclasses.replace(declared, names=None) == Declaration(
+    declared = Simulated(om.read_pomdp(tiger_file)).spec
+    assert dataclasses.replace(declared, names=None) == Spec(
         3, 2, True, True, False, None, (-100, 10), None, states=2
     )
     assert declared.names.states is None
 
 
 def test_rewards_that_tied_tables_cannot_hold_are_learned_instead(lock):
-    declared = Simulated(lock).declaration
+    declared = Simulated(lock).spec
     tied = declared.with_tables(stationary=True, horizon=4)
     assert (tied.observation_reward, tied.reward_range) == (None, (0, 1))
     assert declared.with_tables(stationary=False, horizon=2).observation_reward.shape == (3, 3)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.base.calls import Call, alone
+from omle_jax.agents import loop
+from omle_jax.core.calls import Call, alone
 from omle_jax.envs.simulated import Simulated
 from omle_jax.experiments.together import Job, together
-from omle_jax.learning import loop
 
 
 def finished(works, width):
@@ -66,7 +66,7 @@ def test_seeds_and_swept_numbers_share_programs_and_do_not_touch_each_other(comp
     def learning(seed, alpha):
         key = jax.random.key(seed)
         env = Simulated(om.worlds.lock(2, 2, alpha, key))
-        learner = om.Learner.facing(env.declaration, key, None, alpha=alpha, growth=0.5)
+        learner = om.Learner.facing(env.spec, key, None, alpha=alpha, growth=0.5)
         return loop.run(env, learner, 40, key, None)
 
     first = finished([learning(0, 0.5), learning(1, 0.5)], width=2)

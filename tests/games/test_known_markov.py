@@ -103,14 +103,16 @@ def test_play_earns_the_values_and_has_the_joint_likelihood(shape):
 def test_values_have_gradients_in_the_tables(float64):
     tiny = TinyGame.random("two", 7)
     game, policy = tiny.game(), reactive_draws(tiny, 1, np.random.default_rng(0))
-    slope = eqx.filter_jit(eqx.filter_grad(lambda game: om.value(game, policy)[1]))(game)
+    gradient = eqx.filter_jit(eqx.filter_grad(lambda game: om.value(game, policy)[1]))(game)
 
     def nudged(by):
         logits = np.array(game.joint.logits.emission)
         logits[0, 1] += by
         return om.value(eqx.tree_at(lambda game: game.joint.logits.emission, game, logits), policy)[1]
 
-    assert slope.joint.logits.emission[0, 1] == pytest.approx((nudged(1e-6) - nudged(-1e-6)) / 2e-6, abs=1e-7)
+    assert gradient.joint.logits.emission[0, 1] == pytest.approx(
+        (nudged(1e-6) - nudged(-1e-6)) / 2e-6, abs=1e-7
+    )
 
 
 def test_only_the_joint_observation_needs_to_reveal():

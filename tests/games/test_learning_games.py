@@ -3,16 +3,16 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.base.calls import alone
+from omle_jax.agents import loop
+from omle_jax.agents.explorers import after_each_prefix
+from omle_jax.agents.settings import Settings
+from omle_jax.core.calls import alone
 from omle_jax.experiments.learn import newcomer
 from omle_jax.games.forms.seats import Seat
-from omle_jax.games.learning.codebook import HOPE, Codebook
+from omle_jax.games.learning.codebook import UNSEEN, Codebook
 from omle_jax.games.learning.counts import LeafCounts
 from omle_jax.games.learning.joint_estimate import explored
-from omle_jax.games.solving.contest import as_strategies, values
-from omle_jax.learning import loop
-from omle_jax.learning.choosing.explorers import after_each_prefix
-from omle_jax.learning.settings import Settings
+from omle_jax.games.solving.strategic import as_strategies, values
 from tests.game_oracles import TinyGame, random_strategies
 
 KEY = jax.random.key(0)
@@ -62,9 +62,11 @@ def test_a_trees_optimistic_values_bound_the_true_ones():
     blank, slack = LeafCounts.before_play(game.tree, (game.payoffs.min(), game.payoffs.max()), 3.0), []
     for episodes in (10, 300, 100_000):
         counts = alone(blank.told(om.simulate(game, uniform, episodes, KEY), None, KEY))
-        hoped = alone(counts.outlook([0, 1], uniform, episodes, KEY)).contest
+        optimistic = alone(counts.outlook([0, 1], uniform, episodes, KEY)).strategic
         policies = [om.JointPolicy.independent(random_strategies(game, rng)) for _ in range(10)]
-        slack.append([values(hoped, as_strategies(hoped, each)) - om.value(game, each) for each in policies])
+        slack.append(
+            [values(optimistic, as_strategies(optimistic, each)) - om.value(game, each) for each in policies]
+        )
     assert np.min(slack) > 0
     assert np.max(slack[-1]) < 0.1
 
@@ -95,14 +97,14 @@ def test_codes_are_exact_until_they_run_out_and_then_keep_the_mean():
     decoded = book.expected()[actions, np.append(first, later)]
     assert decoded[actions == 0] == pytest.approx(rewards[actions == 0])
     assert decoded.mean(0) == pytest.approx(rewards.mean(0))
-    assert later.max() == HOPE - 1
-    assert (book.hoped()[:, HOPE] == 9).all()
+    assert later.max() == UNSEEN - 1
+    assert (book.optimistic()[:, UNSEEN] == 9).all()
 
 
 def test_the_code_of_an_ended_episode_pays_nothing_however_wide_the_range():
     rewards = np.append(np.arange(1, 40), 0.01)[:, None] * 1.0
     book, codes = Codebook.empty(1, 1, (-1e9, 1e9)).coded(np.zeros(40, int), rewards)
-    assert len(set(codes)) == HOPE - 1
+    assert len(set(codes)) == UNSEEN - 1
     assert book.expected()[0, 0] == 0
 
 

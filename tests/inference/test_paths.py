@@ -2,9 +2,9 @@ import jax
 import numpy as np
 
 import omle_jax as om
-from omle_jax.base.tables import tables_of
 from omle_jax.inference.chunks import expected_counts
 from omle_jax.inference.paths import sampled_counts
+from omle_jax.inference.tables import tables_of
 
 COPIES = 4000
 

@@ -8,7 +8,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import omle_jax as om
-from omle_jax.base.batching import pad
+from omle_jax.core.batching import pad
 from omle_jax.inference.chunks import expected_counts
 from omle_jax.inference.seen import are_states_seen, seen_counts
 from omle_jax.planning.point_based import plan_graph

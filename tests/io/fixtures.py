@@ -7,14 +7,14 @@ import jax
 import numpy as np
 
 import omle_jax as om
-from omle_jax.base.calls import alone
+from omle_jax.agents import loop
+from omle_jax.core.calls import alone
 from omle_jax.envs import structured
 from omle_jax.experiments.config.reading import read_config
 from omle_jax.experiments.learn import newcomer
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import run_missing
 from omle_jax.io.saved import FORMAT_VERSION
-from omle_jax.learning import loop
 from tests.io.test_game_files import EFG
 
 VERSIONS = Path(__file__).parent / "saved"

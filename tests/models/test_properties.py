@@ -35,7 +35,7 @@ CLASSES = {
 }
 
 
-def chances(model, sequences, actions):
+def probabilities(model, sequences, actions):
     data = om.Episodes.from_arrays(sequences, np.tile(actions, (len(sequences), 1)))
     return np.exp(om.log_likelihood(model, data))
 
@@ -52,9 +52,9 @@ def test_chances_are_consistent_and_values_are_their_sums(name, tmp_path):
         unfinished = np.where(np.arange(HORIZON + 1) < HORIZON, sequences, -1)
         returns, found = np.append(paid, 0)[sequences].sum(1), om.plan(model, HORIZON)
         for actions in itertools.product(range(2), repeat=HORIZON):
-            whole = chances(model, sequences, actions)
+            whole = probabilities(model, sequences, actions)
             assert whole.sum() == pytest.approx(1, abs=1e-5)
-            marginal = chances(model, unfinished, actions)[:: len(symbols)]
+            marginal = probabilities(model, unfinished, actions)[:: len(symbols)]
             assert whole.reshape(-1, len(symbols)).sum(1) == pytest.approx(marginal, abs=1e-5)
             assert whole @ returns <= found.value + 1e-5 <= found.upper_bound + 2e-5
         assert om.value(model, om.Policy.fixed(actions)) == pytest.approx(whole @ returns, abs=1e-5)
@@ -77,4 +77,4 @@ def test_a_gaussian_models_density_integrates_to_one():
             covariances=rng.uniform(0.3, 2, (3, 1)),
             weights=rng.dirichlet([1, 1, 1], 2),
         )
-        assert chances(model, grid, [rng.integers(2)]).sum() * width**2 == pytest.approx(1, abs=1e-4)
+        assert probabilities(model, grid, [rng.integers(2)]).sum() * width**2 == pytest.approx(1, abs=1e-4)

@@ -38,8 +38,8 @@ def test_any_pomdp_keeps_its_likelihoods_values_and_optimum(reference, float64):
 
 def test_the_rank_is_that_of_the_hankel_matrix_and_predictions_are_the_tests_chances():
     model = twins([0, 1, 1, 7])
-    psr, chances = om.PSR.from_pomdp(model), np.exp(om.log_likelihood(model, every_episode(2, 2, 4)))
-    hankel = chances.reshape(4, 4, 8, 4).transpose(0, 2, 1, 3).reshape(32, 16)
+    psr, probabilities = om.PSR.from_pomdp(model), np.exp(om.log_likelihood(model, every_episode(2, 2, 4)))
+    hankel = probabilities.reshape(4, 4, 8, 4).transpose(0, 2, 1, 3).reshape(32, 16)
     assert psr.rank == np.linalg.matrix_rank(hankel, 1e-6) == len(psr.core_tests()) == 2
     assert psr.has_linear_rewards
     history = om.Episodes.from_lists([[1, 0]], [[0]])
@@ -77,14 +77,14 @@ def test_conditioning_is_the_amplification_over_all_futures():
 
 def test_any_kraus_parameters_give_probabilities_and_play_by_them(tmp_path):
     model, data = om.KrausPSR.of(2, 2, 2, reward=[0, 1]), every_episode(2, 2, 3)
-    chances = np.exp(om.log_likelihood(model, data)).reshape(8, 16)
-    np.testing.assert_allclose(chances.sum(1), 1, atol=1e-5)
+    probabilities = np.exp(om.log_likelihood(model, data)).reshape(8, 16)
+    np.testing.assert_allclose(probabilities.sum(1), 1, atol=1e-5)
     played = om.simulate(model, om.Policy.fixed([0, 1, 1]), 50_000, KEY).observations @ np.array([8, 4, 2, 1])
-    np.testing.assert_allclose(np.bincount(played) / len(played), chances[3], atol=0.006)
+    np.testing.assert_allclose(np.bincount(played) / len(played), probabilities[3], atol=0.006)
     om.save(om.PSR.from_pomdp(model), tmp_path / "psr")
     least = om.load(tmp_path / "psr")
     assert least.rank == 3
-    np.testing.assert_allclose(np.exp(om.log_likelihood(least, data)), chances.ravel(), atol=1e-5)
+    np.testing.assert_allclose(np.exp(om.log_likelihood(least, data)), probabilities.ravel(), atol=1e-5)
 
 
 def test_what_needs_hidden_states_says_so():

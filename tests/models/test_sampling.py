@@ -15,14 +15,14 @@ def test_episodes_follow_the_enumerated_distribution(reference):
     actions, count = [1, 0, 1], 40_000
     data = om.simulate(reference.model(), om.Policy.fixed(actions), count, KEY)
     seen = collections.Counter(map(tuple, np.asarray(data.observations).tolist()))
-    chances = {
+    probabilities = {
         (-1 if first is None else first, *rest): reference.paths([first, *rest], actions).sum()
         for first, _ in reference.openings()
         for rest in np.ndindex(O, O, O)
     }
-    possible = [episode for episode, chance in chances.items() if chance > 0]
+    possible = [episode for episode, probability in probabilities.items() if probability > 0]
     assert set(seen) <= set(possible)
-    assert chisquare([seen[e] for e in possible], [count * chances[e] for e in possible]).pvalue > 1e-4
+    assert chisquare([seen[e] for e in possible], [count * probabilities[e] for e in possible]).pvalue > 1e-4
 
 
 def test_rewards_average_to_the_value(reference):

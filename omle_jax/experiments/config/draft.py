@@ -8,14 +8,14 @@ from typing import Any, get_args
 import msgspec
 import yaml
 
-from omle_jax.base.errors import InputError, suggest
+from omle_jax.agents.recipes import RECIPES
+from omle_jax.agents.settings import BETA_RULES
+from omle_jax.core.errors import InputError, suggest
 from omle_jax.experiments.config.schema import Config, LearnerConfig
 from omle_jax.experiments.config.worlds import Env
 from omle_jax.games.learning.learner import OF_GAMES_ALONE
 from omle_jax.io.files import read_text
 from omle_jax.io.yaml_text import composed, value_of
-from omle_jax.learning.recipes import RECIPES
-from omle_jax.learning.settings import BETA_RULES
 
 _MOST_BYTES = 2**20
 _ENVS = {env.__struct_config__.tag: env for env in get_args(Env)}

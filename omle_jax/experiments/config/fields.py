@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from omle_jax.base.limits import MAX_HORIZON, MAX_SETTING
+from omle_jax.core.limits import MAX_HORIZON, MAX_SETTING
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Horizon = Annotated[int, msgspec.Meta(ge=1, le=MAX_HORIZON)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from omle_jax.base.errors import InputError, suggest
+from omle_jax.core.errors import InputError, suggest
 from omle_jax.experiments.config.draft import ALIASES, AND, SWEEP, Draft, anchored
 from omle_jax.experiments.config.schema import MAX_CELLS, Config, Grid
 from omle_jax.io.formats import OPENSPIEL, WORLD_SUFFIXES

@@ -7,16 +7,16 @@ import jax
 import msgspec
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.environment import Declaration
-from omle_jax.base.errors import InputError
-from omle_jax.base.limits import MAX_EPISODES
+from omle_jax.agents.settings import Settings
+from omle_jax.core.errors import InputError
+from omle_jax.core.limits import MAX_EPISODES
+from omle_jax.core.spec import Spec
 from omle_jax.envs import adapters
 from omle_jax.envs.games import game_environment, is_game
 from omle_jax.experiments.config.fields import Amount, Count, Seed, Share
 from omle_jax.experiments.config.worlds import Env, World
-from omle_jax.games.learning.declaration import MarkovDeclaration
 from omle_jax.games.learning.learner import for_games
-from omle_jax.learning.settings import Settings
+from omle_jax.games.learning.spec import MarkovSpec
 from omle_jax.models.form import form_of
 from omle_jax.models.kraus import KrausPSR
 
@@ -25,7 +25,7 @@ MAX_CELLS = 10_000
 
 
 class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Where a part of the model class is None, the world's own declaration counts."""
+    """Where a part of the model class is None, the world's own spec counts."""
 
     name: str = "omle"
     model: Literal["pomdp", "psr"] = "pomdp"
@@ -47,7 +47,7 @@ class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     player: Annotated[int, msgspec.Meta(ge=0)] = 0
     opponent: Literal["best_response", "worst_case", "uniform"] = "best_response"
 
-    def filled_in(self, world: World, declared: Declaration) -> "LearnerConfig":
+    def filled_in(self, world: World, declared: Spec) -> "LearnerConfig":
         settings = Settings.of(
             declared, world.init, states=self.states, horizon=world.horizon, stationary=self.stationary
         )
@@ -91,7 +91,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return world
         if is_game(world.env):
             raise InputError("learner.model: psr is for worlds of one agent, and this is a game")
-        declared = adapters.environment(world.env).declaration
+        declared = adapters.environment(world.env).spec
         form = Settings.of(
             declared, None, states=asked.states, horizon=world.horizon, stationary=asked.stationary
         )
@@ -113,11 +113,11 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if is_game(world.env):
             learner, form = (
                 msgspec.structs.replace(asked, name=for_games(asked.name)),
-                game_environment(world.env).declaration,
+                game_environment(world.env).spec,
             )
-            learner = learner.filled_in(world, form.joint) if isinstance(form, MarkovDeclaration) else learner
+            learner = learner.filled_in(world, form.joint) if isinstance(form, MarkovSpec) else learner
         else:
-            learner = asked.filled_in(world, adapters.environment(world.env).declaration)
+            learner = asked.filled_in(world, adapters.environment(world.env).spec)
         discount = world.discount if self.discount is None else self.discount
         return msgspec.structs.replace(self, learner=learner, seeds=self.seed_list, discount=discount)
 

@@ -10,14 +10,14 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.limits import MAX_LABELS
-from omle_jax.base.regions import Regions
-from omle_jax.base.tables import Model, as_one_agent, built, tables_of
+from omle_jax.core.errors import InputError
+from omle_jax.core.limits import MAX_LABELS
+from omle_jax.core.regions import Regions
 from omle_jax.envs import adapters, builtin, structured
 from omle_jax.envs.games import is_game
 from omle_jax.experiments.config.fields import Count, Horizon, Seed, Share
 from omle_jax.games.forms.tree import GameTree
+from omle_jax.inference.tables import Model, as_one_agent, built, tables_of
 from omle_jax.io.formats import read_world
 from omle_jax.io.openspiel import from_openspiel
 from omle_jax.models.pomdp import POMDP

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from omle_jax.base.errors import InputError
-from omle_jax.base.limits import check_size
-from omle_jax.base.matching import policy_in
-from omle_jax.base.policy import Policy, check_policy
+from omle_jax.core.errors import InputError
+from omle_jax.core.limits import check_size
+from omle_jax.core.matching import policy_in
+from omle_jax.core.policy import Policy, check_policy
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.seats import Seat
 
@@ -20,7 +20,7 @@ from omle_jax.games.forms.seats import Seat
 class Controller(NamedTuple):
     """In a game only o_0 can be missing, for which `opening` has a last row."""
 
-    opening: Float[np.ndarray, "O+1 N"]  # the chance of each first node, given o_0
+    opening: Float[np.ndarray, "O+1 N"]  # the probability of each first node, given o_0
     probs: Float[np.ndarray, "H N A"]
     successors: Int[np.ndarray, "H N A O"]
 
@@ -43,19 +43,19 @@ def minimal(opening: np.ndarray, probs: Any, successors: Any) -> Controller:
     """
     reached, layers = np.flatnonzero(opening.any(0)), []
     opening = opening[:, reached]
-    for chances, following in zip(probs, successors, strict=True):
-        chances, following = chances[reached], following[reached]
-        likeliest = following[np.arange(len(reached)), chances.argmax(1), None]
-        following = np.where(chances[..., None] > 0, following, likeliest)
+    for probabilities, following in zip(probs, successors, strict=True):
+        probabilities, following = probabilities[reached], following[reached]
+        likeliest = following[np.arange(len(reached)), probabilities.argmax(1), None]
+        following = np.where(probabilities[..., None] > 0, following, likeliest)
         reached, renumbered = np.unique(following, return_inverse=True)
-        layers.append((chances, renumbered.reshape(following.shape)))
+        layers.append((probabilities, renumbered.reshape(following.shape)))
     merged, same = [], np.zeros(len(reached), int)
-    for chances, following in reversed(layers):
+    for probabilities, following in reversed(layers):
         following = same[following]
-        rows = np.hstack([chances, following.reshape(len(chances), -1)])
+        rows = np.hstack([probabilities, following.reshape(len(probabilities), -1)])
         _, kept, same = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        merged.append((chances[kept], following[kept]))
-    nodes = np.arange(max(len(chances) for chances, _ in merged))
+        merged.append((probabilities[kept], following[kept]))
+    nodes = np.arange(max(len(probabilities) for probabilities, _ in merged))
     stacked = (
         np.stack([part[nodes % len(part)] for part in parts]) for parts in zip(*merged[::-1], strict=True)
     )

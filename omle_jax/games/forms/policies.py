@@ -9,10 +9,10 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from omle_jax.base.draws import generator, pick
-from omle_jax.base.errors import InputError, check_count, checked_shares, is_traced
-from omle_jax.base.labels import Labels, label_of, unknown_label
-from omle_jax.base.policy import Policy
+from omle_jax.core.draws import generator, pick
+from omle_jax.core.errors import InputError, check_count, checked_shares, is_traced
+from omle_jax.core.labels import Labels, label_of, unknown_label
+from omle_jax.core.policy import Policy
 
 
 @dataclass(frozen=True)

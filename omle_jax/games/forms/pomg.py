@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.base.errors import InputError, as_numbers, is_traced
-from omle_jax.base.labels import Labels, Names, checked_labels, or_numbers
-from omle_jax.base.limits import check_rewards
-from omle_jax.base.tables import tables_of
+from omle_jax.core.errors import InputError, as_numbers, is_traced
+from omle_jax.core.labels import Labels, Names, checked_labels, or_numbers
+from omle_jax.core.limits import check_rewards
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
+from omle_jax.inference.tables import tables_of
 from omle_jax.models.pomdp import POMDP
 
 _NamesByPlayer = Sequence[Sequence[str] | None] | None

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from omle_jax.base.errors import is_traced
-from omle_jax.base.tables import Distributions
+from omle_jax.core.errors import is_traced
+from omle_jax.inference.tables import Distributions
 
 
 class Rules(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from omle_jax.base.labels import Names
+from omle_jax.core.labels import Names
 
 
 class Seat(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from omle_jax.base.errors import InputError, as_numbers, check_count, check_distributions
-from omle_jax.base.labels import Labels, position_of
+from omle_jax.core.errors import InputError, as_numbers, check_count, check_distributions
+from omle_jax.core.labels import Labels, position_of
 from omle_jax.games.forms.decisions import Decisions, Plans, by_depth
 from omle_jax.games.forms.policies import Menu, Strategy
 

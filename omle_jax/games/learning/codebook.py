@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from omle_jax.base.environment import widened
-from omle_jax.learning.families.levels import MOST_LEVELS
+from omle_jax.core.spec import widened
+from omle_jax.solvers.families.levels import MOST_LEVELS
 
-HOPE = MOST_LEVELS
+UNSEEN = MOST_LEVELS
 _RESOLUTION = 1e-6  # as a share of a reward: subtracting a known reward leaves rounding errors
 
 
@@ -25,7 +25,7 @@ class Codebook(NamedTuple):
 
     @classmethod
     def empty(cls, actions: int, players: int, reward_range: tuple[float, float]) -> "Codebook":
-        return cls(np.zeros((actions, HOPE + 1, players)), np.zeros((actions, HOPE + 1)), reward_range)
+        return cls(np.zeros((actions, UNSEEN + 1, players)), np.zeros((actions, UNSEEN + 1)), reward_range)
 
     def coded(
         self, actions: Int[np.ndarray, " N"], rewards: Float[np.ndarray, "N P"]
@@ -37,7 +37,7 @@ class Codebook(NamedTuple):
             centres = means[action, : 1 + np.count_nonzero(counts[action, 1:])]
             distances = np.abs(paid[:, None] - centres).max(2)
             slack = _RESOLUTION * np.abs(paid).max(1)
-            while distances.shape[1] < HOPE and (excess := distances.min(1) - slack).max() > 0:
+            while distances.shape[1] < UNSEEN and (excess := distances.min(1) - slack).max() > 0:
                 distances = np.column_stack([distances, np.abs(paid - paid[excess.argmax()]).max(1)])
             distances[distances[:, 0] > 0, 0] = np.inf
             codes[taken] = distances.argmin(1)
@@ -45,7 +45,7 @@ class Codebook(NamedTuple):
         np.add.at(counts, (actions, codes), 1)
         return Codebook(sums, counts, widened(self.reward_range, rewards)), codes
 
-    def hoped(self) -> Float[np.ndarray, "A codes P"]:
+    def optimistic(self) -> Float[np.ndarray, "A codes P"]:
         """What each code pays, if one that an action has never had pays everyone the most."""
         return self._means(np.array(self.reward_range[1]))
 
@@ -54,5 +54,5 @@ class Codebook(NamedTuple):
         return self._means(self.sums.sum((0, 1)) / max(self.counts.sum(), 1))
 
     def _means(self, unseen: np.ndarray) -> np.ndarray:
-        guess = unseen * (np.arange(HOPE + 1) > 0)[:, None]
+        guess = unseen * (np.arange(UNSEEN + 1) > 0)[:, None]
         return np.where(self.counts[..., None] > 0, self.sums / np.maximum(self.counts, 1)[..., None], guess)

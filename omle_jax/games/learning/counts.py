@@ -10,15 +10,15 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 from scipy.special import xlogy
 
-from omle_jax.base.calls import Work, at_once
-from omle_jax.base.environment import widened
+from omle_jax.agents import radii
+from omle_jax.agents.settings import Task
+from omle_jax.core.calls import Work, at_once
+from omle_jax.core.spec import widened
 from omle_jax.games.forms.play import Paths, leaf_distribution
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.tree import CHANCE, GameTree, TreeShape
 from omle_jax.games.learning.knowledge import Outlook
 from omle_jax.games.solving.sequence_form import SequenceForm
-from omle_jax.learning.confidence import radii
-from omle_jax.learning.settings import Task
 
 _GUESS_MARGIN = 0.01  # of the range of payoffs, at both ends so that a constant sum stays one
 
@@ -56,17 +56,17 @@ class LeafCounts:
 
     def fitted(self, trusting: bool = False) -> SequenceForm:
         return SequenceForm.of_tree(
-            replace(self.fit, payoffs=self._hoped_payoffs(0)) if trusting else self.fit
+            replace(self.fit, payoffs=self._optimistic_payoffs(0)) if trusting else self.fit
         )
 
     def outlook(
-        self, hopers: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
+        self, optimists: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
     ) -> Work[Outlook]:
         beta = radii.growing(episodes) if self.beta is None else self.beta
         by_chance = 1 + np.flatnonzero(self.tree.mover[self.tree.parent[1:]] == CHANCE)
         seen, before = self._visits[by_chance], self._visits[self.tree.parent[by_chance]]
         likelihood = float(xlogy(seen, seen / np.maximum(before, 1)).sum())
-        game = replace(self.fit, payoffs=self._hoped_payoffs(beta)) if hopers else self.fit
+        game = replace(self.fit, payoffs=self._optimistic_payoffs(beta)) if optimists else self.fit
         return at_once(Outlook(SequenceForm.of_tree(game), beta, likelihood))
 
     def final_game(self, key: PRNGKeyArray) -> Work[GameTree]:
@@ -105,7 +105,7 @@ class LeafCounts:
         (low, high), margin = self.reward_range, _GUESS_MARGIN * np.ptp(self.reward_range)
         return (totals[:, :-1] / np.maximum(totals[:, -1:], 1)).clip(low + margin, high - margin)
 
-    def _hoped_payoffs(self, beta: float) -> Float[np.ndarray, "L P"]:
+    def _optimistic_payoffs(self, beta: float) -> Float[np.ndarray, "L P"]:
         """With the fit's chances, they bound every policy's value in every model of the confidence set.
 
         A chance node whose n visits lose at most β nats moves by √(β / 2n) in total variation (Pinsker),

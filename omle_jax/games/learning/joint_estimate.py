@@ -9,28 +9,28 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from omle_jax.base.calls import Call, Work
-from omle_jax.base.draws import generator
-from omle_jax.base.environment import Declaration
-from omle_jax.base.errors import InputError
-from omle_jax.base.tables import Distributions, tables_of
+from omle_jax.agents import explorers, schedule
+from omle_jax.agents.estimate import Estimate
+from omle_jax.agents.evidence import ByLikelihood, Lesson
+from omle_jax.agents.settings import Settings, Task
+from omle_jax.core.calls import Call, Work
+from omle_jax.core.draws import generator
+from omle_jax.core.errors import InputError
+from omle_jax.core.spec import Spec
 from omle_jax.games.forms.play import Plays, as_controllers
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.rules import without_end
 from omle_jax.games.forms.seats import Seat
-from omle_jax.games.learning.codebook import HOPE, Codebook
-from omle_jax.games.learning.hopes import Payouts, hopeful_models, rivals
+from omle_jax.games.learning.codebook import UNSEEN, Codebook
 from omle_jax.games.learning.knowledge import Outlook
-from omle_jax.games.solving.contest import Contest, Hopeful, Interests, own_value
-from omle_jax.games.solving.equilibrium import contest_by
+from omle_jax.games.learning.optimism import Payouts, optimistic_models, rivals
+from omle_jax.games.solving.equilibrium import strategic_game_by
 from omle_jax.games.solving.facing import Facing
-from omle_jax.learning.choosing import explorers, schedule
-from omle_jax.learning.estimate import Estimate
-from omle_jax.learning.evidence import ByLikelihood, Lesson
-from omle_jax.learning.fitting.search import take
-from omle_jax.learning.settings import Settings, Task
+from omle_jax.games.solving.strategic import Interests, OptimisticGame, StrategicGame, own_value
+from omle_jax.inference.tables import Distributions, tables_of
 from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.fitting.search import take
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class JointEstimate:
         cls,
         seats: tuple[Seat, ...],
         shown: np.ndarray,
-        world: Declaration,
+        world: Spec,
         settings: Settings,
         init: POMDP | None,
     ) -> "JointEstimate":
@@ -57,7 +57,7 @@ class JointEstimate:
         ends = world.reward_range
         codebook = ends and Codebook.empty(world.actions, len(seats), ends)
         estimate = Estimate.before_play(
-            replace(world, reward_range=ends and (0.0, float(HOPE))), settings, init
+            replace(world, reward_range=ends and (0.0, float(UNSEEN))), settings, init
         )
         steps = 1 if settings.stationary else estimate.tables.horizon + 1
         return cls(
@@ -86,28 +86,32 @@ class JointEstimate:
         evidence = self.evidence.told(Lesson(coded, self.estimate, after, None, self._dither))
         return replace(self, codebook=codebook, estimate=after, evidence=evidence)
 
-    def fitted(self, trusting: bool = False) -> Contest:
+    def fitted(self, trusting: bool = False) -> StrategicGame:
         if self.estimate.found is None:
-            return self._contest(self.estimate.tables.probs, Payouts(self.shown, None))
-        return self._contest(self._fit(), self._payouts(trusting))
+            return self._strategic_game(self.estimate.tables.probs, Payouts(self.shown, None))
+        return self._strategic_game(self._fit(), self._payouts(trusting))
 
     def outlook(
-        self, hopers: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
+        self, optimists: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
     ) -> Work[Outlook]:
         """A few models stand for the set: the fit, and each hoper's best against the last policies."""
         estimate, plausible = self.estimate, self.evidence.confidence_set(self.estimate, episodes)
         assert estimate.found is not None
-        payouts = self._payouts(bool(hopers))
-        contests, best = [self._contest(self._fit(), payouts)], []
-        for number, facing in self._facings(hopers, last, contests[0].interests, generator(key)).items():
+        payouts = self._payouts(bool(optimists))
+        strategic_games, best = [self._strategic_game(self._fit(), payouts)], []
+        for number, facing in self._facings(
+            optimists, last, strategic_games[0].interests, generator(key)
+        ).items():
             start = estimate.chosen, jax.random.fold_in(key, number)
             params, found = jax.device_get(
-                (yield Call(hopeful_models, (plausible, payouts, facing, self.task, *start)))
+                (yield Call(optimistic_models, (plausible, payouts, facing, self.task, *start)))
             )
             best.append(params)
-            contests += [self._contest(take(found, at), payouts) for at in range(len(found.start))]
+            strategic_games += [
+                self._strategic_game(take(found, at), payouts) for at in range(len(found.start))
+            ]
         return Outlook(
-            Hopeful(contests) if hopers else contests[0],
+            OptimisticGame(strategic_games) if optimists else strategic_games[0],
             float(plausible.beta) + float(plausible.lean.loss),
             float(estimate.found.log_likelihood),
             best[estimate.updates % len(best)] if best else None,
@@ -120,7 +124,7 @@ class JointEstimate:
         joint = POMDP.from_probs(
             start, transition, emission, first_emission=first, stationary=fitted.stationary
         )
-        hidden = self._payouts(is_hopeful=False).hidden(tables_of(fitted).probs.on_host())
+        hidden = self._payouts(is_optimistic=False).hidden(tables_of(fitted).probs.on_host())
         shown, hidden = (
             jnp.asarray(np.moveaxis(table[0] if fitted.stationary else table, -1, 0), start.dtype)
             for table in (self.shown, hidden)
@@ -135,14 +139,14 @@ class JointEstimate:
         return explorers.after_each_prefix(self.estimate.settings)
 
     def _facings(
-        self, hopers: Sequence[int], last: JointPolicy, interests: Interests, rng: np.random.Generator
+        self, optimists: Sequence[int], last: JointPolicy, interests: Interests, rng: np.random.Generator
     ) -> dict[int, Facing]:
         """By player. A team's best may need all to change at once, so they take turns to hope as one."""
         joint, players = as_controllers(last, self.seats), len(self.seats)
         facings = {
-            at: Facing.of(self.seats, at, rivals(joint, at, rng), own_value(players, at)) for at in hopers
+            at: Facing.of(self.seats, at, rivals(joint, at, rng), own_value(players, at)) for at in optimists
         }
-        if interests is Interests.COMMON and len(hopers) > 1:
+        if interests is Interests.COMMON and len(optimists) > 1:
             facings[self.estimate.updates % players] = Facing.of_all(self.seats, self.task.horizon)
         return facings
 
@@ -152,21 +156,21 @@ class JointEstimate:
             self.estimate.problem.family.model(np.asarray(self.estimate.found.best.params))
         ).probs
 
-    def _payouts(self, is_hopeful: bool) -> Payouts:
+    def _payouts(self, is_optimistic: bool) -> Payouts:
         if self.codebook is None:
             return Payouts(self.shown, None)
-        by_code = self.codebook.hoped() if is_hopeful else self.codebook.expected()
+        by_code = self.codebook.optimistic() if is_optimistic else self.codebook.expected()
         return Payouts(self.shown, by_code[:, np.asarray(self.estimate.tables.reward_values, int)])
 
-    def _contest(self, probs: Distributions, payouts: Payouts) -> Contest:
-        return contest_by(payouts.rules(probs.on_host()), self.seats, self.task)
+    def _strategic_game(self, probs: Distributions, payouts: Payouts) -> StrategicGame:
+        return strategic_game_by(payouts.rules(probs.on_host()), self.seats, self.task)
 
 
 def explored(policy: JointPolicy, seats: Sequence[Seat], dither: explorers.Dither) -> JointPolicy:
     """All the players follow the same row of the dither, so their uniform actions begin together."""
 
-    def in_row(chances: np.ndarray) -> JointPolicy:
-        row = explorers.Dither(chances[None])
+    def in_row(probabilities: np.ndarray) -> JointPolicy:
+        row = explorers.Dither(probabilities[None])
         return policy.mapped(lambda _, each: replace(each, action_probs=explorers.dithered(each, row)[0]))
 
-    return JointPolicy.mixture(list(map(in_row, dither.chances))).named([seat.names for seat in seats])
+    return JointPolicy.mixture(list(map(in_row, dither.probabilities))).named([seat.names for seat in seats])

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple, Protocol
 
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.calls import Work
+from omle_jax.agents.settings import Task
+from omle_jax.core.calls import Work
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy
-from omle_jax.games.solving.contest import Contest
-from omle_jax.learning.settings import Task
+from omle_jax.games.solving.strategic import StrategicGame
 
 
 class Outlook(NamedTuple):
     """The game to solve for a round."""
 
-    contest: Contest
+    strategic: StrategicGame
     beta: float
     log_likelihood: float
     chosen: Any = None  # a model of the confidence set, for the next fit to try
@@ -34,11 +34,11 @@ class Knowledge(Protocol):
 
     def told(self, episodes: Any, chosen: Any, key: PRNGKeyArray) -> Work["Knowledge"]: ...
 
-    def fitted(self, trusting: bool = False) -> Contest:
+    def fitted(self, trusting: bool = False) -> StrategicGame:
         """The game of the fit; before any episode, a guess. With `trusting`, an unseen reward is the top."""
 
     def outlook(
-        self, hopers: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
+        self, optimists: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
     ) -> Work[Outlook]:
         """The game with these players' optimistic values. With none, the fit's."""
 

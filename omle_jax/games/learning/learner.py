@@ -9,31 +9,31 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.base.calls import Work
-from omle_jax.base.environment import check_range
-from omle_jax.base.errors import InputError, check_count, check_number, suggest
-from omle_jax.base.limits import MAX_SETTING
+from omle_jax.agents.loop import Loop, Pending
+from omle_jax.agents.schedule import later_round
+from omle_jax.agents.settings import Settings
+from omle_jax.core.calls import Work
+from omle_jax.core.errors import InputError, check_count, check_number, suggest
+from omle_jax.core.limits import MAX_SETTING
+from omle_jax.core.spec import check_range
 from omle_jax.games.forms.play import mean_returns
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.learning.counts import LeafCounts
-from omle_jax.games.learning.declaration import GameDeclaration, MarkovDeclaration, TreeDeclaration
 from omle_jax.games.learning.joint_estimate import JointEstimate
 from omle_jax.games.learning.knowledge import Knowledge
 from omle_jax.games.learning.records import GameRound, GameRun, GameSettings, Recommendation
-from omle_jax.games.solving.contest import (
-    Contest,
+from omle_jax.games.learning.spec import GameSpec, MarkovSpec, TreeSpec
+from omle_jax.games.solving.effort import AT_LENGTH, EACH_ROUND, Effort
+from omle_jax.games.solving.equilibrium import equilibrium, safest, strategic_game
+from omle_jax.games.solving.strategic import (
+    StrategicGame,
     as_policies,
     as_strategies,
     check_notion,
     uniform_play,
     values,
 )
-from omle_jax.games.solving.effort import AT_LENGTH, EACH_ROUND, Effort
-from omle_jax.games.solving.equilibrium import contest_in, equilibrium, safest
-from omle_jax.learning.choosing.schedule import later_round
-from omle_jax.learning.loop import Loop, Pending
-from omle_jax.learning.settings import Settings
 
 OF_GAMES_ALONE = ("omle_eq", "omle_adversary")
 LEARNERS = (*OF_GAMES_ALONE, "greedy", "uniform")
@@ -50,7 +50,7 @@ class GameLearner(Loop):
     @classmethod
     def facing(
         cls,
-        world: GameDeclaration,
+        world: GameSpec,
         key: PRNGKeyArray,
         *,
         learner: str,
@@ -77,9 +77,7 @@ class GameLearner(Loop):
             raise InputError(f"{setting} is for worlds of one agent, and this is a game")
         ends = None if reward_range is None else check_range(reward_range)
         knowledge = (
-            _of_tree(world, ends, given)
-            if isinstance(world, TreeDeclaration)
-            else _of_pomg(world, ends, given)
+            _of_tree(world, ends, given) if isinstance(world, TreeSpec) else _of_pomg(world, ends, given)
         )
         return cls(own, knowledge, key_data=np.asarray(jax.random.key_data(key)))
 
@@ -98,20 +96,23 @@ class GameLearner(Loop):
             policy = as_policies(blank, uniform_play(blank), labelled=False)
             return Pending(policy, GameRound(count, unknown, math.nan, math.nan, unknown), None)
         last, everyone = self.policies[-1], range(self.policies[-1].players)
-        hopers = (
+        optimists = (
             ()
             if self.settings.learner == "greedy"
             else everyone
             if self.settings.player is None
             else [self.settings.player]
         )
-        contest, beta, likelihood, chosen = yield from self.knowledge.outlook(
-            hopers, last, self.episodes, self._keys()[0]
+        strategic, beta, likelihood, chosen = yield from self.knowledge.outlook(
+            optimists, last, self.episodes, self._keys()[0]
         )
-        joint = self._solved(contest, EACH_ROUND, self._last_solution(contest))
-        policy, hoped = as_policies(contest, joint, labelled=False), tuple(values(contest, joint).tolist())
+        joint = self._solved(strategic, EACH_ROUND, self._last_solution(strategic))
+        policy, optimistic = (
+            as_policies(strategic, joint, labelled=False),
+            tuple(values(strategic, joint).tolist()),
+        )
         count = self.knowledge.later_round(policy, count)
-        return Pending(policy, GameRound(count, (), beta, likelihood, hoped), chosen)
+        return Pending(policy, GameRound(count, (), beta, likelihood, optimistic), chosen)
 
     def _explored(self, policy: JointPolicy) -> JointPolicy:
         return self.knowledge.explored(policy)
@@ -123,23 +124,27 @@ class GameLearner(Loop):
     def _concluding(self) -> Work[GameRun]:
         game, task = (yield from self.knowledge.final_game(self._keys()[1])), self.knowledge.task
         # What opponents never chose is taken to be bad for them, or the player would guard against a guess.
-        contest = (
-            contest_in(game, task) if self.settings.player is None else self.knowledge.fitted(trusting=True)
+        strategic = (
+            strategic_game(game, task)
+            if self.settings.player is None
+            else self.knowledge.fitted(trusting=True)
         )
-        policy = as_policies(contest, self._solved(contest, AT_LENGTH, self._last_solution(contest)))
+        policy = as_policies(strategic, self._solved(strategic, AT_LENGTH, self._last_solution(strategic)))
         if self.settings.player is None:
             policy = policy.in_notion(self.settings.equilibrium)
         return GameRun(policy, game, self.history, self.policies, self.recommended, self.settings, *task)
 
-    def _last_solution(self, contest: Contest) -> JointPolicy | None:
+    def _last_solution(self, strategic: StrategicGame) -> JointPolicy | None:
         """Starting from it saves time, and keeps to one of several equilibria. Uniform play is none."""
         has_solved = self.settings.learner != "uniform" and len(self.policies) > 1
-        return as_strategies(contest, self.policies[-1]) if has_solved else None
+        return as_strategies(strategic, self.policies[-1]) if has_solved else None
 
-    def _solved(self, contest: Contest, effort: Effort, start: JointPolicy | None = None) -> JointPolicy:
+    def _solved(
+        self, strategic: StrategicGame, effort: Effort, start: JointPolicy | None = None
+    ) -> JointPolicy:
         if self.settings.player is None:
-            return equilibrium(contest, self.settings.equilibrium, effort, start)
-        return safest(contest, self.settings.player, effort, start)
+            return equilibrium(strategic, self.settings.equilibrium, effort, start)
+        return safest(strategic, self.settings.player, effort, start)
 
 
 def for_games(learner: str) -> str:
@@ -149,16 +154,14 @@ def for_games(learner: str) -> str:
     return "omle_eq" if learner == "omle" else learner
 
 
-def _of_tree(world: TreeDeclaration, ends: tuple[float, float] | None, given: dict[str, Any]) -> LeafCounts:
+def _of_tree(world: TreeSpec, ends: tuple[float, float] | None, given: dict[str, Any]) -> LeafCounts:
     for setting in sorted(given.keys() - {"beta"}):
         raise InputError(f"a game tree takes no {setting}: its nodes are known, and it is played to its end")
     beta = None if "beta" not in given else check_number("a game tree's beta", given["beta"], 0, MAX_SETTING)
     return LeafCounts.before_play(world.tree, ends or world.reward_range, beta)
 
 
-def _of_pomg(
-    world: MarkovDeclaration, ends: tuple[float, float] | None, given: dict[str, Any]
-) -> JointEstimate:
+def _of_pomg(world: MarkovSpec, ends: tuple[float, float] | None, given: dict[str, Any]) -> JointEstimate:
     joint, init = world.joint, given.pop("init", None)
     if init is not None and not (
         isinstance(init, POMG) and [s.sizes for s in init.seats] == [s.sizes for s in world.seats]

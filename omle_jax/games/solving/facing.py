@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from omle_jax.base.errors import is_traced
-from omle_jax.base.limits import check_size
+from omle_jax.core.errors import is_traced
+from omle_jax.core.limits import check_size
 from omle_jax.games.forms.controllers import Controller, Controllers
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.forms.seats import Seat, action_counts, by_own_part, observation_counts
@@ -19,7 +19,7 @@ class Process(NamedTuple):
     """Its state X is a pair of the others' node and the game's state. A and O are the player's own."""
 
     opening: Any  # [O + 1, X]
-    kernel: Any  # [H, A, O, X, X]: the chance of an observation with the next state
+    kernel: Any  # [H, A, O, X, X]: the probability of an observation with the next state
     reward: Any  # [H, A, X]
 
 

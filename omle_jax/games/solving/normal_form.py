@@ -101,7 +101,7 @@ def _by_supports(first: np.ndarray, second: np.ndarray) -> list[np.ndarray] | No
 
 
 def _by_descent(payoffs: np.ndarray) -> list[np.ndarray]:
-    """Local searches for the least gap. The variables are the mixtures, and a ceiling for each player."""
+    """Local searches for the least gap. The variables are the mixtures, and a bound for each player."""
     shape, players = payoffs.shape[1:], len(payoffs)
     edges, rng = np.cumsum(shape), np.random.default_rng(0)
 
@@ -132,10 +132,13 @@ def _by_descent(payoffs: np.ndarray) -> list[np.ndarray]:
             constraints=constraints,
             tol=1e-12,
         ).x
-        *mixtures, ceilings = np.split(point, edges)
+        *mixtures, upper_bounds = np.split(point, edges)
         found.append(
             np.concatenate(
-                [*(_cleaned(each + 2 * _NEGLIGIBLE * (each == each.max())) for each in mixtures), ceilings]
+                [
+                    *(_cleaned(each + 2 * _NEGLIGIBLE * (each == each.max())) for each in mixtures),
+                    upper_bounds,
+                ]
             )
         )
         if gap(found[-1]) < 100 * _NEGLIGIBLE:

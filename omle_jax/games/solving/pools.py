@@ -10,15 +10,22 @@ import numpy as np
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.seats import digits
 from omle_jax.games.solving import normal_form
-from omle_jax.games.solving.contest import Contest, Deviation, deviation, deviations, own_value, uniform_play
 from omle_jax.games.solving.effort import Effort
+from omle_jax.games.solving.strategic import (
+    Deviation,
+    StrategicGame,
+    deviation,
+    deviations,
+    own_value,
+    uniform_play,
+)
 
 _MOST_PROFILES = 50_000
 
 
 class Goal(NamedTuple):
     solver: normal_form.Solver
-    deviations: Callable[[Contest, JointPolicy], list[Deviation]]
+    deviations: Callable[[StrategicGame, JointPolicy], list[Deviation]]
 
     @classmethod
     def equilibrium(cls, notion: str) -> "Goal":
@@ -28,35 +35,35 @@ class Goal(NamedTuple):
     def safety(cls, player: int) -> "Goal":
         """The player's maximin strategy, against others who act together to hold it down."""
 
-        def against(contest: Contest, joint: JointPolicy) -> list[Deviation]:
+        def against(game: StrategicGame, joint: JointPolicy) -> list[Deviation]:
             sought = own_value(joint.players, player)
             plotted = np.unique(joint.replacing(player, None).profiles, axis=0, return_inverse=True)[1]
             return [
-                deviation(contest, joint, at, sought)
+                deviation(game, joint, at, sought)
                 if at == player
-                else deviation(contest, joint, at, -sought, plotted if joint.players > 2 else None)
+                else deviation(game, joint, at, -sought, plotted if joint.players > 2 else None)
                 for at in range(joint.players)
             ]
 
         return cls(partial(normal_form.maximin, player=player), against)
 
 
-def by_pools(contest: Contest, goal: Goal, effort: Effort, start: JointPolicy | None = None) -> JointPolicy:
+def by_pools(
+    game: StrategicGame, goal: Goal, effort: Effort, start: JointPolicy | None = None
+) -> JointPolicy:
     """The joint policy with the least gap, which is `start` unless one is better."""
     if start is None:
-        start = JointPolicy.one_each(
-            [each.strategy for each in goal.deviations(contest, uniform_play(contest))]
-        )
+        start = JointPolicy.one_each([each.strategy for each in goal.deviations(game, uniform_play(game))])
     pools = [
         {own.key(each): each for each in pool}
-        for own, pool in zip(contest.repertoires, start.pools, strict=True)
+        for own, pool in zip(game.repertoires, start.pools, strict=True)
     ]
     joint, best, least, scale = start, start, math.inf, 0.0
     for round_number in range(effort.pool_rounds + 1):
-        found, shape = goal.deviations(contest, joint), list(map(len, pools))
+        found, shape = goal.deviations(game, joint), list(map(len, pools))
         if (gap := sum(each.gain for each in found)) < least:
             best, least = joint, gap
-        for own, pool, each in zip(contest.repertoires, pools, found, strict=True):
+        for own, pool, each in zip(game.repertoires, pools, found, strict=True):
             if each.gain > effort.tolerance * scale / len(pools):
                 pool.setdefault(own.key(each.strategy), each.strategy)
         is_settled = round_number > 0 and shape == list(map(len, pools))
@@ -66,7 +73,7 @@ def by_pools(contest: Contest, goal: Goal, effort: Effort, start: JointPolicy | 
         every = JointPolicy(
             tuple(tuple(pool.values()) for pool in pools), digits(shape), np.ones(math.prod(shape))
         )
-        payoffs = contest.payoffs(every)
+        payoffs = game.payoffs(every)
         if (weights := goal.solver(payoffs.T.reshape(-1, *shape))) is None:
             break
         joint, scale = (

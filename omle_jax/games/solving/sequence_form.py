@@ -12,7 +12,7 @@ from scipy import sparse
 from omle_jax.games.forms.decisions import Plans
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.tree import GameTree
-from omle_jax.games.solving.contest import Interests, Response, own_value
+from omle_jax.games.solving.strategic import Interests, Response, own_value
 
 _DENSE_SHARE = 0.1  # from this share of a matrix's entries, BLAS beats a sparse product
 _ENTRIES_AT_ONCE = 2**22

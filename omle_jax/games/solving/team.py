@@ -9,9 +9,9 @@ from omle_jax.games.forms.controllers import Controller, Controllers
 from omle_jax.games.forms.decisions import Plans
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.seats import digits
-from omle_jax.games.solving.contest import Contest, Hopeful, own_value
 from omle_jax.games.solving.effort import Effort
 from omle_jax.games.solving.sequence_form import SequenceForm
+from omle_jax.games.solving.strategic import OptimisticGame, StrategicGame, own_value
 
 _MOST_TURNS = 30
 _MOST_CHOICES = 2**24  # held at once while a player's plans are listed
@@ -24,20 +24,20 @@ class Teamwork(NamedTuple):
     is_proved: bool
 
 
-def best_together(contest: Contest, effort: Effort, start: JointPolicy | None = None) -> Teamwork:
-    if isinstance(contest, Hopeful):
-        return max((best_together(model, effort, start) for model in contest.models), key=_value)
+def best_together(game: StrategicGame, effort: Effort, start: JointPolicy | None = None) -> Teamwork:
+    if isinstance(game, OptimisticGame):
+        return max((best_together(model, effort, start) for model in game.models), key=_value)
     found = (
         []
         if start is None
-        else [_in_turns(contest, JointPolicy.one_each(start.members(start.profiles[0])), effort)]
+        else [_in_turns(game, JointPolicy.one_each(start.members(start.profiles[0])), effort)]
     )
     rng = np.random.default_rng(0)
-    if isinstance(contest, SequenceForm):
-        return _by_listing(contest, effort) or max([*found, _by_restarts(contest, effort, rng)], key=_value)
+    if isinstance(game, SequenceForm):
+        return _by_listing(game, effort) or max([*found, _by_restarts(game, effort, rng)], key=_value)
     for attempt in range(effort.restarts // _PLANS_PER_GRAPH):
-        blind = [_blind(own, attempt, rng) for own in contest.repertoires]  # type: ignore[arg-type]
-        found.append(_in_turns(contest, JointPolicy.one_each(blind), effort))
+        blind = [_blind(own, attempt, rng) for own in game.repertoires]  # type: ignore[arg-type]
+        found.append(_in_turns(game, JointPolicy.one_each(blind), effort))
         if not effort.has_time():
             break
     return max(found, key=_value)
@@ -98,12 +98,12 @@ def _best_column(plans: list[Plans], worth: np.ndarray, is_proved: bool) -> Team
     )
 
 
-def _in_turns(contest: Contest, joint: JointPolicy, effort: Effort) -> Teamwork:
+def _in_turns(game: StrategicGame, joint: JointPolicy, effort: Effort) -> Teamwork:
     worth = -math.inf
     for _ in range(_MOST_TURNS):
         before = worth
         for player in range(joint.players):
-            response = contest.response(joint, player, own_value(joint.players, player))
+            response = game.response(joint, player, own_value(joint.players, player))
             if response.value > worth:
                 joint, worth = joint.replacing(player, response.strategy), response.value
         if math.isclose(worth, before) or not effort.has_time():

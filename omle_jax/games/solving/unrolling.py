@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.base.policy import Policy
-from omle_jax.base.tables import at_step
+from omle_jax.core.policy import Policy
 from omle_jax.games.forms.controllers import Controllers, minimal
 from omle_jax.games.forms.decisions import Decisions, Plans
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
-from omle_jax.games.solving.contest import Interests
 from omle_jax.games.solving.sequence_form import SequenceForm
+from omle_jax.games.solving.strategic import Interests
+from omle_jax.inference.tables import at_step
 
 _MOST_MEETINGS, _MOST_MASS = 500_000, 2**24
 
@@ -67,7 +67,7 @@ def unrolled(
     repertoires = [_histories(Controllers(seat, horizon, discount), shows_first) for seat in seats]
     actions, observations = np.array(action_counts(seats)), np.array(observation_counts(seats))
     taken, seen = digits(action_counts(seats)), digits(observation_counts(seats))
-    # A row for each joint history: its chance with each state, and every player's part of it.
+    # A row for each joint history: its probability with each state, and every player's part of it.
     mass, histories = (rules.opening[:-1], seen) if shows_first else (rules.opening[-1:], seen[:1])
     meetings, stakes = [seen[:1]], [rules.first_reward[None]]
     for t in range(horizon):

@@ -1,0 +1,108 @@
+"""What a learner is asked to do."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+from omle_jax.core.errors import InputError, check_count, check_number, check_probability, suggest
+from omle_jax.core.labels import position_of
+from omle_jax.core.limits import MAX_HORIZON, MAX_SETTING, MAX_WINDOW
+from omle_jax.core.spec import Spec
+from omle_jax.inference.tables import Model, system_of
+from omle_jax.models.form import Form, check_form, form_of
+from omle_jax.models.kraus import KrausPSR
+
+BETA_RULES = ("theorem", "wilks", "sequential")
+ANY_ACTION = -1
+
+
+class Task(NamedTuple):
+    horizon: int
+    discount: float
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `learn`, checked and with every default filled in."""
+
+    states: int
+    horizon: int
+    stationary: bool
+    learner: str = "omle"
+    alpha: float = 0.0
+    m: int = 1
+    discount: float = 1.0
+    beta: float | str | None = None
+    delta: float = 0.05
+    operator_radius: float = 0.5
+    epsilon: float = 0.02
+    growth: float = 0.07
+    core_actions: tuple[tuple[int, ...], ...] | None = None  # None where the class has no core tests
+
+    @classmethod
+    def of(cls, world: Spec, init: Model | None, **asked: Any) -> "Settings":
+        """What was asked, with each None filled in from `init` or else from what the world declares."""
+        known = [field.name for field in fields(cls)]
+        for name in set(asked) - set(known):
+            raise InputError(f"unknown setting '{name}'; {suggest(name, known)}")
+        given = {"states": world.states, "horizon": world.horizon, "stationary": world.stationary}
+        if init is not None:
+            check_form(init, Form(asked.get("states"), stationary=asked.get("stationary")))
+            form = form_of(init)
+            given = {
+                "states": form.states,
+                "horizon": system_of(init).horizon or world.horizon,
+                "stationary": form.stationary,
+            }
+        given |= {name: value for name, value in asked.items() if value is not None}
+        for name, meaning in (
+            ("horizon", "actions in an episode"),
+            ("states", "hidden states to learn with"),
+        ):
+            if given[name] is None:
+                raise InputError(f"learning needs {name}=, the number of {meaning}")
+        tests, checked = given.pop("core_actions", None), cls(**given)._checked()  # type: ignore[arg-type]
+        if tests is None and isinstance(init, KrausPSR):
+            tests = [[None] * checked.m]  # type: ignore[assignment]
+        return checked if tests is None else replace(checked, core_actions=_sequences(tests, world))
+
+    def _checked(self) -> "Settings":
+        if isinstance(self.beta, str) and self.beta not in BETA_RULES:
+            raise InputError(
+                f"beta is a number or a rule, not '{self.beta}'; {suggest(self.beta, BETA_RULES)}"
+            )
+        return Settings(
+            states=check_count("states", self.states),
+            horizon=check_count("horizon", self.horizon, 1, MAX_HORIZON),
+            stationary=bool(self.stationary),
+            learner=self.learner,
+            alpha=check_number("alpha", self.alpha),
+            m=check_count("m", self.m, 1, min(self.horizon + 1, MAX_WINDOW)),
+            discount=check_number("discount", self.discount, 0, 1),
+            beta=self.beta
+            if isinstance(self.beta, str | None)
+            else check_number("beta", self.beta, 0, MAX_SETTING),
+            delta=check_probability("delta", self.delta),
+            operator_radius=check_number("operator_radius", self.operator_radius, 0, MAX_SETTING),
+            epsilon=check_number("epsilon", self.epsilon, 0, 1),
+            growth=check_number("growth", self.growth, 0, MAX_SETTING),
+        )
+
+    @property
+    def task(self) -> Task:
+        return Task(self.horizon, self.discount)
+
+
+def _sequences(given: Any, world: Spec) -> tuple[tuple[int, ...], ...]:
+    if not isinstance(given, list | tuple) or not all(isinstance(each, list | tuple) for each in given):
+        raise InputError(
+            f"core_actions must be a list of lists of actions, such as [[0], [1, 0]], not {given!r}"
+        )
+
+    def position(action: Any) -> int:
+        return (
+            ANY_ACTION
+            if action is None
+            else position_of("action", action, world.names.actions, world.actions, "the world")
+        )
+
+    return tuple(dict.fromkeys(tuple(map(position, each)) for each in given))

@@ -1,0 +1,77 @@
+"""Joining, merging and padding episodes on the host, so that similar data share one compiled program."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from omle_jax.core.episodes import MISSING, Episodes
+
+_MOST_ROUNDED_ENTRIES = 2**22  # past this, padding costs more than compiling does
+
+
+def capacity_for(count: int) -> int:
+    """The least power of two that holds `count`."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
+def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: Any = np) -> Episodes:
+    """Add empty episodes and steps, which change no likelihood. Pass `xp=jnp` for traced data."""
+    rows = (0, episodes - len(data))
+    steps = (0, 0 if horizon is None else horizon - data.horizon)
+    axes = (rows, steps, (0, 0))[: data.observations.ndim]
+    return Episodes(
+        observations=xp.pad(data.observations, axes, constant_values=data.blank),
+        actions=xp.pad(data.actions, (rows, steps), constant_values=MISSING),
+        rewards=None if data.rewards is None else xp.pad(data.rewards, (rows, steps)),
+        weights=xp.pad(data.weights, rows),
+        terminated=xp.pad(data.terminated, rows),
+    )
+
+
+def rounded_up(data: Episodes, at_least: int) -> Episodes:
+    """The episodes padded to sizes that similar data share, and so to a program that is already compiled."""
+    if np.size(data.observations) > _MOST_ROUNDED_ENTRIES:
+        return data
+    ragged = np.any(np.asarray(data.actions) < 0)
+    horizon = capacity_for(max(data.horizon, 16)) if ragged else data.horizon
+    return pad(data, capacity_for(max(len(data), at_least)), horizon)
+
+
+def join(batches: Sequence[Episodes]) -> Episodes:
+    """The batches as one, in order."""
+    horizon = max(batch.horizon for batch in batches)
+    aligned = [pad(batch, len(batch), horizon) for batch in batches]
+    return jax.tree.map(lambda *fields: np.concatenate(fields), *aligned)
+
+
+def merge_identical(data: Episodes) -> Episodes:
+    """Each distinct episode once, longest first, with its copies' weights summed. None is weightless."""
+    data = _rows(data, np.asarray(data.weights) > 0)
+    fields = jax.tree.leaves((data.observations, data.actions, data.rewards, data.terminated))
+    rows = np.hstack(
+        [
+            np.ascontiguousarray(field).reshape(len(data), math.prod(field.shape[1:])).view(np.uint8)
+            for field in fields
+        ]
+    )
+    _, first, copy_of = np.unique(rows.view(f"V{rows.shape[1]}"), return_index=True, return_inverse=True)
+    weights: Any = np.bincount(copy_of.ravel(), data.weights).astype(data.weights.dtype)
+    order = np.argsort(np.count_nonzero(data.actions[first] < 0, axis=1), kind="stable")
+    kept = _rows(data, first[order])
+    return Episodes(kept.observations, kept.actions, kept.rewards, weights[order], kept.terminated)
+
+
+def _rows(data: Episodes, chosen: np.ndarray) -> Episodes:
+    """`data[chosen]`, left on the host."""
+    return jax.tree.map(lambda field: np.asarray(field)[chosen], data)
+
+
+def first_rows(result: Any, *sizes: int) -> Any:
+    """Cut padding off a result. On the host where possible, as a JAX slice compiles for each size."""
+    index = tuple(slice(size) for size in sizes)
+    if result.shape[: len(sizes)] == sizes:
+        return result
+    return result[index] if isinstance(result, jax.core.Tracer) else jax.device_put(np.asarray(result)[index])

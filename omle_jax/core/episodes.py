@@ -1,0 +1,284 @@
+"""A batch of episodes, checked on the host because JAX clamps a bad index silently."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
+
+from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, refuse_any
+from omle_jax.core.labels import Labels, Names, in_natural_order, label_of, positions
+from omle_jax.core.limits import MAX_DIMENSIONS, MAX_MEASUREMENT, check_rewards, check_size
+from omle_jax.core.regions import as_point, by_columns
+
+MISSING = -1
+_LARGEST_SYMBOL = np.iinfo(np.int32).max
+
+
+class Episodes(eqx.Module):
+    """N episodes `o_0, a_1, o_1, ..., a_H, o_H`. Build them with one of the `from_` methods.
+
+    Past an episode's end, observations and actions are -1 and rewards are 0. Where the episodes have labels,
+    the arrays hold positions in `names`. Vector observations are NaN in place of -1.
+    """
+
+    observations: Int[Array, "N H+1"] | Float[Array, "N H+1 D"]
+    actions: Int[Array, "N H"]
+    rewards: Float[Array, "N H"] | None
+    weights: Float[Array, " N"]
+    terminated: Bool[Array, " N"]
+    names: Names = eqx.field(static=True, default=Names(), kw_only=True)
+    # True where the labels were sorted by us, so that a position means nothing to any model.
+    order_is_arbitrary: bool = eqx.field(static=True, default=False, kw_only=True)
+
+    def __len__(self) -> int:
+        return self.actions.shape[-2]
+
+    def __getitem__(self, rows: Any) -> "Episodes":
+        """The episodes chosen by an index, a slice, a list of indices or a mask. Indices may be traced."""
+        if is_traced(self, rows):
+            picked = jnp.atleast_1d(jnp.arange(len(self))[np.array(rows) if isinstance(rows, list) else rows])
+            return jax.tree.map(lambda field: jnp.asarray(field)[picked], self)
+        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        return jax.tree.map(lambda field: jax.device_put(np.asarray(field)[chosen]), self)
+
+    @property
+    def horizon(self) -> int:
+        """The number of actions that the arrays have room for."""
+        return self.actions.shape[-1]
+
+    @property
+    def lengths(self) -> Int[Array, " N"]:
+        """The number of actions in each episode."""
+        return jnp.sum(self.actions >= 0, axis=-1)
+
+    @property
+    def dimensions(self) -> int | None:
+        """The numbers in a vector observation, or None if observations are symbols."""
+        return self.observations.shape[-1] if self.observations.ndim > self.actions.ndim else None
+
+    @property
+    def blank(self) -> float:
+        """What stands for a missing observation."""
+        return MISSING if self.dimensions is None else np.nan
+
+    @property
+    def symbols(self) -> Any:
+        """The observations as [N, H + 1] whole numbers. A vector is 0, or -1 if all of it is missing."""
+        xp: Any = jnp if is_traced(self.observations) else np
+        seen = xp.asarray(self.observations)
+        return seen if self.dimensions is None else -xp.isnan(seen).all(-1).astype(np.int32)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observations: ArrayLike,
+        actions: ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+        rewards: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+    ) -> "Episodes":
+        """Episodes from rectangular arrays.
+
+        Args:
+            observations: [N, H + 1], with -1 where one is missing; or vectors [N, H + 1, D], with NaN.
+            actions: [N, H]. Left out, every action is 0, as in a hidden Markov model.
+            lengths: [N], each episode's number of actions. Whatever lies past it is ignored.
+            rewards: [N, H], the reward that came with each action.
+            weights: [N], how many times each episode counts in a fit.
+            terminated: [N], whether each episode ended by itself rather than being cut off.
+        """
+        seen = as_numbers("observations", observations)
+        if seen.ndim not in (2, 3) or 0 in seen.shape[1:]:
+            raise InputError(
+                "observations must have shape [episodes, horizon + 1], or [episodes, horizon + 1, dimensions]"
+                f" for vectors, not {list(seen.shape)}"
+            )
+        count, horizon = seen.shape[0], seen.shape[1] - 1
+        if actions is not None and (actions := as_numbers("actions", actions)).shape == seen.shape[:2]:
+            raise _miscount("each episode", horizon + 1, horizon + 1)
+        taken = _shaped("actions", actions, (count, horizon), default=0)
+        steps = _shaped("lengths", lengths, (count,), default=horizon)
+        paid = None if rewards is None else _shaped("rewards", rewards, (count, horizon), default=0)
+        counted = _shaped("weights", weights, (count,), default=1)
+        ended = _shaped("terminated", terminated, (count,), default=False)
+
+        traced = is_traced(seen, taken, steps, paid, counted, ended)
+        xp: Any = jnp if traced else np
+        played = xp.arange(horizon + 1) <= steps[:, None]
+        are_vectors = seen.ndim == 3
+        seen = (
+            xp.where(played[..., None], seen, np.nan)
+            if are_vectors
+            else xp.where(played, seen, xp.int32(MISSING))
+        )
+        paid = None if paid is None else xp.where(played[:, 1:], paid, 0.0)
+        if not traced:
+            wrong_length = ~np.isin(steps, np.arange(horizon + 1))
+            refuse_any("lengths", steps, wrong_length, f"is {{}}: a length counts actions, 0 to {horizon}")
+            _check_values(seen, np.where(played[:, 1:], taken, 0), paid, counted)
+        episodes = cls(
+            observations=seen if are_vectors else seen.astype(np.int32),
+            actions=xp.where(played[:, 1:], taken, xp.int32(MISSING)).astype(np.int32),
+            rewards=paid,
+            weights=counted * 1.0,
+            terminated=ended.astype(bool),
+        )
+        return jax.device_put(episodes)
+
+    @classmethod
+    def from_lists(
+        cls,
+        observations: Sequence[Sequence[int | str | None]],
+        actions: Sequence[Sequence[int | str]] | None = None,
+        *,
+        rewards: Sequence[Sequence[float]] | None = None,
+        weights: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+    ) -> "Episodes":
+        """Episodes of any lengths, one list each, of numbers, labels or vectors. `None` is a missing one."""
+        lengths = _row_lengths("observations", observations) - 1
+        if np.any(lengths < 0):
+            raise InputError(f"episode {lengths.argmin()} is empty: it needs o_0, which may be None")
+        for name, rows in (("actions", actions), ("rewards", rewards)):
+            if rows is not None:
+                _check_one_per_step(name, _row_lengths(name, rows), lengths)
+        horizon = lengths.max(initial=0)
+        check_size("the episodes", len(lengths), int(horizon) + 1)
+        vectors, columns = _vectors(observations, horizon + 1)
+        seen, observation_labels = _numbered("observations", observations if vectors is None else ())
+        taken, action_labels = _numbered("actions", () if actions is None else actions)
+        data = cls.from_arrays(
+            _rectangle("observations", seen, horizon + 1) if vectors is None else vectors,
+            None if actions is None else _rectangle("actions", taken, horizon),
+            lengths=lengths,
+            rewards=None if rewards is None else _rectangle("rewards", rewards, horizon),
+            weights=weights,
+            terminated=terminated,
+        )
+        names = Names(None, action_labels, observation_labels, columns)
+        return replace(data, names=names, order_is_arbitrary=any(names))
+
+    @classmethod
+    def from_frame(cls, frame: Any, **columns: str | Sequence[str] | None) -> "Episodes":
+        """Episodes from a pandas, Polars or Arrow frame, or a dict of columns, laid out as for `read_log`."""
+        from omle_jax.io.frames import episode_arrays, frame_columns
+
+        return labelled_episodes(*episode_arrays(*frame_columns(frame, columns)))
+
+
+def labelled_episodes(arrays: dict[str, Any], names: Names) -> Episodes:
+    return replace(Episodes.from_arrays(**arrays), names=names, order_is_arbitrary=True)
+
+
+def check_episodes(data: Any) -> Episodes:
+    if not isinstance(data, Episodes):
+        raise InputError(f"data must be Episodes (see Episodes.from_lists), not {type(data).__name__}")
+    if data.actions.ndim != 2:
+        raise InputError(
+            f"these episodes have {data.actions.ndim - 1} leading axes in place of one: vmap over a stack of"
+            " Episodes, and not over the episodes of one, which are batched already"
+        )
+    return data
+
+
+def _miscount(which: str, observations: int, actions: int) -> InputError:
+    message = f"{which} has {observations} observations and {actions} actions, but needs one more observation"
+    if observations == actions:
+        message += (
+            ". If each observation came after its action, put a missing one (None, or -1 in arrays) first."
+            " If each came before its action, drop the last action or put a missing observation last."
+        )
+    return InputError(message)
+
+
+def _shaped(name: str, values: Any, shape: tuple[int, ...], default: float) -> Any:
+    array = np.full(shape, default) if values is None else as_numbers(name, values)
+    if array.shape != shape:
+        raise InputError(
+            f"{name} must have shape {list(shape)} to match the observations, not {list(array.shape)}"
+        )
+    return array
+
+
+def _check_values(seen: np.ndarray, taken: np.ndarray, paid: np.ndarray | None, counted: np.ndarray) -> None:
+    def outside(symbols: np.ndarray, least: int) -> np.ndarray:
+        return (symbols != np.floor(symbols)) | (symbols < least) | (symbols > _LARGEST_SYMBOL)
+
+    if seen.ndim == 2:
+        advice = "is {}: use whole numbers from 0, -1 if missing. Measurements are vectors, such as [0.5]."
+        refuse_any("observations", seen, outside(seen, MISSING), advice)
+    else:
+        check_count("the length of an observation", seen.shape[2], 1, MAX_DIMENSIONS)
+        advice = f"is {{}}: the limit is {MAX_MEASUREMENT:g} either way, and NaN is missing"
+        refuse_any("observations", seen, np.abs(seen) > MAX_MEASUREMENT, advice)
+    refuse_any("actions", taken, outside(taken, 0), "is {}: use whole numbers from 0, and lengths= to pad")
+    is_weight = (counted >= 0) & (counted <= MAX_MEASUREMENT)
+    refuse_any("weights", counted, ~is_weight, f"is {{}}: use finite numbers from 0 to {MAX_MEASUREMENT:g}")
+    if paid is not None:
+        check_rewards("rewards", paid)
+
+
+def _row_lengths(name: str, rows: Sequence[Sequence[Any]]) -> np.ndarray:
+    try:
+        return np.array([len(row) for row in rows], dtype=int)
+    except TypeError:
+        raise InputError(f"{name} must be a list of episodes, each a list: [[...]] for one episode") from None
+
+
+def _check_one_per_step(name: str, given: np.ndarray, lengths: np.ndarray) -> None:
+    if len(given) != len(lengths):
+        raise InputError(f"observations has {len(lengths)} episodes, but {name} has {len(given)}")
+    for episode in np.flatnonzero(given != lengths):
+        if name == "actions":
+            raise _miscount(f"episode {episode}", lengths[episode] + 1, given[episode])
+        raise InputError(f"episode {episode} has {lengths[episode]} actions, but {given[episode]} {name}")
+
+
+def _numbered(name: str, rows: Sequence[Sequence[Any]]) -> tuple[list[list[Any]], Labels | None]:
+    """The rows with -1 for None and positions for labels, and those labels if there are any."""
+    texts = {symbol for row in rows for symbol in row if isinstance(symbol, str)}
+    if not (labels := in_natural_order(set(map(label_of, texts)))):
+        return [[MISSING if symbol is None else symbol for symbol in row] for row in rows], None
+    position = {None: MISSING} | dict(zip(texts, positions(tuple(map(label_of, texts)), labels), strict=True))
+    try:
+        return [[position[symbol] for symbol in row] for row in rows], labels
+    except (KeyError, TypeError):
+        raise InputError(f"{name} must hold numbers only, or labels only") from None
+
+
+def _vectors(rows: Sequence[Sequence[Any]], width: int) -> tuple[np.ndarray | None, Labels | None]:
+    """[N, width, D] if the observations are vectors, and their columns if they are dicts of numbers."""
+    first = next((seen for row in rows for seen in row if seen is not None), None)
+    if not isinstance(first, Mapping) and np.ndim(np.asarray(first, object)) == 0:
+        return None, None
+    is_flat_dict = isinstance(first, Mapping) and len(first) == len(as_point(first))
+    columns = tuple(map(str, first or ())) if is_flat_dict else None
+    check_size("the episodes", *(shape := (len(rows), width, len(as_point(first)))))
+    padded = np.full(shape, np.nan)
+    for episode, row in enumerate(rows):
+        for step, seen in enumerate(row):
+            if seen is not None and len(point := as_point(by_columns(seen, columns))) != padded.shape[2]:
+                raise InputError(
+                    f"observations[{episode}][{step}] has {len(point)} numbers,"
+                    f" but the first has {padded.shape[2]}"
+                )
+            padded[episode, step] = np.nan if seen is None else point
+    return padded, columns
+
+
+def _rectangle(name: str, rows: Sequence[Sequence[Any]], width: int) -> np.ndarray:
+    padded = np.zeros((len(rows), width))
+    for episode, row in enumerate(rows):
+        values = as_numbers(f"{name}[{episode}]", row)
+        if values.ndim != 1:
+            raise InputError(f"{name}[{episode}] must be a flat list of numbers")
+        padded[episode, : len(row)] = values
+    return padded

@@ -1,0 +1,111 @@
+"""The error that bad input raises, and the checks of plain arguments."""
+
+import math
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+import jax
+import numpy as np
+
+ROW_SUM_TOLERANCE = 1e-4  # published model files are off by up to 1e-5
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the place and the cause."""
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any value is hidden by jit, grad or vmap, so that the host cannot check it."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def is_split(*trees: Any) -> bool:
+    """Whether any array lies in pieces on several devices, from where the host should not gather it."""
+    arrays = (leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, jax.Array) and not is_traced(leaf))
+    return not all(array.is_fully_replicated for array in arrays)
+
+
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """`value` as an int, if it is a whole number from `least` to `most`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {allowed}, not {value!r}")
+    return int(value)
+
+
+def check_number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    """`value` as a float, if it is finite and lies from `least` to `most`."""
+    is_number = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
+    if not (is_number and math.isfinite(value) and least <= value <= most):
+        allowed = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise InputError(f"{name} must be a number {allowed}, not {value!r}")
+    return float(value)
+
+
+def check_key(key: Any) -> Any:
+    """`key` as one typed JAX key. The older kind, from `jax.random.PRNGKey`, gives the same draws."""
+    dtype, shape = getattr(key, "dtype", None), np.shape(key)
+    if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) and shape == ():
+        return key
+    if dtype == np.uint32 and shape == (2,):
+        return jax.random.wrap_key_data(key)
+    raise InputError(f"key must be one JAX key, such as jax.random.key(0), not {key!r}")
+
+
+def as_numbers(name: str, values: Any) -> Any:
+    """`values` as a NumPy array of numbers, or as a JAX array if they are traced."""
+    if not isinstance(values, np.ndarray) and is_traced(values):
+        return jax.numpy.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold numbers only")
+    return array
+
+
+def refuse_any(name: str, values: np.ndarray, wrong: np.ndarray, complaint: str) -> None:
+    """Raise at the first wrong entry. `complaint` has a `{}` for its value."""
+    if np.any(wrong):
+        index = np.unravel_index(np.argmax(wrong), np.shape(wrong))
+        place = f"{name}[{', '.join(map(str, index))}]" if index else name
+        raise InputError(f"{place} {complaint.format(f'{values[index]:.7g}')}")
+
+
+def check_distributions(name: str, probs: np.ndarray) -> np.ndarray:
+    """`probs`, if each row along its last axis is a probability distribution."""
+    refuse_any(name, probs, ~np.isfinite(probs) | (probs < 0), "is {}, which is not a probability")
+    sums = probs.sum(-1, dtype=float)
+    refuse_any(name, sums, np.abs(sums - 1) > ROW_SUM_TOLERANCE, "sums to {}, not 1")
+    return probs
+
+
+def checked_shares(weights: Any, count: int) -> np.ndarray:
+    """A mixture's weights, which are equal by default, as probabilities."""
+    shares = np.ones(count) if weights is None else as_numbers("weights", weights)
+    if shares.shape != (count,) or not (np.all(shares >= 0) and 0 < shares.sum() < np.inf):
+        raise InputError(f"weights must be {count} finite numbers from 0, not all zero")
+    return shares / shares.sum()
+
+
+def shown_as(dimensions: int | None) -> str:
+    return "symbols" if dimensions is None else f"vectors of length {dimensions}"
+
+
+def suggest(word: str, known: Iterable[str], most: int = 12) -> str:
+    """The end of a message about an unknown word: its likely meaning, or the choices."""
+    choices = list(known)
+    if close := get_close_matches(word, choices, n=1) or [
+        each for each in choices if word and each.startswith(word)
+    ]:
+        return f"did you mean '{close[0]}'?"
+    return "expected one of " + ", ".join(choices[:most]) + (", ..." if len(choices) > most else "")
+
+
+def check_probability(name: str, value: Any) -> float:
+    """A probability that is neither 0 nor 1."""
+    if not 0 < (probability := check_number(name, value, 0, 1)) < 1:
+        raise InputError(f"{name} must lie strictly between 0 and 1, not {value}")
+    return probability

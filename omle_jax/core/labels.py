@@ -1,0 +1,118 @@
+"""Labels of states, actions and observations, and how one thing's labels are found among another's."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from omle_jax.core.errors import InputError, check_count, suggest
+
+END = "(end)"  # the absorbing state after an episode terminates, and the observation that it shows
+# What programs and people write for a missing value.
+EMPTY = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
+
+Labels = tuple[str, ...]
+
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+_DIGITS = re.compile(r"((?:^-)?\d{1,18}(?:\.\d+)?)", re.ASCII)
+
+
+class Names(NamedTuple):
+    """The labels of each kind, in the order of the tables' axes; None where there are only positions."""
+
+    states: Labels | None = None
+    actions: Labels | None = None
+    observations: Labels | None = None
+    columns: Labels | None = None  # of a vector observation
+
+
+def checked_labels(what: str, names: Sequence[Any] | None, count: int) -> Labels | None:
+    if names is None:
+        return None
+    labels = tuple(map(label_of, names))
+    if isinstance(names, str):
+        raise InputError(f"{what} must be a list of names, not the text {names!r}")
+    if len(labels) != count or len(set(labels)) != count:
+        raise InputError(f"{what} must be {count} different names, not {list(labels)}")
+    return labels
+
+
+def count_and_labels(what: str, given: int | Sequence[Any]) -> tuple[int, Labels | None]:
+    """An argument that is either a count or a list of labels."""
+    if np.ndim(np.asarray(given, object)) == 0:
+        return check_count(what, given), None
+    labels = tuple(given)  # type: ignore[arg-type]
+    return check_count(what, len(labels)), checked_labels(what, labels, len(labels))
+
+
+def label_of(value: Any) -> str:
+    """The label of a value as a simulator gives it: text, a number, or a tuple, array or dict of them."""
+    # An accented letter has two spellings in Unicode, and systems differ in which they write.
+    return unicodedata.normalize("NFC", str(_plain(value)))
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(value[key]) for key in sorted(value)}
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return int(value) if is_whole else value
+
+
+def or_numbers(labels: Labels | None, count: int) -> Labels:
+    return tuple(map(str, range(count))) if labels is None else labels
+
+
+def are_integers(labels: Labels | None) -> bool:
+    return labels is not None and all(label == END or _INTEGER.fullmatch(label) for label in labels)
+
+
+def in_natural_order(labels: Iterable[str]) -> Labels:
+    """Sorted, with numbers by value: bin2 comes before bin10."""
+
+    def key(label: str) -> tuple[list[Any], str]:
+        return [float(part) if at % 2 else part for at, part in enumerate(_DIGITS.split(label))], label
+
+    return tuple(sorted(labels, key=key))
+
+
+def look_alikes(labels: Labels) -> tuple[str, str] | None:
+    """Two labels that are likely one word typed in two ways. Short ones, such as Aa and AA, are codes."""
+    first: dict[str, str] = {}
+    for label in labels:
+        word = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if len(word) > 2 and first.setdefault(word, label) != label:
+            return first[word], label
+    return None
+
+
+def positions(labels: Labels, among: Labels) -> np.ndarray:
+    """Where each label stands among others, or -1."""
+    where = {label: position for position, label in enumerate(among)}
+    return np.array([where.get(label, -1) for label in labels], np.int32)
+
+
+def column_order(own: Labels, wanted: Labels, may_have_more: bool = False) -> list[int]:
+    """Where the wanted columns lie among one's own. As in a log's header, letter case does not count."""
+    have, want = (tuple(label_of(name).casefold() for name in each) for each in (own, wanted))
+    if not set(want) <= set(have) or (len(have) > len(want) and not may_have_more):
+        raise InputError(f"expected the columns {', '.join(wanted)}, not {', '.join(own)}")
+    return positions(want, have).tolist()
+
+
+def unknown_label(kind: str, label: str, holder: str, known: Labels) -> InputError:
+    return InputError(f"{holder} has no {kind} {label!r}; {suggest(label, known)}")
+
+
+def position_of(kind: str, value: Any, labels: Labels | None, count: int, holder: str) -> int:
+    """A user's label as a position. A whole number is a position, unless some label is a whole number."""
+    value = _plain(value)
+    if labels is None or (isinstance(value, int) and not any(map(_INTEGER.fullmatch, labels))):
+        return check_count(kind, value, 0, count - 1)
+    if (label := label_of(value)) not in labels:
+        raise unknown_label(kind, label, holder, labels)
+    return labels.index(label)

@@ -1,0 +1,335 @@
+"""Policies as layered graphs: one class for plans, simple rules and their mixtures."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import msgspec
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from omle_jax.core.draws import pick
+from omle_jax.core.episodes import MISSING
+from omle_jax.core.errors import (
+    InputError,
+    as_numbers,
+    check_count,
+    check_distributions,
+    check_key,
+    check_number,
+    checked_shares,
+    is_traced,
+    refuse_any,
+)
+from omle_jax.core.labels import (
+    EMPTY,
+    Labels,
+    Names,
+    are_integers,
+    checked_labels,
+    count_and_labels,
+    label_of,
+    position_of,
+    positions,
+)
+from omle_jax.core.limits import check_size
+from omle_jax.core.matching import check_labels, matched_policy
+from omle_jax.core.regions import Regions, by_columns
+
+
+class Memory(NamedTuple):
+    """Where a live policy stands. Its random draws are made at the start, so `act` is repeatable.
+
+    It holds plain numbers, so that it can be stored as JSON between steps.
+    """
+
+    step: int
+    node: int
+    draws: list[float]
+    entry: int
+
+    @classmethod
+    def of(cls, stored: Any) -> "Memory":
+        try:
+            return msgspec.convert(stored, cls)
+        except msgspec.ValidationError:
+            raise InputError(f"expected the memory that start or update gave, not {stored!r:.40}") from None
+
+
+class Policy(eqx.Module):
+    """A graph with a layer of N nodes for each of H steps.
+
+    A node has a distribution over actions, and a successor for every action and observation. One of M
+    entries is drawn at the start, so a mixture is a graph too. The last slot of an observation axis is
+    for a missing observation; an axis with that slot alone ignores observations. A policy that never
+    takes the highest actions of a model may have a shorter action axis. Of a vector observation, a policy
+    sees which of its entry's `regions` it lies in.
+    """
+
+    action_probs: Float[Array, "H N A"]
+    successors: Int[Array, "H N A O+1"]
+    entries: Int[Array, "M O+1"]
+    entry_probs: Float[Array, " M"]
+    regions: Regions | None = eqx.field(default=None, kw_only=True)
+    discount: float = eqx.field(static=True, default=1.0, kw_only=True)
+    names: Names = eqx.field(static=True, default=Names(), kw_only=True)
+    # True for a rule written in labels, whose positions mean nothing to any model.
+    order_is_arbitrary: bool = eqx.field(static=True, default=False, kw_only=True)
+
+    @property
+    def horizon(self) -> int:
+        return self.action_probs.shape[-3]
+
+    @property
+    def actions(self) -> int:
+        return self.action_probs.shape[-1]
+
+    @property
+    def observations(self) -> int | None:
+        """How many observations the policy tells apart, or None if it ignores them."""
+        return self.entries.shape[-1] - 1 or None
+
+    @property
+    def dimensions(self) -> int | None:
+        """The length of the vectors that the policy sees, if it does."""
+        return None if self.regions is None else self.regions.centres.shape[-1]
+
+    def start(self, observation: Any = None, *, key: PRNGKeyArray | None = None) -> Memory:
+        """Begin an episode with its first observation, if there is one. A random policy needs `key`."""
+        if key is not None:
+            draws = np.asarray(jax.random.uniform(check_key(key), (self.horizon + 1,)))
+        elif any(
+            np.any(np.count_nonzero(np.asarray(p), -1) > 1) for p in (self.action_probs, self.entry_probs)
+        ):
+            raise InputError("this policy is random, so start needs key=jax.random.key(seed)")
+        else:
+            draws = np.zeros(self.horizon + 1)
+        entry = int(pick(np.asarray(self.entry_probs), draws[-1]))
+        return Memory(
+            0, int(np.asarray(self.entries)[entry, self._slot(observation, entry)]), draws.tolist(), entry
+        )
+
+    def act(self, memory: Memory, *, mask: ArrayLike | None = None) -> int:
+        """The action to take now: its position, or its label if the labels are whole numbers.
+
+        An action that `mask` forbids gives way to the next one allowed, as it does during `learn`.
+        """
+        action, labels = self._allowed(memory, mask), self.names.actions
+        return int(labels[action]) if labels is not None and are_integers(labels) else action
+
+    def act_label(self, memory: Memory, *, mask: ArrayLike | None = None) -> str:
+        """The label of the action to take now."""
+        action = self._allowed(memory, mask)
+        return str(action) if self.names.actions is None else self.names.actions[action]
+
+    def update(self, memory: Memory, observation: Any, *, action: Any = None) -> Memory:
+        """Move on after an observation. Give `action` if it was not the one that `act` returned."""
+        memory = Memory.of(memory)
+        taken, follows = self._allowed(memory, None), np.asarray(self.successors)[memory.step, memory.node]
+        if action is not None and self.names.actions is None and np.all(follows == follows[0]):
+            check_count("action", action, 0)  # a rule's action axis may be short, and it moves on alike
+        elif action is not None:
+            taken = position_of("action", action, self.names.actions, self.actions, "the policy")
+        return memory._replace(
+            step=memory.step + 1, node=int(follows[taken, self._slot(observation, memory.entry)])
+        )
+
+    def _allowed(self, memory: Memory, mask: ArrayLike | None) -> int:
+        if (memory := Memory.of(memory)).step >= self.horizon:
+            raise InputError(f"the policy has taken all {self.horizon} of its actions; call start again")
+        chosen = pick(np.asarray(self.action_probs)[memory.step, memory.node], memory.draws[memory.step])
+        if mask is None:
+            return int(chosen)
+        # Without labels, a rule's action axis may be short.
+        return next_allowed(chosen, mask, len(self.names.actions or ()) or max(self.actions, np.size(mask)))
+
+    def _slot(self, observation: Any, entry: int) -> int:
+        labels = self.names.observations
+        if observation is None or self.observations is None:
+            return MISSING
+        if self.regions is not None:
+            return (
+                jax.device_get(self.regions)
+                .of_entry(entry)
+                .holding(by_columns(observation, self.names.columns))
+            )
+        if (label := label_of(observation)) in (str(MISSING), *EMPTY) and label not in (labels or ()):
+            return MISSING
+        return position_of("observation", observation, labels, self.observations, "the policy")
+
+    def smoothed(self, probability: ArrayLike) -> "Policy":
+        """The policy with this probability of a random action at each step."""
+        return dataclasses.replace(
+            self, action_probs=(1 - probability) * self.action_probs + probability / self.actions
+        )
+
+    def named(self, names: Names) -> "Policy":
+        """The same policy with a model's labels."""
+        sees_symbols = self.observations is not None and self.regions is None
+        kept = Names(None, names.actions, names.observations if sees_symbols else None, names.columns)
+        return dataclasses.replace(self, names=kept, order_is_arbitrary=False)
+
+    def with_regions(self, centres: ArrayLike) -> "Policy":
+        """The policy for vectors. It sees each as the number of the nearest of `centres` [O, D]."""
+        centres = as_numbers("centres", centres) * 1.0
+        if centres.ndim != 2 or len(centres) != self.observations or not np.isfinite(centres).all():
+            raise InputError(f"centres must be finite, with shape [{self.observations or 0}, dimensions]")
+        return self.within(Regions(*jax.device_put((centres, np.eye(centres.shape[1]))))).named(self.names)
+
+    def within(self, regions: Regions | None) -> "Policy":
+        """The policy with these regions for every entry."""
+        each = jax.tree.map(lambda part: jnp.repeat(part[None], len(self.entries), axis=0), regions)
+        return dataclasses.replace(self, regions=each)
+
+    @classmethod
+    def uniform(cls, actions: int | Sequence[Any], horizon: int, *, discount: float = 1.0) -> "Policy":
+        """Each of these many actions, or of these labels, equally likely at every step."""
+        count, labels = count_and_labels("actions", actions)
+        shape = (check_count("horizon", horizon), 1, count)
+        return _rule(np.broadcast_to(1 / count, shape), np.zeros(1), discount, Names(actions=labels))
+
+    @classmethod
+    def fixed(cls, sequence: ArrayLike | Sequence[int | str], *, discount: float = 1.0) -> "Policy":
+        """These actions in order, whatever is observed."""
+        rows, labels = _one_hot("sequence", sequence)
+        return _rule(rows[:, None], np.zeros(1), discount, Names(actions=labels))
+
+    @classmethod
+    def reactive(cls, table: Any, horizon: int, *, missing: Any = None, discount: float = 1.0) -> "Policy":
+        """Act on the last observation alone.
+
+        Args:
+            table: an action for each observation, as a list [O] or a dict by label; or a distribution
+                over actions for each [O, A].
+            horizon: the number of actions.
+            missing: the action to take where the last observation is missing; by default the first.
+            discount: the weight of each reward relative to the one before.
+        """
+        seen = checked_labels("table", list(table), len(table)) if isinstance(table, Mapping) else None
+        table = list(table.values()) if isinstance(table, Mapping) else table
+        xp: Any = jnp if is_traced(table) else np
+        if is_traced(table) or np.ndim(np.asarray(table, object)) == 2:
+            rows, labels = as_numbers("table", table), None
+            if rows.ndim != 2:
+                raise InputError("a traced table must hold a distribution for each observation, as [O, A]")
+            rows = rows if is_traced(rows) else check_distributions("table", rows)
+            fallback = check_count("missing", missing or 0, 0, rows.shape[1] - 1)
+            nodes = xp.vstack([rows, np.eye(rows.shape[1])[fallback]])
+        else:
+            labels = _one_hot("table", table)[1]
+            unseen = (labels[0] if labels else 0) if missing is None else missing
+            nodes, labels = _one_hot("table", [*np.asarray(table).tolist(), unseen])
+        layers = xp.broadcast_to(nodes, (check_count("horizon", horizon), *nodes.shape))
+        return _rule(layers, np.arange(len(nodes)), discount, Names(None, labels, seen))
+
+    @classmethod
+    def mixture(
+        cls, policies: Sequence["Policy"], weights: ArrayLike | Sequence[float] | None = None
+    ) -> "Policy":
+        """Draw one of the policies at the start of each episode, in proportion to `weights`."""
+        if len({(policy.horizon, policy.discount) for policy in map(_as_policy, policies)}) != 1:
+            raise InputError("a mixture needs at least one policy, and the same horizon and discount in all")
+        shares = checked_shares(weights, len(policies))
+        if len({(p.dimensions, p.regions and p.observations) for p in policies if p.observations}) > 1:
+            raise InputError(
+                "the policies of a mixture must all see symbols, or all as many regions of one space"
+            )
+        names = _shared_names(policies)
+        actions = max(len(names.actions or ()), *(policy.actions for policy in policies))
+        observations = max(len(names.observations or ()), *(p.observations or 0 for p in policies)) or None
+        parts = jax.device_get([matched_policy(policy, names, actions, observations) for policy in policies])
+        offsets = np.cumsum([0] + [part.action_probs.shape[1] for part in parts[:-1]], dtype=np.int32)
+        placed = list(zip(parts, offsets, shares, strict=True))
+        union = (
+            np.concatenate([part.action_probs for part in parts], axis=1),
+            np.concatenate([part.successors + offset for part, offset, _ in placed], axis=1),
+            np.concatenate([part.entries + offset for part, offset, _ in placed]),
+            np.concatenate([part.entry_probs * share for part, _, share in placed]),
+        )
+        regions = jax.device_put(_regions_by_entry(parts))
+        mixed = cls(*jax.device_put(union), regions=regions, discount=parts[0].discount).named(names)
+        return dataclasses.replace(mixed, order_is_arbitrary=any(p.order_is_arbitrary for p in policies))
+
+
+def check_policy(policy: Any, names: Names) -> Policy:
+    """`policy`, if it is one whose labels can be matched to these."""
+    check_labels(_as_policy(policy), names)
+    return policy
+
+
+def _as_policy(policy: Any) -> Policy:
+    if not isinstance(policy, Policy):
+        raise InputError(f"expected a Policy, such as plan(...).policy, not {type(policy).__name__}")
+    return policy
+
+
+def _shared_names(policies: Sequence[Policy]) -> Names:
+    """The labels of all the policies, in a model's order where one has it, for those that have none."""
+    ordered = sorted(policies, key=lambda policy: policy.order_is_arbitrary)
+    names = Names(*map(_union, zip(*(policy.names for policy in ordered), strict=True)))
+    for kind in ("actions", "observations"):
+        labelled = [policy for policy in ordered if getattr(policy.names, kind)]
+        numbered = any(getattr(policy, kind) and not getattr(policy.names, kind) for policy in ordered)
+        if labelled and numbered and labelled[0].order_is_arbitrary:
+            raise InputError(
+                f"some policies of the mixture give their {kind} as labels and some as positions, which"
+                " only a model could match: write them all in one way"
+            )
+    for policy in ordered:
+        if policy.names.actions is None:
+            check_labels(policy, names)
+    return names
+
+
+def _regions_by_entry(parts: Sequence[Policy]) -> Regions | None:
+    """A policy that ignores observations borrows another's regions."""
+    if (spare := next((part.regions for part in parts if part.regions is not None), None)) is None:
+        return None
+    each = [part.regions or spare.of_entry([0] * len(part.entries)) for part in parts]
+    return jax.tree.map(lambda *fields: np.concatenate(fields), *each)
+
+
+def _union(choices: Sequence[Labels | None]) -> Labels | None:
+    return tuple(dict.fromkeys(label for labels in choices for label in labels or ())) or None
+
+
+def _rule(action_probs: np.ndarray, node_after: np.ndarray, discount: float, names: Names) -> Policy:
+    """A graph whose node depends on the last observation alone."""
+    check_size("the policy", *action_probs.shape, len(node_after))
+    node_after = node_after.astype(np.int32)
+    successors = np.broadcast_to(node_after, (*action_probs.shape, len(node_after)))
+    arrays = jax.device_put((action_probs, successors, node_after[None], np.ones(1)))
+    return Policy(
+        *arrays, discount=check_number("discount", discount, 0, 1), names=names, order_is_arbitrary=any(names)
+    )
+
+
+def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
+    """A row for each of the actions, and their labels if they are given as text."""
+    if isinstance(actions, list | tuple) and actions and all(isinstance(action, str) for action in actions):
+        labels = tuple(dict.fromkeys(spelled := tuple(map(label_of, actions))))
+        check_size("the policy", len(spelled), len(labels))
+        return np.eye(len(labels))[positions(spelled, labels)], labels
+    if (
+        isinstance(actions, str)
+        or (chosen := np.asarray(as_numbers(name, actions))).ndim != 1
+        or not chosen.size
+    ):
+        raise InputError(f"{name} must be a flat list of at least one action")
+    wrong = (chosen < 0) | (chosen != np.floor(chosen)) | np.isinf(chosen)
+    refuse_any(name, chosen, wrong, "is {}: positions are whole numbers from 0, and labels are text")
+    check_size("the policy", len(chosen), int(chosen.max()) + 1)
+    return (chosen[:, None] == np.arange(chosen.max() + 1)).astype(float), None
+
+
+def next_allowed(action: int, mask: Any, actions: int) -> int:
+    """The first action from this one on, going round, that the mask allows."""
+    flags = np.asarray(mask, object)
+    if flags.shape != (actions,) or not np.all((flags == 0) | (flags == 1)) or not flags.any():
+        raise InputError(f"an action mask needs {actions} entries of 0 or 1, and a 1 among them: not {mask}")
+    order = (action + np.arange(actions)) % actions
+    return int(order[(np.asarray(mask)[order] != 0).argmax()])

@@ -1,0 +1,58 @@
+"""The regions of observation space on which a policy branches: each is the points nearest to a centre."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from omle_jax.core.errors import InputError, as_numbers
+from omle_jax.core.labels import Labels, column_order
+
+
+class Regions(NamedTuple):
+    """The distance from x to a centre c is the length of (x - c) @ axes."""
+
+    centres: Float[Array, "*entries C D"]
+    axes: Float[Array, "*entries D D"]
+
+    def of_entry(self, entry: Any) -> "Regions":
+        return Regions(self.centres[entry], self.axes[entry])
+
+    def nearest(self, points: Float[Array, "... D"]) -> Int[Array, "..."]:
+        """The region of each point; -1 for one with a NaN."""
+        with jax.default_matmul_precision("highest"):
+            origin = self.centres.mean(0)
+            centres = (self.centres - origin) @ self.axes
+            closeness = (points - origin) @ self.axes @ centres.T - jnp.sum(centres**2, axis=1) / 2
+        return jnp.where(jnp.isnan(points).any(-1), -1, closeness.argmax(-1))
+
+    def holding(self, observation: Any) -> int:
+        """On the host. Gaps in the point take the values that bring each centre nearest."""
+        point, (centres, axes) = as_point(observation), (np.asarray(each, float) for each in self)
+        if point.shape != centres.shape[1:] or np.isinf(point).any():
+            raise InputError(f"an observation must be {centres.shape[1]} finite numbers, not {observation!r}")
+        if (gaps := np.isnan(point)).all():
+            return -1
+        offsets = (point - centres)[:, ~gaps] @ axes[~gaps]
+        if gaps.any():
+            offsets -= offsets @ np.linalg.pinv(axes[gaps]) @ axes[gaps]
+        return int(np.sum(offsets**2, axis=1).argmin())
+
+
+def by_columns(observation: Any, columns: Labels | None) -> Any:
+    """The values that a dict or a data frame's row has for these columns. Anything else stays as it is."""
+    if columns is None or not hasattr(observation, "keys"):
+        return observation
+    keys, values = zip(*observation.items(), strict=True) if len(observation) else ((), ())
+    return [values[at] for at in column_order(tuple(map(str, keys)), columns, may_have_more=True)]
+
+
+def as_point(observation: Any, xp: Any = np) -> Any:
+    """A number, an array, or a tuple or dict of those, as one vector. None is NaN."""
+    parts = jax.tree.leaves(observation, is_leaf=lambda part: part is None)
+    return xp.concatenate(
+        [xp.ravel(as_numbers("an observation", np.nan if part is None else part)) * 1.0 for part in parts]
+        or [np.zeros(0)]
+    )

@@ -1,0 +1,108 @@
+"""A player's optimism in a POMG: the search of one agent, in the process that the others' policies make."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from omle_jax.agents.optimism import Choice, ascents
+from omle_jax.agents.settings import Task
+from omle_jax.core.batching import capacity_for
+from omle_jax.core.labels import Names
+from omle_jax.games.forms.controllers import Controller, of_the_others
+from omle_jax.games.forms.policies import JointPolicy
+from omle_jax.games.forms.rules import Rules
+from omle_jax.games.solving.facing import Facing
+from omle_jax.inference.operators import Operators
+from omle_jax.inference.tables import EXACT, Distributions, Tables
+from omle_jax.planning.point_based import plan_graph
+from omle_jax.planning.value import graph_value
+from omle_jax.solvers.confidence.sets import ConfidenceSet
+from omle_jax.solvers.families.family import Params
+
+_WIDTH, _PASSES = 8, 3
+_KEPT = 3  # models, of those that a search finds
+_OTHERS_WIDTH = 8  # each width costs a compilation, so a mixture is cut to fit this one
+_SLIP = 0.05  # the others' chance of a random action, which lets a player hope in what needs them too
+
+
+class Payouts(NamedTuple):
+    """What turns the tables of a joint POMDP into a game."""
+
+    shown: Any  # [1 or K + 1, O, P]
+    by_level: Any  # [A, R, P], or None where all rewards come with observations
+
+    def hidden(self, probs: Distributions) -> Any:
+        """[K, A, S, P]"""
+        if self.by_level is None:
+            return np.zeros((*probs.transition.shape[:3], self.shown.shape[-1]), probs.start.dtype)
+        if isinstance(probs.reward, np.ndarray):
+            return probs.reward @ self.by_level
+        return jnp.matmul(probs.reward, self.by_level, precision=EXACT)
+
+    def rules(self, probs: Distributions) -> Rules:
+        return Rules.of(probs, self.shown, self.hidden(probs))
+
+
+def rivals(joint: JointPolicy, player: int, rng: np.random.Generator) -> Controller:
+    """The others in as many of the profiles as fit the width, drawn by their weights."""
+    order = np.argsort(rng.exponential(size=len(joint.weights)) / joint.weights)
+
+    def in_first(count: int) -> Controller:
+        return of_the_others(
+            joint.used(joint.weights * np.isin(np.arange(len(order)), order[:count])), player
+        )
+
+    others = in_first(count := 1)
+    width = capacity_for(max(others.width, _OTHERS_WIDTH))
+    while count < len(order) and (more := in_first(count := 2 * count)).width <= width:
+        others = more
+    probs = (1 - _SLIP) * others.probs + _SLIP / others.probs.shape[-1]
+    return others._replace(probs=probs).widened(width)
+
+
+@eqx.filter_jit
+def optimistic_models(
+    plausible: ConfidenceSet,
+    payouts: Payouts,
+    facing: Facing,
+    task: Task,
+    previous: Params,
+    key: PRNGKeyArray,
+) -> tuple[Params, Distributions]:
+    """The models of the set in which the player's best response earns most, the best first."""
+    family = plausible.problem.family
+
+    def arena(tables: Tables) -> Any:
+        opening, kernel, reward = jax.tree.map(
+            lambda x: x.astype(tables.dtype), facing.process(payouts.rules(tables.probs))
+        )
+        horizon, _, observations, states, _ = kernel.shape
+        nothing = jnp.zeros((horizon, observations), tables.dtype)
+        return Operators(
+            first_reward=nothing[0],
+            observation_reward=nothing,
+            state_reward=reward,
+            reward_values=None,
+            horizon=horizon,
+            names=Names(),
+            opening=opening,
+            matrices=kernel[:, :, None],
+            totals=jnp.ones((horizon + 1, states), tables.dtype),
+            highest_reward=reward.max((1, 2)),
+            shows_first_observation=tables.shows_first_observation,
+            has_linear_rewards=True,
+        )
+
+    def worth(choice: Choice) -> Array:
+        return graph_value(arena(family.tables(choice.params)), choice.policy)
+
+    graph = plan_graph(arena(family.tables(plausible.fit.params)), *task, _WIDTH, _PASSES)
+    zero = plausible.gap_of_fit()
+    steady = Choice(graph.policy, plausible.fit.params, zero, zero, zero)
+    found = ascents(plausible, graph, steady._replace(value=worth(steady)), previous, key, arena=arena)
+    best = found.params[jnp.argsort(-jax.vmap(worth)(found))[:_KEPT]]
+    return best[0], jax.vmap(family.tables)(best).probs

@@ -1,0 +1,50 @@
+"""A model without hidden states: an episode's probability is a product of signed matrices."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from omle_jax.core.errors import InputError
+from omle_jax.inference.tables import EXACT, System, at_step
+
+
+class Operators(System):
+    """A predictive state is a row of S numbers. Each step multiplies it by the matrix of what happened.
+
+    Its product with a row of `totals` is the probability of the episode so far. There is a row for each
+    step and the end, or one for all. R is 1 where rewards are not scored.
+    """
+
+    opening: Float[Array, "O+1 S"]  # the state after each o_0; after a missing one if the model shows none
+    matrices: Float[Array, "K A R O S S"]
+    totals: Float[Array, "L S"]
+    highest_reward: Float[Array, " K"]  # that a step can be expected to pay
+    shows_first_observation: bool = eqx.field(static=True)
+    has_linear_rewards: bool = eqx.field(static=True)
+
+    @property
+    def start(self) -> Float[Array, " S"]:
+        return self.opening.sum(0)
+
+    def probabilities(self, t: Array | int, mass: Float[Array, "S C"]) -> Float[Array, " C"]:
+        return jnp.dot(at_step(self.totals, t), mass, precision=EXACT)
+
+    def outcomes(self, t: Array, states: Float[Array, "S N"]) -> Float[Array, "S O+1 A N"]:
+        seen = jnp.einsum("aosu,sn->uoan", at_step(self.matrices, t).sum(1), states, precision=EXACT)
+        return jnp.concatenate([seen, seen.sum(1, keepdims=True)], axis=1)
+
+    def continued(self, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
+        return jnp.einsum("aosu,naou->nas", at_step(self.matrices, t).sum(1), after, precision=EXACT)
+
+    def step_reward(self) -> Float[Array, "K A S"]:
+        if not self.has_linear_rewards:
+            raise InputError(
+                "the rewards are not linear in this PSR's state, as they tell apart states that no test can:"
+                " use PSR.from_pomdp(model, keep_rewards=True)"
+            )
+        after = self.totals[-len(self.matrices) :]
+        paid = jnp.einsum("karosu,ku,ko->kas", self.matrices, after, self.observation_reward, precision=EXACT)
+        return self.state_reward + paid
+
+    def first_outcomes(self) -> Float[Array, "O+1 S"]:
+        return self.opening

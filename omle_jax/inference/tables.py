@@ -1,0 +1,222 @@
+"""The model interface: anything that builds a POMDP or a PSR, which lays itself out as a `System`."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from omle_jax.core.errors import InputError
+from omle_jax.core.labels import Names
+from omle_jax.core.matching import policy_in
+from omle_jax.core.policy import Policy
+from omle_jax.inference.density import Density
+from omle_jax.inference.sums import short_sum
+
+# GPUs and TPUs round float32 products unless each product asks them not to.
+EXACT = jax.lax.Precision.HIGHEST
+
+# A POMDP, a PSR, or an `equinox.Module` whose `pomdp()` builds a POMDP from its parameters, differentiably.
+Model = Any
+
+
+class Distributions(NamedTuple):
+    """One array for each family of distributions in a POMDP, which lie along its last axis.
+
+    The arrays may hold probabilities, logits, expected counts or masks. The last two may be None.
+    """
+
+    start: Any
+    transition: Any
+    emission: Any
+    first_emission: Any
+    reward: Any
+
+    def on_host(self) -> "Distributions":
+        """Probabilities in float64, with rows that sum to 1 in it."""
+        return jax.tree.map(lambda p: (exact := np.asarray(p, float)) / exact.sum(-1, keepdims=True), self)
+
+
+class System(eqx.Module):
+    """What planning reads of any model: a state of S numbers, in which probabilities and rewards are linear.
+
+    An axis K has a row for each action step, or one row that all steps share. `t` counts actions from 0.
+    """
+
+    first_reward: Float[Array, " O"]
+    observation_reward: Float[Array, "K O"]
+    state_reward: Float[Array, "K A S"]
+    reward_values: Float[Array, " R"] | None
+    horizon: int | None = eqx.field(static=True)  # None where the steps share their tables
+    names: Names = eqx.field(static=True)
+
+    @property
+    def states(self) -> int:
+        return self.state_reward.shape[-1]
+
+    @property
+    def actions(self) -> int:
+        return self.state_reward.shape[-2]
+
+    @property
+    def observations(self) -> int:
+        return self.first_reward.shape[-1]
+
+    @property
+    def dimensions(self) -> int | None:
+        """The numbers in a vector observation, or None if observations are symbols."""
+        return None
+
+    @property
+    def dtype(self) -> Any:
+        return self.state_reward.dtype
+
+    @property
+    @abstractmethod
+    def start(self) -> Float[Array, " S"]: ...
+
+    @abstractmethod
+    def first_outcomes(self) -> Float[Array, "O+1 S"]:
+        """The state after each o_0, times its probability. Row -1 is for a missing one."""
+
+    @abstractmethod
+    def probabilities(self, t: Array | int, mass: Float[Array, "S C"]) -> Float[Array, " C"]:
+        """The probability that each of these states, before action t, has been multiplied by."""
+
+    @abstractmethod
+    def outcomes(self, t: Array, states: Float[Array, "S N"]) -> Float[Array, "S O+1 A N"]:
+        """The same as `first_outcomes`, after each action from each of these states."""
+
+    @abstractmethod
+    def continued(self, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
+        """The value that follows each action, given the values `after` each observation."""
+
+    @abstractmethod
+    def step_reward(self) -> Float[Array, "K A S"]:
+        """The expected reward of an action in a state, that of the next observation included."""
+
+    def start_reward(self) -> Float[Array, ""]:
+        """The expected reward of o_0, which no policy can change."""
+        return jnp.sum(self.probabilities(0, self.first_outcomes()[:-1].T) * self.first_reward)
+
+    def check_horizon(self, what: str, horizon: int) -> None:
+        if self.horizon is not None and horizon > self.horizon:
+            raise InputError(f"{what} has {horizon} actions, but the model has tables for {self.horizon}")
+
+
+class Tables(System):
+    """A POMDP in the one layout that inference, planning and sampling read. Its state is a belief.
+
+    An axis B has a row for each action, or one that all actions share. The arrays of `probs` are:
+
+        start [S], transition [K, A, S, S], emission [K, B, S, O],
+        first_emission [S, O] or None, reward [K, A, S, R] over `reward_values` or None.
+
+    With a `density`, what a state emits is one of its O components, and a vector drawn from that is seen.
+    """
+
+    probs: Distributions
+    reward_noise: Float[Array, "K A S"] | None  # the deviation of a normal reward around `state_reward`
+    density: Density | None
+    emits_by_action: bool = eqx.field(static=True)
+    shows_state: bool = eqx.field(static=True)  # whether the emission is known to be the identity
+
+    @property
+    def dimensions(self) -> int | None:
+        return None if self.density is None else self.density.dimensions
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether some of the evidence is real numbers."""
+        return self.density is not None or self.reward_noise is not None
+
+    @property
+    def shows_first_observation(self) -> bool:
+        return self.probs.first_emission is not None
+
+    @property
+    def start(self) -> Float[Array, " S"]:
+        return self.probs.start
+
+    def first_outcomes(self) -> Float[Array, "O+1 S"]:
+        if not self.shows_first_observation:
+            return jnp.zeros((self.observations + 1, self.states), self.dtype).at[-1].set(self.start)
+        return jnp.pad(self.probs.first_emission.T * self.start, ((0, 1), (0, 0)))
+
+    def probabilities(self, t: Array | int, mass: Float[Array, "S C"]) -> Float[Array, " C"]:
+        return short_sum(mass, 0)
+
+    def outcomes(self, t: Array, states: Float[Array, "S N"]) -> Float[Array, "S O+1 A N"]:
+        predicted = jnp.einsum("asu,sn->uan", at_step(self.probs.transition, t), states, precision=EXACT)
+        factors = jnp.moveaxis(at_step(self.probs.emission, t), 0, 2)
+        return predicted[:, None] * jnp.pad(factors, ((0, 0), (0, 1), (0, 0)), constant_values=1)[..., None]
+
+    def continued(self, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
+        return self.before(t, short_sum(after * jnp.swapaxes(at_step(self.probs.emission, t), 1, 2), 2))
+
+    def before(self, t: Array, arriving: Float[Array, "N A S"]) -> Float[Array, "N A S"]:
+        """The value that follows each action, given that of arriving in each state."""
+        return jnp.einsum("asu,nau->nas", at_step(self.probs.transition, t), arriving, precision=EXACT)
+
+    def step_reward(self) -> Float[Array, "K A S"]:
+        on_arrival = jnp.sum(self.probs.emission * self.observation_reward[:, None, None], axis=-1)
+        return self.state_reward + jnp.sum(self.probs.transition * on_arrival[:, :, None], axis=-1)
+
+
+def at_step(table: Any, step: Any) -> Any:
+    """The row of a K axis for the action step `step`, counted from 0."""
+    return table[0] if table.shape[0] == 1 else table[step]
+
+
+def policy_for(policy: Policy, system: System) -> Policy:
+    """The policy with a model's axes, after checking that it can run there."""
+    system.check_horizon("the policy", policy.horizon)
+    return policy_in(policy, system.names, system.actions, system.observations, system.dimensions)
+
+
+def built(model: Model) -> Any:
+    """The POMDP or the PSR that a model is, or builds."""
+    return model.pomdp() if hasattr(model, "pomdp") else model
+
+
+def as_one_agent(model: Any) -> Model:
+    """A POMG as the POMDP of someone who sees and does everything. A model stays itself."""
+    return model.joint if _is_game(model) and hasattr(model, "joint") else model
+
+
+def _is_game(model: Any) -> bool:
+    return hasattr(model, "players") and not hasattr(model, "pomdp")
+
+
+def system_of(model: Model) -> System:
+    """The model's layout, built by one compiled program."""
+    if _is_game(model):
+        hint = ": its POMDP of joint actions, without rewards, is game.joint" * hasattr(model, "joint")
+        raise InputError(f"this is for a model of one agent, not a {type(model).__name__}{hint}")
+    if not (isinstance(model, eqx.Module) and (hasattr(model, "pomdp") or hasattr(model, "tables"))):
+        raise InputError(
+            f"expected a POMDP, a PSR, or an equinox.Module whose pomdp() builds a POMDP,"
+            f" not {type(model).__name__}"
+        )
+    return _system_of(model)
+
+
+def tables_of(model: Model) -> Tables:
+    """The same, for what needs hidden states."""
+    if not isinstance(system := system_of(model), Tables):
+        raise InputError(
+            f"this needs a model with hidden states, and a {type(built(model)).__name__} has none"
+        )
+    return system
+
+
+@eqx.filter_jit
+def _system_of(model: Model) -> System:
+    with jax.default_matmul_precision("highest"):  # for the products in a user's own model
+        found = built(model)
+    if not hasattr(found, "tables"):
+        raise InputError(f"{type(model).__name__}.pomdp() must return a POMDP, not {type(found).__name__}")
+    return found.tables()

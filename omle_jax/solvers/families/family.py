@@ -1,0 +1,96 @@
+"""The class of models that a search moves in. A member is one array of parameters."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from omle_jax.core.episodes import Episodes
+from omle_jax.inference.chunks import Hints
+from omle_jax.solvers.families.rows import Rows
+
+Params = Float[Array, "*shape"]
+
+PRIOR_COUNT = 1.0  # gives coordinates a scale where there are no data
+
+
+class Coordinates(Protocol):
+    """Coordinates in which the likelihood is round: a unit step costs about half a nat in any direction."""
+
+    @property
+    def reach(self) -> Array:
+        """The length of a step that could take a probability from 0 to 1."""
+
+    def point(self, params: Params) -> Array: ...
+
+    def params(self, point: Array) -> Params: ...
+
+
+class Evaluated(NamedTuple):
+    """What one pass over some episodes says of a member."""
+
+    scores: Float[Array, " N"]  # each episode's log-likelihood
+    counts: Array  # expected
+    gradient: Params  # of the weighted total
+
+
+class Family(eqx.Module):
+    """What the fit, optimism and the intervals need of a model class. `counts` are laid out as `probs`."""
+
+    has_em: ClassVar[bool]  # whether `member` turns expected counts into the parameters that maximise them
+
+    @abstractmethod
+    def guess(self) -> Any:
+        """The parameters that the family was built from."""
+
+    @abstractmethod
+    def free_parameters(self) -> int: ...
+
+    @abstractmethod
+    def highest_value(self, horizon: int, discount: float) -> Array | float:
+        """A bound on every policy's value in every member."""
+
+    @abstractmethod
+    def member(self, raw: Array) -> Params:
+        """The parameters that a start stands for."""
+
+    @abstractmethod
+    def loosened(self, params: Params, counts: Rows, count: float) -> Params:
+        """A fit with this count added to every cell, where the family has cells."""
+
+    @abstractmethod
+    def model(self, params: Params | np.ndarray) -> Any: ...
+
+    @abstractmethod
+    def tables(self, params: Params) -> Any:
+        """The member as a `System`."""
+
+    @abstractmethod
+    def probs(self, params: Params) -> Rows:
+        """The counts that one visit to every row would be expected to leave."""
+
+    @abstractmethod
+    def evaluated(self, params: Params, data: Episodes, hints: Hints) -> Evaluated: ...
+
+    @abstractmethod
+    def coordinates(self, params: Params, counts: Rows) -> Coordinates: ...
+
+    @abstractmethod
+    def restarts(self, best: Params, counts: Rows, size: int, key: PRNGKeyArray) -> Array:
+        """Starts for the fit: some fresh, and some that vary the best model."""
+
+    @abstractmethod
+    def jittered(self, best: Params, counts: Rows, thin: Float[Array, " size"], key: PRNGKeyArray) -> Array:
+        """Starts near the best model, each with what rests on fewer counts than its `thin` drawn anew."""
+
+    def log_prior(self, params: Params) -> Array:
+        """For posterior sampling. Flat in the coordinates is, for a row of probabilities, Jeffreys's."""
+        return jnp.zeros((), params.dtype)
+
+
+def joined(parts: Iterable[Any]) -> Float[Array, " P"]:
+    return jnp.concatenate([part.ravel() for part in parts])

@@ -1,0 +1,220 @@
+"""The family of POMDPs with a template's form whose observations, or rewards, or both, are normal.
+
+Its parameters are one vector: the rows of probabilities, and then the rows of moments.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.termination import has_ended
+from omle_jax.inference.chunks import Hints, expected_counts
+from omle_jax.inference.gradient import per_unit
+from omle_jax.inference.measured import measures
+from omle_jax.inference.tables import Tables
+from omle_jax.models.gaussians import Gaussians
+from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.families.assumptions import Assumptions
+from omle_jax.solvers.families.family import Coordinates, Evaluated, Family, joined
+from omle_jax.solvers.families.normals import Moments, Normals
+from omle_jax.solvers.families.rewards import unexplained_rewards
+from omle_jax.solvers.families.rows import draws_of
+from omle_jax.solvers.families.tabular import Tabular
+
+Vector = Float[Array, " P"]
+
+
+class Gaussian(Family):
+    tabular: Tabular
+    shown: Normals | None  # the observations' components
+    paid: Normals | None  # a density for the reward of each action in each state
+
+    has_em: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, template: POMDP, data: Episodes, assumptions: Assumptions) -> "Gaussian":
+        shown, paid, floor = None, None, assumptions.variance_floor
+        if template.density is not None:
+            shown = Normals.of(template.density, np.asarray(data.observations)[data.symbols >= 0], floor)
+        if template.log_reward_noise is not None and data.rewards is not None:
+            rewards, means = unexplained_rewards(data, template.reward)[0], np.asarray(template.state_reward)
+            bounds = (
+                rewards.min(initial=means.min()),
+                rewards.max(initial=max(means.max(), assumptions.hoped_reward)),
+            )
+            paid = Normals.of(
+                _rewards_of(template), rewards[:, None], floor, template.log_reward_noise.ndim == 0, bounds
+            )
+        return cls(Tabular.of(template, assumptions.pinned, assumptions.ties), shown, paid)
+
+    @property
+    def template(self) -> POMDP:
+        return self.tabular.template
+
+    @property
+    def blocks(self) -> list[Normals]:
+        return [block for block in (self.shown, self.paid) if block is not None]
+
+    def parts(self, vector: Any) -> list[Any]:
+        """The rows of probabilities, and those of each block."""
+        shapes = [self.tabular.free.shape, *(block.shape for block in self.blocks)]
+        edges = np.cumsum([0, *map(math.prod, shapes)])
+        return [
+            vector[first:last].reshape(shape)
+            for shape, first, last in zip(shapes, edges, edges[1:], strict=False)
+        ]
+
+    def rows_in(self, vector: Any) -> Any:
+        return self.parts(vector)[0]
+
+    def with_rows(self, vector: Any, rows: Any) -> np.ndarray:
+        """The vector with other rows of probabilities, of any shape."""
+        return np.concatenate([np.ravel(part) for part in (rows, *self.parts(vector)[1:])])
+
+    def _with_blocks(self, *vectors: Any) -> tuple[list[Any], list[tuple[Any, ...]]]:
+        """The vectors' rows of probabilities, and each block with its part of them."""
+        parts = list(map(self.parts, vectors))
+        return [each[0] for each in parts], list(zip(self.blocks, *(each[1:] for each in parts), strict=True))
+
+    @eqx.filter_jit
+    def guess(self) -> Vector:
+        normals = zip(self.blocks, self._normals_of(self.template), strict=True)
+        rows = [block.rows(own.means, own.covariances) for block, own in normals]
+        return joined([self.tabular.guess(), *rows])
+
+    def free_parameters(self) -> int:
+        return self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
+
+    def highest_value(self, horizon: int, discount: float) -> Array | float:
+        return self.tabular.highest_value(horizon, discount) if self.paid is None else np.inf
+
+    def member(self, raw: Array) -> Vector:
+        if raw.ndim > 1:
+            return jax.vmap(self.member)(raw)
+        (rows,), blocks = self._with_blocks(raw)
+        return joined([self.tabular.member(rows), *(block.member(mass) for block, mass in blocks)])
+
+    def loosened(self, params: Vector, counts: Array, count: float) -> Vector:
+        (_, rows), blocks = self._with_blocks(params, counts)
+        broad = (mass + count * block.member(0 * mass) for block, _, mass in blocks)
+        return self.member(joined([rows + count, *broad]))
+
+    @eqx.filter_jit
+    def model(self, params: Vector | np.ndarray) -> POMDP:
+        (rows,), blocks = self._with_blocks(params)
+        model = self._with_normals(self.tabular.model(rows), [block.gaussians(own) for block, own in blocks])
+        if self.paid is None or not self.paid.is_pooled:
+            return model
+        return eqx.tree_at(
+            lambda model: model.log_reward_noise, model, replace_fn=lambda noise: noise.ravel()[0]
+        )
+
+    def tables(self, params: Vector) -> Tables:
+        return self.model(params).tables_with(self.tabular.unpack(self.rows_in(params)))
+
+    def probs(self, params: Vector) -> Vector:
+        return params
+
+    def evaluated(self, params: Vector, data: Episodes, hints: Hints) -> Evaluated:
+        (rows,), blocks = self._with_blocks(params)
+        now, by_moments = jax.vjp(
+            lambda *all_rows: list(map(Normals.gaussians, self.blocks, all_rows)), *(own for _, own in blocks)
+        )
+        by_normals = jax.vjp(
+            lambda normals: measures(self._with_normals(self.template, normals).tables()), now
+        )[1]
+        scores, counts, gradient = expected_counts(self.tables(params), data, data.weights, hints)
+        (gradients,), used = by_normals(gradient), self.tabular.gathered(counts)
+        moments = map(Normals.expected, self.blocks, now, gradients, self._visits(used))
+        return Evaluated(
+            scores, joined([used, *moments]), joined([per_unit(used, rows), *by_moments(gradients)])
+        )
+
+    def coordinates(self, params: Vector, counts: Array) -> "_Joint":
+        (rows, used), blocks = self._with_blocks(params, counts)
+        own = (block.coordinates(moments, mass) for block, moments, mass in blocks)
+        return _Joint(self, (self.tabular.coordinates(rows, used), *own))
+
+    def restarts(self, best: Vector, counts: Array, size: int, key: PRNGKeyArray) -> Array:
+        """In the half that varies the fit, every other start moves a density and keeps the tables."""
+        (rows, used), blocks = self._with_blocks(best, counts)
+        tables, number = self.tabular.restarts(rows, used, size, key), jnp.arange(size)[:, None, None]
+        keys, is_varied, splits = jax.random.split(key, size), number < size // 2, number % 2 == 0
+
+        def starts(block: Normals, _: Moments, mass: Moments) -> Array:
+            varied = jnp.where(splits, jax.vmap(block.split, (None, 0))(mass, keys), block.member(mass))
+            return jnp.where(is_varied, varied, jax.vmap(block.fresh)(keys))
+
+        tables = jnp.where(is_varied & splits, rows + 1 / self.template.states, tables)
+        return jax.vmap(joined)([tables, *(starts(*block) for block in blocks)])
+
+    def jittered(self, best: Vector, counts: Array, thin: Float[Array, " size"], key: PRNGKeyArray) -> Array:
+        """A reward that rests on few counts is drawn anew between its bounds."""
+        (rows, used), blocks = self._with_blocks(best, counts)
+        moments = [jnp.tile(own, (len(thin), 1, 1)) for _, own, _ in blocks]
+        if self.paid is not None:
+            drawn = jax.random.uniform(key, moments[-1].shape[:2], best.dtype, *self.paid.bounds)
+            is_thin = blocks[-1][2][:, 0] < thin[:, None]
+            moments[-1] = moments[-1].at[..., 1].set(jnp.where(is_thin, drawn, moments[-1][..., 1]))
+        return jax.vmap(joined)([self.tabular.jittered(rows, used, thin, key), *moments])
+
+    def _normals_of(self, model: POMDP) -> list[Gaussians]:
+        return [model.density] * (self.shown is not None) + (
+            [] if self.paid is None else [_rewards_of(model)]
+        )
+
+    def _with_normals(self, model: POMDP, normals: Sequence[Gaussians]) -> POMDP:
+        if self.shown is not None:
+            model = dataclasses.replace(model, density=normals[0])
+        if self.paid is None:
+            return model
+        means, noise = (
+            each.reshape(model.logits.transition.shape[:-1])
+            for each in (normals[-1].means, normals[-1].log_scales)
+        )
+        return dataclasses.replace(
+            model,
+            known_state_reward=jnp.where(has_ended(model.names, model.states), 0, means),
+            # Each density takes the gradient of its own copy of a shared deviation, which its EM step needs.
+            log_reward_noise=noise,
+        )
+
+    def _visits(self, used: Array) -> list[Array]:
+        """How often each density of each block was drawn from."""
+        counts = self.tabular.unpack(used)
+        shown = [] if self.shown is None else [draws_of(counts)[: self.shown.count]]
+        return shown + [counts.transition.sum(-1).ravel()] * (self.paid is not None)
+
+
+class _Joint(NamedTuple):
+    family: Gaussian
+    each: tuple[Any, ...]
+
+    @property
+    def reach(self) -> Array:
+        rows: Coordinates = self.each[0]
+        moments = (jnp.broadcast_to(own.of_means[:, None], own.normals.shape) for own in self.each[1:])
+        return joined([jnp.broadcast_to(rows.reach, self.family.tabular.free.shape), *moments])
+
+    def point(self, params: Vector) -> Vector:
+        return joined(
+            [own.point(part) for own, part in zip(self.each, self.family.parts(params), strict=True)]
+        )
+
+    def params(self, point: Vector) -> Vector:
+        return joined(
+            [own.params(part) for own, part in zip(self.each, self.family.parts(point), strict=True)]
+        )
+
+
+def _rewards_of(model: Any) -> Gaussians:
+    means, log_scales = jnp.broadcast_arrays(model.known_state_reward, model.log_reward_noise)
+    return Gaussians(means.reshape(-1, 1), log_scales.reshape(-1, 1), None)

@@ -1,0 +1,177 @@
+"""The normal densities of a family, as rows of moments that EM can sum like counts.
+
+A row is a mass times (1, mean, covariance). The covariance is about that mean, so no digits cancel.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from omle_jax.inference.tables import EXACT
+from omle_jax.models.gaussians import Gaussians
+from omle_jax.solvers.families.family import PRIOR_COUNT
+
+Moments = Float[Array, "K 1+D+C"]
+
+_POOL = 512  # points from which fresh means are drawn
+_LEAST_MASS = 1e-12
+_SPLIT = 0.7  # how far the halves of a component move, in its deviations
+
+
+class Normals(eqx.Module):
+    pool: Float[Array, "P D"]
+    centre: Float[Array, " D"]
+    variances: Float[Array, " D"]  # of all the data
+    floors: Float[Array, " D"]
+    bounds: Float[Array, " 2"]  # on every mean
+    count: int = eqx.field(static=True)
+    is_diagonal: bool = eqx.field(static=True)
+    is_pooled: bool = eqx.field(static=True)  # whether all have one covariance
+
+    @classmethod
+    def of(
+        cls,
+        like: Gaussians,
+        points: np.ndarray,
+        floor: float,
+        is_pooled: bool = False,
+        bounds: tuple[float, float] = (-np.inf, np.inf),
+    ) -> "Normals":
+        """`floor` is the least variance, as a share of that of the `points` [n, D], which may have gaps."""
+        centre, variances = middle_and_variance(points)
+        pool = np.random.default_rng(0).choice(points if len(points) else centre[None], _POOL)
+        floors = np.maximum(floor * variances, (4 * np.finfo(like.means.dtype).eps * centre) ** 2)
+        numbers = np.where(np.isnan(pool), centre, pool), centre, variances, floors, bounds
+        arrays = jax.device_put([np.array(each, like.means.dtype) for each in numbers])
+        return cls(*arrays, len(like.means), like.slants is None, is_pooled)  # type: ignore[call-arg]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        dimensions = len(self.centre)
+        return self.count, 1 + dimensions + dimensions ** (1 if self.is_diagonal else 2)
+
+    def free_parameters(self) -> int:
+        dimensions = len(self.centre)
+        each = dimensions if self.is_diagonal else dimensions * (dimensions + 1) // 2
+        return self.count * dimensions + each * (1 if self.is_pooled else self.count)
+
+    def rows(self, means: Array, covariances: Array) -> Moments:
+        """Of mass 1, from covariances [K, D, D]."""
+        kept = jnp.diagonal(covariances, axis1=1, axis2=2) if self.is_diagonal else covariances
+        return jnp.hstack([jnp.ones_like(means[:, :1]), means, kept.reshape(len(means), -1)])
+
+    def gaussians(self, rows: Moments) -> Gaussians:
+        means, rest = jnp.split(rows[:, 1:], [len(self.centre)], axis=1)
+        return Gaussians.of(means, rest if self.is_diagonal else rest.reshape(*means.shape, -1), self.floors)
+
+    def member(self, mass: Moments) -> Moments:
+        """A row without mass stands for all the data."""
+        mass += _LEAST_MASS * self._broad(self.centre[None])
+        ones, means, rest = jnp.split(mass / mass[:, :1], [1, 1 + len(self.centre)], axis=1)
+        if self.is_pooled:
+            rest = jnp.broadcast_to(jnp.average(rest, 0, mass[:, 0]), rest.shape)
+        return jnp.hstack([ones, means.clip(*self.bounds), rest])
+
+    def expected(self, now: Gaussians, gradient: Gaussians, visits: Float[Array, " K"]) -> Moments:
+        """The moments of the evidence, from the likelihood's gradient. Gaps are filled as by EM."""
+        roots, shears, mass = now.roots, now.shears, visits[:, None] + _LEAST_MASS
+        by_slants = jnp.zeros_like(shears) if gradient.slants is None else gradient.slants
+        by_scales = gradient.log_scales - jnp.sum(by_slants * shears, axis=2)
+        with jax.default_matmul_precision("highest"):
+            lower = jnp.tril(shears.mT @ (by_slants + jax.vmap(jnp.diag)(by_scales))) / mass[..., None]
+            step = jnp.einsum("kde,kd->ke", roots, gradient.means) / mass
+            scatter = (
+                jnp.eye(len(self.centre), dtype=lower.dtype)
+                + lower
+                + jnp.tril(lower, -1).mT
+                - step[..., None] * step[:, None]
+            )
+            moved = now.means + jnp.einsum("kde,ke->kd", roots, step)
+            return visits[:, None] * self.rows(moved, roots @ scatter @ roots.mT)
+
+    def coordinates(self, rows: Moments, mass: Moments) -> "Standardised":
+        visits = mass[:, 0] + PRIOR_COUNT
+        behind_covariance = jnp.full_like(visits, visits.mean()) if self.is_pooled else visits
+        return Standardised(self, self.gaussians(rows), jnp.sqrt(visits), jnp.sqrt(behind_covariance))
+
+    def fresh(self, key: PRNGKeyArray) -> Moments:
+        """Broad densities, each at a point that tends to lie far from those before it."""
+
+        def place(distances: Array, draws: Array) -> tuple[Array, Array]:
+            point = self.pool[jnp.argmax((distances + 1e-6) / draws)]
+            return jnp.minimum(distances, jnp.sum((self.pool - point) ** 2 / self.variances, 1)), point
+
+        farthest = jnp.full(_POOL, 4 * len(self.centre), self.pool.dtype)  # so that outliers draw few
+        draws = jax.random.exponential(key, (self.count, _POOL), self.pool.dtype)
+        return self._broad(jax.lax.scan(place, farthest, draws)[1], 1 / 4)
+
+    def split(self, mass: Moments, key: PRNGKeyArray) -> Moments:
+        """A component that another could stand in for goes to halve a busy and broad one."""
+        rows, visits = self.member(mass), mass[:, 0] + _LEAST_MASS
+        now, dimensions = self.gaussians(rows), len(self.centre)
+        noise = jax.random.normal(key, (2 * self.count + dimensions,), rows.dtype)
+        gaps = (now.means[:, None] - now.means) * jnp.exp(-now.log_scales)
+        costs = jnp.sum(gaps**2, -1) / (1 / visits[:, None] + 1 / visits)
+        cost = jnp.min(costs, 1, where=~jnp.eye(self.count, dtype=bool), initial=1e30)
+        freed = jnp.argmin(jnp.log(cost + 1) + noise[: self.count])
+        appeal = jnp.log(visits) + now.log_scales.sum(1) + noise[self.count : -dimensions]
+        busy = jnp.argmax(appeal.at[freed].set(-jnp.inf))
+        # Through the root, the direction leans to the component's longest axis.
+        shift = _SPLIT * jnp.dot(now.roots[busy], noise[-dimensions:], precision=EXACT) / dimensions**0.5
+        shift = jnp.pad(shift, (1, rows.shape[1] - 1 - dimensions))
+        return rows.at[freed].set(rows[busy] + shift).at[busy].add(-shift)
+
+    def _broad(self, means: Array, share: float = 1.0) -> Moments:
+        return self.rows(means, jnp.tile(jnp.diag(share * self.variances), (len(means), 1, 1)))
+
+
+class Standardised(NamedTuple):
+    """A mean and a root as a central density sees them, scaled by the roots of the counts behind them."""
+
+    normals: Normals
+    centre: Gaussians
+    of_means: Float[Array, " K"]
+    of_roots: Float[Array, " K"]
+
+    def point(self, rows: Moments) -> Moments:
+        now, whitening = self.normals.gaussians(rows), self.centre.whitening
+        means = jnp.einsum("kde,ke->kd", whitening, now.means - self.centre.means, precision=EXACT)
+        scales = jax.vmap(jnp.diag)(2**0.5 * (now.log_scales - self.centre.log_scales))
+        roots = scales + jnp.tril(jnp.matmul(whitening, now.roots, precision=EXACT), -1)
+        return self.normals.rows(self.of_means[:, None] * means, self.of_roots[:, None, None] * roots)
+
+    def params(self, point: Moments) -> Moments:
+        normals, (count, dimensions) = self.normals, self.centre.means.shape
+        steps, rest = (
+            point[:, 1 : 1 + dimensions] / self.of_means[:, None],
+            point[:, 1 + dimensions :] / self.of_roots[:, None],
+        )
+        rest = jnp.broadcast_to(rest.mean(0), rest.shape) if normals.is_pooled else rest
+        rest = jax.vmap(jnp.diag)(rest) if normals.is_diagonal else rest.reshape(count, dimensions, -1)
+        relative = jnp.tril(rest, -1) + jax.vmap(jnp.diag)(
+            jnp.exp(jnp.diagonal(rest, axis1=1, axis2=2) / 2**0.5)
+        )
+        with jax.default_matmul_precision("highest"):
+            roots, means = (
+                self.centre.roots @ relative,
+                self.centre.means + jnp.matvec(self.centre.roots, steps),
+            )
+            return normals.member(normals.rows(means, roots @ roots.mT))
+
+
+def middle_and_variance(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column, with its most extreme values drawn in. Never zero, so that a constant has a scale."""
+
+    def of_column(values: np.ndarray) -> tuple[float, float]:
+        values = values[~np.isnan(values)].astype(float)
+        if not len(values):
+            return 0, 1
+        tamed = values.clip(*np.quantile(values, [0.02, 0.98], method="nearest"))
+        variance = next((each.var() for each in (tamed, values) if np.ptp(each)), values[0] ** 2 or 1)
+        return tamed.mean(), variance
+
+    return tuple(np.transpose([of_column(column) for column in points.T]))  # type: ignore[return-value]

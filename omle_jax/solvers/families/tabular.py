@@ -1,0 +1,128 @@
+"""The family of all POMDPs with a template's form, whose parameters are their probabilities."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from omle_jax.core.episodes import Episodes
+from omle_jax.inference.chunks import Hints, expected_counts
+from omle_jax.inference.gradient import per_unit
+from omle_jax.inference.tables import Distributions, Tables
+from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.families import starts
+from omle_jax.solvers.families.family import PRIOR_COUNT, Evaluated, Family
+from omle_jax.solvers.families.rows import Rows, pack, unpack
+
+_LEAST_PROBABILITY = 1e-10  # keeps every episode possible, and every state within reach of the next EM step
+
+
+class Tabular(Family):
+    template: POMDP
+    free: Bool[Array, "rows width"]
+    pinned: Rows | None  # the probabilities of the cells that are neither free nor zero
+    ties: Int[Array, " rows"] | None  # the first of the rows that each row must equal
+
+    has_em: ClassVar[bool] = True
+
+    @classmethod
+    def of(
+        cls, template: POMDP, pinned: np.ndarray | None = None, ties: np.ndarray | None = None
+    ) -> "Tabular":
+        free, held = np.asarray(pack(template.support)), None
+        if pinned is not None:
+            free, held = free & ~pinned, np.where(pinned, pack(jax.device_get(template.probs)), 0)
+        return cls(template, *jax.device_put((free, held, ties)))
+
+    @property
+    def tabular(self) -> "Tabular":
+        return self
+
+    def rows_in(self, params: Any) -> Any:
+        """The part that is rows of probabilities, which here is the whole."""
+        return params
+
+    def with_rows(self, params: Any, rows: Any) -> Any:
+        return rows
+
+    def guess(self) -> Any:
+        return pack(self.template.probs)
+
+    def free_parameters(self) -> int:
+        cells = np.asarray(self.free).sum(1)
+        return int(np.maximum(cells[slice(None) if self.ties is None else np.unique(self.ties)] - 1, 0).sum())
+
+    def highest_value(self, horizon: int, discount: float) -> Array:
+        tables = self.template.tables()
+        hidden = tables.state_reward if tables.reward_values is None else tables.reward_values[None, None]
+        each_step = (hidden.max((1, 2), initial=0) + tables.observation_reward.max(1, initial=0))[:horizon]
+        return tables.first_reward.max(initial=0) + jnp.sum(each_step * discount ** jnp.arange(horizon))
+
+    def member(self, raw: Array) -> Rows:
+        """Free cells in proportion to `raw`. An empty row becomes uniform."""
+        mass = jnp.where(self.free, self.pooled(raw) + _LEAST_PROBABILITY**1.5, 0)
+        shares = mass / jnp.where(self.free, mass.sum(-1, keepdims=True), 1) + _LEAST_PROBABILITY
+        if self.pinned is None:
+            return jnp.where(self.free, shares, 0)
+        return jnp.where(self.free, shares * jax.nn.relu(1 - self.pinned.sum(-1, keepdims=True)), self.pinned)
+
+    def loosened(self, params: Rows, counts: Rows, count: float) -> Rows:
+        return self.member(counts + count)
+
+    def pooled(self, mass: Array) -> Array:
+        """Each row's sum with the rows that it is tied to."""
+        if self.ties is None:
+            return mass
+        return jnp.zeros_like(mass).at[..., self.ties, :].add(mass)[..., self.ties, :]
+
+    def unpack(self, rows: Rows | np.ndarray) -> Distributions:
+        return unpack(rows, self.template.support)
+
+    def model(self, params: Rows | np.ndarray) -> POMDP:
+        return self.template.with_probs(self.unpack(params))
+
+    def tables(self, params: Rows) -> Tables:
+        return self.template.tables_with(self.unpack(params))
+
+    def probs(self, params: Rows) -> Rows:
+        return params
+
+    def evaluated(self, params: Rows, data: Episodes, hints: Hints) -> Evaluated:
+        scores, counts, _ = expected_counts(self.tables(params), data, data.weights, hints)
+        return Evaluated(scores, rows := self.gathered(counts), per_unit(rows, params))
+
+    def gathered(self, counts: Distributions) -> Rows:
+        """Counts in the layout of `Tables`, as rows."""
+        like = jax.ShapeDtypeStruct(self.free.shape, counts.start.dtype)
+        return jax.linear_transpose(lambda rows: self.template.lay_out(self.unpack(rows)), like)(counts)[0]
+
+    def coordinates(self, params: Rows, counts: Rows) -> "Spheres":
+        return Spheres(self, 2 * jnp.sqrt(counts.sum(-1, keepdims=True) + PRIOR_COUNT))
+
+    def restarts(self, best: Rows, counts: Rows, size: int, key: PRNGKeyArray) -> Array:
+        return starts.restarts(self.template, self.member, counts, size, key)
+
+    def jittered(self, best: Rows, counts: Rows, thin: Float[Array, " size"], key: PRNGKeyArray) -> Array:
+        """Each row also gains one random observation, which lifts its near-zero entries."""
+        noise = self.member(jax.random.exponential(key, (len(thin), *counts.shape), counts.dtype))
+        is_thin = self.pooled(counts).sum(-1, keepdims=True) < thin[:, None, None]
+        return self.member(jnp.where(is_thin, 0, counts) + noise)
+
+
+class Spheres(NamedTuple):
+    """A row's probabilities are the normalised squares of its coordinates, scaled by its count.
+
+    In logits the gradient vanishes at the near-zero entries of a fit, which is where both the penalty and
+    optimism have to go.
+    """
+
+    family: Tabular
+    reach: Float[Array, "rows 1"]
+
+    def point(self, params: Rows) -> Rows:
+        return self.reach * jnp.sqrt(params)
+
+    def params(self, point: Rows) -> Rows:
+        return self.family.member(point**2)

@@ -1,0 +1,211 @@
+"""Templates: a POMDP whose shapes, zeros, labels and known rewards every fitted model will share."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError, check_count, shown_as, suggest
+from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_numbers, positions
+from omle_jax.core.limits import check_size
+from omle_jax.core.matching import matched
+from omle_jax.core.spec import Spec
+from omle_jax.core.termination import ending_states, has_end, has_ended, is_final, outcomes_in, outcomes_of
+from omle_jax.inference.tables import Model, built, system_of
+from omle_jax.models.form import Form, check_form, has_rewards
+from omle_jax.models.gaussian_pomdp import GaussianPOMDP
+from omle_jax.models.gaussians import Gaussians
+from omle_jax.models.kraus import KrausPSR
+from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.families.assumptions import has_free_tables
+from omle_jax.solvers.families.normals import middle_and_variance
+from omle_jax.solvers.families.rewards import NEEDS_REWARD_VALUES, with_observed_rewards_of, with_rewards_of
+
+_COVARIANCES = ("full", "diagonal")
+
+
+def declared(world: Spec, states: int, horizon: int, terminates: bool = False) -> POMDP:
+    """The uniform model of a declared form. If episodes terminate, it has further states for their end."""
+    if world.dimensions is not None:
+        return _with_vectors(world, states, horizon, terminates)
+    if world.components is not None or world.covariance != "full":
+        raise InputError("components and covariance are for vector observations, and these are symbols")
+    names, reward = world.names._replace(states=None), world.observation_reward
+    ends: Labels = ()
+    if terminates or has_end(names):
+        labels, ends = or_numbers(names.observations, world.observations), ending_states(world.outcomes)
+        if END not in labels:
+            labels, reward = (*labels, END), None if reward is None else np.insert(reward, len(labels), 0, -1)
+        names = Names((*or_numbers(None, states), *ends), names.actions, labels)
+    states, observations = states + len(ends), len(names.observations or ()) or world.observations
+    steps = () if world.stationary else (horizon,)
+    emitters = (*steps, world.actions) if world.emits_by_action else tuple(step + 1 for step in steps)
+    check_size("the transition table", *steps, world.actions, states, states)
+    check_size("the emission table", *emitters, states, observations)
+
+    starts, moves, shows = (
+        table / table.sum(-1, keepdims=True) for table in _support(names, states, observations)
+    )
+    return POMDP.from_probs(
+        start=starts,
+        transition=np.broadcast_to(moves, (*steps, world.actions, *moves.shape)),
+        emission=np.broadcast_to(shows, (*emitters, *shows.shape)),
+        first_emission=shows if world.emits_by_action and world.shows_first_observation else None,
+        reward=reward,
+        stationary=world.stationary,
+        state_names=names.states,
+        action_names=names.actions,
+        observation_names=names.observations,
+    )
+
+
+def _with_vectors(world: Spec, states: int, horizon: int, terminates: bool) -> POMDP:
+    """A finite model that emits the numbers of components, with a standard normal for each."""
+    if world.covariance not in _COVARIANCES:
+        raise InputError(
+            f"unknown covariance {world.covariance!r}; {suggest(str(world.covariance), _COVARIANCES)}"
+        )
+    if world.components is None and world.emits_by_action:
+        raise InputError(
+            "vectors that depend on the action need components=, the number of densities to choose from"
+        )
+    count = states if world.components is None else check_count("components", world.components)
+    shape = count, world.dimensions or 0
+    full = (*shape, shape[1]) if world.covariance == "full" else shape
+    check_size("the covariances", *full)
+    symbolic = Spec(
+        world.actions, count, world.stationary, world.emits_by_action, world.shows_first_observation
+    )
+    finite = declared(
+        dataclasses.replace(symbolic, names=Names(None, world.names.actions)), states, horizon, terminates
+    )
+    own = np.broadcast_to(np.eye(finite.states, finite.observations), finite.logits.emission.shape)
+    model = GaussianPOMDP.from_probs(
+        finite.start,
+        finite.transition,
+        np.zeros(shape),
+        np.ones(shape) if full == shape else np.broadcast_to(np.eye(shape[1]), full),
+        weights=own if world.components is None else finite.emission,
+        first_emission=finite.first_emission,
+        stationary=world.stationary,
+        state_names=finite.names.states,
+        action_names=finite.names.actions,
+        observation_names=finite.names.observations,
+        column_names=world.names.columns,
+    )
+    return dataclasses.replace(model, density_is_by_state=world.components is None)
+
+
+def centred(template: POMDP, data: Episodes) -> POMDP:
+    """The template with its densities, if it has any, at the data's own place and scale."""
+    if (normal := template.density) is None:
+        return template
+    middle, variance = middle_and_variance(np.asarray(data.observations)[data.symbols >= 0])
+    moments = (
+        np.broadcast_to(each, normal.means.shape).astype(normal.means.dtype)
+        for each in (middle, np.log(variance) / 2)
+    )
+    return dataclasses.replace(template, density=Gaussians(*jax.device_put(tuple(moments)), normal.slants))  # type: ignore[call-arg]
+
+
+def _support(names: Names, states: int, observations: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where an episode can start and go, and what each state can show: anything, until it has ended."""
+    ended, final = has_ended(names, states), is_final(names, observations)
+    moves, shows = np.ones((states, states), bool), np.tile(~final, (states, 1))
+    if final.all():  # every episode ends with its first action
+        moves[:], shows[:] = ended, True
+    if ended.any():
+        moves[ended] = np.arange(states) == states - 1
+        shows[ended] = np.array([*outcomes_of(names), END])[:, None] == names.observations
+    return ~ended, moves, shows
+
+
+def for_data(data: Episodes, form: Form) -> POMDP:
+    """The template that episodes call for. Sizes that are not given are the least that hold the data."""
+    if form.states is None:
+        raise InputError("fit needs states=, the number of hidden states, or a model as init=")
+    seen, taken = data.symbols, np.asarray(data.actions)
+    actions, action_labels = _axis("actions", form.actions, data.names.actions, taken)
+    observations, labels = _axis("observations", form.observations, data.names.observations, seen)
+    shows_first, stationary = bool(np.any(seen[:, 0] >= 0)), form.stationary in (None, True)
+    by_action = (
+        (actions > 1 or data.rewards is not None) and not (shows_first or data.dimensions)
+        if form.emits_by_action is None
+        else bool(form.emits_by_action)
+    )
+    if not stationary and data.horizon == 0:
+        raise InputError("stationary=False needs episodes with at least one action")
+    names, terminates = (
+        Names(None, action_labels, labels, data.names.columns),
+        bool(np.any(np.asarray(data.terminated))),
+    )
+    world = Spec(
+        actions,
+        observations,
+        stationary,
+        by_action,
+        shows_first,
+        names=names,
+        dimensions=data.dimensions,
+        components=form.components,
+        covariance=form.covariance or "full",
+    )
+    if terminates and data.dimensions is None:
+        placed = matched(data, names, actions, observations)
+        world = dataclasses.replace(world, outcomes=outcomes_in(placed, or_numbers(labels, observations)))
+    template = declared(world, check_count("states", form.states), data.horizon, terminates)
+    return with_rewards_of(centred(template, data), data, bool(form.normal_rewards))
+
+
+def _axis(what: str, given: Any, labels: Labels | None, symbols: np.ndarray) -> tuple[int, Labels | None]:
+    if given is None:
+        return (int(symbols.max(initial=0)) + 1, None) if labels is None else (len(labels), labels)
+    count, named = count_and_labels(what, given)
+    return count, labels if named is None and len(labels or ()) == count else named
+
+
+def like(init: Model, data: Episodes, form: Form) -> Model:
+    """A user's model as the template, with the data's rewards if it is a POMDP that has none."""
+    check_form(init, form)
+    if isinstance(init, KrausPSR):
+        return with_observed_rewards_of(init, data)
+    return with_rewards_of(init, data, bool(form.normal_rewards)) if isinstance(init, POMDP) else init
+
+
+def for_world(init: Model, world: Spec) -> Model:
+    """A user's model as the template, with the world's known rewards if it is a POMDP that has none."""
+    actions, known = system_of(init).actions, world.observation_reward
+    if actions != world.actions:
+        raise InputError(f"init has {actions} actions, but the world has {world.actions}")
+    if (dimensions := system_of(init).dimensions) != world.dimensions:
+        raise InputError(
+            f"init shows {shown_as(dimensions)}, but the world shows {shown_as(world.dimensions)}"
+        )
+    if has_free_tables(init) and _has_loose_rewards(init):
+        warnings.warn(
+            "no likelihood reads the state_reward of init, and it has no zeros that tell its states apart, so"
+            " a fit may pay the wrong ones: leave the rewards out to have them learned, or give reward_probs",
+            stacklevel=1,
+        )
+    if has_rewards(built(init)):
+        return init
+    if isinstance(init, KrausPSR) and world.reward_range is not None:
+        raise InputError(NEEDS_REWARD_VALUES)
+    if not (has_free_tables(init) or isinstance(init, KrausPSR)):
+        raise InputError(
+            f"{type(init).__name__} must state its rewards: only a plain or Gaussian POMDP is given them"
+        )
+    if known is not None and init.names.observations and world.names.observations:
+        found = positions(init.names.observations, world.names.observations)
+        known = np.where(found < 0, 0, known[..., found])
+    return init.with_rewards(known)
+
+
+def _has_loose_rewards(model: POMDP) -> bool:
+    if model.known_state_reward is None or model.log_reward_noise is not None:
+        return False
+    has_zeros = not all(np.all(table) for table in jax.tree.leaves(model.support))
+    return bool(np.ptp(model.known_state_reward, axis=-1).any()) and not has_zeros

@@ -1,0 +1,117 @@
+"""What a user should know before trusting a fitted model."""
+
+from typing import Any
+
+import numpy as np
+
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.labels import END, or_numbers
+from omle_jax.core.matching import matched
+from omle_jax.core.termination import has_end
+from omle_jax.inference.tables import Distributions, Model, built, system_of
+from omle_jax.models.form import form_of, has_rewards
+from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.families.assumptions import TABLE_NAMES
+from omle_jax.solvers.families.gaussian import Gaussian
+from omle_jax.solvers.families.levels import nearest
+from omle_jax.solvers.families.rewards import unexplained_rewards
+
+_LEAST_SUPPORT = 0.5  # expected visits
+_ROWS_NAMED = 8
+_AT_FLOOR = 1.5  # times the floor
+_REWARD_TOLERANCE = 0.01  # as a share of the mean size of a reward
+
+
+def unsupported_rows(model: POMDP, counts: Distributions, free: Distributions) -> tuple[str, ...]:
+    states, actions = (
+        or_numbers(model.names.states, model.states),
+        or_numbers(model.names.actions, model.actions),
+    )
+
+    def named(table: str, row: list[int]) -> str:
+        by_action = table in ("transition", "reward_probs") or (table == "emission" and model.emits_by_action)
+        labels = ([actions[row[-2]]] if by_action else []) + [states[state] for state in row[-1:]]
+        return f"{table}[{', '.join([*map(str, row[: len(row) - len(labels)]), *labels])}]"
+
+    notes = []
+    for table, count, cells in zip(TABLE_NAMES, counts, free, strict=True):
+        if count is None:
+            continue
+        rows = np.argwhere((np.count_nonzero(cells, axis=-1) > 1) & (count.sum(-1) < _LEAST_SUPPORT)).tolist()
+        if rows:
+            listed = ", ".join(named(table, row) for row in rows[:_ROWS_NAMED])
+            more = f" and {len(rows) - _ROWS_NAMED} more" if len(rows) > _ROWS_NAMED else ""
+            notes.append(f"unsupported by the data, which never visit them: {listed}{more}")
+    return tuple(notes)
+
+
+def floored_variances(model: POMDP, family: Gaussian, data: Episodes) -> tuple[str, ...]:
+    """Where the likelihood would grow without bound, if the variances could shrink."""
+    notes = []
+    if family.shown is not None:
+        points = np.asarray(data.observations).reshape(-1, data.dimensions or 0)
+        is_floored = np.exp(2 * np.asarray(model.density.log_scales)) < _AT_FLOOR * np.asarray(
+            family.shown.floors
+        )
+        for column, values, floored in zip(
+            or_numbers(model.names.columns, points.shape[1]), points.T, is_floored.T, strict=True
+        ):
+            if len(np.unique(values[~np.isnan(values)])) < 2:
+                notes.append(
+                    f"column {column!r} never varies, so it only shifts the likelihood: leave it out"
+                )
+            elif floored.any():
+                notes.append(
+                    f"in column {column!r}, density {floored.argmax()} has its variance at the floor, which"
+                    " the likelihood then depends on. Look for repeated values, a lone outlier, a large"
+                    " offset or a column that others determine, or else lower variance_floor."
+                )
+    if family.paid is not None and np.any(
+        np.asarray(model.reward_noise) ** 2 < _AT_FLOOR * family.paid.floors
+    ):
+        notes.append(
+            "the rewards' noise is at its floor: they take few values, so fit without normal_rewards"
+        )
+    return tuple(notes)
+
+
+def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
+    """What the episodes say that the model has no way to hold."""
+    own, system, notes = built(model), system_of(model), []
+    if np.any(np.asarray(data.terminated)) and not has_end(own.names):
+        notes.append(f"terminated episodes were fitted as if cut off: the model has no observation '{END}'")
+    if data.rewards is None and (own.reward_values is not None or form_of(model).normal_rewards):
+        notes.append(
+            "the episodes have no rewards, so the model keeps those that it was given."
+            " If the log has a column of them, name it with --reward NAME, or reward= in Python"
+        )
+    if data.rewards is not None and has_rewards(own) and np.any(np.asarray(data.actions) >= 0):
+        placed = matched(data, own.names, system.actions, system.observations)
+        paid, weights = unexplained_rewards(placed, own.reward)
+        miss = _mean_miss(own, paid, weights / max(weights.sum(), 1e-30))
+        if miss > _REWARD_TOLERANCE * np.abs(np.asarray(data.rewards)).sum() / len(paid):
+            notes.append(
+                f"the episodes' rewards lie {miss:.3g} a step from what the model can pay, and values follow"
+                " the model"
+            )
+    return tuple(notes)
+
+
+def _mean_miss(model: Any, paid: np.ndarray, shares: np.ndarray) -> float:
+    """A level or a state's reward is a mean, so there only the misses that do not cancel count."""
+    if model.reward_values is not None:
+        return abs(shares @ (paid - nearest(np.asarray(model.reward_values), paid)))
+    if getattr(model, "known_state_reward", None) is None:
+        return shares @ np.abs(paid)
+    means = np.asarray(model.known_state_reward)
+    return abs(shares @ paid - np.clip(shares @ paid, means.min(), means.max()))
+
+
+def first_reward_notes(model: POMDP) -> tuple[str, ...]:
+    """For a table of rewards that was read off the episodes."""
+    if model.reward is None or not (offset := float(system_of(model).start_reward())):
+        return ()
+    return (
+        f"rewards follow the observations, so every value counts the first observation's too: {offset:.3g} on"
+        " average, which no action was paid",
+    )

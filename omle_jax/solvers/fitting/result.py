@@ -1,0 +1,51 @@
+"""The model that a fit hands over: with its states in order, and with notes on what the data left open."""
+
+from typing import Any
+
+import numpy as np
+
+from omle_jax.core.termination import has_ended
+from omle_jax.inference.tables import Distributions, built
+from omle_jax.models.alignment import canonical_order, in_order, matching_order, reordered
+from omle_jax.solvers.families.gaussian import Gaussian
+from omle_jax.solvers.families.rows import pack
+from omle_jax.solvers.families.tabular import Tabular
+from omle_jax.solvers.fitting.notes import floored_variances, unsupported_rows
+from omle_jax.solvers.fitting.problem import Candidate, Problem
+
+
+def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any, tuple[str, ...]]:
+    """With `keeps_order`, the states match the template's."""
+    family, model = problem.family, problem.family.model(best.params)
+    if not isinstance(family, Tabular | Gaussian):
+        built(model)  # on the host, its probabilities are checked
+        return model, ()
+    tabular = family.tabular
+    prior = np.zeros_like(best.counts) if problem.prior is None else np.asarray(problem.prior)
+    evidence, prior = map(family.rows_in, (best.counts - prior, prior))
+    counts, free = (tabular.unpack(np.asarray(rows)) for rows in (tabular.pooled(evidence), tabular.free))
+    order = matching_order(model, tabular.template) if keeps_order else canonical_order(model, counts)
+    ended = has_ended(model.names, len(order))
+    order[~ended], order[ended] = order[~ended[order]], np.flatnonzero(ended)
+    # Rewards that the likelihood does not score stay where the template has them, whatever the search did.
+    has_distribution = model.reward_values is not None or model.log_reward_noise is not None
+    moves_rewards = has_distribution and problem.data.rewards is not None
+    if _is_symmetry(order, tabular, prior, moves_rewards):
+        model, counts = in_order(model, order, moves_rewards), reordered(counts, order)
+    floored = floored_variances(model, family, problem.data) if isinstance(family, Gaussian) else ()
+    return model, unsupported_rows(model, counts, free) + floored
+
+
+def _is_symmetry(order: np.ndarray, family: Tabular, prior: np.ndarray, moves_rewards: bool) -> bool:
+    """Whether a model stays in the family, and as likely, with its states in this order."""
+
+    def moved(rows: Any) -> np.ndarray:
+        tables: Distributions = family.unpack(np.asarray(rows))
+        return np.asarray(pack(reordered(tables, order, family.template.density_is_by_state, moves_rewards)))
+
+    held = (rows for rows in (family.free, family.pinned, prior) if rows is not None)
+    if family.ties is not None:
+        groups = moved(np.broadcast_to(np.asarray(family.ties)[:, None], family.free.shape))[:, 0]
+        if np.any(groups != groups[np.asarray(family.ties)]):
+            return False
+    return all(np.array_equal(moved(rows), rows) for rows in held)

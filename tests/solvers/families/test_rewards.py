@@ -1,0 +1,89 @@
+import jax
+import numpy as np
+import pytest
+
+import omle_jax as om
+from omle_jax.models.form import Form
+from omle_jax.solvers.families import templates
+from omle_jax.solvers.families.levels import MOST_LEVELS, nearest, reward_levels
+from omle_jax.solvers.fitting.notes import disagreements
+
+KEY = jax.random.key(0)
+
+
+def test_many_distinct_rewards_are_grouped_without_losing_a_rare_large_one():
+    levels = reward_levels(np.append(np.random.default_rng(0).normal(size=1000), 500), np.ones(1001))
+    assert len(levels) <= MOST_LEVELS
+    assert levels[-1] == pytest.approx(500)
+    assert reward_levels(np.array([1, 0, 1.0]), np.ones(3), hoped_for=3).tolist() == [0, 1, 3]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_grouping_keeps_the_weighted_mean(seed):
+    rng = np.random.default_rng(seed)
+    rewards, weights = rng.lognormal(0, 2, 5000) * (rng.random(5000) < 0.7), rng.integers(4, size=5000)
+    levels = reward_levels(rewards, weights, hoped_for=rewards.max())
+    assert weights @ nearest(levels, rewards) == pytest.approx(weights @ rewards, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "paid", "complaint"),
+    [
+        ({"reward": [1]}, [1, 1], None),
+        ({"reward": [1]}, [-50, -50], "51 a step"),
+        ({"reward": [1]}, [0, 2], "1 a step"),
+        ({"state_reward": [[1]]}, [0, 2], None),
+        ({"state_reward": [[1]]}, [4, 2], "2 a step"),
+        ({"reward_probs": [[[0.5, 0.5]]], "reward_values": [0, 1]}, [0, 1], None),
+        ({"reward_probs": [[[0.5, 0.5]]], "reward_values": [0, 1]}, [-1000, 1], "500 a step"),
+    ],
+)
+def test_rewards_that_a_model_cannot_pay_are_noted(rewards, paid, complaint):
+    model = om.POMDP.from_probs([1], [[[1]]], [[1]], **rewards)
+    notes = disagreements(model, om.Episodes.from_lists([[0, 0, 0]], rewards=[paid]))
+    assert [complaint in note for note in notes] == ([True] if complaint else [])
+
+
+def test_termination_is_fitted_as_an_end_that_pays_nothing():
+    """Each step pays 1 and ends the episode with probability 1/4; cut-off episodes count as survivors."""
+    data = om.Episodes.from_lists(
+        [[0, 0], [0, 0]], rewards=[[1], [1]], weights=[1, 3], terminated=[True, False]
+    )
+    fit, steps = om.fit(data, states=1, key=KEY, restarts=1), 1 + 0.75 + 0.75**2
+    assert om.plan(fit.model, 3).value == pytest.approx(steps, abs=1e-3)
+    assert om.plan(fit.model.with_rewards(state_reward={0: -2}), 3).value == pytest.approx(
+        -2 * steps, abs=1e-3
+    )
+    with pytest.raises(om.InputError, match="cannot pay"):
+        fit.model.with_rewards({"(end)": 1})
+
+
+def test_an_outcome_keeps_its_label_and_pays_once():
+    """Each step cures 3 in 10 and kills 2 in 10."""
+    data = om.Episodes.from_lists(
+        [["ill", "cured"], ["ill", "dead"], ["ill", "ill"]], weights=[3, 2, 5], terminated=[True, True, False]
+    )
+    model = om.fit(data, states=1, key=KEY, restarts=1).model.with_rewards({"cured": 1})
+    policy, cured = om.Policy.fixed([0, 0, 0]), 0.3 * (1 + 0.5 + 0.25)
+    assert om.value(model, policy) == pytest.approx(cured, abs=1e-3)
+    played = om.simulate(model, policy, 4000, KEY)
+    assert np.mean(played.rewards.sum(1)) == pytest.approx(cured, abs=0.03)
+    assert np.mean(played.lengths) == pytest.approx(1.75, abs=0.05)
+
+
+def test_a_table_read_off_the_episodes_says_what_the_first_observation_adds():
+    fit = om.fit(om.Episodes.from_lists([[0, 0]], rewards=[[1]]), states=1, key=KEY, restarts=1)
+    assert om.plan(fit.model, 1).value == pytest.approx(2)
+    assert "the first observation's too: 1 on average" in fit.notes[0]
+
+
+def test_episodes_without_rewards_leave_a_reward_distribution_as_given():
+    init = om.POMDP.from_probs([1], [[[1]]], [[0.5, 0.5]], reward_probs=[[[0.1, 0.9]]], reward_values=[0, 1])
+    fit = om.fit(om.Episodes.from_lists([[0, 0, 1]]), init=init, key=KEY, restarts=0)
+    assert fit.model.state_reward.item() == pytest.approx(0.9)
+    assert ["have no rewards" in note for note in fit.notes] == [True]
+
+
+def test_a_log_of_one_action_without_a_first_observation_is_not_paid_for_one():
+    data = om.Episodes.from_lists([[None, 0], [None, 1]], [[0], [0]], rewards=[[2], [2]])
+    assert om.value(templates.for_data(data, Form(1)), om.Policy.fixed([0])) == pytest.approx(2)
