@@ -1,7 +1,16 @@
 from . import worlds as worlds
+from .agents import explorers as explorers
+from .agents import radii as radii
+from .agents import selectors as selectors
+from .agents.agent import Agent as Agent
+from .agents.algorithms import Algorithm as Algorithm
+from .agents.explorers import Explorer as Explorer
 from .agents.learner import Learner as Learner
+from .agents.radii import Radius as Radius
 from .agents.records import Round as Round
 from .agents.records import Run as Run
+from .agents.selectors.selector import Selector as Selector
+from .agents.training import train as train
 from .core.episodes import Episodes as Episodes
 from .core.errors import InputError as InputError
 from .core.policy import Policy as Policy
@@ -43,6 +52,7 @@ from .planning.plan import Plan as Plan
 from .solvers.confidence.intervals import interval as interval
 from .solvers.confidence.intervals import value_interval as value_interval
 from .solvers.confidence.pessimism import plan_pessimistic as plan_pessimistic
+from .solvers.confidence.sets import ConfidenceSet as ConfidenceSet
 from .solvers.fitting.comparison import compare_states as compare_states
 from .solvers.fitting.fit import Fit as Fit
 from .solvers.fitting.fit import fit as fit

@@ -8,16 +8,10 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.agents.selectors import optimistic
-from omle_jax.agents.settings import Task
 from omle_jax.inference import layouts
-from omle_jax.solvers.confidence.sets import LikelySet
-from omle_jax.solvers.families.assumptions import Assumptions
-from omle_jax.solvers.fitting.maximum import posed
-from omle_jax.solvers.fitting.search import Effort, generation
 
 KEY = jax.random.key(0)
-MODEL, POLICY = om.worlds.random(3, 2, 4, 0.3, KEY), om.Policy.uniform(2, 5)
+MODEL = om.worlds.random(3, 2, 4, 0.3, KEY)
 
 
 def gradient(horizon):
@@ -25,19 +19,12 @@ def gradient(horizon):
     return eqx.filter_grad(lambda model, data: om.log_likelihood(model, data).sum()), MODEL, data
 
 
-def a_round():
-    problem, _ = posed(MODEL, om.simulate(MODEL, POLICY, 9, KEY), Assumptions(0.3))
-
-    def fit_choose_and_play(problem, guess, key):
-        fit = generation(problem, guess[None], guess, 2, Effort(5, 5, 1), key).best
-        choice = optimistic(LikelySet.around(problem, fit, 2), Task(5, 1.0), guess, key)
-        return om.simulate(MODEL, choice.policy, 9, key)
-
-    return fit_choose_and_play, problem, problem.family.guess(), KEY
+def a_run():
+    return om.train, om.Agent.of(MODEL, horizon=5, episodes=50, alpha=0.3), MODEL, KEY
 
 
 @pytest.mark.parametrize(
-    "program", [lambda: gradient(5), lambda: gradient(999), a_round], ids=["short", "long", "round"]
+    "program", [lambda: gradient(5), lambda: gradient(999), a_run], ids=["short", "long", "run"]
 )
 def test_a_program_lowers_for_cuda_and_tpu(program, monkeypatch):
     monkeypatch.setattr(layouts, "_machine", lambda: layouts._ACCELERATOR)
@@ -49,9 +36,7 @@ def test_a_program_lowers_for_cuda_and_tpu(program, monkeypatch):
     def flat(leaves):
         return jax.tree.leaves(function(*eqx.combine(jax.tree.unflatten(structure, leaves), rest)))
 
-    assert jax.export.export(flat, platforms=["tpu"])(leaves).platforms == ("tpu",)
-    products = re.findall(
-        r"stablehlo\.dot_general.*", jax.export.export(flat, platforms=["cuda"])(leaves).mlir_module()
-    )
+    lowered = jax.export.export(flat, platforms=["cuda", "tpu"])(leaves).mlir_module()
+    products = re.findall(r"stablehlo\.dot_general.*", lowered)
     assert products
     assert [product for product in products if "HIGHEST" not in product] == []

@@ -1,1 +1,1 @@
-"""From a confidence set to the policy that is played."""
+"""The loop as pure functions: the agent, its parts, `train`, and `ask` and `tell`."""

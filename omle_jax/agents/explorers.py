@@ -1,90 +1,109 @@
-"""Rules that turn the chosen policy into the one played, by putting random actions in it.
-
-An episode follows one row of a *dither*, drawn uniformly, which says where the policy is overruled.
-"""
+"""Explorers: the rules that turn the chosen policy into the one played."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import NamedTuple
+from abc import abstractmethod
+from typing import Any, Protocol
 
+import equinox as eqx
+import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from omle_jax.agents.settings import ANY_ACTION, Settings
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
+from omle_jax.core.tracing import as_leaf, namespace, static
+
+__all__ = ["AfterPrefix", "AroundEachStep", "AsChosen", "CoreTests", "EpsilonGreedy"]
+
+ANY_ACTION = -1
 
 
-class Dither(NamedTuple):
-    probabilities: Float[np.ndarray, "rows H"]
-    actions: Int[np.ndarray, "rows H"] | int = ANY_ACTION  # taken in the policy's place
+class Explorer(Protocol):
+    """A pure function from the chosen policy to the one to play. It runs under `jit`."""
+
+    def __call__(self, policy: Policy) -> Policy: ...
 
 
-Explorer = Callable[[Settings], Dither]
+@static
+class AsChosen:
+    """No exploration beyond the selector's own."""
 
-
-def as_chosen(settings: Settings) -> Dither:
-    return Dither(np.zeros((1, settings.horizon)))
-
-
-def at_every_step(settings: Settings) -> Dither:
-    return Dither(np.full((1, settings.horizon), settings.epsilon))
-
-
-def after_each_prefix(settings: Settings) -> Dither:
-    """Multi-step OMLE: uniform actions after any prefix that leaves room for m - 1 of them."""
-    if settings.core_actions is not None:
-        return by_core_tests(settings) if settings.core_actions else as_chosen(settings)
-    if settings.m == 1:
-        return as_chosen(settings)
-    return Dither(1 - np.tri(settings.horizon - settings.m + 2, settings.horizon, k=-1))
-
-
-def by_core_tests(settings: Settings) -> Dither:
-    """After any prefix, one uniform action and then those of a core test. The policy then goes on."""
-    horizon, tests = settings.horizon, settings.core_actions or ()
-    check_size("the exploration", horizon, len(tests), horizon)
-    probabilities, actions = (
-        np.zeros((horizon, len(tests), horizon)),
-        np.full((horizon, len(tests), horizon), ANY_ACTION),
-    )
-    for prefix, number in np.ndindex(horizon, len(tests)):
-        forced = (ANY_ACTION, *tests[number])[: horizon - prefix]
-        place = prefix, number, slice(prefix, prefix + len(forced))
-        probabilities[place], actions[place] = 1, forced
-    return Dither(probabilities.reshape(-1, horizon), actions.reshape(-1, horizon))
-
-
-def around_each_step(settings: Settings) -> Dither:
-    """OOM-UCB: row t forces the action into step t and the action out of it."""
-    return Dither(np.eye(settings.horizon) + np.eye(settings.horizon, k=-1))
-
-
-def explored(policy: Policy, dither: Dither) -> Policy:
-    if not dither.probabilities.any():
+    def __call__(self, policy: Policy) -> Policy:
         return policy
-    check_size("the exploring policy", len(dither.probabilities), *policy.successors.shape)
-    return Policy.mixture(
-        [dataclasses.replace(policy, action_probs=each) for each in dithered(policy, dither)]
-    )
 
 
-def row_chances(
-    policy: Policy, dither: Dither, observations: np.ndarray, actions: np.ndarray
-) -> Float[np.ndarray, "N rows"]:
-    """The probability that each episode followed each row, given its actions. Zeros if it followed none."""
-    probs, successors = dithered(policy, dither), np.asarray(policy.successors)
-    slots = np.minimum(observations, successors.shape[-1] - 1)
-    nodes, probabilities = np.asarray(policy.entries)[0, slots[:, 0]], np.ones((len(probs), len(actions)))
-    for t, action in enumerate(actions.T):
-        probabilities *= np.where(action < 0, 1, probs[:, t, nodes, action])
-        probabilities /= np.maximum(probabilities.sum(0), np.finfo(float).tiny)
-        nodes = successors[t, nodes, action, slots[:, t + 1]]
-    return probabilities.T
+class Overriding(eqx.Module):
+    """Each episode draws one of several variants of the policy, in which some actions are overridden."""
+
+    @abstractmethod
+    def overrides(self, horizon: int) -> tuple[Any, Any]:
+        """By variant and step, the probability of an override; and the action taken then, or `ANY_ACTION`."""
+
+    def variants(self, policy: Policy) -> Float[Any, "V H N A"]:
+        """The action probabilities of each variant."""
+        xp, (probs, actions) = namespace(self, policy), self.overrides(policy.horizon)
+        check_size("the exploring policy", len(probs), *policy.successors.shape)
+        own, probs, forced = (
+            xp.asarray(policy.action_probs),
+            probs[..., None, None],
+            np.asarray(actions)[..., None, None],
+        )
+        instead = np.where(forced == ANY_ACTION, 1 / policy.actions, forced == np.arange(policy.actions))
+        return ((1 - probs) * own + probs * instead).astype(own.dtype)
+
+    def __call__(self, policy: Policy) -> Policy:
+        xp, variants = namespace(self, policy), self.variants(policy)
+        count, horizon, nodes, actions = variants.shape
+        offsets = nodes * np.arange(count, dtype=np.int32)[:, None, None]
+        successors = xp.asarray(policy.successors)[:, None] + offsets[..., None]
+        changes = {
+            "action_probs": xp.swapaxes(variants, 0, 1).reshape(horizon, -1, actions),
+            "successors": successors.reshape(horizon, count * nodes, actions, -1),
+            "entries": xp.concatenate(xp.asarray(policy.entries) + offsets),
+            "entry_probs": xp.tile(xp.asarray(policy.entry_probs) / count, count),
+            "regions": jax.tree.map(lambda part: xp.concatenate([part] * count), policy.regions),
+        }
+        return dataclasses.replace(policy, **jax.device_put(changes))
 
 
-def dithered(policy: Policy, dither: Dither) -> Float[np.ndarray, "rows H N A"]:
-    own, probability = np.asarray(policy.action_probs), dither.probabilities[..., None, None]
-    forced = np.asarray(dither.actions)[..., None, None]
-    instead = np.where(forced == ANY_ACTION, 1 / policy.actions, forced == np.arange(policy.actions))
-    return ((1 - probability) * own + probability * instead).astype(own.dtype)
+class EpsilonGreedy(Overriding):
+    """Each action is uniform with probability `epsilon`."""
+
+    epsilon: Any = eqx.field(converter=as_leaf, default=0.02)
+
+    def overrides(self, horizon: int) -> tuple[Any, Any]:
+        return self.epsilon * np.ones((1, horizon), np.float32), ANY_ACTION
+
+
+class AfterPrefix(Overriding):
+    """Multi-step OMLE (Liu, Chung, Szepesvári and Jin 2022): uniform actions, at least `m` - 1, after a prefix."""
+
+    m: int = eqx.field(static=True)
+
+    def overrides(self, horizon: int) -> tuple[Any, Any]:
+        return 1 - np.tri(horizon - self.m + 2, horizon, k=-1), ANY_ACTION
+
+
+class CoreTests(Overriding):
+    """For a PSR (Liu, Netrapalli, Szepesvári and Jin 2022): after a prefix, a uniform action and then a test's.
+
+    Each of `tests` is a sequence of actions, with -1 for a uniform one. The policy then goes on.
+    """
+
+    tests: tuple[tuple[int, ...], ...] = eqx.field(static=True)
+
+    def overrides(self, horizon: int) -> tuple[Any, Any]:
+        check_size("the exploration", *(shape := (horizon, len(self.tests), horizon)))
+        probs, actions = np.zeros(shape), np.full(shape, ANY_ACTION)
+        for prefix, number in np.ndindex(*shape[:2]):
+            forced = (ANY_ACTION, *self.tests[number])[: horizon - prefix]
+            place = prefix, number, slice(prefix, prefix + len(forced))
+            probs[place], actions[place] = 1, forced
+        return probs.reshape(-1, horizon), actions.reshape(-1, horizon)
+
+
+class AroundEachStep(Overriding):
+    """OOM-UCB's: variant t makes the action into step t uniform, and the action out of it."""
+
+    def overrides(self, horizon: int) -> tuple[Any, Any]:
+        return np.eye(horizon) + np.eye(horizon, k=-1), ANY_ACTION

@@ -1,49 +1,63 @@
-"""The loop's steps for one agent."""
+"""An agent on the host, with its state and its records: `ask` and `tell`, and growth between programs."""
 
-import math
+import dataclasses
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents import schedule
-from omle_jax.agents.estimate import Estimate
-from omle_jax.agents.evidence import Evidence, Lesson
-from omle_jax.agents.explorers import Dither, explored
-from omle_jax.agents.loop import Loop, Pending
-from omle_jax.agents.recipes import Recipe, recipe_for, warn_of_idle
-from omle_jax.agents.recommendation import recommended
+from omle_jax.agents.agent import Agent, State
 from omle_jax.agents.records import Round, Run
-from omle_jax.agents.settings import Settings
-from omle_jax.core.calls import Call, Work
+from omle_jax.agents.setup import Setup
+from omle_jax.agents.training import Rounds, Status, mean_return, status_of
+from omle_jax.core.batching import pad
+from omle_jax.core.buffer import Buffer
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, check_key
+from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.labels import Names, count_and_labels
-from omle_jax.core.matching import numbers_as_labels
 from omle_jax.core.policy import Policy
-from omle_jax.core.spec import Spec, check_range
-from omle_jax.inference.tables import Model, tables_of
-from omle_jax.models.form import Form, check_form
-from omle_jax.models.kraus import KrausPSR
-from omle_jax.models.pomdp import POMDP
-from omle_jax.models.revealing import revealing_or_nan
+from omle_jax.core.spec import Spec
+from omle_jax.core.termination import has_end
+from omle_jax.core.tracing import take
+from omle_jax.inference.tables import Model, built
+from omle_jax.solvers.fitting.search import not_revealing
 
-_OF_THE_FORM = ("emits_by_action", "components", "covariance", "normal_rewards")  # these overrule the world
+_UNLIMITED = 2**31 - 1
+_ROUNDS_AT_ONCE = 32
 
 
-@dataclass(eq=False)
-class Learner(Loop):
+class Request(NamedTuple):
+    """A policy to play, and for how many episodes before the learner would choose again."""
+
+    policy: Any
+    episodes: int
+
+
+class Pending(NamedTuple):
+    """A round that has been asked for and not yet told."""
+
+    policy: Any  # without its exploration
+    record: Any
+
+
+@dataclass(eq=False, repr=False)
+class Learner:
     """The loop in your hands: `ask` for a policy, play it, and `tell` the episodes. Begin with `start`.
 
     `save` keeps all of it at any point, and the loaded learner goes on exactly as this one would.
     """
 
-    estimate: Estimate = field(repr=False)
-    evidence: Evidence = field(repr=False)
+    setup: Setup
+    agent: Agent
+    state: State
+    history: tuple[Round, ...] = ()
+    policies: tuple[Policy, ...] = ()
+    pending: Pending | None = None
 
     @classmethod
     def start(
@@ -82,107 +96,139 @@ class Learner(Loop):
             "observations", 1 if observations is None else observations
         )
         length, columns = (None, None) if dimensions is None else count_and_labels("dimensions", dimensions)
-        world = Spec(
+        spec = Spec(
             action_count,
             observation_count,
             emits_by_action=not (first_observation or length),
             shows_first_observation=bool(first_observation),
-            reward_range=check_range(reward_range),
             names=Names(None, action_labels, observation_labels, columns),
             dimensions=length,
         )
-        return cls.facing(world, key, init, horizon=horizon, emits_by_action=emits_by_action, **settings)
+        form = {"init": init, "reward_range": reward_range, "emits_by_action": emits_by_action}
+        return cls.of(Setup.of(spec, horizon=horizon, **form, **settings), key)
 
     @classmethod
-    def facing(cls, world: Spec, key: PRNGKeyArray, init: Model | None, **settings: Any) -> "Learner":
-        form = {name: given for name in _OF_THE_FORM if (given := settings.pop(name, None)) is not None}
-        if init is not None:
-            check_form(init, Form(None, **form))
-        world = replace(world, **form)
-        estimate = Estimate.before_play(world, Settings.of(world, init, **settings), init)
-        if recipe_for(estimate.settings.learner).needs_states:
-            tables_of(estimate.template)
-        evidence = recipe_for(estimate.settings.learner).evidence(estimate)
-        warn_of_idle(
-            estimate.settings
-            if settings.get("core_actions")
-            else replace(estimate.settings, core_actions=None)
-        )
-        return cls(estimate, evidence, key_data=np.asarray(jax.random.key_data(check_key(key))))
+    def of(cls, setup: Setup, key: PRNGKeyArray, capacity: int = 1024) -> "Learner":
+        """Its buffer holds this many distinct episodes at first, and doubles as it needs to."""
+        agent = dataclasses.replace(Agent.set_up(setup, _UNLIMITED, capacity), rounds=_ROUNDS_AT_ONCE)
+        if is_traced(state := agent.init(key)):
+            raise InputError("learn and Learner run on the host: under jit or vmap, use Agent.of and train")
+        return cls(setup, agent, state)
+
+    def __repr__(self) -> str:
+        return f"Learner(episodes={self.episodes})"
 
     @property
-    def settings(self) -> Settings:
-        return self.estimate.settings
+    def episodes(self) -> int:
+        """How many it has been told."""
+        return int(self.state.episodes)
 
-    @property
-    def _recipe(self) -> Recipe:
-        return recipe_for(self.settings.learner)
+    def ask(self) -> Request:
+        """The policy to play next. Until `tell`, asking again gives the same."""
+        if self.pending is None:
+            self.state, _, record = self.agent.select(self.state, _keys(self.state)[0])
+            self.pending = Pending(self.state.policy, _as_numbers(record))
+        return Request(self.agent.algorithm.explorer(self.pending.policy), self.pending.record.episodes)
 
-    @property
-    def _dither(self) -> Dither:
-        return self._recipe.explore(self.settings)
-
-    def _choosing(self) -> Work[Pending]:
-        # A model class of the user's own can be acted on at once. Free tables first need some uniform play.
-        if self.estimate.found is None and not isinstance(self.estimate.template, POMDP | KrausPSR):
-            self.estimate = yield from self.estimate.updated(
-                self.estimate.no_episodes(), None, self._keys()[1]
+    def tell(self, episodes: Episodes) -> None:
+        """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
+        trial = dataclasses.replace(self)  # so that a refusal changes nothing
+        while True:
+            state = trial.agent.record(
+                trial.state, trial.agent.admitted(trial.state, check_episodes(episodes))
             )
-        return self._uniform() if self.estimate.found is None else (yield from self._selected())
+            if not trial.mend(_status(trial.agent, state)):
+                break
+        paid = float(_mean_return(state, self.agent.task.discount))
+        trial.state = trial.agent.refit(state, _keys(self.state)[2])
+        trial.mend(_status(trial.agent, trial.state))
+        trial.warn_of_cuts()
+        if self.pending is not None:
+            record = self.pending.record._replace(episodes=trial.episodes - self.episodes, mean_return=paid)
+            trial.history, trial.policies = (*self.history, record), (*self.policies, self.pending.policy)
+        vars(self).update(vars(trial), pending=None)
 
-    def _explored(self, policy: Policy) -> Policy:
-        return explored(policy, self._dither)
+    def result(self) -> Run:
+        """The recommendation so far. Learning can go on afterwards."""
+        if self.episodes == 0:
+            raise InputError("the learner has no result before it is told some episodes")
+        return self.concluded(self.agent.final_fit(self.state))
 
-    def _absorbing(self, episodes: Episodes, key: PRNGKeyArray) -> Work[tuple[int, float]]:
-        weights, horizon = np.asarray(check_episodes(episodes).weights), self.settings.horizon
-        if episodes.rewards is None and not (self._recipe.needs_rewards or self.estimate.scores_rewards):
-            episodes = replace(episodes, rewards=jnp.zeros(episodes.actions.shape))
-        if episodes.rewards is None or not np.any(np.asarray(episodes.actions)[weights > 0] >= 0):
-            raise InputError("tell needs episodes with at least one action, and with their rewards")
-        if episodes.horizon > horizon:
-            raise InputError(
-                f"the episodes have up to {episodes.horizon} actions, but the horizon is {horizon}"
+    def concluded(self, state: State) -> Run:
+        return Run(*self.agent.conclude(state), self.history, self.policies, self.setup.settings)
+
+    def absorb(self, rounds: Rounds) -> Run | None:
+        """Take over what `run_rounds` played, from the host. Gives the run if it is over."""
+        played = range(rounds.played)
+        self.history += tuple(_as_numbers(take(rounds.history, at)) for at in played)
+        self.policies += jax.device_put(tuple(take(rounds.policies, at) for at in played))
+        self.state, self.pending = rounds.state, None
+        self.mend(rounds.status)
+        if rounds.status != Status.DONE:
+            return None
+        self.warn_of_cuts()
+        return self.concluded(rounds.state)
+
+    def mend(self, status: Any) -> bool:
+        """Grow if that is what the next round needs, and say so. Raise if nothing would help."""
+        (spec, settings, _), agent, state = self.setup, self.agent, self.state
+        if status == Status.IMPOSSIBLE:
+            raise InputError("an episode was played that is impossible in every model with the zeros of init")
+        if status == Status.NOT_REVEALING:
+            raise not_revealing(settings.alpha, settings.m)
+        if status == Status.NEEDS_ROOM:
+            self.agent = dataclasses.replace(agent, capacity=2 * agent.capacity)
+            self.state = _with_capacity(jax.device_get(state), self.agent.capacity)
+        elif status == Status.NEEDS_END:
+            self.setup = self.setup._replace(spec=dataclasses.replace(spec, terminates=True))
+            self.agent, self.state = self._restarted(jax.device_get(state))
+        return status in (Status.NEEDS_ROOM, Status.NEEDS_END)
+
+    def _restarted(self, before: State) -> tuple[Agent, State]:
+        """With the same episodes, in the terms of another template, whose fit begins anew."""
+        fresh = Learner.of(self.setup, _key(before), self.agent.capacity)
+        agent, state = fresh.agent, fresh.state
+        if before.episodes > 0:
+            state = agent.update(
+                state,
+                dataclasses.replace(before.estimate.buffer.episodes, names=self.setup.spec.names),
+                _key(before),
             )
-        episodes, pending = numbers_as_labels(episodes, self.estimate.tables.names), self.pending
-        after = yield from self.estimate.updated(episodes, pending and pending.chosen, key)
-        lesson = Lesson(
-            episodes, self.estimate, after, None if pending is None else pending.policy, self._dither
-        )
-        self.estimate, self.evidence = after, self.evidence.told(lesson)
-        returns = np.asarray(episodes.rewards) @ self.settings.discount ** np.arange(episodes.horizon)
-        return math.ceil(weights.sum()), float(np.average(returns, weights=weights))
+        return agent, state._replace(episodes=before.episodes)
 
-    def _concluding(self) -> Work[Run]:
-        model = yield from self.estimate.final_model(self._keys()[1])
-        policy = recommended(
-            model, self.settings.task, self.policies, [each.episodes for each in self.history]
+    def warn_of_cuts(self) -> None:
+        data, template = (
+            jax.device_get(self.state.estimate.buffer.episodes),
+            self.agent.estimator.family.template,
         )
-        return Run(policy, model, self.history, self.policies, self.settings)
+        if np.any(data.terminated & (data.actions[:, -1] < 0)) and not has_end(built(template).names):
+            warnings.warn(
+                "episodes terminate, but init has no observation '(end)', so they count as cut off",
+                stacklevel=1,
+            )
 
-    def _uniform(self) -> Pending:
-        settings, tables = self.settings, self.estimate.tables
-        policy = Policy.uniform(tables.actions, settings.horizon, discount=settings.discount)
-        count = schedule.first_round(settings, tables.actions)
-        return Pending(policy.named(tables.names), Round(count, *[math.nan] * 7), None)
 
-    def _selected(self) -> Work[Pending]:
-        estimate, settings = self.estimate, self.settings
-        plausible = self.evidence.confidence_set(estimate, self.episodes)
-        assert estimate.found is not None
-        choice = yield Call(self._recipe.select, (plausible, settings.task, estimate.chosen, self._keys()[0]))
-        # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
-        surplus = max(-float(choice.gap), 0)
-        is_short = self._recipe.tries_gambles and any(
-            schedule.is_gamble(plausible, choice, last) for last in self.policies[-1:]
-        )
-        record = Round(
-            episodes=schedule.later_round(settings.growth, self.episodes, is_short),
-            mean_return=math.nan,
-            beta=float(plausible.beta) + float(plausible.lean.loss),
-            log_likelihood=float(estimate.found.log_likelihood) + surplus,
-            gap=float(choice.gap) + surplus,
-            revealing=revealing_or_nan(estimate.problem.family.model(np.asarray(choice.params)), settings.m),
-            multiplier=float(choice.multiplier),
-            optimistic_value=float(choice.value),
-        )
-        return Pending(choice.policy.named(estimate.tables.names), record, choice.params)
+def _with_capacity(state: State, capacity: int) -> State:
+    estimate = state.estimate
+    buffer, fit, merged = estimate.buffer, estimate.fit, estimate.merged
+
+    def padded(numbers: Any) -> Any:
+        return np.pad(numbers, (0, capacity - len(numbers)))
+
+    fit, inner = (each._replace(log_probs=padded(each.log_probs)) for each in (fit, merged.fit))
+    buffer = Buffer(pad(buffer.episodes, capacity), padded(buffer.recent))
+    return state._replace(
+        estimate=estimate._replace(buffer=buffer, fit=fit, merged=merged._replace(fit=inner))
+    )
+
+
+def _as_numbers(record: Round) -> Round:
+    return Round(*(each.item() for each in jax.device_get(record)))
+
+
+def _key(state: State) -> PRNGKeyArray:
+    return jax.random.wrap_key_data(state.key_data)
+
+
+_keys = jax.jit(lambda state: tuple(state.keys()))
+_status, _mean_return = eqx.filter_jit(status_of), eqx.filter_jit(mean_return)

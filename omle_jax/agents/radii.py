@@ -1,50 +1,123 @@
-"""Rules for β, the radius of a confidence set. That of a set of likely models is in nats."""
+"""Radii: the rules for β. That of a set of likely models is in nats."""
 
 import math
+from typing import Any, ClassVar, NamedTuple, Protocol
 
-from scipy.special import chdtri
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
 
-from omle_jax.core.errors import check_probability
-from omle_jax.inference.tables import System
+from omle_jax.core.tracing import as_leaf, namespace, static
 
-_LEAST_BETA, _BETA_EPISODES = 1.0, 16
-
-
-def growing(episodes: float) -> float:
-    """It grows as the theorem's does: a fixed β lets an unlucky start exclude the best policy for good."""
-    return max(_LEAST_BETA, math.log(max(episodes, 1) / _BETA_EPISODES))
+__all__ = ["Fixed", "Logarithmic", "OperatorRadius", "Sequential", "Theorem", "Wilks"]
 
 
-def theorem(tables: System, horizon: int, episodes: float, delta: float) -> float:
-    """The OMLE paper's, with its unstated constant at 1 and the episodes so far as its K."""
-    states, actions, observations = tables.states, tables.actions, tables.observations
-    steps, episodes = horizon + 1, max(episodes, 1)
-    parameters = steps * (states**2 * actions + states * observations)
-    return parameters * math.log(states * actions * observations * steps * episodes) + math.log(
-        episodes / delta
-    )
+class Evidence(NamedTuple):
+    """What a radius may depend on. The first four are traced.
+
+    Attributes:
+        episodes: how many there are so far.
+        log_likelihood: L*, the fit's.
+        forecast: the sum of their log-likelihoods, each by the smoothed fit before its round. It is None
+            unless the radius has a true attribute `needs_forecast`.
+        parameters: the free ones of the model class, whose sizes follow.
+    """
+
+    episodes: Array
+    log_likelihood: Array
+    forecast: Any
+    parameters: Any
+    states: int
+    actions: int
+    observations: int
+    horizon: int
 
 
-def wilks(parameters: int, delta: float) -> float:
-    """The β at which this many regular parameters are all covered with probability 1 - δ, in the limit."""
-    return float(chdtri(max(parameters, 1), delta)) / 2
+class Radius(Protocol):
+    """A pure function that gives β. It runs under `jit`."""
+
+    def __call__(self, evidence: Evidence) -> Any: ...
 
 
-def sequential(log_likelihood: float, forecast: float, delta: float) -> float:
-    """The β that keeps the models at least δ times as likely as forecasts made before each episode.
+class Fixed(eqx.Module):
+    """The same `beta` in every round."""
+
+    beta: Any = eqx.field(converter=as_leaf)
+
+    def __call__(self, evidence: Evidence) -> Any:
+        return self.beta
+
+
+@static
+class Logarithmic:
+    """ln(K / `episodes`) after K episodes, and at least `least`.
+
+    It grows as the theorem's does: a fixed β lets an unlucky start exclude the best policy for good.
+    """
+
+    least: float = 1.0
+    episodes: float = 16
+
+    # Tables for each step fit so much noise that this radius also holds around the merged fit.
+    forgives_merging: ClassVar[bool] = True
+
+    def __call__(self, evidence: Evidence) -> Any:
+        return self.after(evidence.episodes)
+
+    def after(self, episodes: Any) -> Any:
+        xp = namespace(episodes)
+        return xp.log(xp.maximum(episodes / self.episodes, math.exp(self.least)))
+
+
+class Theorem(eqx.Module):
+    """That of Liu, Chung, Szepesvári and Jin (2022), with its unstated constant at 1. It errs with `delta`."""
+
+    delta: Any = eqx.field(converter=as_leaf, default=0.05)
+
+    def __call__(self, evidence: Evidence) -> Array:
+        *_, states, actions, observations, horizon = evidence
+        steps, episodes = horizon + 1, jnp.maximum(evidence.episodes, 1)
+        parameters = float(steps * (states**2 * actions + states * observations))
+        return parameters * jnp.log(float(states * actions * observations * steps) * episodes) + jnp.log(
+            episodes / self.delta
+        )
+
+
+class Wilks(eqx.Module):
+    """Half the 1 - `delta` quantile of χ², with a degree for each free parameter (Wilks 1938)."""
+
+    delta: Any = eqx.field(converter=as_leaf, default=0.05)
+
+    def __call__(self, evidence: Evidence) -> Array:
+        shape = jnp.maximum(evidence.parameters, 1) / 2
+
+        def bisect(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+            is_below = jax.scipy.special.gammaincc(shape, middle := (ends[0] + ends[1]) / 2) > self.delta
+            return jnp.where(is_below, middle, ends[0]), jnp.where(is_below, ends[1], middle)
+
+        return jax.lax.fori_loop(0, 40, bisect, (0 * shape, 2 * (shape - jnp.log(self.delta))))[1]
+
+
+class Sequential(eqx.Module):
+    """Keeps the models at least `delta` times as likely as forecasts made before each episode.
 
     That ratio is a martingale under the truth, so by Ville's inequality the truth is ever lost with
-    probability δ at most. The set always keeps the fit.
+    probability δ at most (Wasserman, Ramdas and Balakrishnan 2020). The set always keeps the fit.
     """
-    return max(0.0, log_likelihood - forecast - math.log(delta))
+
+    delta: Any = eqx.field(converter=as_leaf, default=0.05)
+
+    needs_forecast: ClassVar[bool] = True
+
+    def __call__(self, evidence: Evidence) -> Array:
+        return jax.nn.relu(evidence.log_likelihood - evidence.forecast - jnp.log(self.delta))
 
 
-def of_operators(gamma: float, episodes: float) -> float:
-    """OOM-UCB's, which bounds a squared misfit for each episode counted."""
-    return gamma**2 * math.log(episodes + 2)
+class OperatorRadius(eqx.Module):
+    """OOM-UCB's `gamma`² ln K, which bounds a squared misfit for each episode counted."""
 
+    gamma: Any = eqx.field(converter=as_leaf, default=0.5)
 
-def profile(level: float) -> float:
-    """The β at which one function's range over the set covers its true value with probability `level`."""
-    check_probability("level", level)
-    return wilks(1, 1 - level)
+    def __call__(self, evidence: Evidence) -> Array:
+        return self.gamma**2 * jnp.log(evidence.episodes + 2)

@@ -1,28 +1,63 @@
 """The policy that a learner recommends, given its final fit."""
 
-from collections.abc import Sequence
+import dataclasses
+from typing import NamedTuple
 
-import numpy as np
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int
 
-from omle_jax.agents.settings import Task
+from omle_jax.agents.selectors.selector import PBVI, Task
 from omle_jax.core.policy import Policy
-from omle_jax.inference.tables import Model
-from omle_jax.planning.plan import plan
-from omle_jax.planning.value import value
-
-_SWEEPS = 8
-_TIE = 1e-3  # as a share of the value
+from omle_jax.core.tracing import static, take
+from omle_jax.inference.tables import System
+from omle_jax.planning.value import graph_value
 
 
-def recommended(model: Model, task: Task, played: Sequence[Policy], episodes: Sequence[int]) -> Policy:
+class Tried(NamedTuple):
+    """The policies of the largest rounds so far, on a leading axis, the largest and latest first."""
+
+    policies: Policy
+    episodes: Int[Array, " K"]
+
+    def add(self, policy: Policy, episodes: Array) -> "Tried":
+        more = jax.tree.map(lambda new, old: jnp.concatenate([new[None], old]), Tried(policy, episodes), self)
+        return take(more, jnp.argsort(-more.episodes, stable=True)[:-1])
+
+
+@static
+class Recommender:
     """The best policy for the fit. Of those that tie for that, the one played in the largest round.
 
     Rows that the data leave open can make a policy that was never tried look as good as a proven one.
+
+    Attributes:
+        planner: for the fit.
+        rounds: how many of the largest are remembered.
+        tie: as a share of the value.
     """
-    best = plan(model, *task, seconds=None, sweeps=_SWEEPS)
-    for round_number in np.argsort(episodes, kind="stable")[::-1]:
-        policy = played[round_number]
-        is_pure = np.all(np.asarray(policy.action_probs).max(-1) == 1)
-        if is_pure and float(value(model, policy)) >= best.value - _TIE * abs(best.value):
-            return policy
-    return best.policy
+
+    planner: PBVI = PBVI(beliefs=64, passes=4)
+    rounds: int = 8
+    tie: float = 1e-3
+
+    def __call__(self, system: System, task: Task, tried: Tried) -> Policy:
+        planned = self.planner(system, task).policy.named(system.names)
+        rivals = jax.vmap(lambda policy: _widened(policy, like=planned))(tried.policies)
+        planned = _widened(planned, like=take(rivals, 0))
+        if rivals.dimensions != planned.dimensions or rivals.entries.shape[1:] != planned.entries.shape:
+            return planned  # a selector's own kind of policy, such as a mixture
+        pool = jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), rivals, planned)
+        values = jax.vmap(graph_value, (None, 0))(system, pool)
+        is_pure = jnp.all(pool.action_probs.max(-1) == 1, axis=(1, 2))
+        is_tied = is_pure & (values >= values[-1] - self.tie * jnp.abs(values[-1]))
+        return take(pool, jnp.argmax(is_tied.at[:-1].min(tried.episodes > 0).at[-1].set(True)))
+
+
+def _widened(policy: Policy, like: Policy) -> Policy:
+    """With further nodes, which nothing leads to, if it has fewer."""
+    own = policy.action_probs.shape[1]
+    nodes = jnp.arange(max(own, like.action_probs.shape[1])) % own
+    return dataclasses.replace(
+        policy, action_probs=policy.action_probs[:, nodes], successors=policy.successors[:, nodes]
+    )

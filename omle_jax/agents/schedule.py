@@ -1,40 +1,60 @@
 """How many episodes a round plays."""
 
 import math
+from typing import Any
 
 import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
-from omle_jax.agents.optimism import Choice
-from omle_jax.agents.settings import Settings
-from omle_jax.core.labels import Names
+from omle_jax.core.errors import is_traced
+from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.policy import Policy
+from omle_jax.core.tracing import as_leaf, namespace
 from omle_jax.planning.value import graph_value
-from omle_jax.solvers.confidence.sets import ConfidenceSet
-from omle_jax.solvers.families.family import Family, Params
-
-_FIRST_VISITS = 4  # uniform play comes first, for about this many steps for each state and action
-_TRIAL_SHARE = 0.1  # a gamble gets a short round first, since little may refute it
-_HIGH_STAKE, _LEAST_STAKE = 0.25, 0.05  # as shares of the optimistic gain, and of the last value
+from omle_jax.solvers.confidence.sets import Choice, ConfidenceSet
 
 
-def first_round(settings: Settings, actions: int) -> int:
-    return max(1, round(_FIRST_VISITS * settings.states * actions / settings.horizon))
+class Schedule(eqx.Module):
+    """Uniform play comes first, and then rounds that grow with the data.
 
+    Attributes:
+        growth: a round's episodes as a share of those so far.
+        first_visits: the steps of uniform play for each state and action.
+        trial_share: of a round, which is all that a risky policy gets at first, since little may refute it.
+        high_stake: a policy is risky if, by the fit, it loses this share of what it stands to gain,
+        least_stake: and this share of the last policy's value.
+    """
 
-def later_round(growth: float, episodes: int, is_short: bool = False) -> int:
-    return max(1, math.ceil(growth * episodes * (_TRIAL_SHARE if is_short else 1)))
+    growth: Any = eqx.field(converter=as_leaf, default=0.07)
+    first_visits: float = eqx.field(static=True, default=4)
+    trial_share: float = eqx.field(static=True, default=0.1)
+    high_stake: float = eqx.field(static=True, default=0.25)
+    least_stake: float = eqx.field(static=True, default=0.05)
 
+    def first_round(self, states: int, actions: int, horizon: int) -> int:
+        return max(1, round(self.first_visits * states * actions / horizon))
 
-def is_gamble(plausible: ConfidenceSet, choice: Choice, last: Policy) -> bool:
-    """Whether, by the fit, the policy gives up much of the last one's value for what it hopes to gain."""
-    before, now = (
-        float(_value_at(plausible.problem.family, plausible.fit.params, policy))
-        for policy in (last.named(Names()), choice.policy)
-    )
-    return before - now > max(_HIGH_STAKE * (float(choice.value) - now), _LEAST_STAKE * abs(before))
+    def later_round(self, episodes: Any, is_trial: Any = False) -> Any:
+        xp = namespace(self, episodes, is_trial)
+        # Less a hair, or rounding would take 0.07 × 100 to 8.
+        wanted = self.growth * episodes * xp.where(is_trial, self.trial_share, 1) * (1 - 1e-6)
+        return xp.ceil(wanted).clip(1, MAX_EPISODES).astype(np.int32)
 
+    def most_rounds(self, episodes: int, has_trials: bool) -> int:
+        """A bound on the rounds of a run."""
+        if (
+            is_traced(self.growth)
+            or (rate := float(self.growth) * (self.trial_share if has_trials else 1)) * episodes <= 1
+        ):
+            return episodes
+        return min(
+            episodes, 2 + math.ceil(1 / rate + math.log(episodes * min(rate, 1)) / math.log1p(0.999 * rate))
+        )
 
-@eqx.filter_jit
-def _value_at(family: Family, params: Params, policy: Policy) -> Array:
-    return graph_value(family.tables(params), policy)
+    def is_risky(self, confidence: ConfidenceSet, choice: Choice, last: Policy) -> Array:
+        before, now = (graph_value(confidence.system(), policy) for policy in (last, choice.policy))
+        return before - now > jnp.maximum(
+            self.high_stake * (choice.value - now), self.least_stake * abs(before)
+        )

@@ -1,9 +1,14 @@
 """What a learner is asked to do."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from omle_jax.core.errors import InputError, check_count, check_number, check_probability, suggest
+import numpy as np
+
+from omle_jax.agents.algorithms import BETA_RULES, Algorithm, check_learner
+from omle_jax.agents.explorers import ANY_ACTION
+from omle_jax.agents.selectors.selector import Task
+from omle_jax.core.errors import InputError, check_count, check_number, check_probability, is_traced, suggest
 from omle_jax.core.labels import position_of
 from omle_jax.core.limits import MAX_HORIZON, MAX_SETTING, MAX_WINDOW
 from omle_jax.core.spec import Spec
@@ -11,23 +16,15 @@ from omle_jax.inference.tables import Model, system_of
 from omle_jax.models.form import Form, check_form, form_of
 from omle_jax.models.kraus import KrausPSR
 
-BETA_RULES = ("theorem", "wilks", "sequential")
-ANY_ACTION = -1
-
-
-class Task(NamedTuple):
-    horizon: int
-    discount: float
-
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `learn`, checked and with every default filled in."""
+    """The arguments of `learn`, checked and with every default filled in. Its real numbers may be traced."""
 
     states: int
     horizon: int
     stationary: bool
-    learner: str = "omle"
+    learner: str | Algorithm = "omle"
     alpha: float = 0.0
     m: int = 1
     discount: float = 1.0
@@ -70,26 +67,35 @@ class Settings:
             raise InputError(
                 f"beta is a number or a rule, not '{self.beta}'; {suggest(self.beta, BETA_RULES)}"
             )
+        for name in ("states", "horizon", "stationary", "m", "discount"):
+            if is_traced(getattr(self, name)):
+                raise InputError(f"{name} is compiled in, so it cannot be traced")
         return Settings(
             states=check_count("states", self.states),
             horizon=check_count("horizon", self.horizon, 1, MAX_HORIZON),
             stationary=bool(self.stationary),
-            learner=self.learner,
-            alpha=check_number("alpha", self.alpha),
+            learner=check_learner(self.learner),
+            alpha=_number("alpha", self.alpha),
             m=check_count("m", self.m, 1, min(self.horizon + 1, MAX_WINDOW)),
             discount=check_number("discount", self.discount, 0, 1),
             beta=self.beta
             if isinstance(self.beta, str | None)
-            else check_number("beta", self.beta, 0, MAX_SETTING),
-            delta=check_probability("delta", self.delta),
-            operator_radius=check_number("operator_radius", self.operator_radius, 0, MAX_SETTING),
-            epsilon=check_number("epsilon", self.epsilon, 0, 1),
-            growth=check_number("growth", self.growth, 0, MAX_SETTING),
+            else _number("beta", self.beta, 0, MAX_SETTING),
+            delta=self.delta if is_traced(self.delta) else check_probability("delta", self.delta),
+            operator_radius=_number("operator_radius", self.operator_radius, 0, MAX_SETTING),
+            epsilon=_number("epsilon", self.epsilon, 0, 1),
+            growth=_number("growth", self.growth, 0, MAX_SETTING),
         )
 
     @property
     def task(self) -> Task:
         return Task(self.horizon, self.discount)
+
+
+def _number(name: str, value: Any, *ends: float) -> Any:
+    if is_traced(value) and np.ndim(value) == 0:
+        return value
+    return check_number(name, value, *ends)
 
 
 def _sequences(given: Any, world: Spec) -> tuple[tuple[int, ...], ...]:

@@ -50,7 +50,7 @@ def describe(found: Any) -> Facts:
             played = sum(each.episodes for each in found.history)
             return describe(found.model) | {"kind": "run", "episodes": played, "rounds": len(found.history)}
         case Learner():
-            tables = found.estimate.tables
+            tables = system_of(found.agent.estimator.family.template)
             progress = {"episodes": found.episodes, "rounds": len(found.history)}
             return {"kind": "learner"} | _sizes(tables) | progress | _labels(tables.names)
     return _of_model(found)

@@ -12,7 +12,7 @@ from omle_jax.experiments import hosts, sweep_report
 from omle_jax.experiments.cluster import run_as_jobs
 from omle_jax.experiments.config.reading import read_assignments, read_config, read_grid
 from omle_jax.experiments.folders import first_free, released_if_unused
-from omle_jax.experiments.results import Results, identity, restated
+from omle_jax.experiments.results import Results, identity
 from omle_jax.experiments.run_report import summarise, write_run_report
 from omle_jax.experiments.runs import own_episodes, run_missing
 from omle_jax.experiments.sweep import open_cells
@@ -34,9 +34,7 @@ def run_config(source: Path, overrides: list[str], out: Path | None, among: Host
     with _resumable():
         hosts.join(*among, out)
         config = read_config(source, overrides).resolved()
-        results = Results(
-            config, out or first_free(source.stem.replace(":", "-"), identity(config), restated)
-        )
+        results = Results(config, out or first_free(source.stem.replace(":", "-"), identity(config)))
         bar = reports.progress(config.title, own_episodes([results]), "episodes")
         with released_if_unused(results.folder), bar as advance:
             run_missing([results], advance, keep_going=hosts.are_several())

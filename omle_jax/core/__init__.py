@@ -1,1 +1,1 @@
-"""Episodes, the model and policy interfaces, and errors."""
+"""What every layer shares: specs, episodes, the buffer, policies, the rollout and errors."""

@@ -1,7 +1,5 @@
 """Joining, merging and padding episodes on the host, so that similar data share one compiled program."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -38,35 +36,6 @@ def rounded_up(data: Episodes, at_least: int) -> Episodes:
     ragged = np.any(np.asarray(data.actions) < 0)
     horizon = capacity_for(max(data.horizon, 16)) if ragged else data.horizon
     return pad(data, capacity_for(max(len(data), at_least)), horizon)
-
-
-def join(batches: Sequence[Episodes]) -> Episodes:
-    """The batches as one, in order."""
-    horizon = max(batch.horizon for batch in batches)
-    aligned = [pad(batch, len(batch), horizon) for batch in batches]
-    return jax.tree.map(lambda *fields: np.concatenate(fields), *aligned)
-
-
-def merge_identical(data: Episodes) -> Episodes:
-    """Each distinct episode once, longest first, with its copies' weights summed. None is weightless."""
-    data = _rows(data, np.asarray(data.weights) > 0)
-    fields = jax.tree.leaves((data.observations, data.actions, data.rewards, data.terminated))
-    rows = np.hstack(
-        [
-            np.ascontiguousarray(field).reshape(len(data), math.prod(field.shape[1:])).view(np.uint8)
-            for field in fields
-        ]
-    )
-    _, first, copy_of = np.unique(rows.view(f"V{rows.shape[1]}"), return_index=True, return_inverse=True)
-    weights: Any = np.bincount(copy_of.ravel(), data.weights).astype(data.weights.dtype)
-    order = np.argsort(np.count_nonzero(data.actions[first] < 0, axis=1), kind="stable")
-    kept = _rows(data, first[order])
-    return Episodes(kept.observations, kept.actions, kept.rewards, weights[order], kept.terminated)
-
-
-def _rows(data: Episodes, chosen: np.ndarray) -> Episodes:
-    """`data[chosen]`, left on the host."""
-    return jax.tree.map(lambda field: np.asarray(field)[chosen], data)
 
 
 def first_rows(result: Any, *sizes: int) -> Any:

@@ -1,4 +1,4 @@
-"""All that a learner may know of a world: what it declares, and the episodes that it plays."""
+"""All that a learner may know of a world: its spec, and the episodes that it plays."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -7,22 +7,22 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, as_numbers
+from omle_jax.core.errors import InputError, as_numbers, is_traced
 from omle_jax.core.labels import Labels, Names
 from omle_jax.core.policy import Policy
 
 
 @dataclass(frozen=True)
 class Spec:
-    """The form of a world's episodes and tables, with none of its probabilities."""
+    """The form of a world's episodes and tables, with none of its probabilities. Rewards may be traced."""
 
     actions: int
     observations: int
     stationary: bool = True
     emits_by_action: bool = False
     shows_first_observation: bool = True
-    observation_reward: np.ndarray | None = None  # [O] or [H + 1, O], known to the learner
-    reward_range: tuple[float, float] | None = None  # of any further reward, which must be learned
+    observation_reward: Any = None  # [O] or [H + 1, O], known to the learner
+    reward_range: tuple[Any, Any] | None = None  # of any further reward, which must be learned
     names: Names = field(default_factory=Names)
     outcomes: Labels = ()  # observations that end an episode
     states: int | None = None  # the learner's default
@@ -31,26 +31,33 @@ class Spec:
     components: int | None = None  # normal densities that the states share; by default each has its own
     covariance: str = "full"
     normal_rewards: bool = False  # whether further rewards are a mean plus noise, and not a few values
+    reward_levels: int | None = None  # the most values that those take, if that is known
+    terminates: bool | None = None  # whether an episode can end before the horizon, if that is known
+    has_gaps: bool = True  # whether an observation, or a part of one, can be missing
 
     def with_tables(self, stationary: bool, horizon: int) -> "Spec":
         """The same world, as a model with tied tables or with tables for `horizon` steps must see it."""
-        known, unknown = self.observation_reward, self.reward_range
-        if known is not None:
-            by_step = (
-                np.broadcast_to(known, (horizon + 1, len(known))) if known.ndim == 1 else known[: horizon + 1]
+        spec, known = replace(self, stationary=stationary), self.observation_reward
+        if known is None:
+            return spec
+        if known.ndim == 1:
+            return (
+                spec if stationary else replace(spec, observation_reward=known + np.zeros((horizon + 1, 1)))
             )
-            known = by_step[0] if stationary else by_step
-            if np.any(by_step != known):  # no one table holds these rewards, so they must be learned
-                low, high = unknown or (0, 0)
-                known, unknown = None, (low + float(by_step.min()), high + float(by_step.max()))
-        return replace(self, stationary=stationary, observation_reward=known, reward_range=unknown)
+        if not stationary:
+            return replace(spec, observation_reward=known[: horizon + 1])
+        if not is_traced(known) and np.all(known[: horizon + 1] == known[0]):
+            return replace(spec, observation_reward=known[0])
+        low, high = self.reward_range or (0, 0)  # no one table holds these rewards, so they must be learned
+        ends = low + known[: horizon + 1].min(), high + known[: horizon + 1].max()
+        return replace(spec, observation_reward=None, reward_range=ends, reward_levels=None)
 
 
-def check_range(rewards: Any) -> tuple[float, float]:
+def check_range(rewards: Any) -> tuple[Any, Any]:
     ends = as_numbers("reward_range", rewards)
-    if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] > ends[1]:
+    if ends.shape != (2,) or not (is_traced(ends) or (np.isfinite(ends).all() and ends[0] <= ends[1])):
         raise InputError(f"reward_range must be two finite numbers, the lower first, not {rewards}")
-    return float(ends[0]), float(ends[1])
+    return (ends[0], ends[1]) if is_traced(ends) else (float(ends[0]), float(ends[1]))
 
 
 def widened(ends: tuple[float, float], rewards: np.ndarray) -> tuple[float, float]:
@@ -58,7 +65,7 @@ def widened(ends: tuple[float, float], rewards: np.ndarray) -> tuple[float, floa
 
 
 class Environment(Protocol):
-    """A world in which policies can be played."""
+    """A world in which policies can be played. If it is an Equinox module, `play` traces."""
 
     @property
     def spec(self) -> Spec: ...

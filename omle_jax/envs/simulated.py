@@ -1,22 +1,22 @@
 """A model as a hidden world: it plays episodes, and declares only its form."""
 
-from dataclasses import dataclass
-
+import equinox as eqx
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import is_traced
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import hidden_states, outcomes_of
+from omle_jax.core.termination import has_end, hidden_states, outcomes_of
+from omle_jax.inference.tables import system_of
 from omle_jax.models.form import form_of
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.sampling import simulate
 
 
-@dataclass(frozen=True)
-class Simulated:
-    """Rewards on observations are declared. Of rewards on hidden states, only the range is."""
+class Simulated(eqx.Module):
+    """Rewards on observations are declared. Of the others, only the range and the number of values are."""
 
     model: POMDP
 
@@ -24,23 +24,34 @@ class Simulated:
     def spec(self) -> Spec:
         model, form = self.model, form_of(self.model)
         hidden = model.known_state_reward if model.reward_values is None else model.reward_values
-        paid = np.zeros(()) if hidden is None else np.asarray(hidden)
+        if hidden is None or not (is_traced(hidden) or np.asarray(hidden).any()):
+            ends, levels = None, None
+        elif is_traced(hidden):
+            ends, levels = (hidden.min(), hidden.max()), hidden.size
+        else:
+            values = np.unique(hidden).tolist()
+            ends, levels = (values[0], values[-1]), len(values)
         return Spec(
             actions=model.actions,
             observations=model.observations,
             stationary=model.stationary,
             emits_by_action=model.emits_by_action,
             shows_first_observation=not model.emits_by_action or model.logits.first_emission is not None,
-            observation_reward=None if model.reward is None else np.asarray(model.reward),
-            reward_range=(float(paid.min()), float(paid.max())) if paid.any() else None,
+            observation_reward=model.reward
+            if model.reward is None or is_traced(model.reward)
+            else np.asarray(model.reward),
+            reward_range=ends,
             names=model.names._replace(states=None),
             outcomes=outcomes_of(model.names),
             states=hidden_states(model.names, model.states),
             horizon=model.horizon,
-            dimensions=model.tables().dimensions,
+            dimensions=system_of(model).dimensions,
             components=form.components,
             covariance=form.covariance or "full",
             normal_rewards=bool(form.normal_rewards),
+            reward_levels=None if form.normal_rewards else levels,
+            terminates=has_end(model.names),
+            has_gaps=False,
         )
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:

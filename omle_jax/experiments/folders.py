@@ -2,7 +2,7 @@
 
 import difflib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,36 +10,35 @@ from omle_jax.core.errors import InputError
 from omle_jax.io.files import complaints_about, read_text, write_whole
 
 CONFIG = "config.yaml"
+FORMAT = "# format 2\n"  # the last line of a results folder's config; format 1 has none
 _MOST_DIFFERENCES = 4
 
 
-Restate = Callable[[str], str]  # gives an earlier release's config as this one would write it
-
-
-def first_free(name: str, text: str, restate: Restate = str) -> Path:
+def first_free(name: str, text: str) -> Path:
     """The first of runs/NAME, runs/NAME-2, ... that is empty or has this config."""
     numbered = (Path("runs", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
     return next(
-        folder for folder in numbered if _text_in(folder, restate) == text or not any(folder.glob("*"))
+        folder for folder in numbered if _is_same(_text_in(folder), text) or not any(folder.glob("*"))
     )
 
 
-def claim(folder: Path, text: str, *written: str, restate: Restate = str) -> None:
-    """Take the folder, unless files of these patterns would replace anything but this config's own."""
+def claim(folder: Path, text: str, *written: str) -> str:
+    """Take the folder, unless files of these patterns would replace anything but this config's own. Gives its text."""
     with complaints_about(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    held = _text_in(folder, restate)
+    held = _text_in(folder)
     if held is None and (taken := [path for pattern in written for path in folder.glob(pattern)]):
         raise InputError(f"{folder} holds another {taken[0].name}, which would be lost: choose another --out")
     if held is None:
         write_whole(folder / CONFIG, text.encode())
-    elif held != text:
+    elif not _is_same(held, text):
         changes = (line for line in difflib.ndiff(held.splitlines(), text.splitlines()) if line[0] in "+-")
         shown = (f"{'now' if line[0] == '+' else 'there'} '{line[2:].strip():.80}'" for line in changes)
         raise InputError(
             f"{folder} holds another {CONFIG} ({', '.join(itertools.islice(shown, _MOST_DIFFERENCES))}),"
             " and earlier results would be lost: choose another --out"
         )
+    return held or text
 
 
 @contextmanager
@@ -52,5 +51,9 @@ def released_if_unused(folder: Path) -> Iterator[None]:
             (folder / CONFIG).unlink(missing_ok=True)
 
 
-def _text_in(folder: Path, restate: Restate) -> str | None:
-    return restate(read_text(folder / CONFIG)) if (folder / CONFIG).exists() else None
+def _text_in(folder: Path) -> str | None:
+    return read_text(folder / CONFIG) if (folder / CONFIG).exists() else None
+
+
+def _is_same(held: str | None, text: str) -> bool:
+    return held in (text, text.removesuffix(FORMAT))

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.settings import Task
+from omle_jax.agents.selectors.selector import Task
 from omle_jax.envs.games import Hidden, Opposed, game_environment
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.scoring import TRIAL_EPISODES, Trace
@@ -72,15 +72,15 @@ class GameOutcome(msgspec.Struct, frozen=True, tag="game"):
 
 
 def game_outcome(
-    config: Config, seed: int, run: GameRun, keys: tuple[PRNGKeyArray, PRNGKeyArray], seconds: float
+    config: Config, seed: int, run: GameRun, truth: Any, key: PRNGKeyArray, seconds: float
 ) -> GameOutcome:
-    """The keys are the one that made the world, and one for trying the policy in a simulator."""
+    """The key is for trying the policy in a simulator."""
     episodes, aim = [played.episodes for played in run.history], run.settings
     with jax.enable_x64():
-        world = game_environment(config.env.world(keys[0]).env)
+        world = game_environment(truth)
         opposed = None if aim.player is None else Opposed(world, aim.player, config.learner.opponent)
         if not isinstance(world, Hidden):
-            final = mean_returns((opposed or world).play(run.policy, TRIAL_EPISODES, keys[1]), run.discount)
+            final = mean_returns((opposed or world).play(run.policy, TRIAL_EPISODES, key), run.discount)
             returns = [list(played.mean_return) for played in run.history]
             return GameOutcome(seed, episodes, returns, None, None, final, aim.player, None, seconds)
         strategic = strategic_game(world.game, Task(run.horizon, run.discount))

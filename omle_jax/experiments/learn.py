@@ -1,22 +1,15 @@
 """`learn`: hide a world behind the environment interface, and run the loop in it."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
-import jax
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents import loop
-from omle_jax.agents.learner import Learner
+from omle_jax.agents.algorithms import Algorithm
+from omle_jax.agents.lanes import Lanes
 from omle_jax.agents.settings import Settings
-from omle_jax.core.calls import alone
-from omle_jax.core.errors import InputError, check_key
-from omle_jax.core.spec import Spec, check_range
-from omle_jax.envs.adapters import environment
-from omle_jax.envs.games import Opponent, Opposed, game_environment, is_game
-from omle_jax.games.learning.learner import OF_GAMES_ALONE, GameLearner
+from omle_jax.envs.games import Opponent
+from omle_jax.experiments.training import Pace, Training
 from omle_jax.inference.tables import Model
 
 
@@ -28,7 +21,7 @@ def learn(
     states: int | None = None,
     horizon: int | None = None,
     init: Model | None = None,
-    learner: str = "omle",
+    learner: str | Algorithm = "omle",
     alpha: float = 0.0,
     m: int = 1,
     stationary: bool | None = None,
@@ -52,6 +45,8 @@ def learn(
 ) -> Any:
     """Learn to act in `env` from play alone. Gives a `Run`, or for a game a `GameRun`.
 
+    It runs the loop of `train` a few rounds at a time, with checks and records on the host between them.
+
     Args:
         env: a model, or a Gymnasium or gymnax-style environment with discrete actions. Of a model the learner
             sees the sizes, the rewards on observations and the range of the others, and no probability.
@@ -62,8 +57,8 @@ def learn(
         horizon: the most actions in an episode. By default a model's own, or a simulator's time limit.
         init: a model whose form to learn, as in `fit`: a POMDP with zeros, a `KrausPSR`, or your own module.
         learner: "omle", "oom_ucb", "posterior_sampling", "minimax_regret", "greedy", "epsilon_greedy",
-            "uniform" or "reward_free". For a game "omle_eq", which "omle" then stands for, "omle_adversary",
-            "greedy" or "uniform".
+            "uniform", "reward_free", or an `Algorithm` of your own. For a game "omle_eq", which "omle" then
+            stands for, "omle_adversary", "greedy" or "uniform".
         alpha: the least σ_S that a model may have.
         m: the number of observations within which σ_S is measured. Past 1, "omle" explores with
             uniform actions after each prefix of its policy.
@@ -90,82 +85,14 @@ def learn(
         env_params: for a gymnax-style environment, in place of its `default_params`.
         on_round: called with each round's record as soon as it ends.
     """
-    world, newest, play_key = newcomer(
-        env,
-        key,
-        init,
-        env_params=env_params,
-        equilibrium=equilibrium,
-        player=player,
-        opponent=opponent,
-        emits_by_action=emits_by_action,
-        components=components,
-        covariance=covariance,
-        normal_rewards=normal_rewards,
-        core_actions=core_actions,
-        reward_range=reward_range,
-        states=states,
-        horizon=horizon,
-        stationary=stationary,
-        learner=learner,
-        alpha=alpha,
-        m=m,
-        discount=discount,
-        beta=beta,
-        delta=delta,
-        operator_radius=operator_radius,
-        epsilon=epsilon,
-        growth=growth,
-    )
-    return alone(loop.run(world, newest, episodes, play_key, on_round))
-
-
-def newcomer(
-    env: Any,
-    key: PRNGKeyArray,
-    init: Model | None,
-    *,
-    env_params: Any = None,
-    equilibrium: str = "nash",
-    player: int = 0,
-    opponent: str | Opponent = "best_response",
-    **settings: Any,
-) -> tuple[Any, loop.Loop, PRNGKeyArray]:
-    """The world behind its interface, a learner that knows what it declares, and the key for their play."""
-    learner_key, play_key = jax.random.split(check_key(key))
-    if not is_game(env):
-        if settings.get("learner") in OF_GAMES_ALONE or (equilibrium, player, opponent) != (
-            "nash",
-            0,
-            "best_response",
-        ):
-            raise InputError(
-                f"{', '.join(OF_GAMES_ALONE)}, equilibrium, player and opponent are for games,"
-                " and this world has one agent"
-            )
-        world = environment(env, env_params)
-        return world, _of_one_agent(world.spec, learner_key, init, **settings), play_key
-    game = game_environment(env)
-    aim: dict[str, Any] = {"equilibrium": equilibrium, "player": player, "env_params": env_params}
-    learner = GameLearner.facing(game.spec, learner_key, init=init, **aim, **settings)
-    if learner.settings.player is not None:
-        return Opposed(game, learner.settings.player, opponent), learner, play_key
-    if (player, opponent) != (0, "best_response"):
-        warnings.warn(f"player and opponent have no effect on {learner.settings.learner}", stacklevel=1)
-    return game, learner, play_key
-
-
-def _of_one_agent(
-    declared: Spec,
-    key: PRNGKeyArray,
-    init: Model | None,
-    *,
-    reward_range: tuple[float, float] | None,
-    horizon: int | None,
-    **settings: Any,
-) -> Learner:
-    if reward_range is not None:
-        declared = replace(declared, reward_range=check_range(reward_range))
-    if not declared.stationary and isinstance(horizon, int) and horizon > (declared.horizon or horizon):
-        raise InputError(f"an episode has {horizon} actions, but the model has tables for {declared.horizon}")
-    return Learner.facing(declared, key, init, horizon=horizon, **settings)
+    settings = {name: given for name, given in locals().items() if name not in ("env", "on_round")}
+    training, pace = Training.of(env, **settings), Pace() if on_round is None else Pace(seconds=0, rounds=1)
+    while training.run is None:
+        reported = len(training.learner.history)
+        if training.is_compiled:
+            training.run = training.learner.absorb(*pace.advance(Lanes(), [training]))
+        else:
+            training.play_round()
+        for record in training.learner.history[reported:] if on_round else ():
+            on_round(record)  # type: ignore[misc]
+    return training.run

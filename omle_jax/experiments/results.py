@@ -7,21 +7,25 @@ from typing import Any
 
 import jax
 import msgspec
+from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.loop import Loop
+from omle_jax.agents.algorithms import imported_learner
+from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import folders
 from omle_jax.experiments.config.schema import Config
-from omle_jax.experiments.config.worlds import File
+from omle_jax.experiments.config.worlds import File, World
+from omle_jax.experiments.format_1 import as_drawn_then
 from omle_jax.experiments.game_scoring import GameOutcome
 from omle_jax.experiments.scoring import Outcome
+from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRun
 from omle_jax.inference.tables import Model
-from omle_jax.io.encoding import is_savable
+from omle_jax.io.archive.encoding import is_savable
 from omle_jax.io.files import complaints_about, read_text, write_whole
 from omle_jax.io.saved import SUFFIX, load, save
-from omle_jax.io.yaml_text import as_yaml, composed, value_of
+from omle_jax.io.yaml_text import as_yaml
 
 _LEARNER, _SECONDS, _SCORES, _ERROR = f"learner{SUFFIX}", "seconds.json", "scores.json", "error.txt"
 PLOTS = ("regret", "gap", "payoff")
@@ -35,17 +39,7 @@ def identity(config: Config) -> str:
     if isinstance(config.env, File):
         with complaints_about(config.env.path), open(config.env.path, "rb") as file:
             text += f"# SHA-256 of the model file: {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
-    return text + "# in float64\n" * jax.config.read("jax_enable_x64")
-
-
-def restated(text: str) -> str:
-    """An `identity` with the keys that were added since it was written. Other text stays as it is."""
-    try:
-        config = msgspec.convert(value_of(composed(text, folders.CONFIG), folders.CONFIG), Config)
-    except (InputError, msgspec.ValidationError):
-        return text
-    comments = (line for line in text.splitlines(keepends=True) if line.startswith("#"))
-    return as_yaml(msgspec.to_builtins(config)) + "".join(comments)
+    return text + "# in float64\n" * jax.config.read("jax_enable_x64") + folders.FORMAT
 
 
 class Results:
@@ -53,15 +47,19 @@ class Results:
 
     def __init__(self, config: Config, folder: Path) -> None:
         self.config, self.folder, self._text = config, folder, identity(config)
-        folders.claim(
+        held = folders.claim(
             folder,
             self._text,
             "summary.json",
             "rounds.csv",
             *(f"{name}.png" for name in PLOTS),
             "seed-*",
-            restate=restated,
         )
+        self._is_format_1 = not held.endswith(folders.FORMAT)
+
+    def world(self, key: PRNGKeyArray) -> World:
+        world = self.config.world(key)
+        return as_drawn_then(self.config.env, world, key) if self._is_format_1 else world
 
     def outcome(self, seed: int) -> Scores | None:
         if not (path := self._path(seed, _SCORES)).exists():
@@ -87,13 +85,14 @@ class Results:
         """Whether the seed has finished or failed."""
         return any(self._path(seed, name).exists() for name in (_SCORES, _ERROR))
 
-    def checkpoint(self, seed: int, like: Model | None) -> tuple[Loop, float] | None:
+    def checkpoint(self, seed: int, like: Model | None) -> tuple[Learner | GameLearner, float] | None:
         """The learner as it was last kept, and the seconds that it had used."""
         if not (path := self._path(seed, _LEARNER)).exists():
             return None
-        return load(path, like), json.loads(read_text(self._path(seed, _SECONDS)))
+        own: Any = imported_learner(self.config.learner.name)
+        return load(path, like, own), json.loads(read_text(self._path(seed, _SECONDS)))
 
-    def keep(self, seed: int, learner: Loop, seconds: float) -> None:
+    def keep(self, seed: int, learner: Learner | GameLearner, seconds: float) -> None:
         write_whole(self._writable(seed, _SECONDS), json.dumps(seconds).encode())
         save(learner, self._writable(seed, _LEARNER))
 
@@ -122,7 +121,7 @@ class Results:
 
     def _writable(self, seed: int, name: str) -> Path:
         # Two commands that started at once may both have taken the folder.
-        folders.claim(self.folder, self._text, restate=restated)
+        folders.claim(self.folder, self._text)
         path = self._path(seed, name)
         with complaints_about(path.parent):
             path.parent.mkdir(exist_ok=True)

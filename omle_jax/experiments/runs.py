@@ -1,7 +1,9 @@
 """Running every seed that some configs' folders still lack, from its checkpoint if it has one."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,23 +12,24 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents import loop
-from omle_jax.core.calls import Work
+from omle_jax.agents.algorithms import imported_learner
+from omle_jax.agents.lanes import Lanes, program_of
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import hosts
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import World
 from omle_jax.experiments.game_scoring import game_outcome
-from omle_jax.experiments.learn import newcomer
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.scoring import Scorer
-from omle_jax.experiments.together import Job, together, width_for
+from omle_jax.experiments.training import Pace, Training
 from omle_jax.games.learning.records import GameRun
 
 Advance = Callable[[int, str], None]  # told the episodes just done, and a word on them
 
 _CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.05  # of a run's time, at most
+# A program holds thousands of memory mappings, and Linux kills a process at 65,530.
+_MOST_PROGRAMS = 6
 
 
 def run_missing(
@@ -38,9 +41,12 @@ def run_missing(
     for results, seed in own:
         results.forget_error(seed)
     hosts.meet()
-    scorers = {results: Scorer(results.config.env) for results in studies}
-    jobs = (_Seed(results, seed, scorers[results], advance).job(keep_going) for results, seed in own)
-    together(jobs, width_for(len(own)))
+    scorers = {results: Scorer() for results in studies}
+    seeds = [_Seed(results, seed, scorers[results], advance, keep_going) for results, seed in own]
+    for number, alike in enumerate(_by_program(seeds), start=1):
+        _run_together(deque(alike))
+        if number % _MOST_PROGRAMS == 0:
+            jax.clear_caches()
     hosts.wait_until(lambda: all(results.is_settled(seed) for results, seed in everyone))
 
 
@@ -49,19 +55,14 @@ def own_episodes(studies: Sequence[Results]) -> int:
     return sum(results.config.episodes for results, _ in hosts.share(_seeds_of(studies)))
 
 
-def newcomer_of(config: Config, world: World, key: PRNGKeyArray) -> tuple[Any, loop.Loop, PRNGKeyArray]:
-    """`newcomer`, for a resolved config."""
+def training_for(config: Config, world: World, key: PRNGKeyArray) -> Training:
+    """For a resolved config."""
     settings = msgspec.structs.asdict(config.learner)
     del settings["model"]
-    return newcomer(
-        world.env,
-        key,
-        world.init,
-        horizon=world.horizon,
-        reward_range=world.reward_range,
-        discount=config.discount,
-        learner=settings.pop("name"),
-        **settings,
+    declared: Any = {"init": world.init, "horizon": world.horizon, "reward_range": world.reward_range}
+    learner = imported_learner(settings.pop("name"))
+    return Training.of(
+        world.env, config.episodes, key, discount=config.discount, learner=learner, **declared, **settings
     )
 
 
@@ -69,53 +70,110 @@ def _seeds_of(studies: Sequence[Results]) -> list[tuple[Results, int]]:
     return [(results, seed) for results in studies for seed in results.config.seed_list]
 
 
-def _described(error: BaseException) -> str:
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+def _by_program(seeds: list["_Seed"]) -> list[list["_Seed"]]:
+    """Seeds whose configs differ only in numbers that are not compiled in."""
+    groups: dict[Hashable, list[_Seed]] = {}
+    for seed in seeds:
+        groups.setdefault(seed.results.config.shape, []).append(seed)
+    return list(groups.values())
+
+
+def _run_together(waiting: deque["_Seed"]) -> None:
+    """As a seed ends, the next takes its lane."""
+    count, lanes, pace = len(waiting), None, Pace()
+    running: list[_Seed] = []
+    while waiting or running:
+        while waiting and len(running) < (lanes.size if lanes else 1):
+            with (seed := waiting.popleft()).at_work():
+                seed.begin()
+                while seed.is_running and not seed.training.is_compiled:
+                    seed.training.play_round()
+                    seed.report()
+            if seed.is_running:
+                running.append(seed)
+                lanes = lanes or Lanes.for_runs(count, seed.training.learner)
+        if lanes is None or not running:
+            continue
+        # A learner that has grown needs another program, and takes turns with the others.
+        programs = [program_of(seed.training.learner, seed.training.env) for seed in running]
+        alike = [seed for seed, program in zip(running, programs, strict=True) if program == programs[0]]
+        began, results = time.perf_counter(), []
+        with _failing(alike):
+            results = pace.advance(lanes, [seed.training for seed in alike])
+        seconds = (time.perf_counter() - began) / -(-len(alike) // lanes.devices)
+        for seed, rounds in zip(alike, results, strict=False):
+            with seed.at_work(seconds):
+                seed.training.run = seed.training.learner.absorb(rounds)
+                seed.report()
+        running = [seed for seed in running if seed.is_running]
+
+
+@contextmanager
+def _failing(seeds: list["_Seed"]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a user's simulator or selector may raise anything
+        if not seeds[0].keeps_going:
+            raise
+        for seed in seeds:
+            seed.results.fail(
+                seed.seed, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            )
+            seed.is_running = False
 
 
 class _Seed:
-    def __init__(self, results: Results, seed: int, scorer: Scorer, advance: Advance) -> None:
+    training: Training
+
+    def __init__(
+        self, results: Results, seed: int, scorer: Scorer, advance: Advance, keeps_going: bool
+    ) -> None:
         self.results, self.seed, self.scorer, self.advance = results, seed, scorer, advance
-        self.seconds, self.next_checkpoint = 0.0, _CHECKPOINT_SECONDS
+        self.keeps_going, self.is_running, self.reported = keeps_going, False, 0
+        self.seconds, self.began, self.next_checkpoint = 0.0, 0.0, _CHECKPOINT_SECONDS
 
-    def job(self, keep_going: bool) -> Job:
-        return Job(self._recording_errors() if keep_going else self._work(), self._charge)
+    @contextmanager
+    def at_work(self, further_seconds: float = 0) -> Iterator[None]:
+        """What happens inside counts in the seed's time, and an error there is the seed's."""
+        self.began = time.perf_counter() - further_seconds
+        with _failing([self]):
+            yield
+        self.seconds = self._seconds_now()
 
-    def _charge(self, seconds: float) -> None:
-        self.seconds, self.charged_at = self.seconds + seconds, time.perf_counter()
-
-    def _seconds_now(self) -> float:
-        """The work resumes just after a charge, and a game tree's never pauses for another."""
-        return self.seconds + time.perf_counter() - self.charged_at
-
-    def _recording_errors(self) -> Work[None]:
-        try:
-            yield from self._work()
-        except Exception as error:  # a user's simulator may raise anything
-            self.results.fail(self.seed, _described(error))
-
-    def _work(self) -> Work[None]:
-        config, self.charged_at = self.results.config, time.perf_counter()
+    def begin(self) -> None:
+        config = self.results.config
         if self.results.outcome(self.seed):
             return self.advance(config.episodes, "done before")
-        world_key, learner_key, trial_key = jax.random.split(jax.random.key(self.seed), 3)
-        env, learner, play_key = newcomer_of(config, world := config.world(world_key), learner_key)
-        if kept := self.results.checkpoint(self.seed, world.init):
-            learner, self.seconds = kept
-            self.advance(learner.episodes, "resuming")
-        run = yield from loop.run(
-            env, learner, config.episodes, play_key, lambda done: self._after(done, learner)
-        )
-        score = partial(game_outcome, config) if isinstance(run, GameRun) else self.scorer.outcome
-        self.results.finish(
-            run, score(self.seed, run, (world_key, trial_key), self._seconds_now()), world.env
-        )
+        self.world_key, learner_key, self.trial_key = jax.random.split(jax.random.key(self.seed), 3)
+        self.world = self.results.world(self.world_key)
+        self.training, self.is_running = training_for(config, self.world, learner_key), True
+        if kept := self.results.checkpoint(self.seed, self.world.init):
+            self.training.learner, self.seconds = kept
+            self.reported, self.next_checkpoint = kept[0].episodes, self.seconds + _CHECKPOINT_SECONDS
+            self.advance(self.reported, "resuming")
 
-    def _after(self, done: Any, learner: loop.Loop) -> None:
-        self.advance(
-            done.episodes, "return " + ", ".join(f"{each:.3g}" for each in np.ravel(done.mean_return))
-        )
-        if (used := self._seconds_now()) >= self.next_checkpoint:
+    def report(self) -> None:
+        learner, run, used = self.training.learner, self.training.run, self._seconds_now()
+        if learner.episodes > self.reported:
+            returns = ", ".join(f"{each:.3g}" for each in np.ravel(learner.history[-1].mean_return))
+            self.advance(learner.episodes - self.reported, f"return {returns}")
+            self.reported = learner.episodes
+        if run is not None:
+            with jax.enable_x64():
+                truth = self.results.world(self.world_key).env
+            score: Any = (
+                partial(game_outcome, self.results.config)
+                if isinstance(run, GameRun)
+                else self.scorer.outcome
+            )
+            self.results.finish(run, score(self.seed, run, truth, self.trial_key, used), self.world.env)
+            self.is_running = False
+            del self.training, self.world
+        elif used >= self.next_checkpoint:
             self.results.keep(self.seed, learner, used)
-            pause = max(_CHECKPOINT_SECONDS, (self._seconds_now() - used) / _CHECKPOINT_SHARE)
-            self.next_checkpoint = used + pause
+            self.next_checkpoint = used + max(
+                _CHECKPOINT_SECONDS, (self._seconds_now() - used) / _CHECKPOINT_SHARE
+            )
+
+    def _seconds_now(self) -> float:
+        return self.seconds + time.perf_counter() - self.began

@@ -11,7 +11,6 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.agents.records import Run
 from omle_jax.core.policy import Policy
 from omle_jax.envs.adapters import environment
-from omle_jax.experiments.config.worlds import Env
 from omle_jax.models.pomdp import POMDP
 from omle_jax.planning.plan import Plan, plan
 from omle_jax.planning.value import value
@@ -82,20 +81,16 @@ class Outcome(msgspec.Struct, frozen=True, tag="agent"):
 class Scorer:
     """For the runs of one config, which plan only once if they share their world. It works in float64."""
 
-    def __init__(self, env: Env) -> None:
-        self.env = env
+    def __init__(self) -> None:
         self._solved: tuple[POMDP, Plan] | None = None
 
-    def outcome(
-        self, seed: int, run: Run, keys: tuple[PRNGKeyArray, PRNGKeyArray], seconds: float
-    ) -> Outcome:
-        """The keys are the one that made the world, and one for trying the policy in a simulator."""
+    def outcome(self, seed: int, run: Run, truth: Any, key: PRNGKeyArray, seconds: float) -> Outcome:
+        """The key is for trying the policies in a simulator."""
         episodes = [played.episodes for played in run.history]
         with jax.enable_x64():
-            truth = self.env.world(keys[0]).env
             if not isinstance(truth, POMDP):
                 returns = [played.mean_return for played in run.history]
-                mixed, final = (_by_play(truth, policy, keys[1]) for policy in (run.mixture, run.policy))
+                mixed, final = (_by_play(truth, policy, key) for policy in (run.mixture, run.policy))
                 return Outcome(seed, episodes, returns, returns, mixed, final, None, None, seconds)
             if self._solved is None or not eqx.tree_equal(truth, self._solved[0]):
                 self._solved = truth, plan(truth, *run.settings.task, seconds=None, sweeps=_OPTIMUM_SWEEPS)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from omle_jax.agents.settings import Task
+from omle_jax.agents.selectors.selector import Task
 from omle_jax.core.errors import InputError, check_count, check_number, is_traced
 from omle_jax.core.limits import MAX_HORIZON
 from omle_jax.games.forms.game import Game

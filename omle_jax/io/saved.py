@@ -10,14 +10,18 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from omle_jax.agents.algorithms import Algorithm
 from omle_jax.core.errors import InputError
 from omle_jax.inference.tables import Model
-from omle_jax.io.encoding import is_savable, put_together, taken_apart
+from omle_jax.io.archive import format_1
+from omle_jax.io.archive.encoding import is_savable, put_together, taken_apart
+from omle_jax.io.archive.schema import SCHEMAS
 from omle_jax.io.files import complaints_about, write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 _HEADER = "omle-jax"
+_BUILDERS = {1: format_1.BUILDERS, 2: {kind: schema.build for kind, schema in SCHEMAS.items()}}
 
 
 def save(obj: Any, path: str | Path) -> None:
@@ -33,7 +37,7 @@ def save(obj: Any, path: str | Path) -> None:
     write_whole(path, safetensors.numpy.save(arrays, {_HEADER: header.decode()}))
 
 
-def load(path: str | Path, like: Model | None = None) -> Any:
+def load(path: str | Path, like: Model | None = None, learner: Algorithm | None = None) -> Any:
     try:
         with complaints_about(path), open(path, "rb"), safetensors.safe_open(path, "numpy") as file:
             header = msgspec.json.decode((file.metadata() or {})[_HEADER])
@@ -42,7 +46,10 @@ def load(path: str | Path, like: Model | None = None) -> Any:
             raise InputError(f"{path}: format version {header['version']} needs a newer omle-jax")
         if header["sha256"] != _digest(header["content"], arrays):
             raise InputError(f"{path}: this file was damaged or changed after it was saved")
-        return put_together(header["content"], arrays, like, str(path))
+        try:
+            return put_together(header["content"], arrays, _BUILDERS[header["version"]], like, learner)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     except (
         safetensors.SafetensorError,
         msgspec.DecodeError,

@@ -1,1 +1,1 @@
-"""Fitting, the confidence set, selectors and the loop."""
+"""The searches: for the likeliest model, and within a confidence set."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.agents.disagreement import guessing_game
+from omle_jax.agents.selectors.disagreement import guessing_game
 from tests.oracles import A, H, O, Reference
 
 KEY = jax.random.key(0)

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.agents.explorers import by_core_tests, explored, row_chances
-from omle_jax.agents.recipes import RECIPES
+from omle_jax.agents.algorithms import algorithm_for
 from omle_jax.agents.settings import Settings
+from omle_jax.solvers.confidence.operators import entry_posterior
 
 LOCK = om.worlds.lock(4, 3, 0.5, jax.random.key(0))
 
 
-def dither(learner, **settings):
-    return RECIPES[learner].explore(Settings(2, 4, False, learner, **settings))
+def explorer(learner, **settings):
+    return algorithm_for(Settings(2, 4, False, learner, **settings)).explorer
 
 
 @pytest.mark.parametrize(
@@ -26,16 +26,18 @@ def dither(learner, **settings):
         ("epsilon_greedy", {"epsilon": 0.3}, 0.8**4),
     ],
 )
-def test_the_chance_that_exploring_still_opens_the_lock(learner, settings, probability):
-    assert om.value(LOCK, explored(om.plan(LOCK, 4).policy, dither(learner, **settings))) == pytest.approx(
+def test_the_probability_that_exploring_still_opens_the_lock(learner, settings, probability):
+    assert om.value(LOCK, explorer(learner, **settings)(om.plan(LOCK, 4).policy)) == pytest.approx(
         probability
     )
 
 
-def test_the_chance_that_a_step_was_forced_follows_bayes_rule():
+def test_the_probability_that_a_step_was_forced_follows_bayes_rule():
     actions = np.array(list(itertools.product(range(3), repeat=4)))
     seen = np.random.default_rng(0).integers(3, size=(len(actions), 5))
-    found = row_chances(om.Policy.reactive([2, 0, 1], 4), dither("oom_ucb"), seen, actions)
+    found = entry_posterior(
+        explorer("oom_ucb")(om.Policy.reactive([2, 0, 1], 4)), om.Episodes.from_arrays(seen, actions)
+    )
     obeyed = actions == np.array([2, 0, 1])[seen[:, :-1]]
     forced = [[0], [0, 1], [1, 2], [2, 3]]
     odds = np.transpose([np.delete(obeyed, steps, 1).all(1) / 3 ** len(steps) for steps in forced])
@@ -43,9 +45,8 @@ def test_the_chance_that_a_step_was_forced_follows_bayes_rule():
 
 
 def test_core_tests_follow_each_prefix_and_one_uniform_action():
-    settings = Settings(2, 3, False, core_actions=((0,), (1, 1)))
     played = om.simulate(
-        LOCK, explored(om.Policy.fixed([2, 2, 2]), by_core_tests(settings)), 500, jax.random.key(0)
+        LOCK, om.explorers.CoreTests(((0,), (1, 1)))(om.Policy.fixed([2, 2, 2])), 500, jax.random.key(0)
     )
     expected = {each for a in range(3) for each in [(a, 0, 2), (a, 1, 1), (2, a, 0), (2, a, 1), (2, 2, a)]}
     assert set(map(tuple, played.actions.tolist())) == expected

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.agents.selectors import optimistic
-from omle_jax.agents.settings import Task
-from omle_jax.solvers.confidence.sets import LikelySet
+from omle_jax.agents.selectors.selector import Task
+from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.assumptions import Assumptions
 from omle_jax.solvers.fitting.maximum import posed
 from omle_jax.solvers.fitting.search import Effort, generation
@@ -106,6 +105,6 @@ def test_a_float32_model_keeps_its_precision_where_float64_is_on(make):
 
         def a_round(problem, guess):
             fit = generation(problem, guess[None], problem.family.probs(guess), 2, Effort(1, 1, 1), KEY).best
-            return optimistic(LikelySet.around(problem, fit, 2), Task(2, 1.0), guess, KEY).params
+            return om.selectors.Optimism()(ConfidenceSet.around(problem, fit, 2), Task(2, 1.0), KEY).params
 
         assert eqx.filter_eval_shape(a_round, problem, problem.family.guess()).dtype == np.float32

@@ -1,12 +1,12 @@
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
 from scipy.optimize import brentq
 
 import omle_jax as om
-from omle_jax.agents.selectors import optimistic
-from omle_jax.agents.settings import Task
-from omle_jax.solvers.confidence.sets import LikelySet
+from omle_jax.agents.selectors.selector import Task
+from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.assumptions import Assumptions
 from omle_jax.solvers.families.rows import pack
 from omle_jax.solvers.fitting.problem import pose
@@ -24,8 +24,8 @@ def test_optimism_in_a_bandit_reaches_the_kl_upper_bound(wins, pulls, arm):
     data = om.Episodes.from_lists([[None, 0], [None, 1]] * 2, [[0], [0], [1], [1]], weights=weights.ravel())
     problem = pose(template, data, Assumptions(), chunk=4)
     fit = problem.evaluate(problem.family.member(pack(template.probs._replace(emission=weights[:, None]))))
-    plausible = LikelySet.around(problem, fit, beta)
-    choice = optimistic(plausible, Task(1, 1.0), fit.params, jax.random.key(0))
+    confidence = ConfidenceSet.around(problem, fit, beta)
+    choice = eqx.filter_jit(om.selectors.Optimism())(confidence, Task(1, 1.0), jax.random.key(0))
 
     def cost(p):
         counts, rate = weights[arm], wins[arm] / pulls[arm]

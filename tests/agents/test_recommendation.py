@@ -1,8 +1,12 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
 import pytest
 
 import omle_jax as om
-from omle_jax.agents.recommendation import recommended
-from omle_jax.agents.settings import Task
+from omle_jax.agents.recommendation import Recommender, Tried
+from omle_jax.agents.selectors.selector import Task
+from omle_jax.inference.tables import policy_for
 
 
 @pytest.mark.parametrize(
@@ -11,5 +15,9 @@ from omle_jax.agents.settings import Task
 )
 def test_a_tie_goes_to_the_policy_that_was_played_most(played, episodes, arm):
     bandit = om.POMDP.from_probs([1], [[[1]]] * 3, [[1]], state_reward=[[1], [0.9999], [0.9]])
-    policy = recommended(bandit, Task(1, 1.0), [om.Policy.fixed([each]) for each in played], episodes)
+    policies = [policy_for(om.Policy.fixed([each]), bandit.tables()) for each in (2, *played)]
+    tried = jax.tree.map(lambda leaf: jnp.stack([leaf] * 2), Tried(policies[0], jnp.int32(0)))
+    for policy, count in zip(policies[1:], episodes, strict=True):
+        tried = tried.add(policy, jnp.int32(count))
+    policy = eqx.filter_jit(Recommender())(bandit.tables(), Task(1, 1.0), tried)
     assert policy.act(policy.start(0)) == arm

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.core.batching import join, merge_identical
 
 Episodes = om.Episodes
 
@@ -46,13 +45,3 @@ def test_equal_counts_are_refused_with_both_readings(build):
 def test_bad_values_are_named_with_their_place(fields, message):
     with pytest.raises(om.InputError, match=message):
         Episodes.from_arrays(**{"observations": [[0, 1]], "actions": [[0]], **fields})
-
-
-def test_merging_sums_the_weights_of_copies_and_of_nothing_else():
-    first = Episodes.from_lists(
-        [[0, 1], [0, 1], [0]], [[0], [0], []], rewards=[[1], [2], []], weights=[1, 2, 0]
-    )
-    second = Episodes.from_lists([[0, 1], [0, 1, 1]], [[0], [0, 0]], rewards=[[1], [1, 0]], weights=[4, 8])
-    merged = merge_identical(join([first, second]))
-    found = zip(merged.lengths.tolist(), merged.rewards[:, 0].tolist(), merged.weights.tolist(), strict=True)
-    assert sorted(found) == [(1, 1, 5), (1, 2, 2), (2, 1, 8)]

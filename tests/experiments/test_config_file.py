@@ -7,7 +7,7 @@ import omle_jax as om
 from omle_jax.experiments.config.reading import read_config, read_grid
 from omle_jax.experiments.config.worlds import File, Lock, RiverSwim
 from omle_jax.experiments.results import Results, identity
-from omle_jax.experiments.runs import newcomer_of
+from omle_jax.experiments.runs import training_for
 
 KEY = jax.random.key(0)
 LOCK = "env:\n  name: lock\n  length: 3\nlearner: {name: omle}\nepisodes: 50\n"
@@ -35,7 +35,7 @@ def test_every_bundled_config_gives_a_learner_and_reads_back_the_same(path, requ
     )
     for config in (config.resolved() for config in configs):
         assert identity(read(identity(config)).resolved()) == identity(config)
-    assert newcomer_of(config, config.world(KEY), KEY)[1].episodes == 0
+    assert training_for(config, config.world(KEY), KEY).learner.episodes == 0
 
 
 def test_a_folder_from_before_a_key_was_added_belongs_to_the_config_with_its_default(read, tmp_path):

@@ -3,11 +3,7 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from omle_jax.agents import loop
-from omle_jax.agents.explorers import after_each_prefix
-from omle_jax.agents.settings import Settings
-from omle_jax.core.calls import alone
-from omle_jax.experiments.learn import newcomer
+from omle_jax.experiments.training import Training
 from omle_jax.games.forms.seats import Seat
 from omle_jax.games.learning.codebook import UNSEEN, Codebook
 from omle_jax.games.learning.counts import LeafCounts
@@ -61,8 +57,8 @@ def test_a_trees_optimistic_values_bound_the_true_ones():
     uniform = om.JointPolicy.independent([game.strategy(player) for player in (0, 1)])
     blank, slack = LeafCounts.before_play(game.tree, (game.payoffs.min(), game.payoffs.max()), 3.0), []
     for episodes in (10, 300, 100_000):
-        counts = alone(blank.told(om.simulate(game, uniform, episodes, KEY), None, KEY))
-        optimistic = alone(counts.outlook([0, 1], uniform, episodes, KEY)).strategic
+        counts = blank.told(om.simulate(game, uniform, episodes, KEY))
+        optimistic = counts.outlook([0, 1], uniform, episodes, KEY).strategic
         policies = [om.JointPolicy.independent(random_strategies(game, rng)) for _ in range(10)]
         slack.append(
             [values(optimistic, as_strategies(optimistic, each)) - om.value(game, each) for each in policies]
@@ -73,14 +69,18 @@ def test_a_trees_optimistic_values_bound_the_true_ones():
 
 def test_a_learner_of_a_tree_that_is_saved_goes_on_as_if_it_were_not(tmp_path):
     settings = {"learner": "omle_eq", "growth": 0.5, "reward_range": None, "equilibrium": "ce"}
-    world, learner, key = newcomer(KUHN, KEY, None, **settings)
-    alone(loop.run(world, learner, 20, key, None))
-    learner.ask()
-    om.save(learner, tmp_path / "learner.safetensors")
-    runs = [
-        alone(loop.run(world, each, 60, key, None))
-        for each in (learner, om.load(tmp_path / "learner.safetensors"))
-    ]
+    training, runs = Training.of(KUHN, 60, KEY, **settings), []
+    while training.learner.episodes < 20:
+        training.play_round()
+    training.learner.ask()
+    om.save(training.learner, tmp_path / "learner.safetensors")
+    for each in (
+        training,
+        Training(training.env, om.load(tmp_path / "learner.safetensors"), 60, training.key),
+    ):
+        while each.run is None:
+            each.play_round()
+        runs.append(each.run)
     om.save(runs[1], tmp_path / "run.safetensors")
     assert om.load(tmp_path / "run.safetensors").policy.of(0).table == runs[0].policy.of(0).table
     assert runs[0].history[1:] == runs[1].history[1:]
@@ -111,8 +111,9 @@ def test_the_code_of_an_ended_episode_pays_nothing_however_wide_the_range():
 def test_multistep_exploration_turns_all_players_uniform_at_once():
     game = om.POMG.from_probs([1.0], np.ones((50, 50, 1, 1)), np.ones((1, 1, 1)))
     steady = om.JointPolicy.independent([om.Policy.fixed([49, 49, 49])] * 2)
-    dither = after_each_prefix(Settings(1, 3, True, m=2))
-    taken = om.simulate(game, explored(steady, [Seat("", 50, 1)] * 2, dither), 3000, KEY).actions
+    taken = om.simulate(
+        game, explored(steady, [Seat("", 50, 1)] * 2, om.explorers.AfterPrefix(2)), 3000, KEY
+    ).actions
     assert (taken == 49).mean(0) == pytest.approx(np.repeat([[2 / 3], [1 / 3], [0]], 2, axis=1), abs=0.05)
     assert np.mean((taken[..., 0] == 49) != (taken[..., 1] == 49)) < 0.05
 

@@ -7,13 +7,11 @@ import jax
 import numpy as np
 
 import omle_jax as om
-from omle_jax.agents import loop
-from omle_jax.core.calls import alone
 from omle_jax.envs import structured
 from omle_jax.experiments.config.reading import read_config
-from omle_jax.experiments.learn import newcomer
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import run_missing
+from omle_jax.experiments.training import Training
 from omle_jax.io.saved import FORMAT_VERSION
 from tests.io.test_game_files import EFG
 
@@ -32,11 +30,10 @@ EPISODE = om.Episodes.from_lists([["dark", "light", "light"]], [["stay", "go"]],
 
 def under_way(world, **settings):
     """A learner with a round that was asked for and not yet told."""
-    env, learner, key = newcomer(world, KEY, None, reward_range=None, growth=1.0, **settings)
-    while len(learner.history) < 2:
-        policy, count = learner.ask()
-        learner.tell(env.play(policy, count, jax.random.fold_in(key, learner.episodes)))
-    run = alone(loop.run(env, learner, learner.episodes, key, None))
+    training = Training.of(world, 1000, KEY, reward_range=None, growth=1.0, **settings)
+    while len((learner := training.learner).history) < 2:
+        training.play_round()
+    run = learner.result()
     learner.ask()
     return learner, run
 

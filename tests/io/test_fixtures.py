@@ -4,12 +4,17 @@ import json
 import re
 import shutil
 
+import equinox as eqx
+import msgspec
 import numpy as np
 import pytest
 import safetensors
 
 import omle_jax as om
-from omle_jax.io import encoding
+from omle_jax.experiments.config.worlds import Env
+from omle_jax.experiments.format_1 import as_drawn_then
+from omle_jax.io.archive import format_1
+from omle_jax.io.archive.schema import SCHEMAS
 from omle_jax.io.saved import FORMAT_VERSION
 from tests.io.fixtures import EPISODE, KEY, VERSIONS
 
@@ -22,9 +27,10 @@ def header(path):
         return file.metadata()["omle-jax"]
 
 
-def test_the_fixtures_hold_every_class_of_the_format():
-    headers = "".join(map(header, CURRENT.glob("*.safetensors")))
-    assert set(re.findall(r'"kind":"([A-Z]\w+)"', headers)) == set(encoding._CLASSES)
+@pytest.mark.parametrize(("version", "kinds"), [(1, format_1.BUILDERS), (2, SCHEMAS)])
+def test_the_fixtures_hold_every_kind_of_record(version, kinds):
+    headers = "".join(map(header, (VERSIONS / str(version)).glob("*.safetensors")))
+    assert set(re.findall(r'"kind":"(\w+)"', headers)) - {"array", "float", "custom"} == set(kinds)
 
 
 def test_a_file_that_is_loaded_and_saved_is_the_same_file(tmp_path):
@@ -36,7 +42,7 @@ def test_a_file_that_is_loaded_and_saved_is_the_same_file(tmp_path):
 
 @every_version
 def test_what_was_saved_still_means_the_same(folder):
-    old = {path.stem: om.load(path) for path in folder.glob("*.safetensors")}
+    old = {path.stem: om.load(path) for path in folder.glob("*.safetensors") if "learner" not in path.stem}
     for model in ("pomdp", "psr"):
         assert om.log_likelihood(old[model], old["episodes"]) == pytest.approx(-2.440331, abs=1e-5)
     for policy in (old["policy"], om.load(folder / "policy.json")):
@@ -69,3 +75,52 @@ def test_a_results_folder_is_resumed_with_its_seeds_kept(folder, name, command):
     shutil.copytree(folder / name, "old")
     (run,) = json.loads(command("run", "old/config.yaml", "--out", "old", "--json").stdout)["runs"]
     assert run["seconds"] == json.loads((folder / name / "seed-0" / "scores.json").read_text())["seconds"]
+
+
+# What release 0.1.0 itself reported of each learner: its episodes, its fit's log-likelihood and its request.
+@pytest.mark.parametrize(
+    ("name", "episodes", "log_likelihood", "asked"),
+    [
+        ("fresh", 0, 0, None),
+        ("asked", 0, 0, 8),
+        ("levels", 16, -39.970119, None),
+        ("ending", 6, -3.819085, 6),
+        pytest.param("gaussian", 16, -5.076662, 16, marks=pytest.mark.slow),
+        pytest.param("kraus", 16, -24.313643, 16, marks=pytest.mark.slow),
+        ("custom", 12, -26.356213, 12),
+    ],
+)
+def test_a_learner_of_format_1_keeps_its_episodes_its_fit_and_its_request(
+    name, episodes, log_likelihood, asked, tmp_path
+):
+    like = om.worlds.Tiger() if name == "custom" else None
+    om.save(om.load(VERSIONS / "1" / f"{name}_learner.safetensors", like), tmp_path / "again.safetensors")
+    learner = om.load(tmp_path / "again.safetensors", like)
+    data, model = learner.state.estimate.buffer.episodes, learner.agent.model(learner.state)
+    assert learner.episodes == data.weights.sum() == episodes
+    assert data.weights @ learner.state.estimate.fit.log_probs == pytest.approx(log_likelihood, abs=1e-3)
+    if episodes:
+        assert data.weights @ om.log_likelihood(model, data) == pytest.approx(log_likelihood, abs=1e-3)
+    if asked:
+        assert learner.ask().episodes == asked
+
+
+@pytest.mark.parametrize("name", ["killed", pytest.param("killed_game", marks=pytest.mark.slow)])
+def test_a_run_that_was_killed_in_format_1_goes_on_in_its_own_world(name, command):
+    shutil.copytree(VERSIONS / "1" / name, "old")
+    kept = om.load("old/seed-0/learner.safetensors")
+    facts = json.loads(command("run", "old/config.yaml", "--out", "old", "--json").stdout)
+    history = om.load("old/seed-0/run.safetensors").history
+    assert (history[0].episodes, history[0].mean_return) == (kept.episodes, kept.history[0].mean_return)
+    assert sum(played.episodes for played in history) == 300
+    assert facts["runs"][0]["final_value"] == pytest.approx(facts["optimal_value"])
+    if name == "killed":
+        data = kept.state.estimate.buffer.episodes
+        assert np.isfinite(om.log_likelihood(om.load("old/seed-0/world.safetensors"), data)).all()
+
+
+@pytest.mark.parametrize("name", ["lock", "multistep_lock", "gaussian_lock", "random", "random_game"])
+def test_the_worlds_of_format_1_are_drawn_as_that_release_drew_them(name):
+    env = msgspec.convert({"name": name}, Env)
+    drawn = as_drawn_then(env, env.world(KEY), KEY).env
+    assert eqx.tree_equal(drawn, om.load(VERSIONS / "1" / "worlds" / f"{name}.safetensors"), atol=1e-6)

@@ -10,7 +10,7 @@ import pytest
 
 import omle_jax as om
 from omle_jax.experiments.config.reading import read_grid
-from omle_jax.io.encoding import is_savable, taken_apart
+from omle_jax.io.archive.encoding import is_savable, taken_apart
 from tests.io.test_game_files import DPOMDP, EFG
 from tests.oracles import TIGER
 

@@ -8,8 +8,7 @@ from typing import Any, get_args
 import msgspec
 import yaml
 
-from omle_jax.agents.recipes import RECIPES
-from omle_jax.agents.settings import BETA_RULES
+from omle_jax.agents.algorithms import BETA_RULES, LEARNERS
 from omle_jax.core.errors import InputError, suggest
 from omle_jax.experiments.config.schema import Config, LearnerConfig
 from omle_jax.experiments.config.worlds import Env
@@ -119,7 +118,8 @@ class Draft:
         if "env.name" not in self.values:
             raise InputError(f"{self.path}: env.name is missing; {suggest('', _ENVS)}")
         self._check_name("env.name", _ENVS)
-        self._check_name("learner.name", [*RECIPES, *OF_GAMES_ALONE])
+        if ":" not in str(self.values.get("learner.name")):  # which would be a path to import
+            self._check_name("learner.name", [*LEARNERS, *OF_GAMES_ALONE])
         if isinstance(self.values.get("learner.beta"), str):
             self._check_name("learner.beta", BETA_RULES)
         keys = [key for key in Config.__struct_fields__ if key not in _SECTIONS]

@@ -7,6 +7,7 @@ import jax
 import msgspec
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.agents.algorithms import imported_learner
 from omle_jax.agents.settings import Settings
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import MAX_EPISODES
@@ -79,6 +80,14 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.episodes * len(self.seed_list)
 
     @property
+    def shape(self) -> str:
+        """The same for configs that differ only in their seeds, episodes and real numbers."""
+        parts = (msgspec.structs.asdict(each).items() for each in (self.env, self.learner))
+        return repr(
+            [(key, bool(each) if isinstance(each, float) else each) for part in parts for key, each in part]
+        )
+
+    @property
     def title(self) -> str:
         named = getattr(self.env, "path", "") or getattr(self.env, "id", "")
         world = Path(named).name or self.env.__struct_config__.tag
@@ -117,6 +126,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             )
             learner = learner.filled_in(world, form.joint) if isinstance(form, MarkovSpec) else learner
         else:
+            imported_learner(asked.name)  # so that a wrong path takes no folder
             learner = asked.filled_in(world, adapters.environment(world.env).spec)
         discount = world.discount if self.discount is None else self.discount
         return msgspec.structs.replace(self, learner=learner, seeds=self.seed_list, discount=discount)

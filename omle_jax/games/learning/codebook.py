@@ -1,7 +1,7 @@
 """A number for each vector of rewards, so that the likelihood of one agent can score those of all.
 
 A code's meaning depends on the joint action. Code 0 pays nothing, as the end of an episode must, and the
-last is never given out, so that optimism can hope for it.
+last is never given out, so that optimism can count on it.
 """
 
 from typing import NamedTuple

@@ -11,8 +11,7 @@ from jaxtyping import Float, PRNGKeyArray
 from scipy.special import xlogy
 
 from omle_jax.agents import radii
-from omle_jax.agents.settings import Task
-from omle_jax.core.calls import Work, at_once
+from omle_jax.agents.selectors.selector import Task
 from omle_jax.core.spec import widened
 from omle_jax.games.forms.play import Paths, leaf_distribution
 from omle_jax.games.forms.policies import JointPolicy
@@ -47,12 +46,12 @@ class LeafCounts:
         wait = chances.sum() / max(chances @ chances, np.finfo(float).tiny)
         return math.ceil(wait) if 0 < wait < planned else planned
 
-    def told(self, episodes: Paths, chosen: Any, key: PRNGKeyArray) -> Work["LeafCounts"]:
+    def told(self, episodes: Paths) -> "LeafCounts":
         leaves, rewards, paid = episodes.leaves, episodes.rewards[:, 0], self.paid.copy()
         np.add.at(paid, leaves, rewards)
         ends = widened(self.reward_range, rewards)
         arrivals = self.arrivals + np.bincount(leaves, minlength=len(paid))
-        return at_once(replace(self, reward_range=ends, arrivals=arrivals, paid=paid))
+        return replace(self, reward_range=ends, arrivals=arrivals, paid=paid)
 
     def fitted(self, trusting: bool = False) -> SequenceForm:
         return SequenceForm.of_tree(
@@ -61,16 +60,16 @@ class LeafCounts:
 
     def outlook(
         self, optimists: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
-    ) -> Work[Outlook]:
-        beta = radii.growing(episodes) if self.beta is None else self.beta
+    ) -> Outlook:
+        beta = float(radii.Logarithmic().after(episodes)) if self.beta is None else self.beta
         by_chance = 1 + np.flatnonzero(self.tree.mover[self.tree.parent[1:]] == CHANCE)
         seen, before = self._visits[by_chance], self._visits[self.tree.parent[by_chance]]
         likelihood = float(xlogy(seen, seen / np.maximum(before, 1)).sum())
         game = replace(self.fit, payoffs=self._optimistic_payoffs(beta)) if optimists else self.fit
-        return at_once(Outlook(SequenceForm.of_tree(game), beta, likelihood))
+        return Outlook(SequenceForm.of_tree(game), beta, likelihood)
 
-    def final_game(self, key: PRNGKeyArray) -> Work[GameTree]:
-        return at_once(self.fit)
+    def final_game(self) -> GameTree:
+        return self.fit
 
     def explored(self, policy: JointPolicy) -> JointPolicy:
         return policy.named(self.tree.menus)

@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from omle_jax.agents import explorers, schedule
-from omle_jax.agents.estimate import Estimate
-from omle_jax.agents.evidence import ByLikelihood, Lesson
-from omle_jax.agents.settings import Settings, Task
-from omle_jax.core.calls import Call, Work
+from omle_jax.agents.agent import Agent
+from omle_jax.agents.algorithms import revealing_explorer
+from omle_jax.agents.explorers import Explorer, Overriding
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.selectors.selector import Task
+from omle_jax.agents.setup import Setup
 from omle_jax.core.draws import generator
 from omle_jax.core.errors import InputError
-from omle_jax.core.spec import Spec
+from omle_jax.core.tracing import take
 from omle_jax.games.forms.play import Plays, as_controllers
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.pomg import POMG
@@ -30,7 +31,6 @@ from omle_jax.games.solving.facing import Facing
 from omle_jax.games.solving.strategic import Interests, OptimisticGame, StrategicGame, own_value
 from omle_jax.inference.tables import Distributions, tables_of
 from omle_jax.models.pomdp import POMDP
-from omle_jax.solvers.fitting.search import take
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,87 +38,74 @@ class JointEstimate:
     seats: tuple[Seat, ...]
     shown: Float[np.ndarray, "steps O P"]  # the known rewards on observations
     codebook: Codebook | None  # of the others, if there are any
-    estimate: Estimate
-    evidence: ByLikelihood
+    learner: Learner  # of the joint episodes, with codes for rewards. It is told, and never asked.
 
     @classmethod
     def before_play(
-        cls,
-        seats: tuple[Seat, ...],
-        shown: np.ndarray,
-        world: Spec,
-        settings: Settings,
-        init: POMDP | None,
+        cls, seats: tuple[Seat, ...], shown: np.ndarray, setup: Setup, key: PRNGKeyArray
     ) -> "JointEstimate":
+        spec, settings, init = setup
         if settings.stationary and np.ptp(shown, axis=0).any():
             raise InputError(
                 "the game's rewards on observations differ by step, so it needs stationary=False"
             )
-        ends = world.reward_range
-        codebook = ends and Codebook.empty(world.actions, len(seats), ends)
-        estimate = Estimate.before_play(
-            replace(world, reward_range=ends and (0.0, float(UNSEEN))), settings, init
+        codebook = (
+            None if spec.reward_range is None else Codebook.empty(spec.actions, len(seats), spec.reward_range)
         )
-        steps = 1 if settings.stationary else estimate.tables.horizon + 1
-        return cls(
-            seats, np.resize(shown, (steps, *shown.shape[1:])), codebook or None, estimate, ByLikelihood(None)
-        )
+        spec = replace(spec, reward_range=codebook and (0.0, float(UNSEEN)))
+        learner = Learner.of(Setup(spec, replace(settings, learner="uniform"), init), key)
+        steps = 1 if settings.stationary else learner.agent.estimator.family.template.horizon + 1
+        return cls(seats, np.resize(shown, (steps, *shown.shape[1:])), codebook, learner)
 
     @property
     def task(self) -> Task:
-        return self.estimate.settings.task
+        return self.learner.agent.task
 
     @property
     def first_round(self) -> int:
-        return schedule.first_round(self.estimate.settings, self.estimate.tables.actions)
+        return self.learner.agent.first_round
 
     def later_round(self, policy: JointPolicy, planned: int) -> int:
         return planned
 
-    def told(self, episodes: Plays, chosen: Any, key: PRNGKeyArray) -> Work["JointEstimate"]:
+    def told(self, episodes: Plays) -> "JointEstimate":
         joint, codebook = jax.device_get(episodes.joint), self.codebook
         codes, (_, step) = np.zeros(joint.actions.shape), (played := np.nonzero(joint.actions >= 0))
         if codebook is not None:
             known = self.shown[(step + 1) % len(self.shown), joint.observations[:, 1:][played]]
             codebook, codes[played] = codebook.coded(joint.actions[played], episodes.rewards[played] - known)
         coded = replace(episodes.joint, rewards=jax.device_put(codes))
-        after = yield from self.estimate.updated(coded, chosen, key)
-        evidence = self.evidence.told(Lesson(coded, self.estimate, after, None, self._dither))
-        return replace(self, codebook=codebook, estimate=after, evidence=evidence)
+        (learner := replace(self.learner)).tell(coded)
+        return replace(self, codebook=codebook, learner=learner)
 
     def fitted(self, trusting: bool = False) -> StrategicGame:
-        if self.estimate.found is None:
-            return self._strategic_game(self.estimate.tables.probs, Payouts(self.shown, None))
-        return self._strategic_game(self._fit(), self._payouts(trusting))
+        payouts = self._payouts(trusting) if self.learner.episodes else Payouts(self.shown, None)
+        return self._strategic_game(tables_of(self._fit()).probs, payouts)
 
     def outlook(
         self, optimists: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
-    ) -> Work[Outlook]:
-        """A few models stand for the set: the fit, and each hoper's best against the last policies."""
-        estimate, plausible = self.estimate, self.evidence.confidence_set(self.estimate, episodes)
-        assert estimate.found is not None
-        payouts = self._payouts(bool(optimists))
-        strategic_games, best = [self._strategic_game(self._fit(), payouts)], []
-        for number, facing in self._facings(
-            optimists, last, strategic_games[0].interests, generator(key)
-        ).items():
-            start = estimate.chosen, jax.random.fold_in(key, number)
-            params, found = jax.device_get(
-                (yield Call(optimistic_models, (plausible, payouts, facing, self.task, *start)))
-            )
+    ) -> Outlook:
+        """A few models stand for the set: the fit, and each optimist's best against the last policies."""
+        state, payouts = self.learner.state, self._payouts(bool(optimists))
+        confidence = _confidence_set(self.learner.agent, state)
+        games, best = [self._strategic_game(tables_of(self._fit()).probs, payouts)], []
+        for number, facing in self._facings(optimists, last, games[0].interests, generator(key)).items():
+            given = confidence, payouts, facing, self.task, jax.random.fold_in(key, number)
+            params, found = jax.device_get(optimistic_models(*given))
             best.append(params)
-            strategic_games += [
-                self._strategic_game(take(found, at), payouts) for at in range(len(found.start))
-            ]
-        return Outlook(
-            OptimisticGame(strategic_games) if optimists else strategic_games[0],
-            float(plausible.beta) + float(plausible.lean.loss),
-            float(estimate.found.log_likelihood),
-            best[estimate.updates % len(best)] if best else None,
+            games += [self._strategic_game(take(found, at), payouts) for at in range(len(found.start))]
+        if best:  # for the next fit to try
+            chosen = best[int(state.estimate.fits) % len(best)]
+            self.learner.state = state._replace(estimate=state.estimate._replace(chosen=chosen))
+        beta, likelihood = (
+            confidence.beta + confidence.merged.loss,
+            confidence.problem.total(confidence.fit.log_probs),
         )
+        return Outlook(OptimisticGame(games) if optimists else games[0], float(beta), float(likelihood))
 
-    def final_game(self, key: PRNGKeyArray) -> Work[POMG]:
-        fitted: POMDP = yield from self.estimate.final_model(key)
+    def final_game(self) -> POMG:
+        agent = self.learner.agent
+        fitted = agent.model(agent.final_fit(self.learner.state))
         start, transition, *shows, _ = jax.device_get(fitted.probs)
         emission, first = (without_end(table, self.shown.shape[1]) for table in shows)
         joint = POMDP.from_probs(
@@ -132,11 +119,7 @@ class JointEstimate:
         return POMG(joint, shown if self.shown.any() else None, self.codebook and hidden, seats=self.seats)
 
     def explored(self, policy: JointPolicy) -> JointPolicy:
-        return explored(policy, self.seats, self._dither)
-
-    @property
-    def _dither(self) -> explorers.Dither:
-        return explorers.after_each_prefix(self.estimate.settings)
+        return explored(policy, self.seats, revealing_explorer(self.learner.setup.settings))
 
     def _facings(
         self, optimists: Sequence[int], last: JointPolicy, interests: Interests, rng: np.random.Generator
@@ -147,30 +130,35 @@ class JointEstimate:
             at: Facing.of(self.seats, at, rivals(joint, at, rng), own_value(players, at)) for at in optimists
         }
         if interests is Interests.COMMON and len(optimists) > 1:
-            facings[self.estimate.updates % players] = Facing.of_all(self.seats, self.task.horizon)
+            facings[int(self.learner.state.estimate.fits) % players] = Facing.of_all(
+                self.seats, self.task.horizon
+            )
         return facings
 
-    def _fit(self) -> Distributions:
-        assert self.estimate.found is not None
-        return tables_of(
-            self.estimate.problem.family.model(np.asarray(self.estimate.found.best.params))
-        ).probs
+    def _fit(self) -> POMDP:
+        return self.learner.agent.model(self.learner.state)
 
     def _payouts(self, is_optimistic: bool) -> Payouts:
         if self.codebook is None:
             return Payouts(self.shown, None)
         by_code = self.codebook.optimistic() if is_optimistic else self.codebook.expected()
-        return Payouts(self.shown, by_code[:, np.asarray(self.estimate.tables.reward_values, int)])
+        return Payouts(self.shown, by_code[:, np.asarray(self._fit().reward_values, int)])
 
     def _strategic_game(self, probs: Distributions, payouts: Payouts) -> StrategicGame:
         return strategic_game_by(payouts.rules(probs.on_host()), self.seats, self.task)
 
 
-def explored(policy: JointPolicy, seats: Sequence[Seat], dither: explorers.Dither) -> JointPolicy:
-    """All the players follow the same row of the dither, so their uniform actions begin together."""
+def explored(policy: JointPolicy, seats: Sequence[Seat], explorer: Explorer) -> JointPolicy:
+    """All the players follow the same variant, so their uniform actions begin together."""
+    if isinstance(explorer, Overriding):
+        count = len(explorer.overrides(policy.pools[0][0].horizon)[0])
+        policy = JointPolicy.mixture(
+            [
+                policy.mapped(lambda _, each, at=at: replace(each, action_probs=explorer.variants(each)[at]))  # type: ignore[misc]
+                for at in range(count)
+            ]
+        )
+    return policy.named([seat.names for seat in seats])
 
-    def in_row(probabilities: np.ndarray) -> JointPolicy:
-        row = explorers.Dither(probabilities[None])
-        return policy.mapped(lambda _, each: replace(each, action_probs=explorers.dithered(each, row)[0]))
 
-    return JointPolicy.mixture(list(map(in_row, dither.probabilities))).named([seat.names for seat in seats])
+_confidence_set = eqx.filter_jit(Agent.confidence_set)

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.settings import Task
-from omle_jax.core.calls import Work
+from omle_jax.agents.selectors.selector import Task
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.solving.strategic import StrategicGame
@@ -18,7 +17,6 @@ class Outlook(NamedTuple):
     strategic: StrategicGame
     beta: float
     log_likelihood: float
-    chosen: Any = None  # a model of the confidence set, for the next fit to try
 
 
 class Knowledge(Protocol):
@@ -32,17 +30,20 @@ class Knowledge(Protocol):
     def later_round(self, policy: JointPolicy, planned: int) -> int:
         """How many of the planned episodes to play before choosing again."""
 
-    def told(self, episodes: Any, chosen: Any, key: PRNGKeyArray) -> Work["Knowledge"]: ...
+    def told(
+        self,
+        episodes: Any,
+    ) -> "Knowledge": ...
 
     def fitted(self, trusting: bool = False) -> StrategicGame:
         """The game of the fit; before any episode, a guess. With `trusting`, an unseen reward is the top."""
 
     def outlook(
         self, optimists: Sequence[int], last: JointPolicy, episodes: int, key: PRNGKeyArray
-    ) -> Work[Outlook]:
+    ) -> Outlook:
         """The game with these players' optimistic values. With none, the fit's."""
 
-    def final_game(self, key: PRNGKeyArray) -> Work[Game]: ...
+    def final_game(self) -> Game: ...
 
     def explored(self, policy: JointPolicy) -> JointPolicy:
         """The policy to play for the one chosen, with the game's labels."""

@@ -2,21 +2,21 @@
 
 import math
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.loop import Loop, Pending
-from omle_jax.agents.schedule import later_round
+from omle_jax.agents.learner import Pending, Request
+from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.settings import Settings
-from omle_jax.core.calls import Work
+from omle_jax.agents.setup import Setup
 from omle_jax.core.errors import InputError, check_count, check_number, suggest
 from omle_jax.core.limits import MAX_SETTING
 from omle_jax.core.spec import check_range
-from omle_jax.games.forms.play import mean_returns
+from omle_jax.games.forms.play import Paths, Plays, mean_returns
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.learning.counts import LeafCounts
@@ -41,11 +41,18 @@ _OF_A_POMG = ("states", "horizon", "stationary", "alpha", "m", "discount", "delt
 _SPACING = 1.5  # a recommendation is kept whenever the episodes have grown by this factor
 
 
-@dataclass(eq=False)
-class GameLearner(Loop):
+@dataclass(eq=False, repr=False)
+class GameLearner:
+    """It has the `ask`, `tell` and `result` of a `Learner`. Its linear programs run on the host."""
+
     settings: GameSettings
-    knowledge: Knowledge = field(repr=False)
-    recommended: tuple[Recommendation, ...] = field(default=(), repr=False)
+    knowledge: Knowledge
+    key_data: Any
+    episodes: int = 0  # told so far
+    history: tuple[GameRound, ...] = ()
+    policies: tuple[JointPolicy, ...] = ()
+    pending: Pending | None = None
+    recommended: tuple[Recommendation, ...] = ()
 
     @classmethod
     def facing(
@@ -77,24 +84,38 @@ class GameLearner(Loop):
             raise InputError(f"{setting} is for worlds of one agent, and this is a game")
         ends = None if reward_range is None else check_range(reward_range)
         knowledge = (
-            _of_tree(world, ends, given) if isinstance(world, TreeSpec) else _of_pomg(world, ends, given)
+            _of_tree(world, ends, given) if isinstance(world, TreeSpec) else _of_pomg(world, ends, given, key)
         )
         return cls(own, knowledge, key_data=np.asarray(jax.random.key_data(key)))
 
-    def _choosing(self) -> Work[Pending]:
+    def ask(self) -> Request:
+        self.pending = self.pending or self._choose()
+        return Request(self.knowledge.explored(self.pending.policy), self.pending.record.episodes)
+
+    def tell(self, episodes: Plays | Paths) -> None:
+        self.knowledge, count = self.knowledge.told(episodes), len(episodes.rewards)
+        if self.pending is not None:
+            paid = tuple(mean_returns(episodes, self.knowledge.task.discount))
+            self.history += (self.pending.record._replace(episodes=count, mean_return=paid),)
+            self.policies += (self.pending.policy,)
+        self.episodes, self.pending = self.episodes + count, None
+
+    def _choose(self) -> Pending:
         due = _SPACING * self.recommended[-1].episodes if self.recommended else 1
         if self.episodes >= due:
             fit = self.knowledge.fitted(trusting=self.settings.player is not None)
             policy = as_policies(fit, self._solved(fit, EACH_ROUND), labelled=False)
             self.recommended += (Recommendation(self.episodes, policy),)
         count = (
-            later_round(self.settings.growth, self.episodes) if self.policies else self.knowledge.first_round
+            int(Schedule(self.settings.growth).later_round(self.episodes))
+            if self.policies
+            else self.knowledge.first_round
         )
         if self.settings.learner == "uniform" or not self.policies:
             blank = self.knowledge.fitted()
             unknown = (math.nan,) * len(blank.repertoires)
             policy = as_policies(blank, uniform_play(blank), labelled=False)
-            return Pending(policy, GameRound(count, unknown, math.nan, math.nan, unknown), None)
+            return Pending(policy, GameRound(count, unknown, math.nan, math.nan, unknown))
         last, everyone = self.policies[-1], range(self.policies[-1].players)
         optimists = (
             ()
@@ -103,8 +124,11 @@ class GameLearner(Loop):
             if self.settings.player is None
             else [self.settings.player]
         )
-        strategic, beta, likelihood, chosen = yield from self.knowledge.outlook(
-            optimists, last, self.episodes, self._keys()[0]
+        strategic, beta, likelihood = self.knowledge.outlook(
+            optimists,
+            last,
+            self.episodes,
+            jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes),
         )
         joint = self._solved(strategic, EACH_ROUND, self._last_solution(strategic))
         policy, optimistic = (
@@ -112,17 +136,10 @@ class GameLearner(Loop):
             tuple(values(strategic, joint).tolist()),
         )
         count = self.knowledge.later_round(policy, count)
-        return Pending(policy, GameRound(count, (), beta, likelihood, optimistic), chosen)
+        return Pending(policy, GameRound(count, (), beta, likelihood, optimistic))
 
-    def _explored(self, policy: JointPolicy) -> JointPolicy:
-        return self.knowledge.explored(policy)
-
-    def _absorbing(self, episodes: Any, key: PRNGKeyArray) -> Work[tuple[int, tuple[float, ...]]]:
-        self.knowledge = yield from self.knowledge.told(episodes, self.pending and self.pending.chosen, key)
-        return len(episodes.rewards), tuple(mean_returns(episodes, self.knowledge.task.discount))
-
-    def _concluding(self) -> Work[GameRun]:
-        game, task = (yield from self.knowledge.final_game(self._keys()[1])), self.knowledge.task
+    def result(self) -> GameRun:
+        game, task = self.knowledge.final_game(), self.knowledge.task
         # What opponents never chose is taken to be bad for them, or the player would guard against a guess.
         strategic = (
             strategic_game(game, task)
@@ -161,18 +178,13 @@ def _of_tree(world: TreeSpec, ends: tuple[float, float] | None, given: dict[str,
     return LeafCounts.before_play(world.tree, ends or world.reward_range, beta)
 
 
-def _of_pomg(world: MarkovSpec, ends: tuple[float, float] | None, given: dict[str, Any]) -> JointEstimate:
+def _of_pomg(
+    world: MarkovSpec, ends: tuple[float, float] | None, given: dict[str, Any], key: PRNGKeyArray
+) -> JointEstimate:
     joint, init = world.joint, given.pop("init", None)
     if init is not None and not (
         isinstance(init, POMG) and [s.sizes for s in init.seats] == [s.sizes for s in world.seats]
     ):
         raise InputError("init must be a POMG with the game's players, actions and observations")
-    by_action = given.pop("emits_by_action", joint.emits_by_action)
-    joint = replace(joint, reward_range=ends or joint.reward_range, emits_by_action=by_action)
-    form = None if init is None else init.joint
-    settings = Settings.of(joint, form, **given)
-    if not joint.stationary and settings.horizon > (joint.horizon or settings.horizon):
-        raise InputError(
-            f"an episode has {settings.horizon} actions, but the game has tables for {joint.horizon}"
-        )
-    return JointEstimate.before_play(world.seats, world.shown, joint, settings, form)
+    setup = Setup.of(joint, init=None if init is None else init.joint, reward_range=ends, **given)
+    return JointEstimate.before_play(world.seats, world.shown, setup, key)

@@ -6,10 +6,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.optimism import Choice, ascents
-from omle_jax.agents.settings import Task
+from omle_jax.agents.selectors.optimism import ValueSearch
+from omle_jax.agents.selectors.selector import PBVI, Task
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.labels import Names
 from omle_jax.games.forms.controllers import Controller, of_the_others
@@ -17,16 +17,15 @@ from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.solving.facing import Facing
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import EXACT, Distributions, Tables
-from omle_jax.planning.point_based import plan_graph
+from omle_jax.inference.tables import EXACT, Distributions
 from omle_jax.planning.value import graph_value
-from omle_jax.solvers.confidence.sets import ConfidenceSet
+from omle_jax.solvers.confidence.sets import Choice, ConfidenceSet
 from omle_jax.solvers.families.family import Params
 
-_WIDTH, _PASSES = 8, 3
+_PLANNER = PBVI(beliefs=8)
 _KEPT = 3  # models, of those that a search finds
 _OTHERS_WIDTH = 8  # each width costs a compilation, so a mixture is cut to fit this one
-_SLIP = 0.05  # the others' chance of a random action, which lets a player hope in what needs them too
+_SLIP = 0.05  # the others' chance of a random action, which lets a player count on what needs them too
 
 
 class Payouts(NamedTuple):
@@ -66,17 +65,16 @@ def rivals(joint: JointPolicy, player: int, rng: np.random.Generator) -> Control
 
 @eqx.filter_jit
 def optimistic_models(
-    plausible: ConfidenceSet,
+    confidence: ConfidenceSet,
     payouts: Payouts,
     facing: Facing,
     task: Task,
-    previous: Params,
     key: PRNGKeyArray,
 ) -> tuple[Params, Distributions]:
     """The models of the set in which the player's best response earns most, the best first."""
-    family = plausible.problem.family
 
-    def arena(tables: Tables) -> Any:
+    def system_of(params: Params) -> Operators:
+        tables: Any = confidence.system(params)
         opening, kernel, reward = jax.tree.map(
             lambda x: x.astype(tables.dtype), facing.process(payouts.rules(tables.probs))
         )
@@ -97,12 +95,8 @@ def optimistic_models(
             has_linear_rewards=True,
         )
 
-    def worth(choice: Choice) -> Array:
-        return graph_value(arena(family.tables(choice.params)), choice.policy)
-
-    graph = plan_graph(arena(family.tables(plausible.fit.params)), *task, _WIDTH, _PASSES)
-    zero = plausible.gap_of_fit()
-    steady = Choice(graph.policy, plausible.fit.params, zero, zero, zero)
-    found = ascents(plausible, graph, steady._replace(value=worth(steady)), previous, key, arena=arena)
-    best = found.params[jnp.argsort(-jax.vmap(worth)(found))[:_KEPT]]
-    return best[0], jax.vmap(family.tables)(best).probs
+    graph = _PLANNER(system_of(confidence.fit.params), task)
+    zero, value = confidence.gap(), graph_value(system_of(confidence.fit.params), graph.policy)
+    fallback = Choice(graph.policy, confidence.fit.params, value, zero, zero)
+    best = ValueSearch().ranked(confidence, system_of, graph, fallback, key).params[:_KEPT]
+    return best[0], jax.vmap(confidence.system)(best).probs

@@ -39,6 +39,7 @@ class MarkovSpec(NamedTuple):
             joint.emits_by_action,
             shows_first_observation=joint.tables().shows_first_observation,
             reward_range=(float(hidden.min()), float(hidden.max())) if hidden.any() else None,
+            reward_levels=hidden.shape[0] * hidden.shape[2] + 1,  # the codes of one action
             states=joint.states,
             horizon=joint.horizon,
         )

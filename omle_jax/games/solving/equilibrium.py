@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from omle_jax.agents.settings import Task
+from omle_jax.agents.selectors.selector import Task
 from omle_jax.games.forms.controllers import Controllers
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy

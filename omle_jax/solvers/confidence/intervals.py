@@ -4,25 +4,31 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 from scipy.special import chdtri
 
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, check_probability
+from omle_jax.core.errors import InputError, check_probability, is_traced
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.matching import actions_used, matched
 from omle_jax.core.policy import Policy
-from omle_jax.inference.tables import policy_for, system_of
+from omle_jax.core.tracing import take
+from omle_jax.inference.tables import Model, policy_for, system_of
 from omle_jax.planning.value import value_function
-from omle_jax.solvers.confidence.profile import Extreme, lowest
-from omle_jax.solvers.confidence.sets import LikelySet
-from omle_jax.solvers.families.family import Params
+from omle_jax.solvers.confidence.constrained import Optimum, maximise
+from omle_jax.solvers.confidence.methods import AugmentedLagrangian
+from omle_jax.solvers.confidence.sets import ConfidenceSet
+from omle_jax.solvers.families.family import Family, Params
 from omle_jax.solvers.families.rewards import pays_nothing
 from omle_jax.solvers.fitting.fit import Fit
-from omle_jax.solvers.fitting.maximum import finished, posed
+from omle_jax.solvers.fitting.maximum import MaximumLikelihood, posed
 from omle_jax.solvers.fitting.notes import disagreements
 
+_THIN_ROWS = (0, 2, 30)  # one start each beside the fit, with the rows of fewer counts redrawn
 _HARMLESS_SURPLUS = 0.25  # as a share of β
 
 
@@ -32,22 +38,30 @@ class Interval(NamedTuple):
 
 
 def interval(fit: Fit, data: Episodes, function: Callable[[Any], Any], level: float = 0.95) -> Interval:
-    """A confidence interval for `function(model)`, which must be differentiable and give one number.
+    """A profile-likelihood interval (Venzon and Moolgavkar 1988) for a function of the true model.
 
-    It assumes that the truth has the form, zeros and pins of the fit. Pass the same function object again to
-    reuse its compilation.
+    Args:
+        fit: the result of `fit`. The truth is assumed to have its form, zeros and pins.
+        data: the episodes.
+        function: from a model to one number, differentiably. The same object again reuses its compilation.
+        level: the probability of covering the true value.
     """
-    plausible = confidence_set(fit, data, level)
+    confidence = confidence_set(fit, data, level)
     if np.shape(result := function(fit.model)) != ():
         raise InputError(f"the function must give one number, not an array of shape {list(np.shape(result))}")
-    low, high = (sign * float(extreme(plausible, function, sign).value) for sign in (1, -1))
+    low, high = (sign * float(extreme(confidence, function, sign).value) for sign in (-1, 1))
     if not np.isfinite([low, high]).all():
         raise InputError("the function is not finite on the models that the data allow")
     return Interval(low, high)
 
 
 def value_interval(fit: Fit, data: Episodes, policy: Policy, level: float = 0.95) -> Interval:
-    """A confidence interval for the true value of `policy`, from episodes that any policy may have played."""
+    """A confidence interval for the true value of `policy`, from episodes that any policy may have played.
+
+    It is the `interval` of the policy's value, with the same other arguments.
+    """
+    if is_traced(fit, data, policy):
+        raise InputError("value_interval runs on the host: call it outside jit, grad and vmap")
     check_pays(fit)
     worth, tables = value_function(policy, fit.model), system_of(fit.model)
     taken = np.asarray(
@@ -70,28 +84,59 @@ def check_pays(fit: Fit) -> None:
         )
 
 
-def confidence_set(fit: Fit, data: Episodes, level: float) -> LikelySet:
-    """The set around the maximum nearest to the fit, which may have been made on other episodes."""
+def confidence_set(fit: Fit, data: Episodes, level: float) -> ConfidenceSet:
+    """The set around the maximum nearest to the fit, which may have been made on other episodes.
+
+    Its radius is that at which one function's range covers its true value with probability `level`.
+    """
     radius = float(chdtri(1, 1 - check_probability("level", level))) / 2
     problem, unit = posed(_checked(fit).model, data, fit.assumptions)
+    if is_traced(problem):
+        raise InputError(
+            "intervals and pessimistic plans run on the host: call them outside jit, grad and vmap"
+        )
     for note in set(disagreements(fit.model, data)) - set(fit.notes):
         warnings.warn(note, stacklevel=1)
-    return LikelySet.around(problem, finished(problem).best, radius / unit)
+    return ConfidenceSet.around(problem, MaximumLikelihood().nearest(problem).best, radius / unit)
 
 
 def extreme(
-    plausible: LikelySet, function: Callable[[Any], Any], sign: int, hint: Params | None = None
-) -> Extreme:
-    """The least of `sign * function(model)` in the set. Its key is fixed, so the result repeats."""
-    problem, fit, beta, _ = plausible
-    start = fit.params if hint is None else hint
-    found = lowest(problem, fit, function, np.array(sign, problem.dtype), beta, start, jax.random.key(0))
-    if found.surplus > _HARMLESS_SURPLUS * beta:
+    confidence: ConfidenceSet, function: Callable[[Model], Any], sign: int, hint: Params | None = None
+) -> Optimum:
+    """The largest `sign * function(model)` in the set. One search starts at `hint`. The result repeats."""
+    objective = _OfModel(confidence.problem.family, function, np.array(sign, confidence.problem.dtype))
+    found, least_gap = _largest(confidence, objective, confidence.fit.params if hint is None else hint)
+    if -least_gap > _HARMLESS_SURPLUS * confidence.beta:
         warnings.warn(
             "some model is likelier than the fit, so the set is too wide: fit again with more restarts",
             stacklevel=1,
         )
     return found
+
+
+class _OfModel(NamedTuple):
+    family: Family
+    function: Callable[[Model], Any]
+    sign: Any
+
+    def respond(self, params: Params, response: None) -> None:
+        return None
+
+    def __call__(self, params: Params, response: None = None, progress: Any = 1) -> Array:
+        return jnp.asarray(self.sign * self.function(self.family.model(params)), params.dtype)
+
+
+@eqx.filter_jit
+def _largest(confidence: ConfidenceSet, objective: _OfModel, hint: Params) -> tuple[Optimum, Array]:
+    fit, zero = confidence.fit, jnp.zeros((), hint.dtype)
+    drawn = objective.family.jittered(
+        fit.params, fit.counts, jnp.array(_THIN_ROWS, hint.dtype), jax.random.key(0)
+    )
+    at_fit = Optimum(fit.params, None, objective(fit.params), zero, zero)
+    found, least_gaps = jax.vmap(
+        lambda start: maximise(AugmentedLagrangian(), confidence, objective, start, at_fit, confidence.merged)
+    )(jnp.concatenate([hint[None], drawn]))
+    return take(found, jnp.argmax(found.value)), least_gaps.min()
 
 
 def _checked(fit: Any) -> Fit:

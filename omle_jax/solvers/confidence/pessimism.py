@@ -41,23 +41,31 @@ def plan_pessimistic(
 ) -> CautiousPlan:
     """The policy found whose value interval at `level` has the highest lower end.
 
-    At most `rounds` policies are tried after the fit's own, which is kept unless one beats it.
+    It is the double oracle (McMahan, Gordon and Blum 2003) between policies and the set's models.
+
+    Args:
+        fit: the result of `fit`.
+        data: the episodes.
+        horizon: the number of actions.
+        discount: the weight of each reward relative to the one before.
+        level: of the confidence set.
+        rounds: the most policies to try after the fit's own, which is kept unless one beats it.
     """
+    confidence = confidence_set(fit, data, level)
     check_pays(fit)
     regions = regions_for(tables := tables_of(fit.model))
-    optimistic = plan(fit.model, horizon, discount, seconds=None, sweeps=_SWEEPS).policy
-    plausible = confidence_set(fit, data, level)
+    greedy = plan(fit.model, horizon, discount, seconds=None, sweeps=_SWEEPS).policy
     adversaries: list[Any] = []
     models: list[Any] = []
 
     def attack(policy: Policy, hint: Any = None) -> None:
-        adversaries.append(extreme(plausible, value_function(policy, fit.model), 1, hint).params)
-        models.append(plausible.problem.family.model(np.asarray(adversaries[-1])))
+        adversaries.append(extreme(confidence, value_function(policy, fit.model), -1, hint).params)
+        models.append(confidence.problem.family.model(np.asarray(adversaries[-1])))
 
     # Against random slips, one model spoils every untried action; otherwise each would take a round.
-    attack(optimistic.smoothed(_EXPLORATION))
-    attack(optimistic, adversaries[0])
-    policies = [optimistic]
+    attack(greedy.smoothed(_EXPLORATION))
+    attack(greedy, adversaries[0])
+    policies = [greedy]
     payoffs = _payoffs(policies, models)
     for _ in range(check_count("rounds", rounds)):
         if (mixtures := saddle_point(payoffs - payoffs.min())) is None:

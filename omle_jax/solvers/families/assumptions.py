@@ -7,7 +7,15 @@ import jax
 import numpy as np
 
 from omle_jax.core.defaults import VARIANCE_FLOOR
-from omle_jax.core.errors import InputError, as_numbers, check_count, check_number, refuse_any, suggest
+from omle_jax.core.errors import (
+    InputError,
+    as_numbers,
+    check_count,
+    check_number,
+    is_traced,
+    refuse_any,
+    suggest,
+)
 from omle_jax.core.limits import MAX_WINDOW
 from omle_jax.inference.tables import Distributions, Model
 from omle_jax.models.gaussians import Gaussians
@@ -22,13 +30,12 @@ ByTable = Mapping[str, Any]
 class Assumptions(NamedTuple):
     """The arrays follow the packed rows of the model's tables."""
 
-    alpha: float = 0.0
+    alpha: Any = 0.0
     m: int = 1
     pinned: np.ndarray | None = None  # true for a cell that keeps its value
     ties: np.ndarray | None = None  # the first of the rows that each row must equal
     prior: np.ndarray | None = None  # pseudo-counts
     variance_floor: float = VARIANCE_FLOOR  # of a normal density, as a share of its column's variance
-    hoped_reward: float = -np.inf  # a normal reward's mean may lie this high, even above all those seen
 
     @property
     def are_by_row(self) -> bool:
@@ -42,7 +49,7 @@ def has_free_tables(model: Model) -> bool:
 
 def assumed(
     model: Model,
-    alpha: float,
+    alpha: Any,
     m: int,
     pinned: ByTable | None,
     tied: ByTable | None,
@@ -51,7 +58,7 @@ def assumed(
 ) -> Assumptions:
     """The arguments of `fit`, checked against the model's tables."""
     plain = Assumptions(
-        check_number("alpha", alpha),
+        alpha if is_traced(alpha) else check_number("alpha", alpha),
         check_count("m", m, 1, MAX_WINDOW),
         variance_floor=check_number("variance_floor", variance_floor, 1e-12, 1),
     )
@@ -61,7 +68,10 @@ def assumed(
         raise InputError(
             "pinned, tied and prior are for a plain or Gaussian POMDP: write them into a pomdp() of your own"
         )
-    probs = jax.device_get(model.probs)
+    if is_traced(model.logits, pinned, tied, prior):
+        raise InputError("pinned, tied and prior cannot be traced, nor can the init that they apply to")
+    with jax.ensure_compile_time_eval():
+        probs = jax.device_get(model.probs)
     if pinned:
         plain = plain._replace(pinned=np.asarray(pack(_tables("pinned", pinned, probs, 0))) != 0)
     if tied:
@@ -81,7 +91,7 @@ def with_rewards_pinned(assumptions: Assumptions, model: Model) -> Assumptions:
     """For episodes without rewards, which would otherwise leave a reward distribution free to be anything."""
     if not has_free_tables(model) or model.reward_values is None:
         return assumptions
-    rewards = np.asarray(pack(_tables("pinned", {"reward_probs": 1}, jax.device_get(model.probs), 0))) != 0
+    rewards = np.asarray(pack(_tables("pinned", {"reward_probs": 1}, model.logits, 0))) != 0
     return assumptions._replace(
         pinned=rewards if assumptions.pinned is None else rewards | assumptions.pinned
     )

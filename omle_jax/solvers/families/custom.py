@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError
+from omle_jax.core.errors import InputError, is_traced
 from omle_jax.inference import linalg
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
@@ -27,22 +27,25 @@ _SPREADS = (1.0, 0.3, 2.0, 0.1)  # of the noise on the starts, in turn
 
 
 class Custom(Family):
-    init: Any
+    template: Any
     free: Int[Array, " P"]  # which of its numbers are parameters: those that some probability depends on
 
     has_em: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, init: Model) -> "Custom":
-        if not _flat(init).size or not np.any(free := _moves_a_probability(init)):
+    def of(cls, template: Model) -> "Custom":
+        with jax.ensure_compile_time_eval():
+            probe = jax.tree.map(_stand_in, template)
+            free = np.flatnonzero(_moves_a_probability(probe) if _flat(probe).size else ())
+        if not len(free):
             raise InputError(
-                f"no probability of {type(init).__name__} depends on a parameter."
+                f"no probability of {type(template).__name__} depends on a parameter."
                 " Parameters are floating-point arrays, such as jnp.zeros(()); Python numbers are constants."
             )
-        return cls(init, jnp.asarray(np.flatnonzero(free)))
+        return cls(template, jnp.asarray(free))
 
     def guess(self) -> Vector:
-        return _flat(self.init)[self.free]
+        return _flat(self.template)[self.free]
 
     def log_prior(self, params: Vector) -> Array:
         """A standard logistic around each parameter's first value, so that a sigmoid of 0 is uniform."""
@@ -61,7 +64,7 @@ class Custom(Family):
         return params
 
     def model(self, params: Vector | np.ndarray) -> Any:
-        return _with_flat(self.init, _flat(self.init).at[self.free].set(params, unique_indices=True))
+        return _with_flat(self.template, _flat(self.template).at[self.free].set(params, unique_indices=True))
 
     def tables(self, params: Vector) -> Tables:
         return tables_of(self.model(params))
@@ -71,8 +74,8 @@ class Custom(Family):
 
     def evaluated(self, params: Vector, data: Episodes, hints: Hints) -> Evaluated:
         (probs, _), pull = jax.vjp(lambda params: (self.probs(params), measures(self.tables(params))), params)
-        scores, counts, gradient = expected_counts(self.tables(params), data, data.weights, hints)
-        return Evaluated(scores, rows := pack(counts), pull((per_unit(rows, probs), gradient))[0])
+        log_probs, counts, gradient = expected_counts(self.tables(params), data, data.weights, hints)
+        return Evaluated(log_probs, rows := pack(counts), pull((per_unit(rows, probs), gradient))[0])
 
     def coordinates(self, params: Vector, counts: Rows) -> "Whitened":
         """Scale the best-determined directions by the information that seen states would give about them."""
@@ -102,7 +105,7 @@ class Custom(Family):
         return jax.vmap(whitened.params)(noise + jnp.sqrt(thin[:, None]).clip(0, 1) * redrawn)
 
     def _noise(self, size: int, key: PRNGKeyArray) -> Float[Array, "size P"]:
-        dtype = _flat(self.init).dtype
+        dtype = _flat(self.template).dtype
         spreads = jnp.asarray(np.resize(_SPREADS, (size, 1)), dtype)
         return spreads * jax.random.normal(key, (size, len(self.free)), dtype)
 
@@ -123,6 +126,13 @@ class Whitened(NamedTuple):
 
     def params(self, point: Vector) -> Vector:
         return self.centre + self.scaled(point, -1)
+
+
+def _stand_in(leaf: Any) -> Any:
+    """For a traced array, any numbers of its shape show which of them the probabilities depend on."""
+    return (
+        np.random.default_rng(0).uniform(0.1, 0.9, leaf.shape).astype(leaf.dtype) if is_traced(leaf) else leaf
+    )
 
 
 def _flat(model: Any) -> Any:

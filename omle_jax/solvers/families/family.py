@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -11,7 +11,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.inference.chunks import Hints
+from omle_jax.solvers.families.levels import Levels
 from omle_jax.solvers.families.rows import Rows
+
+if TYPE_CHECKING:
+    from omle_jax.solvers.families.tabular import Tabular
 
 Params = Float[Array, "*shape"]
 
@@ -33,9 +37,17 @@ class Coordinates(Protocol):
 class Evaluated(NamedTuple):
     """What one pass over some episodes says of a member."""
 
-    scores: Float[Array, " N"]  # each episode's log-likelihood
+    log_probs: Float[Array, " N"]  # each episode's log-likelihood
     counts: Array  # expected
     gradient: Params  # of the weighted total
+
+
+class Statistics(NamedTuple):
+    """What a family takes from the episodes besides their likelihood. Each is None where it has no use."""
+
+    levels: Levels | None = None
+    observations: Any = None  # the `Normals` of vector observations
+    rewards: Any = None  # those of normal rewards
 
 
 class Family(eqx.Module):
@@ -43,12 +55,18 @@ class Family(eqx.Module):
 
     has_em: ClassVar[bool]  # whether `member` turns expected counts into the parameters that maximise them
 
+    if TYPE_CHECKING:
+
+        @property
+        def template(self) -> Any:
+            """The model whose form all members share."""
+
     @abstractmethod
     def guess(self) -> Any:
         """The parameters that the family was built from."""
 
     @abstractmethod
-    def free_parameters(self) -> int: ...
+    def free_parameters(self) -> int | Array: ...
 
     @abstractmethod
     def highest_value(self, horizon: int, discount: float) -> Array | float:
@@ -86,6 +104,23 @@ class Family(eqx.Module):
     @abstractmethod
     def jittered(self, best: Params, counts: Rows, thin: Float[Array, " size"], key: PRNGKeyArray) -> Array:
         """Starts near the best model, each with what rests on fewer counts than its `thin` drawn anew."""
+
+    @property
+    def plain(self) -> "Tabular | None":
+        """The family itself if it is nothing but tables of probabilities, as some searches need."""
+        return None
+
+    def statistics(self, data: Episodes, variance_floor: Any, top_reward: Any = None) -> Statistics:
+        """With a `top_reward` the rewards are still being learned, and may turn out that high."""
+        return Statistics()
+
+    def given(self, statistics: Statistics) -> Self:
+        """The family that suits the episodes behind these statistics. Its shapes stay."""
+        return self
+
+    def carried(self, mass: Array, before: Statistics, after: Statistics) -> Array:
+        """Parameters or counts of the family that was given `before`, for the one given `after`."""
+        return mass
 
     def log_prior(self, params: Params) -> Array:
         """For posterior sampling. Flat in the coordinates is, for a row of probabilities, Jeffreys's."""

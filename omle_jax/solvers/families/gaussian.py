@@ -16,14 +16,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.termination import has_ended
+from omle_jax.core.tracing import namespace
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.measured import measures
 from omle_jax.inference.tables import Tables
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
-from omle_jax.solvers.families.assumptions import Assumptions
-from omle_jax.solvers.families.family import Coordinates, Evaluated, Family, joined
+from omle_jax.solvers.families.family import Coordinates, Evaluated, Family, Statistics, joined
 from omle_jax.solvers.families.normals import Moments, Normals
 from omle_jax.solvers.families.rewards import unexplained_rewards
 from omle_jax.solvers.families.rows import draws_of
@@ -34,26 +34,42 @@ Vector = Float[Array, " P"]
 
 class Gaussian(Family):
     tabular: Tabular
-    shown: Normals | None  # the observations' components
-    paid: Normals | None  # a density for the reward of each action in each state
+    shown: Normals | None = None  # the observations' components
+    paid: Normals | None = None  # a density for the reward of each action in each state
 
     has_em: ClassVar[bool] = True
 
-    @classmethod
-    def of(cls, template: POMDP, data: Episodes, assumptions: Assumptions) -> "Gaussian":
-        shown, paid, floor = None, None, assumptions.variance_floor
+    def statistics(self, data: Episodes, variance_floor: Any, top_reward: Any = None) -> Statistics:
+        template, xp = self.template, namespace(data, self.template, top_reward)
+        found = self.tabular.statistics(data, variance_floor, top_reward)
         if template.density is not None:
-            shown = Normals.of(template.density, np.asarray(data.observations)[data.symbols >= 0], floor)
-        if template.log_reward_noise is not None and data.rewards is not None:
-            rewards, means = unexplained_rewards(data, template.reward)[0], np.asarray(template.state_reward)
-            bounds = (
-                rewards.min(initial=means.min()),
-                rewards.max(initial=max(means.max(), assumptions.hoped_reward)),
-            )
-            paid = Normals.of(
-                _rewards_of(template), rewards[:, None], floor, template.log_reward_noise.ndim == 0, bounds
-            )
-        return cls(Tabular.of(template, assumptions.pinned, assumptions.ties), shown, paid)
+            points = xp.asarray(data.observations).reshape(-1, data.dimensions)
+            found = found._replace(observations=Normals.of(template.density, points, variance_floor))
+        if template.log_reward_noise is None or data.rewards is None:
+            return found
+        (rewards, weights), means = (
+            unexplained_rewards(data, template.reward),
+            xp.asarray(template.state_reward),
+        )
+        highest = xp.maximum(means.max(), -np.inf if top_reward is None else top_reward)
+        bounds = (
+            xp.minimum(xp.min(rewards, where=weights > 0, initial=np.inf), means.min()),
+            xp.maximum(xp.max(rewards, where=weights > 0, initial=-np.inf), highest),
+        )
+        points, is_pooled = (
+            xp.where(weights > 0, rewards, np.nan)[:, None],
+            template.log_reward_noise.ndim == 0,
+        )
+        return found._replace(
+            rewards=Normals.of(_rewards_of(template), points, variance_floor, is_pooled, bounds)
+        )
+
+    def given(self, statistics: Statistics) -> "Gaussian":
+        return Gaussian(self.tabular.given(statistics), statistics.observations, statistics.rewards)
+
+    def carried(self, mass: Array, before: Statistics, after: Statistics) -> Array:
+        rows, *moments = self.parts(mass)
+        return joined([self.tabular.carried(rows, before, after), *moments])
 
     @property
     def template(self) -> POMDP:
@@ -75,10 +91,6 @@ class Gaussian(Family):
     def rows_in(self, vector: Any) -> Any:
         return self.parts(vector)[0]
 
-    def with_rows(self, vector: Any, rows: Any) -> np.ndarray:
-        """The vector with other rows of probabilities, of any shape."""
-        return np.concatenate([np.ravel(part) for part in (rows, *self.parts(vector)[1:])])
-
     def _with_blocks(self, *vectors: Any) -> tuple[list[Any], list[tuple[Any, ...]]]:
         """The vectors' rows of probabilities, and each block with its part of them."""
         parts = list(map(self.parts, vectors))
@@ -90,7 +102,7 @@ class Gaussian(Family):
         rows = [block.rows(own.means, own.covariances) for block, own in normals]
         return joined([self.tabular.guess(), *rows])
 
-    def free_parameters(self) -> int:
+    def free_parameters(self) -> Any:
         return self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
 
     def highest_value(self, horizon: int, discount: float) -> Array | float:
@@ -131,11 +143,11 @@ class Gaussian(Family):
         by_normals = jax.vjp(
             lambda normals: measures(self._with_normals(self.template, normals).tables()), now
         )[1]
-        scores, counts, gradient = expected_counts(self.tables(params), data, data.weights, hints)
+        log_probs, counts, gradient = expected_counts(self.tables(params), data, data.weights, hints)
         (gradients,), used = by_normals(gradient), self.tabular.gathered(counts)
         moments = map(Normals.expected, self.blocks, now, gradients, self._visits(used))
         return Evaluated(
-            scores, joined([used, *moments]), joined([per_unit(used, rows), *by_moments(gradients)])
+            log_probs, joined([used, *moments]), joined([per_unit(used, rows), *by_moments(gradients)])
         )
 
     def coordinates(self, params: Vector, counts: Array) -> "_Joint":

@@ -72,8 +72,10 @@ class Isometries(Family):
 
     def evaluated(self, params: Vector, data: Episodes, hints: Hints) -> Evaluated:
         system, pull = jax.vjp(self.tables, params)
-        scores, gradient, visits = with_gradient(system, data)
-        return Evaluated(scores, joined([data.weights.sum().astype(params.dtype), visits]), pull(gradient)[0])
+        log_probs, gradient, visits = with_gradient(system, data)
+        return Evaluated(
+            log_probs, joined([data.weights.sum().astype(params.dtype), visits]), pull(gradient)[0]
+        )
 
     def coordinates(self, params: Vector, counts: Array) -> "_Principal":
         size = self.template.size

@@ -1,40 +1,94 @@
 """The few values that stand for all the rewards seen. The likelihood scores a reward as its nearest."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from jaxtyping import Array, Bool, Float
 
-MOST_LEVELS = 15  # one more is the top of the range, and 16 slots hold them all
-_MOST_REGROUPINGS = 1000
+from omle_jax.core.tracing import namespace, repeat_while, tally
 
-
-def reward_levels(rewards: np.ndarray, weights: np.ndarray, hoped_for: float = -np.inf) -> np.ndarray:
-    """The distinct rewards in order, or the means of groups if there are too many; then any higher hope."""
-    # Subtracting a known reward leaves rounding errors, which must not count as further values.
-    resolution = 1e-6 * np.abs(rewards).max(initial=0)
-    values, position = np.unique(rewards, return_inverse=True)
-    levels = values[np.diff(values, prepend=-np.inf) > resolution]
-    if len(levels) > MOST_LEVELS:
-        levels = _group_means(values.astype(float), np.bincount(position, weights))
-    # A hope that was the nearest level to some reward would raise that reward.
-    is_apart = hoped_for - values[-1] > values[-1] - levels[-1] + resolution
-    return np.append(levels, hoped_for) if is_apart else levels
+MOST_LEVELS = 15
+_MOST_LLOYD_STEPS = 1000
 
 
-def nearest(levels: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-    ordered = np.unique(levels)
-    return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, rewards)]
+class Levels(NamedTuple):
+    """Of equal values the first is the one that is scored. The others are spare slots."""
+
+    values: Float[Array, " R"]
+    is_used: Bool[Array, " R"]  # whether an episode that has not ended can pay it
 
 
-def _group_means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Lloyd's algorithm. Each level ends as the mean of the rewards nearest to it, so no mean is biased."""
-    mass, paid = (np.append(0, np.cumsum(each)) for each in (weights, weights * values))
+def reward_levels(
+    rewards: Any,
+    weights: Any,
+    count: int = MOST_LEVELS,
+    *,
+    top: Any = None,
+    has_end: bool = False,
+    known: Any = 0.0,
+) -> Levels:
+    """`count` slots for the distinct rewards in order, or for the means of groups if there are more.
+
+    Args:
+        rewards: [n], of which those without weight are ignored.
+        weights: [n].
+        count: the number of those slots.
+        top: gets a further slot, so that optimism can count on a reward that was never seen.
+        has_end: adds a slot for the zero that an ended episode pays.
+        known: the size of any reward that was subtracted, whose rounding must not make further values.
+    """
+    xp, dtype = namespace(rewards, weights, top), rewards.dtype
+    if xp is np:
+        distinct, position = np.unique(
+            rewards, return_inverse=True
+        )  # in float64, a long log keeps its digits
+        rewards, weights = distinct.astype(float), np.bincount(position, weights)
+    highest = xp.max(rewards, where=weights > 0, initial=-np.inf)
+    highest = xp.where(highest > -np.inf, highest, 0 if top is None else top)
+    order = xp.argsort(values := xp.where(weights > 0, rewards, highest))
+    values, weights = values[order], weights[order]
+    resolution = 4 * np.finfo(dtype).eps * (xp.abs(values) + known)
+    ranks = xp.cumsum(xp.diff(values, prepend=values[:1]) > resolution)
+    levels = values[xp.searchsorted(ranks, xp.minimum(xp.arange(count), ranks[-1]))]
+    levels = xp.where(ranks[-1] < count, levels, _group_means(values, weights, count, ranks[-1] >= count))
+
+    # A top that was the nearest level to some reward would raise that reward.
+    is_apart = top is not None and top - highest > highest - levels[-1] + resolution[-1]
+    further = ([] if top is None else [xp.where(is_apart, top, levels[-1])]) + [0.0] * has_end
+    levels = xp.append(levels, xp.asarray(further, dtype)).astype(dtype)
+    is_seen = tally(nearest_level(levels, values), weights, len(levels)) > 0
+    is_only = (xp.arange(len(levels)) == 0) & ~is_seen.any()
+    return Levels(levels, is_seen | is_only | ((xp.arange(len(levels)) == count) & is_apart))
+
+
+def nearest_level(levels: Any, rewards: Any) -> Any:
+    """The first slot among those nearest to each reward."""
+    xp = namespace(levels, rewards)
+    ordered = xp.sort(levels)
+    firsts = xp.argmax(ordered[:, None] == levels, axis=1)
+    return firsts[xp.searchsorted((ordered[1:] + ordered[:-1]) / 2, rewards)]
+
+
+def _group_means(values: Any, weights: Any, count: int, is_needed: Any) -> Any:
+    """Lloyd's algorithm on sorted values. Each level ends as the mean of the rewards nearest to it."""
+    xp, middle = namespace(values, weights), values[len(values) // 2]
+    mass, paid = (xp.append(0, xp.cumsum(each)) for each in (weights, weights * (values - middle)))
+
+    def regroup(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        cuts, _, steps, _ = state
+        edges = xp.concatenate(
+            [xp.array([0]), xp.searchsorted(values, cuts, "right"), xp.array([len(values)])]
+        )
+        sizes, sums = xp.diff(mass[edges]), xp.diff(paid[edges])
+        means = xp.where(sizes > 0, middle + sums / xp.where(sizes > 0, sizes, 1), values[0])
+        levels = xp.maximum.accumulate(means)  # an empty group repeats the one before, and so splits it
+        after = (levels[1:] + levels[:-1]) / 2
+        return after, levels, steps + 1, xp.any(after != cuts)
+
     # Half of the first cuts follow the bulk of the rewards, and half their range, where the rare ones lie.
-    shares = np.linspace(0, 1, MOST_LEVELS // 2 + 1)[1:-1]
-    cuts = np.append(np.interp(shares * mass[-1], mass[1:], values), values[0] + shares * np.ptp(values))
-    for _ in range(_MOST_REGROUPINGS):
-        edges = np.concatenate([[0], np.searchsorted(values, np.sort(cuts), "right"), [len(values)]])
-        sizes, sums = np.diff(mass[edges]), np.diff(paid[edges])
-        levels = sums[sizes > 0] / sizes[sizes > 0]
-        earlier, cuts = cuts, (levels[1:] + levels[:-1]) / 2
-        if np.array_equal(earlier, cuts):
-            break
-    return levels
+    bulk, span = (
+        np.linspace(0, 1, size + 2)[1:-1].astype(values.dtype) for size in (count // 2, (count - 1) // 2)
+    )
+    cuts = xp.sort(xp.append(xp.interp(bulk * mass[-1], mass[1:], values), values[0] + span * xp.ptp(values)))
+    first = cuts, xp.zeros(count, values.dtype), np.int32(0), is_needed
+    return repeat_while(lambda state: state[3] & (state[2] < _MOST_LLOYD_STEPS), regroup, first)[1]

@@ -15,7 +15,7 @@ from omle_jax.solvers.families.rows import USED, Rows, pack, unpack
 Races = Float[Array, "S+1 S"]
 
 _CROSSING = 0.01  # the probability of passing between a path and its copy
-_ENTRY_LEAN = 4.0
+_ENTRY_BIAS = 4.0
 
 
 def moved(template: POMDP, rows: Rows, spread: Rows, races: Races, may_copy: Array) -> Rows:
@@ -57,7 +57,7 @@ def _with_path_copied(template: POMDP, rows: Rows, spread: Rows, races: Races) -
     is_copied, is_copy = copies.any(0), copies.any(1)
     halved = _handed_over(counts, same * (1 - is_copied / 2) + copies.T / 2)
     # Each way onto the path leans far to one side, so that EM has a difference to work on.
-    entering = jax.nn.sigmoid(_ENTRY_LEAN * jnp.log(races[1]))
+    entering = jax.nn.sigmoid(_ENTRY_BIAS * jnp.log(races[1]))
     to_copy = jnp.select([is_copy, is_copied], [1 - _CROSSING, _CROSSING], entering)[:, None]
     sides = jnp.select([is_copy, is_copied], [2 * to_copy, 2 - 2 * to_copy], 1)
     varied = jax.tree.map(

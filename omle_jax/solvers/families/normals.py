@@ -3,7 +3,7 @@
 A row is a mass times (1, mean, covariance). The covariance is about that mean, so no digits cancel.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from omle_jax.core.tracing import namespace
 from omle_jax.inference.tables import EXACT
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.solvers.families.family import PRIOR_COUNT
@@ -36,17 +37,21 @@ class Normals(eqx.Module):
     def of(
         cls,
         like: Gaussians,
-        points: np.ndarray,
-        floor: float,
+        points: Any,
+        floor: Any,
         is_pooled: bool = False,
-        bounds: tuple[float, float] = (-np.inf, np.inf),
+        bounds: tuple[Any, Any] = (-np.inf, np.inf),
     ) -> "Normals":
         """`floor` is the least variance, as a share of that of the `points` [n, D], which may have gaps."""
-        centre, variances = middle_and_variance(points)
-        pool = np.random.default_rng(0).choice(points if len(points) else centre[None], _POOL)
-        floors = np.maximum(floor * variances, (4 * np.finfo(like.means.dtype).eps * centre) ** 2)
-        numbers = np.where(np.isnan(pool), centre, pool), centre, variances, floors, bounds
-        arrays = jax.device_put([np.array(each, like.means.dtype) for each in numbers])
+        xp, (centre, variances) = namespace(points, floor, bounds), middle_and_variance(points)
+        seen = xp.cumsum(~xp.isnan(points).all(1))
+        drawn = xp.searchsorted(
+            seen, (np.random.default_rng(0).random(_POOL) * seen[-1]).astype(seen.dtype), "right"
+        )
+        pool = points[xp.minimum(drawn, len(points) - 1)]
+        floors = xp.maximum(floor * variances, (4 * np.finfo(like.means.dtype).eps * centre) ** 2)
+        numbers = xp.where(xp.isnan(pool), centre, pool), centre, variances, floors, bounds
+        arrays = jax.device_put([xp.array(each, like.means.dtype) for each in numbers])
         return cls(*arrays, len(like.means), like.slants is None, is_pooled)  # type: ignore[call-arg]
 
     @property
@@ -163,15 +168,18 @@ class Standardised(NamedTuple):
             return normals.member(normals.rows(means, roots @ roots.mT))
 
 
-def middle_and_variance(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def middle_and_variance(points: Any) -> tuple[Any, Any]:
     """Of each column, with its most extreme values drawn in. Never zero, so that a constant has a scale."""
-
-    def of_column(values: np.ndarray) -> tuple[float, float]:
-        values = values[~np.isnan(values)].astype(float)
-        if not len(values):
-            return 0, 1
-        tamed = values.clip(*np.quantile(values, [0.02, 0.98], method="nearest"))
-        variance = next((each.var() for each in (tamed, values) if np.ptp(each)), values[0] ** 2 or 1)
-        return tamed.mean(), variance
-
-    return tuple(np.transpose([of_column(column) for column in points.T]))  # type: ignore[return-value]
+    xp = namespace(points)
+    values = xp.sort(points.astype(float), axis=0)  # the gaps go last
+    count = xp.maximum(xp.sum(~xp.isnan(values), axis=0), 1)
+    values, is_seen = xp.nan_to_num(values), xp.arange(len(values))[:, None] < count
+    ranks = xp.round(np.array([[0.02], [0.98], [1]]) * (count - 1)).astype(int)
+    low, high, highest = xp.take_along_axis(values, ranks, 0)
+    tamed = values.clip(low, high)
+    variance = xp.select(
+        [low < high, values[0] < highest, highest != 0],
+        [xp.var(tamed, 0, where=is_seen), xp.var(values, 0, where=is_seen), highest**2],
+        1.0,
+    )
+    return xp.mean(tamed, 0, where=is_seen), variance

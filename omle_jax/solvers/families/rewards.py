@@ -1,24 +1,24 @@
 """Giving a template the rewards of its episodes: a table by observation, or a distribution over levels."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
-from omle_jax.core.batching import capacity_for
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError
+from omle_jax.core.errors import InputError, is_traced
+from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.matching import matched
-from omle_jax.core.termination import has_ended, pays_at_end
+from omle_jax.core.termination import has_end, has_ended
+from omle_jax.core.tracing import namespace
 from omle_jax.inference.symbols import check_kind, check_symbols
-from omle_jax.inference.tables import Model, system_of, tables_of
+from omle_jax.inference.tables import Model, System, system_of
 from omle_jax.models.form import has_rewards
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
-from omle_jax.solvers.families.levels import reward_levels
-from omle_jax.solvers.families.rows import pack, unpack
+from omle_jax.solvers.families.levels import MOST_LEVELS, Levels, reward_levels
 
 NEEDS_REWARD_VALUES = "not all rewards come with observations, so the KrausPSR needs reward_values"
 
@@ -28,101 +28,123 @@ def pays_nothing(model: Model) -> bool:
     return not (tables.first_reward.any() or tables.observation_reward.any() or tables.state_reward.any())
 
 
+def placed(system: System, data: Episodes) -> Episodes:
+    """The episodes in a model's terms, and checked against its sizes unless they are traced."""
+    check_kind(system, data)
+    data = matched(data, system.names, system.actions, system.observations)
+    if not is_traced(data):
+        check_symbols(system, data)
+    return data
+
+
 def with_rewards_of(model: POMDP, data: Episodes, are_normal: bool = False) -> POMDP:
     """Give a model that has no rewards those of the data: a table by observation, or else a distribution."""
     if are_normal and data.rewards is None:
         raise InputError("normal_rewards needs episodes with rewards")
-    if has_rewards(model) or data.rewards is None or not np.any(np.asarray(data.rewards)):
+    if not _lacks_rewards_of(model, data):
         return model
-    check_kind(tables := tables_of(model), data)
-    check_symbols(tables, data := matched(data, model.names, model.actions, model.observations))
+    data = placed(system := system_of(model), data)
     if are_normal:
-        return with_normal_rewards(model, unexplained_rewards(data, None)[0])
-    table = _determined_by_observations(data, model.observations, model.horizon)
-    if table is not None and not pays_at_end(table, model.names):
-        return dataclasses.replace(model, reward=jnp.asarray(table, model.logits.start.dtype))
-    return with_reward_levels(model, reward_levels(*unexplained_rewards(data, None)))
+        paid, weights = unexplained_rewards(data, None)
+        xp = namespace(paid)
+        return with_normal_rewards(model, xp.mean(paid, where=weights > 0), xp.std(paid, where=weights > 0))
+    table, explains_all = _by_observation(system, data)
+    if is_traced(explains_all):  # it needs both parts then, of which one ends up idle
+        model = dataclasses.replace(model, reward=jnp.where(explains_all, table, 0).astype(system.dtype))
+    elif explains_all:
+        return dataclasses.replace(model, reward=jnp.asarray(table, system.dtype))
+    levels = levels_of(model, data, MOST_LEVELS)
+    if not is_traced(levels):
+        is_kept = levels.is_used | (
+            has_end(model.names) & (np.cumsum(levels.values == 0) == 1) & (levels.values == 0)
+        )
+        levels = Levels(levels.values[is_kept], levels.is_used[is_kept])
+    return with_reward_levels(model, levels)
 
 
 def with_observed_rewards_of(model: KrausPSR, data: Episodes) -> KrausPSR:
     """The same for a PSR, whose form must already have room for any reward that observations do not tell."""
-    if has_rewards(model) or data.rewards is None or not np.any(np.asarray(data.rewards)):
+    if not _lacks_rewards_of(model, data):
         return model
-    system = system_of(model)
-    check_symbols(system, data := matched(data, system.names, system.actions, system.observations))
-    if (table := _determined_by_observations(data, system.observations, system.horizon)) is None:
+    table, explains_all = _by_observation(system := system_of(model), placed(system, data))
+    if is_traced(explains_all):
+        raise InputError("a KrausPSR that is fitted to traced episodes with rewards must state its own")
+    if not explains_all:
         raise InputError(NEEDS_REWARD_VALUES)
     return model.with_rewards(table)
 
 
-def with_normal_rewards(model: POMDP, rewards: np.ndarray) -> POMDP:
-    """The template with a mean for each action and state, and one deviation: at first those of `rewards`."""
-    dtype, ended = model.logits.start.dtype, has_ended(model.names, model.states)
-    means = np.where(ended, 0, np.full(model.logits.transition.shape[:-1], rewards.mean()))
-    means, noise = jax.device_put((means.astype(dtype), np.log(np.array(rewards.std() or 1, dtype))))
-    return dataclasses.replace(model, known_state_reward=means, log_reward_noise=noise)
-
-
-def with_reward_levels(model: POMDP, levels: np.ndarray, spare_slots: bool = False) -> POMDP:
-    """The template with a distribution over `levels`. Masked spare slots let a new level keep the shapes."""
-    ended = has_ended(model.names, model.states)
-    values = np.append(levels, [0] if ended.any() and 0 not in levels else [])
-    slots = np.arange(capacity_for(max(len(values), 4)) if spare_slots else len(values))
-    used = np.where(ended[:, None], slots == np.argmax(values == 0), slots < len(levels))
-    values = np.pad(values, (0, len(slots) - len(values)), mode="edge").astype(model.logits.start.dtype)
-    shape = (*model.logits.transition.shape[:-1], len(slots))
-    logits, used, values = jax.device_put(
-        (np.zeros(shape, values.dtype), np.broadcast_to(used, shape), values)
+def with_normal_rewards(model: POMDP, mean: Any, deviation: Any) -> POMDP:
+    """The template with a mean for each action and state, and one deviation."""
+    xp, dtype, ended = (
+        namespace(mean, deviation),
+        model.logits.start.dtype,
+        has_ended(model.names, model.states),
     )
+    means = xp.where(ended, 0, xp.full(model.logits.transition.shape[:-1], mean))
+    noise = xp.log(xp.where(deviation > 0, deviation, 1))
+    return dataclasses.replace(
+        model, known_state_reward=jnp.asarray(means, dtype), log_reward_noise=jnp.asarray(noise, dtype)
+    )
+
+
+def levels_of(model: POMDP, data: Episodes, count: int, top: Any = None) -> Levels:
+    """For what the model's rewards on observations leave of the episodes'."""
+    known = 0.0 if model.reward is None else abs(model.reward).max()
+    paid, weights = unexplained_rewards(data, model.reward)
+    return reward_levels(paid, weights, count, top=top, has_end=has_end(model.names), known=known)
+
+
+def with_reward_levels(model: POMDP, levels: Levels) -> POMDP:
+    """The template with a uniform distribution over the levels that are used."""
+    xp, shape = namespace(levels), (*model.logits.transition.shape[:-1], len(levels.values))
+    pays_zero = xp.arange(shape[-1]) == xp.argmax(levels.values == 0)
+    support = xp.where(has_ended(model.names, model.states)[:, None], pays_zero, levels.is_used)
+    dtype = model.logits.start.dtype
     return dataclasses.replace(
         model,
-        logits=model.logits._replace(reward=logits),
-        support=model.support._replace(reward=used),
-        reward_values=values,
+        logits=model.logits._replace(reward=jnp.asarray(np.zeros(shape, dtype))),
+        support=model.support._replace(reward=jnp.asarray(xp.broadcast_to(support, shape))),
+        reward_values=jnp.asarray(levels.values, dtype),
     )
 
 
-def relevelled(mass: np.ndarray, before: POMDP, after: POMDP) -> np.ndarray:
-    """Rows of probabilities or counts, with each reward level's share moved to the nearest new level."""
-    if after.reward_values is None:
-        return mass
-    distance = np.abs(np.asarray(before.reward_values)[:, None] - np.asarray(after.reward_values))
-    move = np.eye(distance.shape[1], dtype=mass.dtype)[distance.argmin(1)]
-    tables = unpack(mass, before.support)
-    return np.asarray(pack(tables._replace(reward=tables.reward @ move)))
-
-
-def unexplained_rewards(
-    data: Episodes, observation_reward: ArrayLike | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Every step's reward, less the part that is known to come with its observation, and its weight."""
-    episode, step, seen, paid = _steps(data)
+def unexplained_rewards(data: Episodes, observation_reward: Any) -> tuple[Any, Any]:
+    """Each step's reward, less the part that is known to come with its observation, and its weight."""
+    xp = namespace(data, observation_reward)
+    paid, seen = xp.asarray(data.rewards), data.symbols[:, 1:]
     if observation_reward is not None:
-        table = np.asarray(observation_reward)
-        paid = paid - np.where(seen < 0, 0, table[seen] if table.ndim == 1 else table[step + 1, seen])
-    return paid, np.asarray(data.weights)[episode]
+        table = xp.atleast_2d(xp.asarray(observation_reward))
+        paid = paid - xp.where(
+            seen < 0, 0, table[np.arange(1, data.horizon + 1).clip(max=len(table) - 1), seen]
+        )
+    return paid.ravel(), xp.where(xp.asarray(data.actions) >= 0, xp.asarray(data.weights)[:, None], 0).ravel()
 
 
-def _determined_by_observations(data: Episodes, observations: int, horizon: int | None) -> np.ndarray | None:
-    """The table [O], or [H + 1, O] given a horizon, that explains every reward; None if there is none."""
-    _, step, seen, paid = _steps(data)
-    row = np.zeros_like(step) if horizon is None else step + 1
-    table = np.zeros((1 if horizon is None else horizon + 1, observations + 1))
-    if data.dimensions is not None or seen.max() >= observations or row.max() >= len(table):
-        return None
-    table[row, seen] = paid
-    table[:, -1] = 0  # a missing observation pays nothing
-    if np.any(table[row, seen] != paid):
-        return None
-    return table[0, :-1] if horizon is None else table[:, :-1]
+def _lacks_rewards_of(model: POMDP | KrausPSR, data: Episodes) -> bool:
+    if has_rewards(model) or data.rewards is None:
+        return False
+    return is_traced(data.rewards) or bool(np.any(np.asarray(data.rewards)))
 
 
-def _steps(data: Episodes) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The episode, step, following observation and reward of every action."""
-    episode, step = np.nonzero(np.asarray(data.actions) >= 0)
-    return (
-        episode,
-        step,
-        data.symbols[episode, step + 1],
-        np.asarray(data.rewards)[episode, step],
+def _by_observation(system: System, data: Episodes) -> tuple[Any, Any]:
+    """A table [O], or [H + 1, O] for a model with a horizon, and whether it explains every reward."""
+    if data.dimensions is not None:
+        return None, False
+    xp, shape = (
+        namespace(data),
+        (1 if system.horizon is None else system.horizon + 1, system.observations + 1),
     )
+    seen, paid = data.symbols[:, 1:], xp.asarray(data.rewards)
+    cells = (
+        np.arange(1, data.horizon + 1).clip(max=shape[0] - 1),
+        seen,
+    )  # a missing observation takes the last
+    table = xp.zeros(shape, paid.dtype)
+    if xp is np:
+        table[cells] = paid
+    else:
+        table = table.at[cells].set(paid)
+    is_end = np.array(or_numbers(system.names.observations, system.observations)) == END
+    table = table * np.append(~is_end, False)  # neither a missing observation nor the end can pay
+    return table[0, :-1] if system.horizon is None else table[:, :-1], xp.all(table[cells] == paid)

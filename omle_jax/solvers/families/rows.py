@@ -7,11 +7,10 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.core.errors import is_traced
+from omle_jax.core.tracing import namespace
 from omle_jax.inference.tables import Distributions
 
 Rows = Float[Array, "rows width"]
@@ -20,7 +19,7 @@ USED = 0.5  # the expected count from which a cell is in use
 
 
 def pack(tables: Distributions) -> Rows:
-    xp: Any = jnp if is_traced(tables) else np
+    xp = namespace(tables)
     parts = [xp.asarray(table).reshape(-1, table.shape[-1]) for table in jax.tree.leaves(tables)]
     width = max(part.shape[1] for part in parts)
     return xp.concatenate([xp.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts])

@@ -18,7 +18,7 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.moves import moved
 from omle_jax.solvers.families.rows import Rows, pack, unpack
 
-_LEAN = 4.0  # the weight of a state's own observation, beside 1 for the rest of its row
+_BIAS = 4.0  # the weight of a state's own observation, beside 1 for the rest of its row
 
 
 def restarts(
@@ -37,9 +37,9 @@ def restarts(
     varied = jax.vmap(partial(moved, template, counts))(spread, races, jnp.arange(moves) % 4 > 0)
     jitter = 0.02 * unpack(counts, template.support).transition.sum(-1).mean() + 0.1
     # In half of the fresh models each state leans to an observation of its own, as real ones often do.
-    lean = jax.vmap(lambda draws: _own_observations(template, draws))(order)
-    lean *= _LEAN * (jnp.arange(size - moves) % 2)[:, None, None]
-    return jnp.concatenate([varied + jitter * noise[:moves], lean + noise[moves:]])
+    bias = jax.vmap(lambda draws: _own_observations(template, draws))(order)
+    bias *= _BIAS * (jnp.arange(size - moves) % 2)[:, None, None]
+    return jnp.concatenate([varied + jitter * noise[:moves], bias + noise[moves:]])
 
 
 def _own_observations(template: POMDP, draws: Float[Array, " O"]) -> Rows:

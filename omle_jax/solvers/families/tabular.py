@@ -8,12 +8,16 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.termination import has_end
+from omle_jax.core.tracing import namespace
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
-from omle_jax.inference.tables import Distributions, Tables
+from omle_jax.inference.tables import EXACT, Distributions, Tables
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families import starts
-from omle_jax.solvers.families.family import PRIOR_COUNT, Evaluated, Family
+from omle_jax.solvers.families.family import PRIOR_COUNT, Evaluated, Family, Statistics
+from omle_jax.solvers.families.levels import nearest_level
+from omle_jax.solvers.families.rewards import levels_of, with_reward_levels
 from omle_jax.solvers.families.rows import Rows, pack, unpack
 
 _LEAST_PROBABILITY = 1e-10  # keeps every episode possible, and every state within reach of the next EM step
@@ -31,28 +35,56 @@ class Tabular(Family):
     def of(
         cls, template: POMDP, pinned: np.ndarray | None = None, ties: np.ndarray | None = None
     ) -> "Tabular":
-        free, held = np.asarray(pack(template.support)), None
+        free, held = pack(template.support), None
         if pinned is not None:
-            free, held = free & ~pinned, np.where(pinned, pack(jax.device_get(template.probs)), 0)
+            free, held = free & ~pinned, pinned * pack(template.probs)
         return cls(template, *jax.device_put((free, held, ties)))
 
     @property
     def tabular(self) -> "Tabular":
+        """The part that is rows of probabilities, which here is the whole."""
+        return self
+
+    @property
+    def plain(self) -> "Tabular":
         return self
 
     def rows_in(self, params: Any) -> Any:
-        """The part that is rows of probabilities, which here is the whole."""
         return params
 
-    def with_rows(self, params: Any, rows: Any) -> Any:
-        return rows
+    def statistics(self, data: Episodes, variance_floor: Any, top_reward: Any = None) -> Statistics:
+        if top_reward is None or (values := self.template.reward_values) is None:
+            return Statistics()
+        return Statistics(
+            levels_of(self.template, data, len(values) - 1 - has_end(self.template.names), top_reward)
+        )
+
+    def given(self, statistics: Statistics) -> "Tabular":
+        return (
+            self
+            if statistics.levels is None
+            else Tabular.of(with_reward_levels(self.template, statistics.levels))
+        )
+
+    def carried(self, mass: Array, before: Statistics, after: Statistics) -> Array:
+        """Each reward level's share moves to the nearest new level."""
+        if before.levels is None or after.levels is None:
+            return mass
+        moves = jax.nn.one_hot(
+            nearest_level(after.levels.values, before.levels.values),
+            len(after.levels.values),
+            dtype=mass.dtype,
+        )
+        tables = self.unpack(mass)
+        return pack(tables._replace(reward=jnp.matmul(tables.reward, moves, precision=EXACT)))
 
     def guess(self) -> Any:
         return pack(self.template.probs)
 
-    def free_parameters(self) -> int:
-        cells = np.asarray(self.free).sum(1)
-        return int(np.maximum(cells[slice(None) if self.ties is None else np.unique(self.ties)] - 1, 0).sum())
+    def free_parameters(self) -> Any:
+        xp = namespace(self.free, self.ties)
+        counts = xp.maximum(xp.asarray(self.free).sum(1) - 1, 0)
+        return xp.sum(counts, where=self.ties is None or xp.asarray(self.ties) == xp.arange(len(counts)))
 
     def highest_value(self, horizon: int, discount: float) -> Array:
         tables = self.template.tables()
@@ -90,8 +122,8 @@ class Tabular(Family):
         return params
 
     def evaluated(self, params: Rows, data: Episodes, hints: Hints) -> Evaluated:
-        scores, counts, _ = expected_counts(self.tables(params), data, data.weights, hints)
-        return Evaluated(scores, rows := self.gathered(counts), per_unit(rows, params))
+        log_probs, counts, _ = expected_counts(self.tables(params), data, data.weights, hints)
+        return Evaluated(log_probs, rows := self.gathered(counts), per_unit(rows, params))
 
     def gathered(self, counts: Distributions) -> Rows:
         """Counts in the layout of `Tables`, as rows."""

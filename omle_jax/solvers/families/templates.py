@@ -8,37 +8,48 @@ import jax
 import numpy as np
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, check_count, shown_as, suggest
+from omle_jax.core.errors import InputError, check_count, is_traced, shown_as, suggest
 from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_numbers, positions
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched
 from omle_jax.core.spec import Spec
 from omle_jax.core.termination import ending_states, has_end, has_ended, is_final, outcomes_in, outcomes_of
+from omle_jax.core.tracing import namespace
 from omle_jax.inference.tables import Model, built, system_of
-from omle_jax.models.form import Form, check_form, has_rewards
+from omle_jax.models.form import Form, check_form, form_of, has_rewards
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.assumptions import has_free_tables
+from omle_jax.solvers.families.levels import MOST_LEVELS, Levels
 from omle_jax.solvers.families.normals import middle_and_variance
-from omle_jax.solvers.families.rewards import NEEDS_REWARD_VALUES, with_observed_rewards_of, with_rewards_of
+from omle_jax.solvers.families.rewards import (
+    NEEDS_REWARD_VALUES,
+    with_normal_rewards,
+    with_observed_rewards_of,
+    with_reward_levels,
+    with_rewards_of,
+)
 
 _COVARIANCES = ("full", "diagonal")
 
 
-def declared(world: Spec, states: int, horizon: int, terminates: bool = False) -> POMDP:
+def declared(world: Spec, states: int, horizon: int) -> POMDP:
     """The uniform model of a declared form. If episodes terminate, it has further states for their end."""
     if world.dimensions is not None:
-        return _with_vectors(world, states, horizon, terminates)
+        return _with_vectors(world, states, horizon)
     if world.components is not None or world.covariance != "full":
         raise InputError("components and covariance are for vector observations, and these are symbols")
     names, reward = world.names._replace(states=None), world.observation_reward
     ends: Labels = ()
-    if terminates or has_end(names):
+    if world.terminates or has_end(names):
         labels, ends = or_numbers(names.observations, world.observations), ending_states(world.outcomes)
         if END not in labels:
-            labels, reward = (*labels, END), None if reward is None else np.insert(reward, len(labels), 0, -1)
+            labels, reward = (
+                (*labels, END),
+                None if reward is None else namespace(reward).insert(reward, len(labels), 0, -1),
+            )
         names = Names((*or_numbers(None, states), *ends), names.actions, labels)
     states, observations = states + len(ends), len(names.observations or ()) or world.observations
     steps = () if world.stationary else (horizon,)
@@ -62,7 +73,7 @@ def declared(world: Spec, states: int, horizon: int, terminates: bool = False) -
     )
 
 
-def _with_vectors(world: Spec, states: int, horizon: int, terminates: bool) -> POMDP:
+def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
     """A finite model that emits the numbers of components, with a standard normal for each."""
     if world.covariance not in _COVARIANCES:
         raise InputError(
@@ -79,9 +90,10 @@ def _with_vectors(world: Spec, states: int, horizon: int, terminates: bool) -> P
     symbolic = Spec(
         world.actions, count, world.stationary, world.emits_by_action, world.shows_first_observation
     )
-    finite = declared(
-        dataclasses.replace(symbolic, names=Names(None, world.names.actions)), states, horizon, terminates
+    symbolic = dataclasses.replace(
+        symbolic, names=Names(None, world.names.actions), terminates=world.terminates
     )
+    finite = declared(symbolic, states, horizon)
     own = np.broadcast_to(np.eye(finite.states, finite.observations), finite.logits.emission.shape)
     model = GaussianPOMDP.from_probs(
         finite.start,
@@ -103,10 +115,11 @@ def centred(template: POMDP, data: Episodes) -> POMDP:
     """The template with its densities, if it has any, at the data's own place and scale."""
     if (normal := template.density) is None:
         return template
-    middle, variance = middle_and_variance(np.asarray(data.observations)[data.symbols >= 0])
+    xp = namespace(data)
+    middle, variance = middle_and_variance(xp.asarray(data.observations).reshape(-1, data.dimensions))
     moments = (
-        np.broadcast_to(each, normal.means.shape).astype(normal.means.dtype)
-        for each in (middle, np.log(variance) / 2)
+        xp.broadcast_to(each, normal.means.shape).astype(normal.means.dtype)
+        for each in (middle, xp.log(variance) / 2)
     )
     return dataclasses.replace(template, density=Gaussians(*jax.device_put(tuple(moments)), normal.slants))  # type: ignore[call-arg]
 
@@ -127,10 +140,11 @@ def for_data(data: Episodes, form: Form) -> POMDP:
     """The template that episodes call for. Sizes that are not given are the least that hold the data."""
     if form.states is None:
         raise InputError("fit needs states=, the number of hidden states, or a model as init=")
-    seen, taken = data.symbols, np.asarray(data.actions)
-    actions, action_labels = _axis("actions", form.actions, data.names.actions, taken)
+    is_hidden = is_traced(data)  # its values then decide nothing
+    actions, action_labels = _axis("actions", form.actions, data.names.actions, data.actions)
+    seen = np.zeros((1, 1), int) if is_hidden and data.dimensions else data.symbols
     observations, labels = _axis("observations", form.observations, data.names.observations, seen)
-    shows_first, stationary = bool(np.any(seen[:, 0] >= 0)), form.stationary in (None, True)
+    shows_first, stationary = is_hidden or bool(np.any(seen[:, 0] >= 0)), form.stationary in (None, True)
     by_action = (
         (actions > 1 or data.rewards is not None) and not (shows_first or data.dimensions)
         if form.emits_by_action is None
@@ -138,10 +152,8 @@ def for_data(data: Episodes, form: Form) -> POMDP:
     )
     if not stationary and data.horizon == 0:
         raise InputError("stationary=False needs episodes with at least one action")
-    names, terminates = (
-        Names(None, action_labels, labels, data.names.columns),
-        bool(np.any(np.asarray(data.terminated))),
-    )
+    names = Names(None, action_labels, labels, data.names.columns)
+    terminates = not is_hidden and bool(np.any(np.asarray(data.terminated)))
     world = Spec(
         actions,
         observations,
@@ -152,17 +164,22 @@ def for_data(data: Episodes, form: Form) -> POMDP:
         dimensions=data.dimensions,
         components=form.components,
         covariance=form.covariance or "full",
+        terminates=terminates,
     )
     if terminates and data.dimensions is None:
         placed = matched(data, names, actions, observations)
         world = dataclasses.replace(world, outcomes=outcomes_in(placed, or_numbers(labels, observations)))
-    template = declared(world, check_count("states", form.states), data.horizon, terminates)
+    template = declared(world, check_count("states", form.states), data.horizon)
     return with_rewards_of(centred(template, data), data, bool(form.normal_rewards))
 
 
-def _axis(what: str, given: Any, labels: Labels | None, symbols: np.ndarray) -> tuple[int, Labels | None]:
+def _axis(what: str, given: Any, labels: Labels | None, symbols: Any) -> tuple[int, Labels | None]:
+    if given is None and labels is None and is_traced(symbols):
+        raise InputError(f"the episodes are traced, so fit needs {what}=, their number")
     if given is None:
-        return (int(symbols.max(initial=0)) + 1, None) if labels is None else (len(labels), labels)
+        return (
+            (int(np.asarray(symbols).max(initial=0)) + 1, None) if labels is None else (len(labels), labels)
+        )
     count, named = count_and_labels(what, given)
     return count, labels if named is None and len(labels or ()) == count else named
 
@@ -175,7 +192,22 @@ def like(init: Model, data: Episodes, form: Form) -> Model:
     return with_rewards_of(init, data, bool(form.normal_rewards)) if isinstance(init, POMDP) else init
 
 
-def for_world(init: Model, world: Spec) -> Model:
+def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tuple[Model, Any]:
+    """The template for learning in a world, and the top of the rewards that it must learn, if there are any."""
+    template = declared(world, states, horizon) if init is None else _in_world(init, world)
+    is_given = init is not None and has_rewards(built(init))
+    if world.reward_range is None or (is_given and not form_of(template).normal_rewards):
+        return template, None
+    low, top = world.reward_range
+    if is_given:
+        return template, top
+    if world.normal_rewards:
+        return with_normal_rewards(template, (low + top) / 2, (top - low) / 2), top
+    slots = min(max(world.reward_levels or MOST_LEVELS, 3), MOST_LEVELS) + 1 + has_end(template.names)
+    return with_reward_levels(template, Levels(np.zeros(slots), np.ones(slots, bool))), top  # type: ignore[arg-type]
+
+
+def _in_world(init: Model, world: Spec) -> Model:
     """A user's model as the template, with the world's known rewards if it is a POMDP that has none."""
     actions, known = system_of(init).actions, world.observation_reward
     if actions != world.actions:
@@ -200,12 +232,12 @@ def for_world(init: Model, world: Spec) -> Model:
         )
     if known is not None and init.names.observations and world.names.observations:
         found = positions(init.names.observations, world.names.observations)
-        known = np.where(found < 0, 0, known[..., found])
+        known = namespace(known).where(found < 0, 0, known[..., found])
     return init.with_rewards(known)
 
 
 def _has_loose_rewards(model: POMDP) -> bool:
-    if model.known_state_reward is None or model.log_reward_noise is not None:
+    if model.known_state_reward is None or model.log_reward_noise is not None or is_traced(model):
         return False
     has_zeros = not all(np.all(table) for table in jax.tree.leaves(model.support))
     return bool(np.ptp(model.known_state_reward, axis=-1).any()) and not has_zeros

@@ -41,12 +41,12 @@ def polish(problem: Problem, start: Candidate, steps: ArrayLike, penalty_weight:
 
     def step(state: tuple[LBFGS, Array]) -> tuple[LBFGS, Array]:
         now, done = state
-        (candidate, uphill), ((penalty, _), push) = (
+        (candidate, gradient), ((penalty, _), push) = (
             preconditioner.evaluate(now.trial),
             preconditioner.penalty(now.trial),
         )
-        loss = problem.total(start.scores - candidate.scores) + weight * penalty
-        return now.given(loss, weight * push - uphill), done + 1
+        loss = problem.total(start.log_probs - candidate.log_probs) + weight * penalty
+        return now.given(loss, weight * push - gradient), done + 1
 
     point = jax.lax.while_loop(unfinished, step, (LBFGS.at(point), jnp.int32(0)))[0].point
     return preconditioner.params(preconditioner.repaired(point)[0])

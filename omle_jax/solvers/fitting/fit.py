@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.defaults import VARIANCE_FLOOR
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, check_count, check_key, is_traced
+from omle_jax.core.termination import has_end
+from omle_jax.core.tracing import namespace
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.tables import Model, built
 from omle_jax.models.form import Form, has_rewards
@@ -21,17 +25,19 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing_or_nan
 from omle_jax.solvers.families import templates
 from omle_jax.solvers.families.assumptions import Assumptions, ByTable, assumed
-from omle_jax.solvers.fitting.maximum import MOST_ITERATIONS, maximised, posed
+from omle_jax.solvers.fitting.maximum import MOST_ITERATIONS, MaximumLikelihood, posed
 from omle_jax.solvers.fitting.notes import disagreements, first_reward_notes
+from omle_jax.solvers.fitting.problem import Problem
 from omle_jax.solvers.fitting.result import presented
-from omle_jax.solvers.fitting.search import check_found
+from omle_jax.solvers.fitting.search import not_revealing
 
 _MOST_RESTARTS = 4096
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Fit:
-    """What `fit` returns."""
+    """What `fit` returns. Under a trace its numbers are arrays, and it has no notes."""
 
     model: Any = field(repr=False)  # a POMDP, or a model of the class of `init`
     log_likelihood: float  # the weighted total, without any prior
@@ -40,7 +46,7 @@ class Fit:
     parameters: int  # free ones
     revealing: float  # the model's σ_S; NaN for a PSR
     iterations: int
-    notes: tuple[str, ...]  # what the data could not tell
+    notes: tuple[str, ...] = field(metadata={"static": True})  # what the data could not tell
     assumptions: Assumptions = field(repr=False)
 
     def with_rewards(self, reward: Any = None, state_reward: Any = None) -> "Fit":
@@ -80,6 +86,10 @@ def fit(
 ) -> Fit:
     """Maximise the likelihood of `data` over the models whose σ_S is at least `alpha`.
 
+    This is step 1 of OMLE (Liu, Chung, Szepesvári and Jin 2022), by Baum-Welch from many starts and L-BFGS.
+    It traces in the episodes, `key`, `alpha` and `init`. Traced episodes need `actions` and `observations`
+    unless they have labels. A traced fit cannot raise: where it would, its log-likelihood is NaN.
+
     Args:
         data: the episodes. Their rewards become a table by observation if one explains them all, and
             otherwise a distribution for each state and action, which counts in the likelihood.
@@ -104,8 +114,7 @@ def fit(
         normal_rewards: True learns each reward as a mean for its action and state, plus normal noise.
         variance_floor: the least variance of a normal density, as a share of its column's in the data.
     """
-    if is_traced(check_episodes(data), init, key):
-        raise InputError("fit runs its own compiled loops: call it outside jit, grad and vmap")
+    check_episodes(data)
     if pinned and init is None:
         raise InputError("pinned cells keep their values in init: give a model as init=")
     restarts = check_count("restarts", restarts, int(init is None), _MOST_RESTARTS)
@@ -116,39 +125,65 @@ def fit(
     template = templates.for_data(data, form) if init is None else templates.like(init, data, form)
     assumptions = assumed(template, alpha, m, pinned, tied, prior, variance_floor)
     problem, unit = posed(template, data, assumptions)
+    if is_traced(problem, key):
+        return _traced(problem, MaximumLikelihood(restarts, max_iterations), key, data, unit, assumptions)
 
-    found, iterations, converged = maximised(problem, restarts, max_iterations, key)
+    found, iterations, converged = MaximumLikelihood(restarts, max_iterations)(problem, key)
     if not np.isfinite(found.log_likelihood):
         impossible = ~np.isfinite(log_likelihood(template, data)) & (np.asarray(data.weights) > 0)
         raise InputError(
             f"episode {np.argmax(impossible)} is impossible in every model with the zeros of init"
         )
-    check_found(found, assumptions.alpha, assumptions.m)
+    if not found.is_revealing:
+        raise not_revealing(assumptions.alpha, assumptions.m)
 
     model, notes = presented(problem, jax.device_get(found.best), init is not None)
     if init is None or not has_rewards(built(init)):
         notes += first_reward_notes(built(model))
-    scores = np.asarray(found.best.scores, float)[: len(problem.data)]
+    log_probs = np.asarray(found.best.log_probs, float)[: len(problem.data)]
     total, parameters = (
-        unit * float(np.asarray(problem.data.weights, float) @ scores),
-        problem.family.free_parameters(),
+        float(unit) * float(np.asarray(problem.data.weights, float) @ log_probs),
+        int(problem.family.free_parameters()),
     )
     return Fit(
         model=model,
         log_likelihood=total,
-        converged=converged,
+        converged=bool(converged),
         bic=parameters * math.log(_sample_size(data)) - 2 * total,
         parameters=parameters,
         revealing=revealing_or_nan(model, assumptions.m),
-        iterations=iterations,
+        iterations=int(iterations),
         notes=notes + disagreements(model, data),
         assumptions=assumptions,
     )
 
 
-def _sample_size(data: Episodes) -> float:
+def _traced(
+    problem: Problem,
+    solver: MaximumLikelihood,
+    key: PRNGKeyArray,
+    data: Episodes,
+    unit: Any,
+    assumptions: Assumptions,
+) -> Fit:
+    found, iterations, converged = solver(
+        eqx.combine(jax.lax.stop_gradient(eqx.filter(problem, eqx.is_array)), problem), key
+    )
+    model, parameters = problem.family.model(found.best.params), problem.family.free_parameters()
+    lacks_end = not has_end(built(model).names) and jnp.any(data.terminated & (data.lengths < data.horizon))
+    is_sound = found.is_revealing & jnp.isfinite(found.log_likelihood) & ~jnp.asarray(lacks_end)
+    total: Any = jnp.where(is_sound, unit * found.log_likelihood, jnp.nan)
+    bic: Any = parameters * jnp.log(_sample_size(data)) - 2 * total
+    revealing: Any = problem.revealing(found.best.params)
+    return Fit(model, total, converged & is_sound, bic, parameters, revealing, iterations, (), assumptions)  # type: ignore[arg-type]
+
+
+def _sample_size(data: Episodes) -> Any:
     """The n of BIC: the episodes, or the observations if there is only one episode."""
-    weights = np.asarray(data.weights, float)
-    if np.count_nonzero(weights) == 1:
-        return max(1.0, float(weights @ np.count_nonzero(data.symbols >= 0, axis=1)))
-    return max(float(weights.sum()), float(np.count_nonzero(weights)))
+    xp = namespace(data)
+    weights = xp.asarray(data.weights, float)
+    count, observations = (
+        xp.count_nonzero(weights),
+        xp.sum(weights * xp.count_nonzero(data.symbols >= 0, axis=1)),
+    )
+    return xp.where(count == 1, xp.maximum(observations, 1), xp.maximum(weights.sum(), count))

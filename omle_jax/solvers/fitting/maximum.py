@@ -1,131 +1,162 @@
 """The schedule of generations that takes a set of episodes to its largest likelihood."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.core.batching import capacity_for, merge_identical, rounded_up
+from omle_jax.core.batching import capacity_for, rounded_up
+from omle_jax.core.buffer import merge_identical
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, is_traced
-from omle_jax.core.matching import matched
-from omle_jax.inference.symbols import check_kind, check_symbols
+from omle_jax.core.tracing import namespace, repeat_while, static
 from omle_jax.inference.tables import Model, system_of
 from omle_jax.models.revealing import check_attainable
 from omle_jax.solvers.families.assumptions import Assumptions, with_rewards_pinned
-from omle_jax.solvers.families.rows import pack
-from omle_jax.solvers.families.tabular import Tabular
+from omle_jax.solvers.families.rewards import placed
 from omle_jax.solvers.fitting.problem import Candidate, Problem, pose
 from omle_jax.solvers.fitting.sample import sampled
 from omle_jax.solvers.fitting.search import Effort, Generation, generation
 from omle_jax.solvers.fitting.spectral import spectral_start
 
 MOST_ITERATIONS = 2000
-_EXPLORING = (Effort(60, 20, 1), Effort(60, 20, 10), Effort(60, 20, 100))
-_SETTLING = Effort(2, 40, 1000)  # EM first, as its steps are long where a sample showed little
-_FINISHING = Effort(0, 40, 1000)
-_TOLERANCE = 1e-3  # nats
 _CHUNK = 128  # for many models under vmap
 _FREE_PADDING = 4096  # episodes; empty chunks are skipped, so up to here merging need not change a shape
-_SAMPLE_STEPS = 2**17  # the restarts see about this many
 
 
 class Maximum(NamedTuple):
     found: Generation
-    iterations: int
-    converged: bool
+    iterations: Any
+    converged: Any
 
 
-def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, float]:
+def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, Any]:
     """The problem of fitting a user's episodes, and what a weight of 1 in it stands for."""
-    if is_traced(check_episodes(data), template):
-        raise InputError("fitting runs its own compiled loops: call it outside jit, grad and vmap")
-    weights, tables = np.asarray(data.weights), system_of(template)
-    if not np.any(weights > 0):
+    xp, system = namespace(check_episodes(data)), system_of(template)
+    weights = xp.asarray(data.weights)
+    if xp is np and not np.any(weights > 0):
         raise InputError("there is nothing to fit: no episode has a positive weight")
-    check_kind(tables, data)
-    data = matched(data, tables.names, tables.actions, tables.observations)
-    check_symbols(tables, data)
-    check_attainable(tables, assumptions.alpha, assumptions.m)
+    data = placed(system, data)
+    check_attainable(system, 0 if is_traced(assumptions.alpha) else assumptions.alpha, assumptions.m)
     if data.rewards is None:
         assumptions = with_rewards_pinned(assumptions, template)
     # The search's scales assume that a weight of 1 is an episode, so shares of a total are scaled up.
-    unit = min(1.0, float(weights[weights > 0].mean()))
+    unit = xp.minimum(1, xp.mean(weights, where=weights > 0))
     if assumptions.prior is not None:
         assumptions = assumptions._replace(prior=assumptions.prior / unit)
     merged = merge_identical(dataclasses.replace(data, weights=weights / unit))
-    padded = rounded_up(merged, at_least=capacity_for(min(len(data), _FREE_PADDING)))
-    return pose(template, padded, assumptions, _CHUNK), unit
+    if xp is np:
+        merged = rounded_up(merged, at_least=capacity_for(min(len(data), _FREE_PADDING)))
+    return pose(template, merged, assumptions, _CHUNK), unit
 
 
-def maximised(problem: Problem, restarts: int, most: int, key: PRNGKeyArray) -> Maximum:
-    """Search from the family's guess, the spectral estimate and new starts. In a large log, on a sample."""
-    guess, finishing = problem.family.guess(), itertools.repeat(_FINISHING)
-    leaders = np.array([guess] * max(1, restarts // 3))
-    if len(leaders) > 1 and isinstance(family := problem.family, Tabular):
-        start = spectral_start(family.template, jax.device_get(problem.data))
-        leaders[-1] = guess if start is None else family.member(pack(start))
-    if np.count_nonzero(np.asarray(problem.data.actions) >= 0) <= 2 * _SAMPLE_STEPS:
-        return _generations(problem, leaders, restarts, itertools.chain(_EXPLORING, finishing), most, key)
-    rough = _generations(
-        sampled(problem, _SAMPLE_STEPS, key), leaders, restarts, _EXPLORING, most // 2 + 1, key
-    )
-    final = _generations(
-        dataclasses.replace(problem, hints=problem.hints._replace(chunk=None)),
-        np.asarray(_loosened(problem, rough.found.best))[None],
-        0,
-        itertools.chain([_SETTLING], finishing),
-        most - rough.iterations,
-        key,
-    )
-    return final._replace(iterations=rough.iterations + final.iterations)
+@static
+class MaximumLikelihood:
+    """Baum-Welch from many starts, finished by L-BFGS under a penalty whose weight rises.
 
+    Attributes:
+        restarts: new starts in each generation.
+        max_iterations: the most passes over the data behind any one model.
+        exploring: the first generations.
+        settling: the generation that takes a sample's fit to all the data. EM's steps are long there.
+        finishing: the generation that repeats until it gains under `tolerance` nats.
+        sample_steps: in a log with over twice this many steps, the restarts see about this many.
+    """
 
-def finished(problem: Problem) -> Generation:
-    """The maximum nearest to the family's guess."""
-    efforts = itertools.chain([_FINISHING, _SETTLING], itertools.repeat(_FINISHING))
-    found = _generations(
-        problem, np.asarray(problem.family.guess())[None], 0, efforts, MOST_ITERATIONS, jax.random.key(0)
-    )
-    if not np.isfinite(found.found.log_likelihood):
-        raise InputError("some of these episodes are impossible in every model with the zeros of the fit")
-    return found.found
+    restarts: int = 12
+    max_iterations: int = MOST_ITERATIONS
+    exploring: tuple[Effort, ...] = (Effort(60, 20, 1), Effort(60, 20, 10), Effort(60, 20, 100))
+    settling: Effort = Effort(2, 40, 1000)
+    finishing: Effort = Effort(0, 40, 1000)
+    tolerance: float = 1e-3
+    sample_steps: int = 2**17
 
+    def __call__(self, problem: Problem, key: PRNGKeyArray) -> Maximum:
+        """Search from the family's guess and new starts; on the host, also from the spectral estimate."""
+        is_on_host = not is_traced(problem, key, guess := problem.family.guess())
+        leaders = [guess] * max(1, self.restarts // 3)
+        if is_on_host and len(leaders) > 1 and (start := spectral_start(problem)) is not None:
+            leaders[-1] = start
+        known = namespace(leaders).array(leaders)
+        if not is_on_host or np.count_nonzero(np.asarray(problem.data.actions) >= 0) <= 2 * self.sample_steps:
+            return self._generations(problem, known, self.exploring, key)
+        brief = dataclasses.replace(self, max_iterations=self.max_iterations // 2 + 1)
+        rough = brief._generations(
+            sampled(problem, self.sample_steps, key), known, self.exploring, key, False
+        )
+        rest = dataclasses.replace(self, restarts=0, max_iterations=self.max_iterations - rough.iterations)
+        whole = dataclasses.replace(problem, hints=problem.hints._replace(chunk=None))
+        final = rest._generations(whole, _loosened(problem, rough.found.best), (self.settling,), key)
+        return final._replace(iterations=rough.iterations + final.iterations)
 
-def _generations(
-    problem: Problem,
-    leaders: np.ndarray,
-    restarts: int,
-    efforts: Iterable[Effort],
-    most: int,
-    key: PRNGKeyArray,
-) -> Maximum:
-    counts, left = np.asarray(_probs(problem, leaders[0])), most
-    for wanted in efforts:
-        em_steps = min(wanted.em_steps, left)
-        effort = Effort(em_steps, min(wanted.polish_steps, left - em_steps), wanted.penalty_weight)
-        key, generation_key = jax.random.split(key)
-        found = generation(problem, leaders, counts, restarts, effort, generation_key)
-        leaders, counts = np.asarray(found.leaders), np.asarray(found.best.counts)
-        left -= effort.em_steps + effort.polish_steps
-        rounding = np.finfo(problem.dtype).eps * abs(float(found.log_likelihood))
-        converged = effort == _FINISHING and abs(float(found.gain)) <= _TOLERANCE + rounding
-        if converged or left == 0 or not np.isfinite(found.log_likelihood):
-            break
-    return Maximum(found, most - left, bool(converged))
+    def nearest(self, problem: Problem) -> Generation:
+        """The maximum nearest to the family's guess."""
+        known, efforts = np.asarray(problem.family.guess())[None], (self.finishing, self.settling)
+        found = (
+            dataclasses.replace(self, restarts=0)
+            ._generations(problem, known, efforts, jax.random.key(0))
+            .found
+        )
+        if not np.isfinite(found.log_likelihood):
+            raise InputError("some of these episodes are impossible in every model with the zeros of the fit")
+        return found
+
+    def _generations(
+        self,
+        problem: Problem,
+        known: Any,
+        efforts: tuple[Effort, ...],
+        key: PRNGKeyArray,
+        finishes: bool = True,
+    ) -> Maximum:
+        plan, dtype = np.array([*efforts, self.finishing], np.int32), problem.dtype
+
+        def unfinished(state: tuple[Maximum, Any]) -> Any:
+            (found, iterations, converged), number = state
+            is_possible = abs(found.log_likelihood) < np.inf
+            return (
+                ~converged
+                & is_possible
+                & (iterations < self.max_iterations)
+                & (finishes | (number < len(efforts)))
+            )
+
+        def step(state: tuple[Maximum, Any]) -> tuple[Maximum, Any]:
+            (found, iterations, _), number = state
+            xp, left = namespace(state), self.max_iterations - iterations
+            em_steps, lbfgs_steps, weight = xp.asarray(plan)[xp.minimum(number, len(efforts))]
+            em_steps = xp.minimum(em_steps, left)
+            lbfgs_steps = xp.minimum(lbfgs_steps, left - em_steps)
+            effort = Effort(*map(xp.asarray, (em_steps, lbfgs_steps, weight.astype(dtype))))
+            found = generation(
+                problem,
+                found.leaders,
+                found.best.counts,
+                self.restarts,
+                effort,
+                jax.random.fold_in(key, number),
+            )
+            found = found if is_traced(found) else jax.device_get(found)
+            is_finishing = (em_steps == self.finishing.em_steps) & (lbfgs_steps == self.finishing.lbfgs_steps)
+            is_flat = abs(found.gain) <= self.tolerance + np.finfo(dtype).eps * abs(found.log_likelihood)
+            return Maximum(found, iterations + em_steps + lbfgs_steps, is_finishing & is_flat), number + 1
+
+        zeros: Any = np.zeros(len(problem.weights), dtype)
+        blank = Candidate(known[0], _probs(problem, known[0]), zeros)
+        first = Generation(known, blank, zeros[0], zeros[0], zeros[0] > 0)
+        state = Maximum(first, np.int32(0), np.False_), np.int32(0)
+        return repeat_while(unfinished, step, state, problem, key)[0]
 
 
 @eqx.filter_jit
 def _loosened(problem: Problem, best: Candidate) -> jax.Array:
     """A sample's fit with a count added to every cell: no climb leaves a zero that is only the sample's."""
-    return problem.family.loosened(best.params, best.counts, 1)
+    return problem.family.loosened(best.params, best.counts, 1)[None]
 
 
 @eqx.filter_jit
-def _probs(problem: Problem, params: np.ndarray) -> jax.Array:
-    return problem.family.probs(jax.numpy.asarray(params))
+def _probs(problem: Problem, params: jax.Array) -> jax.Array:
+    return problem.family.probs(params)

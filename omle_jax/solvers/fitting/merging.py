@@ -6,20 +6,17 @@ to picture what has not been seen yet, or to remember what has.
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float
 
+from omle_jax.core.tracing import static
 from omle_jax.inference.tables import EXACT, Distributions
 from omle_jax.solvers.families.rows import USED, Rows, pack
 from omle_jax.solvers.families.tabular import Tabular
 from omle_jax.solvers.fitting.climb import expectation_maximisation
 from omle_jax.solvers.fitting.problem import Candidate, Problem
-
-_MOST_TRIES, _EM_STEPS = 24, 3
 
 Pairs = Bool[Array, "layers S S"]  # a layer is a step's states, or those of all steps if the tables are tied
 
@@ -29,33 +26,43 @@ class Merged(NamedTuple):
     loss: Any  # the log-likelihood that the merges cost
 
 
-@eqx.filter_jit
-def merge_states(problem: Problem, fit: Candidate, price: np.ndarray) -> Merged:
-    """Each cell in use must earn `price` nats. Only tables over hidden states have any to merge."""
-    family, nothing = problem.family, jnp.zeros((), problem.dtype)
-    if not isinstance(family, Tabular) or family.template.shows_state:
-        return Merged(fit, nothing)
+@static
+class StateMerging:
+    """Best-first merging of states, after Stolcke and Omohundro (1992).
 
-    def untried(state: tuple[Merged, Pairs]) -> Array:
-        return jnp.where(state[1], jnp.inf, _unlikeness(family, state[0].fit.counts))
+    Attributes:
+        tries: the most pairs to try, the most alike first.
+        em_steps: after each merge, before it is judged.
+    """
 
-    def unfinished(state: tuple[Merged, Pairs]) -> Array:
-        return (state[1].sum() < _MOST_TRIES) & jnp.isfinite(untried(state).min())
+    tries: int = 24
+    em_steps: int = 3
 
-    def attempt(state: tuple[Merged, Pairs]) -> tuple[Merged, Pairs]:
-        now, tried = state
-        pair = (jnp.arange(tried.size) == untried(state).argmin()).reshape(tried.shape)
-        merged = expectation_maximisation(problem, _merged(family, now.fit.counts, pair), _EM_STEPS)
-        loss = problem.total(now.fit.scores - merged.scores)
-        spared = jnp.sum(now.fit.counts > USED) - jnp.sum(merged.counts > USED)
-        return optax.tree.where(loss < price * spared, Merged(merged, now.loss + loss), now), tried | pair
+    def __call__(self, problem: Problem, fit: Candidate, price: Any) -> Merged:
+        """Each cell in use must earn `price` nats. Only tables over hidden states have any to merge."""
+        family, nothing = problem.family.plain, jnp.zeros((), problem.dtype)
+        if family is None or family.template.shows_state:
+            return Merged(fit, nothing)
 
-    first = Merged(fit, nothing), jnp.zeros_like(_unlikeness(family, fit.counts), bool)
-    lean = jax.lax.while_loop(unfinished, attempt, first)[0]
-    return lean._replace(loss=jax.nn.relu(lean.loss))
+        def attempt(state: tuple[Merged, Pairs, Array]) -> tuple[Merged, Pairs, Array]:
+            now, tried, distances = state
+            pair = (jnp.arange(tried.size) == distances.argmin()).reshape(tried.shape)
+            merged = expectation_maximisation(problem, _merged(family, now.fit.counts, pair), self.em_steps)
+            loss = problem.total(now.fit.log_probs - merged.log_probs)
+            spared = jnp.sum(now.fit.counts > USED) - jnp.sum(merged.counts > USED)
+            now = optax.tree.where(loss < price * spared, Merged(merged, now.loss + loss), now)
+            return now, tried | pair, jnp.where(tried | pair, jnp.inf, _distances(family, now.fit.counts))
+
+        def unfinished(state: tuple[Merged, Pairs, Array]) -> Array:
+            return (state[1].sum() < self.tries) & jnp.isfinite(state[2].min())
+
+        distances = _distances(family, fit.counts)
+        first = Merged(fit, nothing), jnp.zeros_like(distances, bool), distances
+        merged = jax.lax.while_loop(unfinished, attempt, first)[0]
+        return merged._replace(loss=jax.nn.relu(merged.loss))
 
 
-def _unlikeness(family: Tabular, rows: Rows) -> Float[Array, "layers S S"]:
+def _distances(family: Tabular, rows: Rows) -> Float[Array, "layers S S"]:
     """The mean Hellinger distance of two states' rows. Infinite where there is nothing to merge."""
     counts = family.template.lay_out(family.unpack(rows))
     apart = shared = jnp.zeros((), rows.dtype)

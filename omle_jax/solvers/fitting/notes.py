@@ -13,7 +13,7 @@ from omle_jax.models.form import form_of, has_rewards
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.assumptions import TABLE_NAMES
 from omle_jax.solvers.families.gaussian import Gaussian
-from omle_jax.solvers.families.levels import nearest
+from omle_jax.solvers.families.levels import nearest_level
 from omle_jax.solvers.families.rewards import unexplained_rewards
 
 _LEAST_SUPPORT = 0.5  # expected visits
@@ -89,7 +89,9 @@ def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
         placed = matched(data, own.names, system.actions, system.observations)
         paid, weights = unexplained_rewards(placed, own.reward)
         miss = _mean_miss(own, paid, weights / max(weights.sum(), 1e-30))
-        if miss > _REWARD_TOLERANCE * np.abs(np.asarray(data.rewards)).sum() / len(paid):
+        if miss > _REWARD_TOLERANCE * np.abs(np.asarray(data.rewards)).sum() / np.count_nonzero(
+            np.asarray(data.actions) >= 0
+        ):
             notes.append(
                 f"the episodes' rewards lie {miss:.3g} a step from what the model can pay, and values follow"
                 " the model"
@@ -100,7 +102,8 @@ def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
 def _mean_miss(model: Any, paid: np.ndarray, shares: np.ndarray) -> float:
     """A level or a state's reward is a mean, so there only the misses that do not cancel count."""
     if model.reward_values is not None:
-        return abs(shares @ (paid - nearest(np.asarray(model.reward_values), paid)))
+        levels = np.asarray(model.reward_values)
+        return abs(shares @ (paid - levels[nearest_level(levels, paid)]))
     if getattr(model, "known_state_reward", None) is None:
         return shares @ np.abs(paid)
     means = np.asarray(model.known_state_reward)

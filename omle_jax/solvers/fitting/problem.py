@@ -1,6 +1,7 @@
 """The constrained likelihood problem that every search climbs."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,16 +10,19 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import is_traced
 from omle_jax.core.termination import has_ended
+from omle_jax.core.tracing import as_leaf, namespace
 from omle_jax.inference.chunks import Hints
 from omle_jax.inference.measured import has_gaps
 from omle_jax.inference.seen import are_states_seen
 from omle_jax.inference.tables import Model, Tables, system_of
+from omle_jax.inference.unbatched import anywhere
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.revealing import singular_values
 from omle_jax.solvers.families.assumptions import Assumptions, has_free_tables
 from omle_jax.solvers.families.custom import Custom
-from omle_jax.solvers.families.family import Family, Params
+from omle_jax.solvers.families.family import Evaluated, Family, Params
 from omle_jax.solvers.families.gaussian import Gaussian
 from omle_jax.solvers.families.isometries import Isometries
 from omle_jax.solvers.families.rows import Rows
@@ -32,7 +36,7 @@ class Candidate(NamedTuple):
 
     params: Params
     counts: Rows  # expected
-    scores: Float[Array, " N"]  # each episode's log-likelihood; a prior counts as one more episode
+    log_probs: Float[Array, " N"]  # each episode's log-likelihood; a prior counts as one more episode
 
 
 class Problem(eqx.Module):
@@ -40,7 +44,7 @@ class Problem(eqx.Module):
 
     family: Family
     data: Episodes
-    weights: Float[Array, " N"]  # of the scores
+    weights: Float[Array, " N"]  # of a candidate's log_probs
     prior: Rows | None
     alpha: Float[Array, ""] | None  # None for no constraint
     m: int = eqx.field(static=True, kw_only=True)
@@ -56,18 +60,29 @@ class Problem(eqx.Module):
         return self.with_gradient(params)[0]
 
     def with_gradient(self, params: Params) -> tuple[Candidate, Params]:
-        scores, counts, gradient = self.family.evaluated(params, self.data, self.hints)
+        log_probs, counts, gradient = self._evaluated(params)
         if self.prior is None:
-            return Candidate(params, counts, scores), gradient
+            return Candidate(params, counts, log_probs), gradient
         probs = jnp.where(self.prior > 0, params, 1)  # only free tables take a prior
         log_prior = jnp.sum(self.prior * jnp.log(probs))
         return Candidate(
-            params, counts + self.prior, jnp.append(scores, log_prior)
+            params, counts + self.prior, jnp.append(log_probs, log_prior)
         ), gradient + self.prior / probs
 
-    def total(self, scores: Float[Array, "... N"]) -> Float[Array, "..."]:
-        """The weighted sum. For a difference of likelihoods, subtract the scores first to keep digits."""
-        return jnp.sum(self.weights * scores, axis=-1)
+    def _evaluated(self, params: Params) -> Evaluated:
+        data, hints = self.data, self.hints
+        if not (hints.are_states_seen and hints.has_gaps):
+            return self.family.evaluated(params, data, hints)
+        is_hidden = jnp.sum(data.observations >= 0, axis=1) < data.lengths + (data.weights > 0)
+        by_recursion, by_counting = (
+            partial(self.family.evaluated, params, data, hints._replace(are_states_seen=seen))
+            for seen in (False, True)
+        )
+        return jax.lax.cond(anywhere(is_hidden), by_recursion, by_counting)
+
+    def total(self, log_probs: Float[Array, "... N"]) -> Float[Array, "..."]:
+        """The weighted sum. For a difference of likelihoods, subtract each episode's first to keep digits."""
+        return jnp.sum(self.weights * log_probs, axis=-1)
 
     def shortfalls(self, params: Params) -> Float[Array, "windows S"]:
         """How far each singular value lies below α.
@@ -77,6 +92,15 @@ class Problem(eqx.Module):
         if self.alpha is None:
             return jnp.zeros((1, 1), self.dtype)
         return jax.nn.relu(self.alpha - singular_values(self.family.tables(params), self.m))
+
+    def revealing(self, params: Params) -> Float[Array, ""]:
+        """σ_S, or NaN for a model without hidden states."""
+        system = self.family.tables(params)
+        return (
+            singular_values(system, self.m).min()
+            if isinstance(system, Tables)
+            else jnp.array(jnp.nan, self.dtype)
+        )
 
     def is_revealing(self, params: Params) -> Array:
         return self.shortfalls(params).max() <= SIGMA_TOLERANCE
@@ -89,37 +113,44 @@ class Problem(eqx.Module):
 
 def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) -> Problem:
     """The problem for data in the template's terms, with only the parts that it needs compiled in."""
-    system, family, prior = system_of(template), family_of(template, data, assumptions), assumptions.prior
-    if prior is not None and isinstance(family, Gaussian):
-        prior = np.pad(prior.ravel(), (0, family.guess().size - prior.size))
+    family, prior, system = family_of(template, assumptions), assumptions.prior, system_of(template)
+    family, xp = family.given(family.statistics(data, assumptions.variance_floor)), namespace(data, prior)
+    if prior is not None and family.plain is None:  # the moments of densities follow the rows
+        prior = xp.pad(prior.ravel(), (0, family.guess().size - prior.size))
     numbers = (
-        np.append(np.asarray(data.weights), [] if prior is None else 1),
+        xp.append(xp.asarray(data.weights), xp.ones(int(prior is not None))),
         prior,
-        assumptions.alpha or None,
+        least_sigma(assumptions.alpha),
     )
-    arrays = jax.device_put((data, *(None if x is None else np.array(x, system.dtype) for x in numbers)))
-    hints = _hints(system, data, chunk) if isinstance(system, Tables) else Hints()
+    arrays = jax.device_put((data, *(x if x is None else x.astype(system.dtype) for x in numbers)))
+    hints = hints_for(template, chunk)
+    if not is_traced(data) and isinstance(system, Tables):
+        hints = hints._replace(are_states_seen=are_states_seen(system, data), has_gaps=has_gaps(data))
     return Problem(family, *arrays, m=assumptions.m, hints=hints, stationary=system.horizon is None)
 
 
-def family_of(template: Model, data: Episodes, assumptions: Assumptions) -> Family:
+def least_sigma(alpha: Any) -> Any:
+    """α as a `Problem` holds it: a plain 0 compiles no constraint."""
+    return as_leaf(alpha) if is_traced(alpha) or alpha > 0 else None
+
+
+def family_of(template: Model, assumptions: Assumptions) -> Family:
+    """Before it is `given` the statistics of any episodes."""
     if isinstance(template, KrausPSR):
         return Isometries(template)
     if not has_free_tables(template):
         return Custom.of(template)
-    if template.density is None and template.log_reward_noise is None:
-        return Tabular.of(template, assumptions.pinned, assumptions.ties)
-    return Gaussian.of(template, data, assumptions)
+    tabular = Tabular.of(template, assumptions.pinned, assumptions.ties)
+    return tabular if template.density is None and template.log_reward_noise is None else Gaussian(tabular)
 
 
-def _hints(tables: Tables, data: Episodes, chunk: int) -> Hints:
+def hints_for(template: Model, chunk: int, is_declared: bool = False) -> Hints:
+    """Those that hold for any episodes. A template that was made from a spec has no zeros of its own."""
+    if not isinstance(tables := system_of(template), Tables):
+        return Hints()
     # The end of an episode is seen, so no belief has to come back from it.
     hidden = ~has_ended(tables.names, tables.states)
-    has_zeros = not np.asarray(tables.probs.transition)[..., hidden, :].all()
-    return Hints(
-        chunk,
-        is_longest_first=True,
-        has_zero_transitions=has_zeros,
-        are_states_seen=are_states_seen(tables, data),
-        has_gaps=has_gaps(data),
+    is_dense = is_declared or (
+        not is_traced(tables) and np.asarray(tables.probs.transition)[..., hidden, :].all()
     )
+    return Hints(chunk, True, not is_dense, are_states_seen=tables.shows_state and not tables.is_measured)

@@ -2,18 +2,22 @@
 
 import math
 
+import jax
 import numpy as np
 import scipy.linalg
 from jaxtyping import Float
 
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError
+from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.matching import matched
 from omle_jax.core.termination import has_end
 from omle_jax.inference.tables import Distributions, Tables, tables_of
 from omle_jax.models.form import Form
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families import templates
+from omle_jax.solvers.families.family import Params
+from omle_jax.solvers.families.rows import pack
+from omle_jax.solvers.fitting.problem import Problem
 from omle_jax.solvers.fitting.triples import Triples, counted_triples, obstacle, triples_shape
 
 _LEAST_SHARE = 1e-4  # noise can make an estimate negative
@@ -23,9 +27,17 @@ _QUICK_CELLS = 2**22
 def spectral_estimate(data: Episodes, states: int, *, stationary: bool = True) -> POMDP:
     """A model by the method of moments, from episodes whose actions did not depend on the latest observation.
 
-    It needs no more states than observations. Of the rewards it keeps those that come with observations.
+    It follows Hsu, Kakade and Zhang (2012), *A spectral algorithm for learning hidden Markov models*. Of the
+    rewards it keeps those that come with observations.
+
+    Args:
+        data: the episodes, with a first observation.
+        states: the number of hidden states, at most that of the observations.
+        stationary: False estimates separate tables for each step.
     """
-    template = templates.for_data(check_episodes(data), Form(states, stationary=stationary))
+    if is_traced(check_episodes(data)):
+        raise InputError("the spectral estimate runs on the host: call it outside jit, grad and vmap")
+    template = templates.for_data(data, Form(states, stationary=stationary))
     tables = tables_of(template)
     if (lacking := _obstacle(tables)) is not None:
         raise InputError(f"the spectral estimate needs {lacking}")
@@ -35,12 +47,15 @@ def spectral_estimate(data: Episodes, states: int, *, stationary: bool = True) -
     return template.with_rewards(template.reward).with_probs(_estimated(triples, tables))
 
 
-def spectral_start(template: POMDP, data: Episodes) -> Distributions | None:
+def spectral_start(problem: Problem) -> Params | None:
     """The estimate as a start for the fit, where there is one and it is quick."""
-    tables = tables_of(template)
+    if (family := problem.family.plain) is None:
+        return None
+    tables = tables_of(family.template)
     if _obstacle(tables) or math.prod(triples_shape(tables)) > _QUICK_CELLS:
         return None
-    return _estimated(counted_triples(tables, data), tables)._replace(reward=template.probs.reward)
+    estimate = _estimated(counted_triples(tables, jax.device_get(problem.data)), tables)
+    return family.member(pack(estimate._replace(reward=family.template.probs.reward)))
 
 
 def _obstacle(tables: Tables) -> str | None:

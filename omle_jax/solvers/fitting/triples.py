@@ -1,13 +1,14 @@
 """Counts of three observations in a row, which are all that OOM-UCB and the spectral estimator read."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.limits import check_size
+from omle_jax.core.tracing import namespace, tally
 from omle_jax.inference.tables import System, Tables
 
 
@@ -17,31 +18,26 @@ class Triples(NamedTuple):
     At t = 0 a further action stands for a_0, and the first observation for o_{-1}.
     """
 
-    first: Float[np.ndarray, " O"]
-    later: Float[np.ndarray, "K A+1 A O O O"]
+    first: Float[Any, " O"]
+    later: Float[Any, "K A+1 A O O O"]
 
 
-def triples_shape(tables: Tables) -> tuple[int, ...]:
+def triples_shape(tables: System) -> tuple[int, ...]:
     return tables.horizon or 1, tables.actions + 1, tables.actions, *[tables.observations] * 3
 
 
-def counted_triples(
-    tables: Tables, data: Episodes, shares: Float[np.ndarray, "N H"] | float = 1.0
-) -> Triples:
-    """`shares` says how much each episode counts at each step. A triple with a gap in it is left out."""
-    shape, (seen, taken) = triples_shape(tables), map(np.asarray, (data.observations, data.actions))
+def counted_triples(tables: System, data: Episodes, shares: Any = 1.0) -> Triples:
+    """`shares` [N, H] says how much each episode counts at each step. A triple with a gap is left out."""
+    shape, xp = triples_shape(tables), namespace(data, shares)
     check_size("the counts of observation triples", *shape)
-    weights, steps = np.asarray(data.weights, float), np.arange(data.horizon) * (tables.horizon is not None)
-    into = np.pad(taken, ((0, 0), (1, 0)), constant_values=tables.actions)[:, :-1]
-    before = np.pad(seen, ((0, 0), (1, 0)))[:, :-2]
-    whole = (before >= 0) & (seen[:, :-1] >= 0) & (seen[:, 1:] >= 0)
-    parts = (
-        np.broadcast_to(x, whole.shape)[whole]
-        for x in (steps, into, taken, before, seen[:, :-1], seen[:, 1:])
-    )
-    amounts = np.broadcast_to(weights[:, None] * shares, whole.shape)[whole]
-    later = np.bincount(np.ravel_multi_index(tuple(parts), shape), amounts, math.prod(shape))
-    return Triples(np.bincount(seen[:, 0] + 1, weights, tables.observations + 1)[1:], later.reshape(shape))
+    seen, taken, weights = map(xp.asarray, (data.observations, data.actions, data.weights))
+    into = xp.pad(taken, ((0, 0), (1, 0)), constant_values=tables.actions)[:, :-1]
+    before = xp.pad(seen, ((0, 0), (1, 0)))[:, :-2]
+    is_whole = (before >= 0) & (seen[:, :-1] >= 0) & (seen[:, 1:] >= 0)
+    steps = np.arange(data.horizon) * (tables.horizon is not None)
+    cells = xp.ravel_multi_index((steps, into, taken, before, seen[:, :-1], seen[:, 1:]), shape, mode="clip")
+    later = tally(cells, xp.where(is_whole, weights[:, None] * shares, 0), math.prod(shape))
+    return Triples(tally(seen[:, 0] + 1, weights, tables.observations + 1)[1:], later.reshape(shape))
 
 
 def obstacle(tables: System) -> str | None:

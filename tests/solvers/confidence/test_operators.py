@@ -70,7 +70,7 @@ def test_oom_ucb_counts_forced_steps_without_bias_and_records_its_misfit():
         learner.tell(om.simulate(world, learner.ask().policy, count, jax.random.key(number)))
     learner.ask()
     record, triples = learner.pending.record, learner.evidence.triples
-    chosen = learner.estimate.problem.family.tables(learner.pending.chosen)
+    chosen = learner.agent.confidence_set(learner.state).system(learner.state.estimate.chosen)
     assert record.gap == pytest.approx(float(misfits(chosen, triples).max()), rel=1e-3)
     assert 0 < record.gap <= record.beta
     assert misfits(world.tables(), triples).max() < 4  # noise stays near 1, and a bias grows with the count

@@ -5,25 +5,42 @@ import pytest
 import omle_jax as om
 from omle_jax.models.form import Form
 from omle_jax.solvers.families import templates
-from omle_jax.solvers.families.levels import MOST_LEVELS, nearest, reward_levels
+from omle_jax.solvers.families.levels import MOST_LEVELS, nearest_level, reward_levels
 from omle_jax.solvers.fitting.notes import disagreements
 
 KEY = jax.random.key(0)
 
 
-def test_many_distinct_rewards_are_grouped_without_losing_a_rare_large_one():
-    levels = reward_levels(np.append(np.random.default_rng(0).normal(size=1000), 500), np.ones(1001))
-    assert len(levels) <= MOST_LEVELS
+def used(levels):
+    return np.asarray(levels.values)[np.asarray(levels.is_used)].tolist()
+
+
+on_host_and_traced = pytest.mark.parametrize(
+    "levels_of", [reward_levels, jax.jit(reward_levels)], ids=["host", "traced"]
+)
+
+
+@on_host_and_traced
+def test_few_rewards_are_kept_exactly_however_far_apart(levels_of):
+    rewards = np.array([1, 0, 1, -1e6, 7], np.float32)
+    assert used(levels_of(rewards, np.array([1.0, 1, 1, 1, 0]), top=3.0)) == [-1e6, 0, 1, 3]
+    assert used(levels_of(rewards, np.zeros(5), top=3.0)) == [3]
+
+
+@on_host_and_traced
+def test_many_distinct_rewards_are_grouped_without_losing_a_rare_large_one(levels_of):
+    levels = used(levels_of(np.append(np.random.default_rng(0).normal(size=1000), 500), np.ones(1001)))
+    assert 8 < len(levels) <= MOST_LEVELS
     assert levels[-1] == pytest.approx(500)
-    assert reward_levels(np.array([1, 0, 1.0]), np.ones(3), hoped_for=3).tolist() == [0, 1, 3]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_grouping_keeps_the_weighted_mean(seed):
+@on_host_and_traced
+@pytest.mark.parametrize("seed", range(3))
+def test_grouping_keeps_the_weighted_mean(seed, levels_of):
     rng = np.random.default_rng(seed)
-    rewards, weights = rng.lognormal(0, 2, 5000) * (rng.random(5000) < 0.7), rng.integers(4, size=5000)
-    levels = reward_levels(rewards, weights, hoped_for=rewards.max())
-    assert weights @ nearest(levels, rewards) == pytest.approx(weights @ rewards, rel=1e-9)
+    rewards, weights = rng.lognormal(0, 2, 5000) * (rng.random(5000) < 0.7), rng.integers(4, size=5000) * 1.0
+    levels = np.asarray(levels_of(rewards, weights, top=rewards.max()).values)
+    assert weights @ levels[nearest_level(levels, rewards)] == pytest.approx(weights @ rewards, rel=1e-5)
 
 
 @pytest.mark.parametrize(

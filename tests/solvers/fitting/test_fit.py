@@ -1,12 +1,15 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 
 import omle_jax as om
-from omle_jax.solvers.fitting import maximum
+from omle_jax.solvers.fitting.maximum import MaximumLikelihood
 from tests.oracles import Reference, model_m
 
+SOLVER = "omle_jax.solvers.fitting.fit.MaximumLikelihood"
 KEY = jax.random.key(0)
 
 
@@ -140,7 +143,7 @@ def test_impossible_requests_are_refused_with_the_remedy(arguments, message):
 def test_a_large_log_is_explored_on_a_sample_and_finished_whole(monkeypatch):
     data = played(model_m())
     whole = om.fit(data, states=2, key=KEY)
-    monkeypatch.setattr(maximum, "_SAMPLE_STEPS", 256)
+    monkeypatch.setattr(SOLVER, partial(MaximumLikelihood, sample_steps=256))
     assert om.fit(data, states=2, key=KEY).log_likelihood == pytest.approx(whole.log_likelihood, abs=0.01)
 
 
@@ -148,7 +151,7 @@ def test_a_large_log_is_explored_on_a_sample_and_finished_whole(monkeypatch):
 @pytest.mark.slow
 def test_one_long_episode_is_explored_on_windows_and_finished_whole(monkeypatch):
     data = om.simulate(model_m(), om.Policy.uniform(2, 8192), 1, KEY)
-    monkeypatch.setattr(maximum, "_SAMPLE_STEPS", 2048)
+    monkeypatch.setattr(SOLVER, partial(MaximumLikelihood, sample_steps=2048))
     fit = om.fit(data, states=2, key=KEY, restarts=3)
     assert fit.converged
     assert 0 < fit.log_likelihood - om.log_likelihood(model_m(), data)[0] < 12  # half a χ² with 7 degrees

@@ -57,7 +57,7 @@ def test_an_em_step_gives_the_weighted_moments_and_the_gradient_is_the_slope(flo
         evaluated(found.params + share * (family.member(found.counts) - found.params))[0]
         for share in (1e-6, -1e-6)
     )
-    assert problem.total(ahead.scores - behind.scores) == pytest.approx(
+    assert problem.total(ahead.log_probs - behind.log_probs) == pytest.approx(
         float(gradient @ (ahead.params - behind.params)), rel=1e-5
     )
 

@@ -1,11 +1,12 @@
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
 
 import omle_jax as om
 from omle_jax.solvers.families.assumptions import Assumptions
-from omle_jax.solvers.fitting.maximum import finished, posed
-from omle_jax.solvers.fitting.merging import merge_states
+from omle_jax.solvers.fitting.maximum import MaximumLikelihood, posed
+from omle_jax.solvers.fitting.merging import StateMerging
 from omle_jax.solvers.fitting.search import Effort, generation
 
 KEY = jax.random.key(0)
@@ -20,11 +21,11 @@ def test_states_are_merged_at_just_the_steps_where_the_world_has_one():
     data = om.simulate(world, om.Policy.uniform(2, 3), 300, KEY)
     fit = om.fit(data, 2, stationary=False, key=KEY)
     problem, _ = posed(fit.model, data, Assumptions())
-    lean = merge_states(problem, finished(problem).best, np.float32(2))
-    visits = problem.family.unpack(np.asarray(lean.fit.counts)).emission.sum(-1)
+    merged = eqx.filter_jit(StateMerging())(problem, MaximumLikelihood().nearest(problem).best, np.float32(2))
+    visits = problem.family.unpack(np.asarray(merged.fit.counts)).emission.sum(-1)
     assert np.sum(visits > 1, axis=1).tolist() == [1, 2, 1, 1]
-    kept = om.log_likelihood(problem.family.model(lean.fit.params), data).sum()
-    assert lean.loss == pytest.approx(fit.log_likelihood - float(kept), abs=0.05)
+    kept = om.log_likelihood(problem.family.model(merged.fit.params), data).sum()
+    assert merged.loss == pytest.approx(fit.log_likelihood - float(kept), abs=0.05)
 
 
 @pytest.mark.slow
@@ -39,6 +40,6 @@ def test_a_copied_path_remembers_a_cue_along_a_corridor():
     )
     problem, _ = posed(forgetful, data, Assumptions())
     start = problem.evaluate(problem.family.guess())
-    assert problem.total(start.scores) == pytest.approx(200 * np.log(0.5), abs=0.1)
+    assert problem.total(start.log_probs) == pytest.approx(200 * np.log(0.5), abs=0.1)
     found = generation(problem, np.array([start.params]), start.counts, 24, Effort(3, 0, 1), KEY)
     assert found.log_likelihood == pytest.approx(100 * np.log(0.5), abs=1)

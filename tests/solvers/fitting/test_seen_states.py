@@ -19,9 +19,9 @@ def test_spare_states_go_only_where_the_last_observation_tells_all(world, has_me
     problem, _ = posed(fit.model, data, fit.assumptions)
     latent = problem.evaluate(problem.family.guess())
     kept = unless_nothing_is_hidden(problem, latent)
-    assert (kept is latent) == has_memory
+    assert np.array_equal(kept, latent.params) == has_memory
     if not has_memory:
         seen = np.asarray(data.observations)
         pairs = np.bincount((2 * seen[:, :-1] + seen[:, 1:]).ravel()).reshape(2, 2)
-        found = problem.family.model(kept.params).transition[0, :2, :2]
+        found = problem.family.model(kept).transition[0, :2, :2]
         np.testing.assert_allclose(found, pairs / pairs.sum(1, keepdims=True), atol=1e-5)

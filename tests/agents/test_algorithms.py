@@ -1,16 +1,16 @@
 import math
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
 from scipy.stats import chi2
 
 import omle_jax as om
-from omle_jax.agents.selectors import minimax
-from omle_jax.agents.settings import Task
-from omle_jax.solvers.confidence.sets import LikelySet
+from omle_jax.agents.selectors.selector import Task
+from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.assumptions import Assumptions
-from omle_jax.solvers.fitting.maximum import finished
+from omle_jax.solvers.fitting.maximum import MaximumLikelihood
 from omle_jax.solvers.fitting.problem import pose
 
 KEY = jax.random.key(0)
@@ -50,8 +50,10 @@ def test_minimax_regret_agrees_with_a_grid_over_the_tigers_one_unknown():
     right, wrong, beta = 12, 2, 1.0
     data = om.Episodes.from_lists([[0, 2], [0, 3]], [[2], [2]], weights=[right, wrong])
     problem = pose(om.worlds.Tiger(), data, Assumptions(), chunk=2)
-    fit = finished(problem).best
-    chosen = minimax(LikelySet.around(problem, fit, beta), Task(5, 0.99), fit.params, KEY).policy
+    fit = MaximumLikelihood().nearest(problem).best
+    chosen = eqx.filter_jit(om.selectors.MinimaxRegret())(
+        ConfidenceSet.around(problem, fit, beta), Task(5, 0.99), KEY
+    ).policy
 
     thetas = np.linspace(0.1, 0.49, 27)
     likelihoods = right * np.log(0.5 + thetas) + wrong * np.log(0.5 - thetas)
@@ -64,7 +66,7 @@ def test_minimax_regret_agrees_with_a_grid_over_the_tigers_one_unknown():
 
 
 @pytest.mark.slow
-def test_a_gamble_gets_a_short_round():
+def test_a_risky_policy_gets_a_short_round():
     """The second arm has lost its one pull, but may be the better. Going on with it stakes nothing."""
     form = om.POMDP.from_probs([1], np.ones((2, 1, 1)), np.full((2, 1, 2), 0.5), reward=[0, 1])
     learner = om.Learner.start(actions=2, observations=2, horizon=1, key=KEY, init=form, beta=3, growth=0.1)
@@ -120,7 +122,7 @@ def test_one_wrong_hint_after_many_right_ones_leaves_the_sequential_set_small():
     for shown, copies in ((2, 8), (3, 1)):
         learner.tell(om.Episodes.from_lists([[0, shown]], [[2]], rewards=[[0]], weights=[copies]))
     # The first guess hears right 8 times in 10, and keeps a tenth of the forecast after eight episodes.
-    assert learner.evidence.forecast == pytest.approx(8 * math.log(0.4) + math.log(0.01), abs=0.05)
+    assert learner.state.estimate.forecast == pytest.approx(8 * math.log(0.4) + math.log(0.01), abs=0.05)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import kstest
 
 import omle_jax as om
-from omle_jax.agents.posterior import ROW_PRIOR, posterior_draw
+from omle_jax.solvers.confidence.posterior import Posterior
 from omle_jax.solvers.families.assumptions import Assumptions
-from omle_jax.solvers.fitting.maximum import finished
+from omle_jax.solvers.fitting.maximum import MaximumLikelihood
 from omle_jax.solvers.fitting.problem import pose
 
 pytestmark = pytest.mark.optimised
@@ -18,8 +18,10 @@ GRID = np.linspace(0, 1, 2001)[1:-1]
 
 def drawn_models(template, data, assumptions):
     problem = pose(template, data, assumptions, chunk=8)
-    draw = eqx.filter_jit(jax.vmap(posterior_draw, (None, None, 0)))
-    return problem.family, draw(problem, finished(problem).best, jax.random.split(jax.random.key(0), 300))
+    draw = eqx.filter_jit(jax.vmap(Posterior(), (None, None, 0)))
+    return problem.family, draw(
+        problem, MaximumLikelihood().nearest(problem).best, jax.random.split(jax.random.key(0), 300)
+    )
 
 
 def assert_drawn_from(draws, density):
@@ -33,7 +35,7 @@ def test_gibbs_draws_the_share_of_a_hidden_state():
     pinned = np.arange(5)[:, None] + np.zeros(2) > 0
     _, params = drawn_models(model, data, Assumptions(pinned=pinned))
     probabilities = np.outer(GRID, [0.64, 0.16, 0.04]) + np.outer(1 - GRID, [0.09, 0.21, 0.49])
-    prior = (GRID * (1 - GRID)) ** (ROW_PRIOR - 1)
+    prior = (GRID * (1 - GRID)) ** (Posterior.row_prior - 1)
     assert_drawn_from(params[:, 0, 0], prior * np.prod(probabilities ** [7, 3, 2], axis=1))
 
 

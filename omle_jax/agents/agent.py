@@ -1,0 +1,350 @@
+"""The one loop as pure functions: fit, form the confidence set, select a policy, explore with it."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, PRNGKeyArray
+
+from omle_jax.agents.algorithms import Algorithm, algorithm_for
+from omle_jax.agents.estimator import Estimate, Estimator
+from omle_jax.agents.radii import Evidence
+from omle_jax.agents.recommendation import Recommender, Tried
+from omle_jax.agents.records import Round
+from omle_jax.agents.schedule import Schedule
+from omle_jax.agents.selectors.selector import Task
+from omle_jax.agents.setup import Setup
+from omle_jax.core.batching import capacity_for, pad
+from omle_jax.core.buffer import Buffer
+from omle_jax.core.episodes import Episodes, check_episodes
+from omle_jax.core.errors import InputError, check_count, check_key, is_traced
+from omle_jax.core.limits import MAX_EPISODES, check_size
+from omle_jax.core.matching import numbers_as_labels
+from omle_jax.core.policy import Policy
+from omle_jax.core.tracing import as_leaf, namespace
+from omle_jax.envs.adapters import environment
+from omle_jax.inference.tables import Model, System, policy_for, system_of
+from omle_jax.inference.unbatched import anywhere
+from omle_jax.models.kraus import KrausPSR
+from omle_jax.models.pomdp import POMDP
+from omle_jax.models.revealing import check_attainable
+from omle_jax.solvers.confidence.sets import Choice, ConfidenceSet, Constraint
+from omle_jax.solvers.families import templates
+from omle_jax.solvers.families.assumptions import Assumptions
+from omle_jax.solvers.families.rewards import placed
+from omle_jax.solvers.fitting.problem import family_of, hints_for, least_sigma
+from omle_jax.solvers.fitting.seen_states import unless_nothing_is_hidden
+
+_CHUNK = 64  # episodes, for many models under vmap
+_LEAST_CAPACITY, _LEAST_BATCH = 256, 32  # so that small runs and batches share their programs
+_MOST_COUNTED = 2**30
+_STATIC = {"static": True}
+
+
+class State(NamedTuple):
+    """All that an agent knows: a pytree of arrays whose shapes never change.
+
+    Attributes:
+        episodes: how many it has been given.
+        key_data: the source of `train`'s randomness, and of the final fit's.
+        estimate: the episodes, and the models fitted to them.
+        constraint: any counts that the confidence set keeps of its own.
+        policy: the one chosen by the latest `select`, without its exploration.
+        is_pending: whether no `update` has followed that.
+        last: the policy of the round before.
+        tried: those of the largest rounds.
+    """
+
+    episodes: Array
+    key_data: Array
+    estimate: Estimate
+    constraint: Constraint
+    policy: Policy
+    is_pending: Array
+    last: Policy
+    tried: Tried
+
+    def keys(self) -> PRNGKeyArray:
+        """For this round's selection, play and fit."""
+        return jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes), 3)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """A learner as pure functions over a `State`, which work under `jit`, `vmap` and `scan`. Make one with `of`.
+
+    It is a pytree, whose leaves are its numbers and its template.
+    """
+
+    estimator: Estimator
+    algorithm: Algorithm
+    schedule: Schedule
+    episodes: Any  # to play in all
+    task: Task = field(metadata=_STATIC)
+    first_round: int = field(metadata=_STATIC)  # of uniform play; 0 where the model class needs none
+    capacity: int = field(metadata=_STATIC)  # in distinct episodes
+    rounds: int = field(metadata=_STATIC)  # the most that a run can take
+    recommender: Recommender = field(default=Recommender(), metadata=_STATIC)
+
+    @classmethod
+    def of(cls, world: Any, *, episodes: int, env_params: Any = None, **settings: Any) -> "Agent":
+        """An agent for a world, of which it reads only the spec: the sizes, labels and declared rewards.
+
+        The default is OMLE, from Liu, Chung, Szepesvári and Jin (2022), *When is partially observable
+        reinforcement learning not scary?*
+
+        Args:
+            world: a model, or a Gymnasium or gymnax-style environment. A simulator's models get an end state.
+            episodes: the most that the agent will be given, and the number that `train` plays.
+            env_params: for a gymnax-style environment, in place of its `default_params`.
+            **settings: `horizon`, `states`, `learner`, `init` and the others of `learn`. `alpha`, `beta`,
+                `delta`, `epsilon`, `operator_radius`, `growth` and `reward_range` may be traced.
+        """
+        spec = environment(world, env_params).spec
+        spec = dataclasses.replace(spec, terminates=spec.terminates in (None, True))
+        return cls.set_up(Setup.of(spec, **settings), check_count("episodes", episodes, 1, MAX_EPISODES))
+
+    @classmethod
+    def set_up(cls, setup: Setup, episodes: int, capacity: int | None = None) -> "Agent":
+        """By default its buffer holds all the episodes, even if no two are alike."""
+        spec, settings, init = setup
+        template, top = templates.for_world(spec, settings.states, settings.horizon, init)
+        system, algorithm, schedule = system_of(template), algorithm_for(settings), Schedule(settings.growth)
+        system.check_horizon("an episode", settings.horizon)
+        check_attainable(system, 0 if is_traced(settings.alpha) else settings.alpha, settings.m)
+        jax.eval_shape(lambda: algorithm.constraint.empty(system, top is not None))  # which may refuse it
+        capacity = capacity_for(max(capacity or episodes, _LEAST_CAPACITY))
+        check_size("the buffer of episodes", capacity, settings.horizon + 1, system.dimensions or 1)
+        estimator = Estimator(
+            family=family_of(template, Assumptions()),
+            alpha=least_sigma(settings.alpha),
+            top_reward=None if top is None else as_leaf(top),
+            m=settings.m,
+            hints=hints_for(template, _CHUNK, is_declared=init is None),
+            stationary=system.horizon is None,
+            has_guess=init is not None,
+            forecasts=getattr(algorithm.radius, "needs_forecast", False),
+        )
+        # A model class of the user's own can be acted on at once. Free tables first need some uniform play.
+        is_free = isinstance(template, POMDP | KrausPSR)
+        first = schedule.first_round(settings.states, system.actions, settings.horizon) if is_free else 0
+        rounds = schedule.most_rounds(episodes, algorithm.trial_rounds)
+        return cls(
+            estimator,
+            algorithm,
+            schedule,
+            np.array(episodes, np.int32),
+            settings.task,
+            first,
+            capacity,
+            rounds,
+        )
+
+    def init(self, key: PRNGKeyArray) -> State:
+        """The state before any episode."""
+        return _init(self, check_key(key))
+
+    def select(self, state: State, key: PRNGKeyArray) -> tuple[State, Policy, Round]:
+        """The state with a choice in it, the policy to play, exploration included, and the facts of the choice.
+
+        The `Round` has the number of `episodes` to play before the next `update`, and no `mean_return` yet.
+        """
+        is_first = self.first_round > 0 and not is_traced(fits := state.estimate.fits) and int(fits) == 0
+        return _select(self, state, check_key(key), is_first)
+
+    def update(self, state: State, episodes: Episodes, key: PRNGKeyArray) -> State:
+        """The state with these episodes too, and fitted again. Those of weight 0 are left out.
+
+        Concrete episodes are checked. Traced ones that overfill the buffer make every later result NaN.
+        """
+        after = self.record(state, self.admitted(state, episodes))
+        if not is_traced(after) and after.estimate.buffer.has_overflowed:
+            raise InputError(
+                f"the agent has room for {int(self.episodes):,} episodes: make it with more episodes="
+            )
+        return self.refit(after, check_key(key))
+
+    def recommend(self, state: State) -> Policy:
+        """The best policy for the fit, after a longer search for that than a round can afford."""
+        return self.conclude(self.final_fit(state))[0]
+
+    def model(self, state: State) -> Model:
+        """The fit so far."""
+        return self.estimator.family.given(state.estimate.statistics).model(state.estimate.fit.params)
+
+    def admitted(self, state: State, episodes: Episodes) -> Episodes:
+        """The episodes as the buffer holds them."""
+        system, data = eqx.filter_eval_shape(_system, self, state), check_episodes(episodes)
+        xp = namespace(data)
+        if data.rewards is None and not (self.algorithm.needs_rewards or self._scores_rewards(state, system)):
+            data = dataclasses.replace(data, rewards=xp.zeros(data.actions.shape))
+        if data.rewards is None or (
+            xp is np and not np.any(np.asarray(data.actions)[np.asarray(data.weights) > 0] >= 0)
+        ):
+            raise InputError("a learner needs episodes with at least one action, and with their rewards")
+        if data.horizon > self.task.horizon:
+            raise InputError(
+                f"the episodes have up to {data.horizon} actions, but the horizon is {self.task.horizon}"
+            )
+        data = placed(system, numbers_as_labels(data, system.names) if xp is np else data)
+        return pad(
+            data, capacity_for(max(len(data), _LEAST_BATCH)) if xp is np else len(data), self.task.horizon, xp
+        )
+
+    def record(self, state: State, batch: Episodes) -> State:
+        """The first half of `update`, for `admitted` episodes."""
+        episodes, buffer = _record(state.episodes, state.estimate.buffer, batch)
+        return state._replace(episodes=episodes, estimate=state.estimate._replace(buffer=buffer))
+
+    def refit(self, state: State, key: PRNGKeyArray, is_final: Any = False) -> State:
+        """The second half."""
+        return _refit(self, state, key, namespace(is_final).asarray(is_final))
+
+    def final_fit(self, state: State) -> State:
+        return self.refit(state, jax.random.wrap_key_data(state.key_data), True)
+
+    def conclude(self, state: State) -> tuple[Policy, Model]:
+        """The policy to recommend and the model to report, for the fit as it stands."""
+        return _conclude(self, state)
+
+    def confidence_set(self, state: State) -> ConfidenceSet:
+        estimate, radius, system = state.estimate, self.algorithm.radius, _system(self, state)
+        problem, sizes = (
+            self.estimator.problem(estimate),
+            (system.states, system.actions, system.observations),
+        )
+        facts = (
+            state.episodes,
+            problem.total(estimate.fit.log_probs),
+            estimate.forecast,
+            problem.family.free_parameters(),
+        )
+        if (beta := jnp.asarray(radius(Evidence(*facts, *sizes, self.task.horizon)), problem.dtype)).ndim:
+            raise InputError(f"a radius must give one number, not an array of shape {list(beta.shape)}")
+        forgives = getattr(radius, "forgives_merging", False) and not problem.stationary
+        merged = estimate.merged._replace(loss=estimate.merged.loss * forgives)
+        return ConfidenceSet(problem, estimate.fit, beta, merged, estimate.chosen, state.constraint)
+
+    def _scores_rewards(self, state: State, system: System) -> bool:
+        """Whether rewards of zero would be evidence, against the model or against the rewards so far."""
+        if state.estimate.statistics.levels is None:
+            return system.reward_values is not None or getattr(system, "reward_noise", None) is not None
+        return not is_traced(paid := state.estimate.buffer.episodes.rewards) and bool(
+            np.any(np.asarray(paid))
+        )
+
+
+def _system(agent: Agent, state: State) -> System:
+    return agent.estimator.system(state.estimate)
+
+
+@eqx.filter_jit
+def _choose(selector: Any, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
+    """As a program of its own, it is traced once for its shapes and for its use."""
+    if not isinstance(choice := selector(confidence, task, key), Choice) or not isinstance(
+        choice.policy, Policy
+    ):
+        raise InputError(f"a selector must return confidence.choice(policy), not a {type(choice).__name__}")
+    if (choice.policy.horizon, choice.policy.discount) != task:
+        raise InputError(
+            f"the selector's policy must have the horizon {task.horizon} and the discount {task.discount:g}"
+        )
+    system = confidence.system()
+    policy = policy_for(choice.policy, system).named(system.names)
+    policy = jax.tree.map(
+        lambda x: jnp.asarray(x, system.dtype if eqx.is_inexact_array(x) else jnp.int32), policy
+    )
+    return Choice(policy, *(jnp.asarray(each, system.dtype) for each in choice[1:]))
+
+
+def _uniform(like: Policy) -> Policy:
+    blank = jax.tree.map(jnp.zeros_like, like)
+    even = (jnp.full_like(each, 1 / each.shape[-1]) for each in (blank.action_probs, blank.entry_probs))
+    return dataclasses.replace(blank, action_probs=next(even), entry_probs=next(even))
+
+
+@eqx.filter_jit
+def _init(agent: Agent, key: PRNGKeyArray) -> State:
+    estimator = agent.estimator
+    system = system_of(estimator.family.template)
+    estimate = estimator.init(
+        Buffer.empty(agent.capacity, agent.task.horizon, system.dimensions, system.dtype)
+    )
+    constraint, nothing = agent.algorithm.constraint.empty(system, False), jnp.int32(0)
+    blank: Any = State(nothing, jax.random.key_data(key), estimate, constraint, *[None] * 4)  # type: ignore[arg-type]
+    policy = _uniform(_choose(agent.algorithm.selector, agent.confidence_set(blank), agent.task, key).policy)
+    tried = jax.tree.map(lambda x: jnp.stack([x] * agent.recommender.rounds), Tried(policy, nothing))
+    return blank._replace(policy=policy, is_pending=jnp.bool_(False), last=policy, tried=tried)
+
+
+@eqx.filter_jit
+def _select(agent: Agent, state: State, key: PRNGKeyArray, is_first: bool) -> tuple[State, Policy, Round]:
+    confidence, schedule = agent.confidence_set(state), agent.schedule
+    has_model = (state.estimate.fits > 0) | (agent.first_round == 0)
+    uniform = Choice(_uniform(state.policy), confidence.previous, *[jnp.zeros_like(confidence.beta)] * 3)
+    choose = partial(_choose, agent.algorithm.selector, confidence, agent.task, key)
+    # A round that is known to be uniform compiles no selector, as its episodes may yet change the model's form.
+    choice = uniform if is_first else jax.lax.cond(anywhere(has_model), choose, lambda: uniform)
+    choice = optax.tree.where(has_model, choice, uniform)
+
+    has_last = state.tried.episodes[0] > 0
+    is_trial = agent.algorithm.trial_rounds and has_last & schedule.is_risky(confidence, choice, state.last)
+    count = jnp.where(has_model, schedule.later_round(state.episodes, is_trial), agent.first_round)
+    # A chosen model that is likelier than the fit is the new fit; the next search starts from it.
+    surplus, problem = jax.nn.relu(-choice.gap), confidence.problem
+    facts = (
+        confidence.beta + confidence.merged.loss,
+        problem.total(confidence.fit.log_probs) + surplus,
+        choice.gap + surplus,
+        problem.revealing(choice.params),
+        choice.multiplier,
+        choice.value,
+    )
+    record = Round(
+        jnp.minimum(count, jax.nn.relu(agent.episodes - state.episodes)),
+        jnp.full_like(surplus, jnp.nan),
+        *(jnp.where(has_model, each, jnp.nan) for each in facts),
+    )
+    if not isinstance(played := agent.algorithm.explorer(choice.policy), Policy):
+        raise InputError(f"an explorer must return a Policy, not a {type(played).__name__}")
+    estimate = state.estimate._replace(chosen=choice.params)
+    return state._replace(estimate=estimate, policy=choice.policy, is_pending=jnp.bool_(True)), played, record
+
+
+@jax.jit
+def _record(episodes: Array, buffer: Buffer, batch: Episodes) -> tuple[Array, Buffer]:
+    return episodes + jnp.ceil(batch.weights.sum()).clip(max=_MOST_COUNTED - episodes).astype(
+        jnp.int32
+    ), buffer.add(batch)
+
+
+@eqx.filter_jit
+def _refit(agent: Agent, state: State, key: PRNGKeyArray, is_final: Array) -> State:
+    recent, played = state.estimate.buffer.recent_episodes, agent.algorithm.explorer(state.policy)
+    count = jnp.ceil(recent.weights.sum()).clip(max=_MOST_COUNTED).astype(jnp.int32)
+    after_round = state._replace(
+        constraint=state.constraint.updated(_system(agent, state), recent, played),
+        is_pending=jnp.bool_(False),
+        last=state.policy,
+        tried=state.tried.add(state.policy, count),
+    )
+    # Episodes that no `select` asked for, such as an old log, make no round.
+    state = optax.tree.where(state.is_pending & ~is_final, after_round, state)
+    return state._replace(estimate=agent.estimator.refit(state.estimate, key, is_final))
+
+
+@eqx.filter_jit
+def _conclude(agent: Agent, state: State) -> tuple[Policy, Model]:
+    problem, fit = agent.estimator.problem(state.estimate), state.estimate.fit
+    params = fit.params if agent.estimator.has_guess else unless_nothing_is_hidden(problem, fit)
+    policy = agent.recommender(problem.family.tables(params), agent.task, state.tried)
+    is_sound = jnp.isfinite(problem.total(fit.log_probs)) & state.estimate.is_revealing
+    policy = dataclasses.replace(policy, action_probs=jnp.where(is_sound, policy.action_probs, jnp.nan))
+    return policy, problem.family.model(params)

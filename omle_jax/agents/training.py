@@ -1,0 +1,175 @@
+"""`train`: whole runs on the device, as one loop of select, play and update."""
+
+import dataclasses
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, PRNGKeyArray
+
+from omle_jax.agents.agent import Agent, State
+from omle_jax.agents.records import Round
+from omle_jax.core.errors import InputError
+from omle_jax.core.limits import check_size
+from omle_jax.core.policy import Policy
+from omle_jax.core.spec import Environment
+from omle_jax.core.termination import has_end
+from omle_jax.envs.adapters import environment
+from omle_jax.inference.tables import Model, built
+from omle_jax.inference.unbatched import anywhere, largest
+
+_BATCH_SHARE, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 32, 4096  # a batch is a share of the buffer
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    DONE = 1  # the state holds the final fit
+    NEEDS_ROOM = 2  # the buffer cannot hold the next round
+    NEEDS_END = 3  # in the next round an episode terminates, and the models have no state for that
+    IMPOSSIBLE = 4  # an episode has probability 0 in every model
+    NOT_REVEALING = 5
+
+
+class Trained(NamedTuple):
+    """What `train` returns. R bounds the rounds of any run. Those after the last have 0 episodes, and NaN.
+
+    Attributes:
+        policy: the recommendation. Its probabilities are NaN if the run failed where `learn` would raise.
+        model: the final fit.
+        history: a `Round` of arrays [R].
+        policies: with `keep_policies`, the one chosen in each round, on a leading axis R.
+    """
+
+    policy: Policy
+    model: Model
+    history: Round
+    policies: Policy | None
+
+
+class Rounds(NamedTuple):
+    """Where a run stands after some rounds, and their records."""
+
+    state: State
+    status: Array
+    played: Array
+    history: Round
+    policies: Policy | None
+
+
+def train(
+    agent: Agent, world: Any, key: PRNGKeyArray, *, env_params: Any = None, keep_policies: bool = False
+) -> Trained:
+    """Play all of an agent's episodes in a world, as one program that works under `jit` and `vmap`.
+
+    Args:
+        agent: from `Agent.of`.
+        world: a model, or a gymnax-style environment.
+        key: the source of all randomness.
+        env_params: for a gymnax-style environment, in place of its `default_params`.
+        keep_policies: whether to return every round's policy, as for computing regret.
+    """
+    if not isinstance(agent, Agent):
+        raise InputError(
+            f"agent must come from Agent.of(world, episodes=...), not be a {type(agent).__name__}"
+        )
+    if not isinstance(env := environment(world, env_params), eqx.Module):
+        raise InputError(
+            "a Gymnasium environment cannot be traced: use learn, or call select and update yourself"
+        )
+    agent = without_gaps(agent, env)
+    state, status, _, history, policies = run_rounds(
+        agent, env, agent.init(key), jnp.int32(agent.rounds + 1), keep_policies
+    )
+    state = state._replace(estimate=state.estimate._replace(is_revealing=status == Status.DONE))
+    return Trained(*agent.conclude(state), history, policies)
+
+
+def without_gaps(agent: Agent, env: Environment) -> Agent:
+    """For a world that misses no observation, the agent that compiles no code for one."""
+    hints = agent.estimator.hints._replace(has_gaps=env.spec.has_gaps)
+    return dataclasses.replace(agent, estimator=dataclasses.replace(agent.estimator, hints=hints))
+
+
+def status_of(agent: Agent, state: State) -> Array:
+    """Whether the agent can go on from a state."""
+    estimate, data = state.estimate, state.estimate.buffer.episodes
+    may_end = agent.estimator.has_guess or has_end(built(agent.estimator.family.template).names)
+    # Ending with the last action changes no value, so it alone needs no state for the end.
+    faults = {
+        Status.NEEDS_ROOM: estimate.buffer.has_overflowed,
+        Status.NEEDS_END: jnp.any(data.terminated & (data.actions[:, -1] < 0)) & (not may_end),
+        Status.IMPOSSIBLE: ~jnp.isfinite(estimate.fit.log_probs).all(),
+        Status.NOT_REVEALING: ~estimate.is_revealing,
+    }
+    return jnp.select(list(faults.values()), list(map(jnp.int32, faults)), jnp.int32(Status.RUNNING))
+
+
+def mean_return(state: State, discount: float) -> Array:
+    """Of the episodes since the last fit."""
+    data: Any = state.estimate.buffer.recent_episodes
+    return jnp.average(
+        jnp.sum(data.rewards * discount ** jnp.arange(data.horizon), axis=1), weights=data.weights
+    )
+
+
+@eqx.filter_jit
+def run_rounds(
+    agent: Agent, env: Environment, state: State, turns: Array, keep_policies: bool = True
+) -> Rounds:
+    """Take this many turns at most, of which `agent.rounds` can be recorded. The last of a run is its final fit.
+
+    A round that meets a fault is undone. Under `vmap` all runs take their final fits in the same turn.
+    """
+    size = min(max(agent.capacity // _BATCH_SHARE, _SMALLEST_BATCH), _LARGEST_BATCH)
+    if keep_policies:
+        check_size("the policies of all rounds", agent.rounds, *state.policy.successors.shape)
+
+    def play_round(state: State, keys: PRNGKeyArray) -> tuple[State, Round]:
+        state, policy, record = agent.select(state, keys[0])
+
+        def add_batch(number: Array, state: State) -> State:
+            batch = agent.admitted(state, env.play(policy, size, jax.random.fold_in(keys[1], number)))
+            is_wanted = number * size + jnp.arange(size) < record.episodes
+            return agent.record(state, dataclasses.replace(batch, weights=batch.weights * is_wanted))
+
+        state = jax.lax.fori_loop(0, largest(-(-record.episodes // size)), add_batch, state)
+        return state, record._replace(mean_return=mean_return(state, agent.task.discount))
+
+    def turn(carry: tuple[Rounds, Array]) -> tuple[Rounds, Array]:
+        (before, status, played, history, policies), keys = carry[0], carry[0].state.keys()
+        is_playing = (status == Status.RUNNING) & (before.episodes < agent.episodes)
+        is_final = ~anywhere(is_playing)
+        state, record = jax.lax.cond(is_final, lambda: (before, unplayed), lambda: play_round(before, keys))
+        key = jnp.where(is_final, jax.random.wrap_key_data(before.key_data), keys[2])
+        state = agent.refit(state, key, is_final)
+
+        fault, is_active = status_of(agent, state), is_playing | (is_final & (status == Status.RUNNING))
+        is_kept = is_active & (fault == Status.RUNNING)
+        row = jnp.where(is_kept & is_playing, played, agent.rounds)
+        history, policies = jax.tree.map(
+            lambda rows, new: rows.at[row].set(new, mode="drop"),
+            (history, policies),
+            (record, policies and state.policy),
+        )
+        status = jnp.where(is_active, jnp.where(is_kept & is_final, jnp.int32(Status.DONE), fault), status)
+        return Rounds(
+            optax.tree.where(is_kept, state, before),
+            status,
+            played + (is_kept & is_playing),
+            history,
+            policies,
+        ), carry[1] + 1
+
+    def unfinished(carry: tuple[Rounds, Array]) -> Array:
+        return anywhere((carry[0].status == Status.RUNNING) & (carry[1] < turns))
+
+    unplayed = Round(jnp.int32(0), *[jnp.array(jnp.nan, state.estimate.counts.dtype)] * 7)
+    blank = jax.tree.map(
+        lambda x: jnp.broadcast_to(x, (agent.rounds, *x.shape)),
+        (unplayed, state.policy if keep_policies else None),
+    )
+    first = Rounds(state, jnp.int32(Status.RUNNING), jnp.int32(0), *blank)
+    return jax.lax.while_loop(unfinished, turn, (first, jnp.int32(0)))[0]

@@ -1,0 +1,52 @@
+"""For code that runs at once on concrete arrays, and as part of a program on traced ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from omle_jax.core.errors import is_traced
+
+Tree = TypeVar("Tree")
+
+
+def namespace(*trees: Any) -> Any:
+    """`jax.numpy` if anything is traced. Otherwise NumPy, which compiles nothing."""
+    return jnp if is_traced(*trees) else np
+
+
+def as_leaf(number: Any) -> Any:
+    """A number as an array, so that programs which differ only in it are one program."""
+    return number if is_traced(number) else np.asarray(number, float)
+
+
+def tally(index: Any, weights: Any, size: int) -> Any:
+    """The sum of the weights at each index below `size`. Larger indices are dropped."""
+    if is_traced(index, weights):
+        return jnp.bincount(jnp.ravel(index), jnp.ravel(weights), length=size)
+    return np.bincount(np.ravel(index), np.ravel(weights), size)[:size]
+
+
+def repeat_while(
+    condition: Callable[[Tree], Any], body: Callable[[Tree], Tree], state: Tree, *inputs: Any
+) -> Tree:
+    """`lax.while_loop` if the state or the body's `inputs` are traced. Otherwise Python's, which Ctrl-C stops."""
+    if is_traced(state, inputs):
+        return jax.lax.while_loop(condition, body, state)
+    while condition(state):
+        state = body(state)
+    return state
+
+
+def take(stack: Tree, index: Any) -> Tree:
+    """Members of a tree whose leaves are stacked on a leading axis."""
+    return jax.tree.map(lambda leaf: leaf[index], stack)
+
+
+@dataclass_transform(frozen_default=True)
+def static(cls: type[Tree]) -> type[Tree]:
+    """A frozen dataclass whose fields are compiled in, such as a solver with its settings."""
+    return jax.tree_util.register_static(dataclass(frozen=True)(cls))

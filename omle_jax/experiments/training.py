@@ -1,0 +1,116 @@
+"""A learner at work in a world, a few rounds at a time, so that its driver can report and save between them."""
+
+import dataclasses
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from omle_jax.agents.lanes import Lanes
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.records import Run
+from omle_jax.agents.setup import Setup
+from omle_jax.core.errors import InputError, check_count, check_key, is_traced
+from omle_jax.core.limits import MAX_EPISODES
+from omle_jax.core.policy import Policy
+from omle_jax.envs.adapters import environment
+from omle_jax.envs.games import Opponent, Opposed, game_environment, is_game
+from omle_jax.games.learning.learner import OF_GAMES_ALONE, GameLearner
+from omle_jax.games.learning.records import GameRun
+
+_MOST_ROWS_AT_FIRST = 2**14  # of a buffer, which doubles when more episodes than this differ
+_FIRST_LOOK = 128  # episodes
+
+
+@dataclass(eq=False)
+class Training:
+    env: Any
+    learner: Any  # a `Learner` or a `GameLearner`
+    episodes: int
+    key: PRNGKeyArray  # of the play, where that is on the host
+    run: Run | GameRun | None = None  # once it is over
+
+    @classmethod
+    def of(
+        cls,
+        world: Any,
+        episodes: int,
+        key: PRNGKeyArray,
+        *,
+        env_params: Any = None,
+        equilibrium: str = "nash",
+        player: int = 0,
+        opponent: str | Opponent = "best_response",
+        **settings: Any,
+    ) -> "Training":
+        """The world behind its interface, and a learner that knows its spec. The arguments are `learn`'s."""
+        if is_traced(world, key, settings):
+            raise InputError("learn runs on the host: under jit or vmap, use Agent.of and train")
+        episodes, play_key = (
+            check_count("episodes", episodes, 1, MAX_EPISODES),
+            jax.random.fold_in(check_key(key), 0),
+        )
+        has_opponent = (player, opponent) != (0, "best_response")
+        if is_game(world):
+            game, aim = (
+                game_environment(world),
+                {"equilibrium": equilibrium, "player": player, "env_params": env_params},
+            )
+            learner = GameLearner.facing(game.spec, jax.random.fold_in(check_key(key), 1), **aim, **settings)
+            if learner.settings.player is not None:
+                return cls(Opposed(game, learner.settings.player, opponent), learner, episodes, play_key)
+            if has_opponent:
+                warnings.warn(
+                    f"player and opponent have no effect on {learner.settings.learner}", stacklevel=1
+                )
+            return cls(game, learner, episodes, play_key)
+        if settings.get("learner") in OF_GAMES_ALONE or has_opponent or equilibrium != "nash":
+            raise InputError(
+                f"{', '.join(OF_GAMES_ALONE)}, equilibrium, player and opponent are for games,"
+                " and this world has one agent"
+            )
+        setup = Setup.of((env := environment(world, env_params)).spec, **settings)
+        if setup.spec.terminates is None and isinstance(env, eqx.Module):
+            # Finding this out in the first round would cost a second compilation.
+            tried = env.play(
+                Policy.uniform(setup.spec.actions, setup.settings.horizon), _FIRST_LOOK, play_key
+            )
+            ends = bool(np.any(tried.terminated & (tried.lengths < tried.horizon)))
+            setup = setup._replace(spec=dataclasses.replace(setup.spec, terminates=ends))
+        return cls(env, Learner.of(setup, key, min(episodes, _MOST_ROWS_AT_FIRST)), episodes, play_key)
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether its rounds run on the device."""
+        return isinstance(self.env, eqx.Module)
+
+    def play_round(self) -> None:
+        """On the host, by `ask` and `tell`."""
+        learner = self.learner
+        if (left := self.episodes - learner.episodes) <= 0:
+            self.run = learner.result()
+            return
+        policy, count = learner.ask()
+        learner.tell(self.env.play(policy, min(count, left), jax.random.fold_in(self.key, learner.episodes)))
+
+
+@dataclass
+class Pace:
+    """How many rounds to run at once. The numbers do not depend on it."""
+
+    seconds: float = 2.0
+    rounds: int = 2
+
+    def advance(self, lanes: Lanes, trainings: Sequence[Training]) -> list[Any]:
+        """Run compiled trainings of one program. Each learner must then `absorb` its result."""
+        began = time.perf_counter()
+        results = lanes.advance([(each.learner, each.env, each.episodes) for each in trainings], self.rounds)
+        wanted = self.rounds * self.seconds / (time.perf_counter() - began)
+        self.rounds = int(np.clip(wanted, 1, min(4 * self.rounds, trainings[0].learner.agent.rounds)))
+        return results

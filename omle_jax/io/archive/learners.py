@@ -1,0 +1,86 @@
+"""The fields of a saved learner or run. A user's `Algorithm` is code, so only a mark stands for it."""
+
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from omle_jax.agents.algorithms import Algorithm
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.records import Run
+from omle_jax.agents.settings import Settings
+from omle_jax.agents.setup import Setup
+from omle_jax.core.errors import InputError
+
+OWN_ALGORITHM = "(own)"
+
+# Each name in the file is the list of the arrays of one part of the agent's state.
+_STATE = {
+    "count": "episodes",
+    "key": "key_data",
+    "episodes": "estimate.buffer",
+    "fits": "estimate.fits",
+    "statistics": "estimate.statistics",
+    "leaders": "estimate.leaders",
+    "fit": "estimate.fit",
+    "is_revealing": "estimate.is_revealing",
+    "merged_fit": "estimate.merged",
+    "restart_counts": "estimate.counts",
+    "chosen_model": "estimate.chosen",
+    "forecast": "estimate.forecast",
+    "triples": "constraint",
+    "chosen_policy": "policy",
+    "is_pending": "is_pending",
+    "last_policy": "last",
+    "largest_rounds": "tried",
+}
+
+
+def run_fields(run: Run) -> dict[str, Any]:
+    explored = run.played if isinstance(run.settings.learner, Algorithm) else run.explored
+    records = {"history": run.history, "policies": run.policies, "explored": explored}
+    return {"policy": run.policy, "model": run.model, "settings": _marked(run.settings)} | records
+
+
+def learner_fields(learner: Learner) -> dict[str, Any]:
+    spec, settings, init = learner.setup
+    records = {"history": learner.history, "policies": learner.policies, "pending": learner.pending}
+    state = {name: jax.tree.leaves(attrgetter(part)(learner.state)) for name, part in _STATE.items()}
+    return (
+        {"spec": spec, "settings": _marked(settings), "init": init, "capacity": learner.agent.capacity}
+        | records
+        | state
+    )
+
+
+def learner_from(
+    spec: Any,
+    settings: Settings,
+    init: Any,
+    capacity: int,
+    history: Any,
+    policies: Any,
+    pending: Any,
+    **arrays: Any,
+) -> Learner:
+    learner = Learner.of(Setup(spec, settings, init), jax.random.key(0), capacity)
+    state = learner.state
+    for name, part in _STATE.items():
+        blanks, structure = jax.tree.flatten(attrgetter(part)(state))
+        if list(map(np.shape, blanks)) != list(map(np.shape, arrays[name])):
+            raise InputError(
+                f"its {name} does not fit this learner: give the learner= and like= that it was made with"
+            )
+        if blanks:
+            filled = [
+                np.asarray(saved, blank.dtype) for saved, blank in zip(arrays[name], blanks, strict=True)
+            ]
+            state = eqx.tree_at(attrgetter(part), state, jax.tree.unflatten(structure, filled))
+    return replace(learner, state=state, history=history, policies=policies, pending=pending)
+
+
+def _marked(settings: Settings) -> Settings:
+    return replace(settings, learner=OWN_ALGORITHM) if isinstance(settings.learner, Algorithm) else settings
