@@ -20,6 +20,17 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def array_module(*trees: Any) -> Any:
+    """`jax.numpy` if any value is traced. Otherwise NumPy, which compiles nothing."""
+    return jax.numpy if is_traced(*trees) else np
+
+
+def refuse_traced(what: str, *trees: Any, advice: str = "") -> None:
+    """For what runs on the host only."""
+    if is_traced(*trees):
+        raise InputError(f"{what} runs on the host: call it outside jit, grad and vmap{advice}")
+
+
 def is_split(*trees: Any) -> bool:
     """Whether any array lies in pieces on several devices, from where the host should not gather it."""
     arrays = (leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, jax.Array) and not is_traced(leaf))
@@ -41,6 +52,15 @@ def check_number(name: str, value: Any, least: float = 0, most: float = math.inf
         allowed = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
         raise InputError(f"{name} must be a number {allowed}, not {value!r}")
     return float(value)
+
+
+def check_traceable(name: str, value: Any, least: float = 0, most: float = math.inf) -> Any:
+    """As `check_number`, but of a traced number only the shape can be checked."""
+    if not is_traced(value):
+        return check_number(name, value, least, most)
+    if (number := jax.numpy.asarray(value, float)).ndim:
+        raise InputError(f"{name} must be one number, not an array of shape {list(number.shape)}")
+    return number
 
 
 def check_key(key: Any) -> Any:

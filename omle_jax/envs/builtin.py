@@ -1,81 +1,100 @@
-"""The benchmark worlds, each as the POMDP or the game that it is."""
+"""The benchmark worlds, each as the POMDP or the game that it is.
+
+They trace in their keys and real numbers. Draws have 32 bits, so a key gives one world in either precision.
+"""
 
 import math
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from omle_jax.core.draws import generator
-from omle_jax.core.errors import InputError, check_count, check_key, check_number
+from omle_jax.core.errors import InputError, array_module, check_count, check_key, check_traceable, is_traced
 from omle_jax.core.limits import MAX_HORIZON, MAX_PLAYERS, check_size
 from omle_jax.games.forms.pomg import POMG
+from omle_jax.inference import linalg
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.pomdp import POMDP
 
 RIVERSWIM_HORIZON = 39
 TIGER_HORIZON, TIGER_DISCOUNT = 9, 0.99
+_BLENDS = 200
 
 
-def lock(length: int, actions: int, alpha: float, key: PRNGKeyArray) -> POMDP:
-    """A combination lock: the state stays good only on each step's digit of a secret code.
+def lock(length: int, actions: int, alpha: ArrayLike, key: PRNGKeyArray) -> POMDP:
+    """A combination lock (Liu et al. 2022, arXiv:2204.08967): only a secret code keeps the state good.
 
-    The state shows with probability `alpha`, which is σ_S, and always after the last action. Ending good
-    pays 1.
+    Args:
+        length: the digits of the code, which is the horizon. Ending good pays 1.
+        actions: the values of a digit.
+        alpha: the probability that the state shows, which is σ_S. It always shows after the last action.
+        key: draws the code.
     """
-    length = check_count("length", length, 1, MAX_HORIZON)
-    return _lock(np.full(length, check_number("alpha", alpha, 0, 1)), actions, key)
+    code = _code(length, actions, key)
+    return lock_of(code, actions, check_traceable("alpha", alpha, 0, 1) * np.ones(len(code)))
 
 
 def multistep_lock(length: int, actions: int, every: int, key: PRNGKeyArray) -> POMDP:
-    """A lock whose state shows at the start, after each `every` actions and at the end, and never between.
+    """A `lock` whose state shows at the start, after each `every` actions and at the end, and never between.
 
     It is revealing with σ_S ≥ 1 in `every` steps, and in no fewer.
     """
-    length = check_count("length", length, 1, MAX_HORIZON)
-    return _lock(np.arange(length) % check_count("every", every) == 0, actions, key)
+    code = _code(length, actions, key)
+    return lock_of(code, actions, np.arange(len(code)) % check_count("every", every) == 0)
 
 
-def gaussian_lock(length: int, actions: int, noise: float, key: PRNGKeyArray) -> GaussianPOMDP:
-    """A lock that shows +1 while good and -1 once bad, plus normal noise. Ending good pays 1."""
-    moves = np.asarray(lock(length, actions, 1, key).transition)
-    paid = np.zeros(moves.shape[:-1])
-    paid[-1] = moves[-1, ..., 0]
-    variances = np.full((2, 1), check_number("noise", noise, 1e-6, 1e6) ** 2)
+def gaussian_lock(length: int, actions: int, noise: ArrayLike, key: PRNGKeyArray) -> GaussianPOMDP:
+    """A `lock` that shows +1 while good and -1 once bad, plus normal noise of deviation `noise`."""
+    transition = _lock_transition(_code(length, actions, key), actions)
     return GaussianPOMDP.from_probs(
         (1, 0),
-        moves,
+        transition,
         [[1], [-1]],
-        variances,
-        state_reward=paid,
+        check_traceable("noise", noise, 1e-6, 1e6) ** 2 * np.ones((2, 1)),
+        state_reward=transition[..., 0] * (np.arange(length) == length - 1)[:, None, None],
         stationary=False,
         state_names=("good", "bad"),
     )
 
 
-def _lock(shown_before: np.ndarray, actions: int, key: PRNGKeyArray) -> POMDP:
-    """`shown_before` is the probability that the state shows before each action."""
-    length, actions = len(shown_before), check_count("actions", actions)
-    check_size("the transition table", length, actions, 2, 2)
-    good, bad = 0, 1
-    transition = np.zeros((length, actions, 2, 2))
-    transition[..., bad] = 1
-    transition[np.arange(length), generator(key).integers(actions, size=length), good] = (1, 0)
-    shown = np.append(shown_before, 1.0)[:, None, None]
-    reward = np.zeros((length + 1, 3))
-    reward[-1, good] = 1
+def lock_of(code: Int[ArrayLike, " H"], actions: int, shown: Float[ArrayLike, " H"]) -> POMDP:
+    """The lock with this code. `shown` is the probability that the state shows before each action."""
+    transition, visible = (
+        _lock_transition(code, actions),
+        array_module(shown).append(shown, 1.0)[:, None, None],
+    )
+    reward = np.zeros((len(visible), 3))
+    reward[-1, 0] = 1
     return POMDP.from_probs(
         start=(1, 0),
         transition=transition,
-        emission=shown * np.eye(2, 3) + (1 - shown) * np.array([0, 0, 1]),
+        emission=visible * np.eye(2, 3) + (1 - visible) * np.array([0, 0, 1]),
         reward=reward,
         stationary=False,
         state_names=("good", "bad"),
         observation_names=("good", "bad", "blank"),
     )
+
+
+def _code(length: int, actions: int, key: PRNGKeyArray) -> Int[Array, " H"]:
+    length, actions = check_count("length", length, 1, MAX_HORIZON), check_count("actions", actions)
+    check_size("the transition table", length, actions, 2, 2)
+    return _digits(check_key(key), length, actions)
+
+
+@jax.jit(static_argnums=(1, 2))
+def _digits(key: PRNGKeyArray, length: int, base: int) -> Int[Array, " H"]:
+    # This compiles faster than randint, and its bias is at most base / 2³².
+    return (jax.random.bits(key, (length,), jnp.uint32) % base).astype(jnp.int32)
+
+
+def _lock_transition(code: Int[ArrayLike, " H"], actions: int) -> Float[Array, "H A 2 2"]:
+    xp = array_module(code)
+    is_right = xp.asarray(code)[:, None, None, None] == np.arange(actions)[:, None, None]
+    return xp.where(is_right, np.eye(2), np.array([0.0, 1.0]))
 
 
 def riverswim() -> POMDP:
@@ -101,11 +120,6 @@ def riverswim() -> POMDP:
     )
 
 
-def tiger(theta: float) -> POMDP:
-    """A tiger behind one of two doors. A hint, right with probability 0.5 + `theta`, follows each listen."""
-    return _tiger(np, check_number("theta", theta, 0, 0.5))
-
-
 class Tiger(eqx.Module):
     """`tiger` with one unknown: theta, which lies between 0.1 and 0.5."""
 
@@ -116,16 +130,18 @@ class Tiger(eqx.Module):
         return 0.1 + 0.4 * jax.nn.sigmoid(self.logit)
 
     def pomdp(self) -> POMDP:
-        return _tiger(jnp, self.theta)
+        return tiger(self.theta)
 
 
-def _tiger(xp: Any, theta: Any) -> POMDP:
+def tiger(theta: ArrayLike) -> POMDP:
+    """A tiger behind one of two doors. A hint, right with probability 0.5 + `theta`, follows each listen."""
+    edge = check_traceable("theta", theta, 0, 0.5)
     left, right, rich, eaten = np.eye(4)
-    heard, misheard = 0.5 + theta, 0.5 - theta
+    heard, misheard = 0.5 + edge, 0.5 - edge
     return POMDP.from_probs(
         start=(left + right) / 2,
         transition=[[left, right, rich, eaten], [eaten, rich, rich, eaten], [rich, eaten, rich, eaten]],
-        emission=xp.stack([heard * left + misheard * right, misheard * left + heard * right, rich, eaten]),
+        emission=[heard * left + misheard * right, misheard * left + heard * right, rich, eaten],
         state_reward=TIGER_DISCOUNT * np.array([[-1, -1, 0, 0], [-100, 10, 0, 0], [10, -100, 0, 0]]),
         state_names=("tiger-left", "tiger-right", "rich", "eaten"),
         action_names=("listen", "open-left", "open-right"),
@@ -133,54 +149,75 @@ def _tiger(xp: Any, theta: Any) -> POMDP:
     )
 
 
-def random(states: int, actions: int, observations: int, alpha: float, key: PRNGKeyArray) -> POMDP:
-    """Flat Dirichlet tables, and a reward from 0 to 1 for each observation.
+def random(states: int, actions: int, observations: int, alpha: ArrayLike, key: PRNGKeyArray) -> POMDP:
+    """Flat Dirichlet tables of these sizes, and a reward from 0 to 1 for each observation.
 
     The emission is blended towards one observation for each state until σ_S is at least `alpha`.
     """
-    states, actions = check_count("states", states), check_count("actions", actions)
-    observations, alpha = check_count("observations", observations), check_number("alpha", alpha, 0, 1)
-    check_size("the transition table", actions, states, states)
-    check_size("the emission table", states, observations)
-    if alpha > 0 and observations < states:
-        raise InputError(
-            f"alpha={alpha:g} cannot hold with {states} states and only {observations} observations:"
-            f" use observations={states} or more, or alpha=0"
-        )
-    rng = generator(key)
-    drawn = emission = rng.dirichlet(np.ones(observations), states)
-    if alpha > 0:
-        own = rng.permutation(observations)[:states, None] == np.arange(observations)
-        blends = ((1 - share) * drawn + share * own for share in np.linspace(0, 1, 201))
-        emission = next((blend for blend in blends if np.linalg.svdvals(blend)[-1] >= alpha), own)
-    return POMDP.from_probs(
-        start=rng.dirichlet(np.ones(states)),
-        transition=rng.dirichlet(np.ones(states), (actions, states)),
-        emission=emission,
-        reward=rng.random(observations),
-    )
+    *probs, reward = _random_tables(states, actions, observations, alpha, key, (observations,))
+    return POMDP.from_probs(*probs, reward=reward)
 
 
 def random_game(
-    players: int, states: int, actions: int, observations: int, alpha: float, key: PRNGKeyArray
+    players: int, states: int, actions: int, observations: int, alpha: ArrayLike, key: PRNGKeyArray
 ) -> POMG:
-    """A general-sum game whose joint actions and observations are those of a `random` world.
+    """A general-sum game whose joint tables are drawn as in `random`.
 
-    Each player has a reward from 0 to 1 for each joint action and state.
+    Each player has these many `actions` and `observations`, and a reward from 0 to 1 for each joint action
+    and state.
     """
     players = check_count("players", players, 1, MAX_PLAYERS)
-    each_acts, each_sees = (
-        (check_count(name, count),) * players
-        for name, count in (("actions", actions), ("observations", observations))
+    acts, sees = (
+        (check_count("actions", actions),) * players,
+        (check_count("observations", observations),) * players,
     )
-    world_key, reward_key = jax.random.split(check_key(key))
-    world = random(states, math.prod(each_acts), math.prod(each_sees), alpha, world_key)
+    start, transition, emission, reward = _random_tables(
+        states, math.prod(acts), math.prod(sees), alpha, key, (players, *acts, states)
+    )
     return POMG.from_probs(
-        world.start,
-        np.reshape(world.transition, (*each_acts, states, states)),
-        np.reshape(world.emission, (states, *each_sees)),
-        state_reward=generator(reward_key).random((players, *each_acts, states)),
+        start, transition.reshape(*acts, states, states), emission.reshape(states, *sees), state_reward=reward
     )
+
+
+def _random_tables(
+    states: int, actions: int, observations: int, alpha: ArrayLike, key: PRNGKeyArray, paid: tuple[int, ...]
+) -> list[Array]:
+    """The start, the transition, the emission, and rewards of the shape `paid`."""
+    states, actions = check_count("states", states), check_count("actions", actions)
+    observations, least = check_count("observations", observations), check_traceable("alpha", alpha, 0, 1)
+    check_size("the transition table", actions, states, states)
+    check_size("the emission table", states, observations)
+    if observations < states and not is_traced(least) and least > 0:
+        raise InputError(
+            f"alpha={least:g} cannot hold with {states} states and only {observations} observations:"
+            f" use observations={states} or more, or alpha=0"
+        )
+    shapes = (states,), (actions, states, states), (states, observations), paid, (observations,)
+    return _drawn_tables(check_key(key), least, shapes)
+
+
+@jax.jit(static_argnums=2)
+def _drawn_tables(key: PRNGKeyArray, alpha: Array, shapes: tuple[tuple[int, ...], ...]) -> list[Array]:
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    flat = jnp.split(jax.random.uniform(key, (ends[-1],), jnp.float32, minval=2**-24), ends[:-1])
+    *rows, reward, order = map(jnp.reshape, flat, shapes)
+    start, transition, emission = (jnp.log(each) / jnp.log(each).sum(-1, keepdims=True) for each in rows)
+    if len(order) >= len(start):
+        emission = _revealing(emission, jnp.argsort(order)[: len(start)], alpha.astype(jnp.float32))
+    return [table.astype(float) for table in (start, transition, emission, reward)]
+
+
+def _revealing(emission: Float[Array, "S O"], own: Int[Array, " S"], alpha: Array) -> Float[Array, "S O"]:
+    """The first blend towards each state's `own` observation whose σ_S reaches `alpha`."""
+
+    def blend(step: Array) -> Array:
+        share = jnp.where(step < _BLENDS, step / _BLENDS, 1)  # the compiled quotient may miss 1
+        return (1 - share) * emission + share * (own[:, None] == jnp.arange(emission.shape[1]))
+
+    def falls_short(step: Array) -> Array:
+        return (step < _BLENDS) & (linalg.svdvals(blend(step))[-1] < alpha)
+
+    return blend(jax.lax.while_loop(falls_short, lambda step: step + 1, jnp.float32(0)))
 
 
 def dectiger() -> POMG:

@@ -45,3 +45,24 @@ def test_impossible_worlds_are_refused():
         om.worlds.random(4, 2, 3, 0.1, KEY)
     with pytest.raises(om.InputError, match="limit"):
         om.worlds.random(10**6, 2, 3, 0, KEY)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda number, key: om.worlds.lock(4, 3, number, key),
+        lambda number, key: om.worlds.multistep_lock(4, 3, 2, key),
+        lambda number, key: om.worlds.gaussian_lock(4, 3, number, key),
+        lambda number, key: om.worlds.tiger(number),
+        lambda number, key: om.worlds.random(3, 2, 4, number, key),
+        lambda number, key: om.worlds.random_game(2, 3, 2, 2, number, key),
+    ],
+)
+def test_a_key_gives_one_world_however_it_is_built(build):
+    numbers, keys = np.array([0.1, 0.4]), jax.random.split(KEY)
+    second = jax.tree.map(lambda stack: np.asarray(stack)[1], jax.jit(jax.vmap(build))(numbers, keys))
+    with jax.enable_x64():
+        precise = build(0.4, keys[1])
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(precise)} == {"float64", "bool"}
+    for world in (build(0.4, keys[1]), precise):
+        jax.tree.map(lambda *both: np.testing.assert_allclose(*both, atol=1e-5), second, world)
