@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.core.errors import check_key
+from omle_jax.core.errors import check_key, is_traced
 
 
 def generator(key: PRNGKeyArray) -> np.random.Generator:
@@ -15,7 +15,22 @@ def generator(key: PRNGKeyArray) -> np.random.Generator:
 
 
 def pick(probs: Any, draw: Any) -> Any:
-    """Invert the distribution function at `draw`. An outcome of probability zero is never picked."""
-    xp: Any = np if isinstance(probs, np.ndarray) else jnp
-    cumulative, possible = xp.cumsum(probs), probs > 0
-    return ((cumulative >= draw * (cumulative * possible).max()) & possible).argmax().astype(np.int32)
+    """Invert the distributions [..., K] at the uniform draws [...]. Probability zero is never picked."""
+    cumulative, possible = probs.cumsum(-1), probs > 0
+    threshold = (draw * (cumulative * possible).max(-1))[..., None]
+    return ((cumulative >= threshold) & possible).argmax(-1).astype(np.int32)
+
+
+def uniform_at(seed: Any, counter: Any) -> Any:
+    """A draw from [0, 1) for each counter, the same from Python's integers as from traced ones."""
+    if is_traced(seed, counter):
+        seed, counter = (jnp.asarray(number).astype(jnp.uint32) for number in (seed, counter))
+    return (_hashed(_hashed(counter + 1) ^ seed) >> 8) * 2.0**-24
+
+
+def _hashed(word: Any) -> Any:
+    """MurmurHash3's finaliser, in which each of 32 bits depends on all that went in."""
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        word ^= word >> shift
+        word = word * factor % 2**32 if isinstance(word, int) else word * np.uint32(factor)
+    return word ^ (word >> 16)

@@ -24,7 +24,8 @@ class Episodes(eqx.Module):
     """N episodes `o_0, a_1, o_1, ..., a_H, o_H`. Build them with one of the `from_` methods.
 
     Past an episode's end, observations and actions are -1 and rewards are 0. Where the episodes have labels,
-    the arrays hold positions in `names`. Vector observations are NaN in place of -1.
+    the arrays hold positions in `names`. Vector observations are NaN in place of -1. `states` are the hidden
+    ones, where `simulate` was asked to keep them.
     """
 
     observations: Int[Array, "N H+1"] | Float[Array, "N H+1 D"]
@@ -32,6 +33,7 @@ class Episodes(eqx.Module):
     rewards: Float[Array, "N H"] | None
     weights: Float[Array, " N"]
     terminated: Bool[Array, " N"]
+    states: Int[Array, "N H+1"] | None = eqx.field(default=None, kw_only=True)
     names: Names = eqx.field(static=True, default=Names(), kw_only=True)
     # True where the labels were sorted by us, so that a position means nothing to any model.
     order_is_arbitrary: bool = eqx.field(static=True, default=False, kw_only=True)

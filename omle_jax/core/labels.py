@@ -5,9 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
-from omle_jax.core.errors import InputError, check_count, suggest
+from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, suggest
 
 END = "(end)"  # the absorbing state after an episode terminates, and the observation that it shows
 # What programs and people write for a missing value.
@@ -108,11 +109,43 @@ def unknown_label(kind: str, label: str, holder: str, known: Labels) -> InputErr
     return InputError(f"{holder} has no {kind} {label!r}; {suggest(label, known)}")
 
 
-def position_of(kind: str, value: Any, labels: Labels | None, count: int, holder: str) -> int:
-    """A user's label as a position. A whole number is a position, unless some label is a whole number."""
+def position_of(kind: str, value: Any, labels: Labels | None, count: int, holder: str) -> Any:
+    """A user's label as a position. A whole number is a position, unless some label is a whole number.
+
+    A traced number cannot be refused, so one that stands for nothing gives `count`.
+    """
+    if is_traced(value):
+        number = whole_number(kind, value)
+        if labels is None or not any(map(_INTEGER.fullmatch, labels)):
+            return jnp.where((number >= 0) & (number < count), number, count)
+        matches = (number == as_integers(labels)) & np.array([bool(_INTEGER.fullmatch(x)) for x in labels])
+        return jnp.where(matches.any(), matches.argmax(), count)
     value = _plain(value)
     if labels is None or (isinstance(value, int) and not any(map(_INTEGER.fullmatch, labels))):
         return check_count(kind, value, 0, count - 1)
     if (label := label_of(value)) not in labels:
         raise unknown_label(kind, label, holder, labels)
     return labels.index(label)
+
+
+def observation_position(value: Any, labels: Labels | None, count: int, holder: str) -> Any:
+    """The same for an observation, with -1 for a missing one."""
+    if is_traced(value):
+        position = position_of("observation", value, labels, count, holder)
+        return jnp.where((position == count) & (jnp.asarray(value) == -1), -1, position)
+    if value is None or ((label := label_of(value)) in ("-1", *EMPTY) and label not in (labels or ())):
+        return -1
+    return position_of("observation", value, labels, count, holder)
+
+
+def as_integers(labels: Labels) -> np.ndarray:
+    """The number that each label spells, or -1."""
+    return np.array([int(label) if _INTEGER.fullmatch(label) else -1 for label in labels])
+
+
+def whole_number(what: str, value: Any) -> Any:
+    """One integer for a traced program."""
+    number = jnp.asarray(as_numbers(what, value))
+    if number.ndim or number.dtype.kind not in "biu":
+        raise InputError(f"{what} must be one integer, not {number.dtype} of shape {list(number.shape)}")
+    return number.astype(jnp.int32)

@@ -1,21 +1,22 @@
 """Policies as layered graphs: one class for plans, simple rules and their mixtures."""
 
 import dataclasses
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import msgspec
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from omle_jax.core.draws import pick
+from omle_jax.core.draws import pick, uniform_at
 from omle_jax.core.episodes import MISSING
 from omle_jax.core.errors import (
     InputError,
+    array_module,
     as_numbers,
     check_count,
     check_distributions,
@@ -24,17 +25,20 @@ from omle_jax.core.errors import (
     checked_shares,
     is_traced,
     refuse_any,
+    refuse_traced,
 )
 from omle_jax.core.labels import (
-    EMPTY,
     Labels,
     Names,
     are_integers,
+    as_integers,
     checked_labels,
     count_and_labels,
     label_of,
+    observation_position,
     position_of,
     positions,
+    whole_number,
 )
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import check_labels, matched_policy
@@ -42,21 +46,21 @@ from omle_jax.core.regions import Regions, by_columns
 
 
 class Memory(NamedTuple):
-    """Where a live policy stands. Its random draws are made at the start, so `act` is repeatable.
+    """Where a running policy stands. Its random draws follow from `seed`, so `act` is repeatable.
 
-    It holds plain numbers, so that it can be stored as JSON between steps.
+    Outside a trace it holds Python integers, so that it can be stored as JSON between steps.
     """
 
-    step: int
-    node: int
-    draws: list[float]
-    entry: int
+    step: Any
+    node: Any  # -1 after traced input that would have been refused
+    entry: Any
+    seed: Any
 
     @classmethod
     def of(cls, stored: Any) -> "Memory":
         try:
-            return msgspec.convert(stored, cls)
-        except msgspec.ValidationError:
+            return cls(*(stored if is_traced(stored) else map(operator.index, stored)))
+        except TypeError:
             raise InputError(f"expected the memory that start or update gave, not {stored!r:.40}") from None
 
 
@@ -99,67 +103,101 @@ class Policy(eqx.Module):
         return None if self.regions is None else self.regions.centres.shape[-1]
 
     def start(self, observation: Any = None, *, key: PRNGKeyArray | None = None) -> Memory:
-        """Begin an episode with its first observation, if there is one. A random policy needs `key`."""
-        if key is not None:
-            draws = np.asarray(jax.random.uniform(check_key(key), (self.horizon + 1,)))
-        elif any(
-            np.any(np.count_nonzero(np.asarray(p), -1) > 1) for p in (self.action_probs, self.entry_probs)
-        ):
-            raise InputError("this policy is random, so start needs key=jax.random.key(seed)")
-        else:
-            draws = np.zeros(self.horizon + 1)
-        entry = int(pick(np.asarray(self.entry_probs), draws[-1]))
-        return Memory(
-            0, int(np.asarray(self.entries)[entry, self._slot(observation, entry)]), draws.tolist(), entry
-        )
+        """The memory of a new episode.
 
-    def act(self, memory: Memory, *, mask: ArrayLike | None = None) -> int:
+        `start`, `act` and `update` also work under `jit`, `vmap` and `scan`. Bad values cannot raise there,
+        so `act` gives -1 after one.
+
+        Args:
+            observation: o_0, as a position, a label or a vector [D]; None, -1 or NaN if there is none.
+            key: for a random policy.
+        """
+        if key is not None:
+            return self.start_from(observation, _seed(check_key(key)))
+        xp, memory = array_module(self), self.start_from(observation, 0)
+        rows, entries = (xp.asarray(probs) > 0 for probs in (self.action_probs, self.entry_probs))
+        is_random = (rows.sum(-1) > 1).any() | (entries.sum() > 1)
+        if xp is np and is_random:
+            raise InputError("this policy is random, so start needs key=jax.random.key(seed)")
+        return memory if xp is np else memory._replace(node=jnp.where(is_random, -1, memory.node))
+
+    def start_from(self, observation: Any, seed: Any) -> Memory:
+        """`start` with a seed of 31 bits in place of a key, which needs no device."""
+        xp = array_module(self, observation, seed)
+        seed = int(seed) if xp is np else seed
+        entry = pick(xp.asarray(self.entry_probs), uniform_at(seed, 0))
+        node = self._follow(xp.asarray(self.entries)[entry], observation, entry)
+        return Memory.of((0, node, entry, seed))
+
+    def act(self, memory: Memory, *, mask: ArrayLike | None = None) -> Any:
         """The action to take now: its position, or its label if the labels are whole numbers.
 
-        An action that `mask` forbids gives way to the next one allowed, as it does during `learn`.
+        Args:
+            memory: from `start` or `update`.
+            mask: [A], 0 for each forbidden action. One gives way to the next allowed, as during `learn`.
         """
-        action, labels = self._allowed(memory, mask), self.names.actions
-        return int(labels[action]) if labels is not None and are_integers(labels) else action
+        action, labels = self._action(Memory.of(memory), mask), self.names.actions
+        if labels is None or not are_integers(labels):
+            return action
+        return jnp.append(as_integers(labels), -1)[action] if is_traced(action) else int(labels[action])
 
     def act_label(self, memory: Memory, *, mask: ArrayLike | None = None) -> str:
-        """The label of the action to take now."""
-        action = self._allowed(memory, mask)
+        """The same action's label."""
+        refuse_traced("act_label", self, memory, mask, advice=", or use act")
+        action = self._action(Memory.of(memory), mask)
         return str(action) if self.names.actions is None else self.names.actions[action]
 
     def update(self, memory: Memory, observation: Any, *, action: Any = None) -> Memory:
-        """Move on after an observation. Give `action` if it was not the one that `act` returned."""
+        """The memory after an observation, given as for `start`.
+
+        Give `action` if it was not the one that `act` returned without a mask.
+        """
         memory = Memory.of(memory)
-        taken, follows = self._allowed(memory, None), np.asarray(self.successors)[memory.step, memory.node]
-        if action is not None and self.names.actions is None and np.all(follows == follows[0]):
-            check_count("action", action, 0)  # a rule's action axis may be short, and it moves on alike
-        elif action is not None:
-            taken = position_of("action", action, self.names.actions, self.actions, "the policy")
-        return memory._replace(
-            step=memory.step + 1, node=int(follows[taken, self._slot(observation, memory.entry)])
+        xp, own = array_module(self, memory, observation, action), self._action(memory, None)
+        successors, taken = xp.asarray(self.successors), own
+        if action is not None:
+            taken = self._taken(action, successors[memory.step, memory.node])
+        node = self._follow(successors[memory.step, memory.node, taken], observation, memory.entry)
+        node = int(node) if xp is np else jnp.where((own >= 0) & (taken < self.actions), node, -1)
+        return memory._replace(step=memory.step + 1, node=node)
+
+    def _action(self, memory: Memory, mask: ArrayLike | None) -> Any:
+        if not is_traced(memory.step) and memory.step >= self.horizon:
+            raise InputError(f"the policy has taken all {self.horizon} of its actions; call start again")
+        xp = array_module(self, memory, mask)
+        if xp is np and not 0 <= memory.node < self.action_probs.shape[1]:
+            raise InputError(f"the memory is at node {memory.node}, which this policy does not have")
+        probs = xp.asarray(self.action_probs)[memory.step, memory.node]
+        action = pick(probs, uniform_at(memory.seed, memory.step + 1))
+        if mask is not None:  # without labels, a rule's action axis may be short
+            size = array_module(mask).asarray(mask).size
+            action = next_allowed(action, mask, len(self.names.actions or ()) or max(self.actions, size))
+        return (
+            int(action)
+            if xp is np
+            else jnp.where((memory.step < self.horizon) & (memory.node >= 0), action, -1)
         )
 
-    def _allowed(self, memory: Memory, mask: ArrayLike | None) -> int:
-        if (memory := Memory.of(memory)).step >= self.horizon:
-            raise InputError(f"the policy has taken all {self.horizon} of its actions; call start again")
-        chosen = pick(np.asarray(self.action_probs)[memory.step, memory.node], memory.draws[memory.step])
-        if mask is None:
-            return int(chosen)
-        # Without labels, a rule's action axis may be short.
-        return next_allowed(chosen, mask, len(self.names.actions or ()) or max(self.actions, np.size(mask)))
-
-    def _slot(self, observation: Any, entry: int) -> int:
-        labels = self.names.observations
-        if observation is None or self.observations is None:
-            return MISSING
-        if self.regions is not None:
-            return (
-                jax.device_get(self.regions)
-                .of_entry(entry)
-                .holding(by_columns(observation, self.names.columns))
+    def _taken(self, action: Any, successors: Int[Array, "A O+1"]) -> Any:
+        """A rule without labels may have a short action axis, and moves on alike after any action."""
+        is_alike = self.names.actions is None and (successors == successors[0]).all()
+        if not is_traced(action, is_alike) and is_alike:
+            return min(check_count("action", action, 0), self.actions - 1)
+        if self.names.actions is None and is_traced(action, is_alike):
+            action = jnp.where(
+                is_alike, jnp.minimum(whole_number("action", action), self.actions - 1), action
             )
-        if (label := label_of(observation)) in (str(MISSING), *EMPTY) and label not in (labels or ()):
-            return MISSING
-        return position_of("observation", observation, labels, self.observations, "the policy")
+        return position_of("action", action, self.names.actions, self.actions, "the policy")
+
+    def _follow(self, nodes: Int[Array, " O+1"], observation: Any, entry: Any) -> Any:
+        if observation is None or (count := self.observations) is None:
+            return nodes[MISSING]
+        if self.regions is not None:
+            xp = np if isinstance(nodes, np.ndarray) else jnp
+            regions = Regions(*map(xp.asarray, self.regions)).of_entry(entry)
+            return nodes[regions.holding(by_columns(observation, self.names.columns))]
+        slot = observation_position(observation, self.names.observations, count, "the policy")
+        return jnp.where(slot < count, nodes[slot], -1) if is_traced(slot) else nodes[slot]
 
     def smoothed(self, probability: ArrayLike) -> "Policy":
         """The policy with this probability of a random action at each step."""
@@ -172,6 +210,10 @@ class Policy(eqx.Module):
         sees_symbols = self.observations is not None and self.regions is None
         kept = Names(None, names.actions, names.observations if sees_symbols else None, names.columns)
         return dataclasses.replace(self, names=kept, order_is_arbitrary=False)
+
+    def by_position(self) -> "Policy":
+        """The same policy without labels, so that every number is a position."""
+        return dataclasses.replace(self, names=Names())
 
     def with_regions(self, centres: ArrayLike) -> "Policy":
         """The policy for vectors. It sees each as the number of the nearest of `centres` [O, D]."""
@@ -255,6 +297,11 @@ class Policy(eqx.Module):
         return dataclasses.replace(mixed, order_is_arbitrary=any(p.order_is_arbitrary for p in policies))
 
 
+@jax.jit
+def _seed(key: PRNGKeyArray) -> Int[Array, ""]:
+    return (jax.random.bits(key, (), jnp.uint32) >> 1).astype(jnp.int32)
+
+
 def check_policy(policy: Any, names: Names) -> Policy:
     """`policy`, if it is one whose labels can be matched to these."""
     check_labels(_as_policy(policy), names)
@@ -326,10 +373,13 @@ def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
     return (chosen[:, None] == np.arange(chosen.max() + 1)).astype(float), None
 
 
-def next_allowed(action: int, mask: Any, actions: int) -> int:
-    """The first action from this one on, going round, that the mask allows."""
-    flags = np.asarray(mask, object)
-    if flags.shape != (actions,) or not np.all((flags == 0) | (flags == 1)) or not flags.any():
+def next_allowed(action: Any, mask: Any, actions: int) -> Any:
+    """The first action from this one on, going round, that the mask allows; -1 if a traced one has none."""
+    flags = jnp.asarray(mask) if is_traced(mask) else np.asarray(mask, object)
+    if flags.shape != (actions,) or not (
+        is_traced(mask) or (np.all((flags == 0) | (flags == 1)) and flags.any())
+    ):
         raise InputError(f"an action mask needs {actions} entries of 0 or 1, and a 1 among them: not {mask}")
-    order = (action + np.arange(actions)) % actions
-    return int(order[(np.asarray(mask)[order] != 0).argmax()])
+    xp = array_module(action, mask)
+    allowed = xp.asarray(flags != 0)[(action + xp.arange(actions)) % actions]
+    return xp.where(allowed.any(), (action + allowed.argmax()) % actions, -1).astype(np.int32)[()]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from omle_jax.core.errors import InputError, as_numbers
+from omle_jax.core.errors import InputError, array_module, as_numbers
 from omle_jax.core.labels import Labels, column_order
 
 
@@ -28,17 +28,29 @@ class Regions(NamedTuple):
             closeness = (points - origin) @ self.axes @ centres.T - jnp.sum(centres**2, axis=1) / 2
         return jnp.where(jnp.isnan(points).any(-1), -1, closeness.argmax(-1))
 
-    def holding(self, observation: Any) -> int:
-        """On the host. Gaps in the point take the values that bring each centre nearest."""
-        point, (centres, axes) = as_point(observation), (np.asarray(each, float) for each in self)
-        if point.shape != centres.shape[1:] or np.isinf(point).any():
+    def holding(self, observation: Any) -> Any:
+        """The region of one point, or -1. Its gaps take the values that bring each centre nearest."""
+        xp = array_module(self, observation)
+        point, (centres, axes) = as_point(observation, xp), (xp.asarray(each, float) for each in self)
+        if point.shape != centres.shape[1:] or (xp is np and np.isinf(point).any()):
             raise InputError(f"an observation must be {centres.shape[1]} finite numbers, not {observation!r}")
-        if (gaps := np.isnan(point)).all():
-            return -1
-        offsets = (point - centres)[:, ~gaps] @ axes[~gaps]
-        if gaps.any():
-            offsets -= offsets @ np.linalg.pinv(axes[gaps]) @ axes[gaps]
-        return int(np.sum(offsets**2, axis=1).argmin())
+        gaps = xp.isnan(point)
+
+        def without_direction(_: Any, vectors: tuple[Array, Array]) -> tuple[Array, Array]:
+            offsets, free = vectors
+            longest = free[xp.sum(free**2, axis=1).argmax()]
+            projection = xp.outer(longest, longest) / (longest @ longest)
+            return offsets - offsets @ projection, free - free @ projection
+
+        with jax.default_matmul_precision("highest"):
+            vectors = xp.where(gaps, 0, point - centres) @ axes, axes * gaps[:, None]
+            count = gaps.sum() % len(gaps)
+            if xp is np:
+                for at in range(count):
+                    vectors = without_direction(at, vectors)
+            elif len(gaps) > 1:
+                vectors = jax.lax.fori_loop(0, count, without_direction, jax.lax.stop_gradient(vectors))
+        return xp.where(gaps.all(), -1, xp.sum(vectors[0] ** 2, axis=1).argmin())
 
 
 def by_columns(observation: Any, columns: Labels | None) -> Any:

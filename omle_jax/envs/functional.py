@@ -1,6 +1,5 @@
-"""A gymnax-style environment as a world: a round's episodes are one compiled program."""
+"""A gymnax-style environment as a world that traces."""
 
-from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -8,80 +7,91 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from omle_jax.core.batching import capacity_for, first_rows
-from omle_jax.core.draws import pick
 from omle_jax.core.episodes import MISSING, Episodes
+from omle_jax.core.errors import is_traced
+from omle_jax.core.labels import Names
 from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
+from omle_jax.core.rollout import Outcome, rollout
+from omle_jax.core.spec import Spec
 from omle_jax.envs.spaces import Space, observed, spec
 
-_SMALLEST_BATCH = 128
+
+class _Simulator:
+    """An environment and its spaces. Two of the same environment are equal, and so share programs."""
+
+    def __init__(self, env: Any, params: Any) -> None:
+        self.env = env
+        self.actions = Space(env.action_space(params), "action")
+        self.observations = seen = observed(env.observation_space(params))
+        limit = _time_limit(params)
+        self.spec = spec(self.actions, seen, None if limit is None or is_traced(limit) else int(limit))
+        self._identity = (
+            id(env),
+            self.actions.count,
+            seen.count,
+            seen.dimensions,
+            self.spec.names,
+            self.spec.horizon,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Simulator) and self._identity == other._identity
 
 
-class Functional:
-    """`reset(key, params)` and `step(key, state, action, params)` must be pure functions."""
+class Functional(eqx.Module):
+    """The environment's `reset(key, params)` and `step(key, state, action, params)` must be pure."""
+
+    params: Any
+    simulator: _Simulator = eqx.field(static=True)
 
     def __init__(self, env: Any, params: Any = None) -> None:
-        self.env, self.params = env, getattr(env, "default_params", None) if params is None else params
-        self.actions = Space(env.action_space(self.params), "action")
-        self.observations = observed(env.observation_space(self.params))
-        limit = getattr(self.params, "max_steps_in_episode", None)
-        self.spec = spec(self.actions, self.observations, None if limit is None else int(limit))
-        self._play = eqx.filter_jit(self._batch)
+        self.params = getattr(env, "default_params", None) if params is None else params
+        self.simulator = _Simulator(env, self.params)
+
+    @property
+    def spec(self) -> Spec:
+        return self.simulator.spec
+
+    @property
+    def names(self) -> Names:
+        return self.spec.names
+
+    @property
+    def actions(self) -> int:
+        return self.simulator.actions.count
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-        played = self._play(policy, capacity_for(max(episodes, _SMALLEST_BATCH)), key)
-        return jax.tree.map(lambda field: first_rows(field, episodes), played)
+        return rollout(self, policy, policy.horizon, episodes, key)
 
-    def _batch(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-        names = self.spec.names
-        policy = policy_in(
-            policy, names, self.actions.count, self.observations.count, self.observations.dimensions
-        )
-        seen, taken, paid, over, terminated = jax.vmap(lambda key: self._episode(policy, key))(
-            jax.random.split(key, episodes)
-        )
-        lengths = jnp.where(over.any(1), over.argmax(1) + 1, policy.horizon)
-        ended = terminated[jnp.arange(episodes), lengths - 1]
-        return replace(
-            Episodes.from_arrays(seen, taken, lengths=lengths, rewards=paid, terminated=ended), names=names
-        )
+    def matched(self, policy: Policy) -> Policy:
+        seen = self.simulator.observations
+        return policy_in(policy, self.names, self.actions, seen.count, seen.dimensions)
 
-    def _episode(self, policy: Policy, key: PRNGKeyArray) -> tuple[Array, ...]:
-        def step(carry: tuple[Any, Array], inputs: tuple[Array, Array, Array]) -> tuple[Any, Any]:
-            (state, node), (t, key, draw) = carry, inputs
-            action = pick(policy.action_probs[t, node], draw)
-            shown, state, reward, *flags, info = self.env.step(
-                key, state, self.actions.value(action, jnp), self.params
-            )
-            terminated, over = jnp.asarray(flags[0], bool), jnp.any(jnp.array(flags))
-            # Before version 1, gymnax has one flag for both terminated and truncated.
-            if len(flags) == 1 and (limit := self.spec.horizon) is not None:
-                terminated = info.get("terminated", terminated & (t + 1 < limit))
-            # When an episode is over, `shown` already belongs to the next.
-            final = (
-                self.observations.position(info["final_observation"], jnp)
-                if "final_observation" in info
-                else (MISSING if self.observations.dimensions is None else jnp.nan)
-            )
-            seen = jnp.where(over, final, self.observations.position(shown, jnp))
-            record = seen, action, jnp.asarray(reward, float), over, terminated
-            return (state, policy.successors[t, node, action, slot(seen)]), record
+    def noise(self, key: PRNGKeyArray, count: int) -> PRNGKeyArray:
+        return jax.random.split(key, count)
 
-        def slot(seen: Array) -> Array | int:
-            if policy.regions is None:
-                return MISSING if seen.ndim else seen
-            return policy.regions.of_entry(entry).nearest(seen)
+    def reset(self, noise: PRNGKeyArray) -> tuple[Any, Array]:
+        shown, state = self.simulator.env.reset(noise, self.params)
+        return state, self.simulator.observations.position(shown, jnp)
 
-        keys = jax.random.split(key, policy.horizon + 2)
-        shown, state = self.env.reset(keys[-1], self.params)
-        first, draws = (
-            self.observations.position(shown, jnp),
-            jax.random.uniform(keys[-2], (policy.horizon + 1,)),
-        )
-        entry = pick(policy.entry_probs, draws[-1])
-        node = policy.entries[entry, slot(first)]
-        _, (seen, *rest) = jax.lax.scan(
-            step, (state, node), (jnp.arange(policy.horizon), keys[:-2], draws[:-1])
-        )
-        return jnp.concatenate([first[None], seen]), *rest
+    def step(self, state: Any, t: Array, action: Array, noise: PRNGKeyArray) -> tuple[Any, Outcome]:
+        env, actions, seen = self.simulator.env, self.simulator.actions, self.simulator.observations
+        shown, state, reward, *flags, info = env.step(noise, state, actions.value(action, jnp), self.params)
+        terminated, over = jnp.asarray(flags[0], bool), jnp.any(jnp.array(flags))
+        # Before version 1, gymnax has one flag for both terminated and truncated.
+        if len(flags) == 1 and (limit := _time_limit(self.params)) is not None:
+            terminated = info.get("terminated", terminated & (t + 1 < limit))
+        # When an episode is over, `shown` already belongs to the next.
+        final = MISSING if seen.dimensions is None else jnp.nan
+        if "final_observation" in info:
+            final = seen.position(info["final_observation"], jnp)
+        observation = jnp.where(over, final, seen.position(shown, jnp))
+        return state, Outcome(observation, jnp.asarray(reward, float), terminated, over)
+
+
+def _time_limit(params: Any) -> Any:
+    return getattr(params, "max_steps_in_episode", None)

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.core.draws import generator, pick
-from omle_jax.core.episodes import MISSING, Episodes
-from omle_jax.core.errors import InputError
+from omle_jax.core.draws import generator
+from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
 from omle_jax.envs.spaces import Space, observed, spec
@@ -23,7 +23,7 @@ _RETURNS = {
 class Stepped:
     """The episodes record the action chosen, even where a mask made another stand in for it.
 
-    The learner then finds out that the two act alike. Otherwise it would hope for ever in one never tried.
+    The learner then finds out that the two act alike, and does not stay optimistic about one never tried.
     """
 
     def __init__(self, env: Any) -> None:
@@ -37,11 +37,12 @@ class Stepped:
         self.spec = spec(self.actions, self.observations, limit)
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
+        refuse_traced("a Gymnasium environment", policy, key)
         names = self.spec.names
         policy = jax.device_get(
             policy_in(
                 policy, names, self.actions.count, self.observations.count, self.observations.dimensions
-            )
+            ).by_position()
         )
         rng = generator(key)
         seen, taken, paid, ended = zip(*(self._episode(policy, rng) for _ in range(episodes)), strict=True)
@@ -54,16 +55,9 @@ class Stepped:
     ) -> tuple[list[Any], list[int], list[float], bool]:
         observation, info = _returned("reset", self.env.reset(seed=int(rng.integers(2**31))))
         seen, taken, paid, terminated = [self._position(observation)], [], [], False
-        entry = pick(policy.entry_probs, rng.random())
-
-        def slot(position: Any) -> int:
-            if policy.regions is None:
-                return MISSING if np.ndim(position) else position
-            return policy.regions.of_entry(entry).holding(position)
-
-        node = policy.entries[entry, slot(seen[0])]
-        for step in range(policy.horizon):
-            taken.append(int(pick(policy.action_probs[step, node], rng.random())))
+        memory = policy.start_from(seen[0], rng.integers(2**31))
+        for _ in range(policy.horizon):
+            taken.append(policy.act(memory))
             action = self.actions.value(self._allowed(taken[-1], info))
             # Plain integers, as many environments look their actions up in dicts or tables.
             result = self.env.step(jax.tree.map(lambda x: x if x.ndim else x.item(), action))
@@ -72,7 +66,7 @@ class Stepped:
             paid.append(float(reward))
             if terminated or truncated:
                 break
-            node = policy.successors[step, node, taken[-1], slot(seen[-1])]
+            memory = policy.update(memory, seen[-1])
         return seen, taken, paid, bool(terminated)
 
     def _allowed(self, action: int, info: dict[str, Any]) -> int:

@@ -8,8 +8,8 @@ from jaxtyping import Array, PRNGKeyArray
 from omle_jax.core.defaults import PLANNING_SECONDS
 from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, check_count
-from omle_jax.core.policy import Policy
+from omle_jax.core.errors import InputError, check_count, refuse_traced
+from omle_jax.core.rollout import Actor
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.play import Paths, Plays, paths_of, plays_of
 from omle_jax.games.forms.policies import as_joint
@@ -88,15 +88,43 @@ def simulate(model: POMG, policy: Policies, episodes: int, key: PRNGKeyArray) ->
 @overload
 def simulate(model: GameTree, policy: Policies, episodes: int, key: PRNGKeyArray) -> Paths: ...
 @overload
-def simulate(model: Model, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes: ...
-def simulate(model: Model | Game, policy: Any, episodes: int, key: PRNGKeyArray) -> Episodes | Plays | Paths:
-    """Sample `Episodes` of the policy's horizon. One that shows `(end)` or an outcome terminates there.
+def simulate(
+    model: Model,
+    policy: Actor,
+    episodes: int,
+    key: PRNGKeyArray,
+    keep_states: bool = ...,
+    horizon: int | None = ...,
+) -> Episodes: ...
+def simulate(
+    model: Model | Game,
+    policy: Any,
+    episodes: int,
+    key: PRNGKeyArray,
+    keep_states: bool = False,
+    horizon: int | None = None,
+) -> Episodes | Plays | Paths:
+    """Sample episodes. One that shows `(end)` or an outcome terminates there.
 
     A step's reward is that of its state and action plus that of the observation that follows, undiscounted.
     The reward of o_0 belongs to no step, so it counts in `value` but not in the episodes' rewards.
-    A POMG gives `Plays`, and a game tree `Paths`.
+
+    Args:
+        model: a model of one agent, for which the call traces; or a game.
+        policy: a `Policy`, or any object whose `start(observation)` or `start(observation, *, key)`,
+            `act(memory)` and `update(memory, observation)` trace. A game takes a joint policy.
+        episodes: N, how many.
+        key: a JAX key.
+        keep_states: whether to give the hidden states as `states` [N, H + 1], -1 past an episode's end.
+        horizon: H, the number of actions; by default the policy's `horizon`, or else the model's.
+
+    Returns:
+        `Episodes`; for a POMG `Plays`, and for a game tree `Paths`.
     """
     if not isinstance(model, Game):
-        return sampling.simulate(model, policy, episodes, key)
+        return sampling.simulate(model, policy, episodes, key, keep_states, horizon)
+    if keep_states or horizon is not None:
+        raise InputError("keep_states and horizon are for models of one agent, and this is a game")
+    refuse_traced("simulate for a game", model, policy, key)
     arguments = as_joint(policy), check_count("episodes", episodes), generator(key)
     return plays_of(model, *arguments) if isinstance(model, POMG) else paths_of(model, *arguments)

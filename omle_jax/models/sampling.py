@@ -1,115 +1,144 @@
-"""Playing a policy in a model."""
+"""Models as worlds, and playing a policy in one."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from omle_jax.core.batching import capacity_for, first_rows
 from omle_jax.core.draws import pick
 from omle_jax.core.episodes import MISSING, Episodes
-from omle_jax.core.errors import check_count, check_key
+from omle_jax.core.errors import InputError, array_module, check_count
+from omle_jax.core.labels import Names
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.rollout import Actor, Outcome, rollout
 from omle_jax.core.termination import is_final
+from omle_jax.inference.density import Density
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import EXACT, Model, Tables, at_step, policy_for, system_of
+from omle_jax.inference.tables import EXACT, Model, System, Tables, at_step, policy_for, system_of, tables_of
 
-_SMALLEST_BATCH_STEPS = 2**12  # sampling this much costs less than a call does
-
-
-def simulate(model: Model, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-    """Episodes of one agent. `omle_jax.simulate` describes them."""
-    count, tables = check_count("episodes", episodes), system_of(model)
-    check_policy(policy, tables.names)
-    check_size("the episodes", count, policy.horizon + 1, *filter(None, [tables.dimensions]))
-    capacity = capacity_for(max(count, _SMALLEST_BATCH_STEPS // policy.horizon))
-    played = _simulate(tables, policy, capacity, check_key(key))
-    return jax.tree.map(lambda field: first_rows(field, count), played)
+Layout = TypeVar("Layout", bound=System)
 
 
-@eqx.filter_jit
-def _simulate(tables: Any, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-    policy = policy_for(policy, tables)
-    draws = jax.random.uniform(key, (episodes, policy.horizon + 1, 4), tables.dtype)
-    if isinstance(tables, Operators):
-        emitted, taken, paid = jax.vmap(lambda draws: _play_by_predictions(tables, policy, draws))(draws)
-        seen = emitted
-    else:
-        keys = jax.random.split(key, (*draws.shape[:2], 2)) if tables.is_measured else None
-        emitted, seen, taken, paid = jax.vmap(lambda *probability: _play(tables, policy, *probability))(
-            draws, keys
+def simulate(
+    model: Model,
+    policy: Actor,
+    episodes: int,
+    key: PRNGKeyArray,
+    keep_states: bool = False,
+    horizon: int | None = None,
+) -> Episodes:
+    """Episodes of one agent. `omle_jax.simulate` describes the arguments."""
+    count, system = check_count("episodes", episodes), (tables_of if keep_states else system_of)(model)
+    if isinstance(policy, Policy) or not isinstance(policy, Actor):
+        check_policy(policy, system.names)
+    own = getattr(policy, "horizon", None)
+    if (horizon := next((each for each in (horizon, own, system.horizon) if each is not None), None)) is None:
+        raise InputError(
+            "neither the policy nor the model has a horizon: give horizon=, the number of actions"
         )
-    ended = jnp.asarray(is_final(tables.names, tables.observations))[emitted[:, 1:]]
-    lengths = jnp.where(ended.any(1), ended.argmax(1) + 1, policy.horizon)
-    data = Episodes.from_arrays(seen, taken, lengths=lengths, rewards=paid, terminated=ended.any(1))
-    labels = tables.names.observations if tables.dimensions is None else None
-    return replace(data, names=tables.names._replace(states=None, observations=labels))
+    horizon = check_count("horizon", horizon, 1, policy.horizon if isinstance(policy, Policy) else np.inf)
+    system.check_horizon("the policy", horizon)
+    check_size("the episodes", count, horizon + 1, system.dimensions or 1)
+    world = (StateWorld if isinstance(system, Tables) else PredictiveWorld).of(system)
+    return rollout(world, policy, horizon, count, key, bool(keep_states))
 
 
-def _play_by_predictions(system: Operators, policy: Policy, draws: Array) -> tuple[Array, Array, Array]:
-    """With no hidden state to pay for, a reward that is not scored is its expectation given the history."""
-    system.step_reward()
+class Noise(NamedTuple):
+    """The randomness of one step of a model. Only real-valued evidence needs the last two."""
 
-    def drawn(t: Any, mass: Array, draw: Array) -> tuple[Array, Array]:
-        probabilities = system.probabilities(t, mass.T)
-        at = pick(jnp.where(probabilities > jnp.finfo(mass.dtype).eps, probabilities, 0), draw)
-        return at, mass[at] / probabilities[at]
-
-    def step(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
-        (state, node), (t, draw) = carry, inputs
-        action = pick(policy.action_probs[t, node], draw[0])
-        outcomes = jnp.matmul(state, at_step(system.matrices, t)[action], precision=EXACT)
-        at, after = drawn(t + 1, outcomes.reshape(-1, system.states), draw[1])
-        level, seen = jnp.divmod(at, system.observations)
-        expected = jnp.sum(at_step(system.state_reward, t)[action] * state)
-        paid = expected if system.reward_values is None else system.reward_values[level]
-        paid += at_step(system.observation_reward, t)[seen]
-        return (after, policy.successors[t, node, action, seen]), (seen, action, paid)
-
-    first, state = drawn(0, system.opening, draws[0, 0])
-    node = policy.entries[pick(policy.entry_probs, draws[0, 2]), first]
-    _, (seen, taken, paid) = jax.lax.scan(step, (state, node), (jnp.arange(policy.horizon), draws[1:]))
-    return jnp.append(first if system.shows_first_observation else MISSING, seen), taken, paid
+    uniform: Any  # [3]: for the state, the observation and the reward
+    normal: Any = None
+    key: Any = None
 
 
-def _play(tables: Tables, policy: Policy, draws: Array, keys: Any) -> tuple[Array, ...]:
-    """What was emitted, what was seen of that, the actions and the rewards."""
-    probs, entry = tables.probs, pick(policy.entry_probs, draws[0, 2])
+class _ModelWorld(eqx.Module, Generic[Layout]):
+    system: Layout
+    is_final: Any  # [O]
 
-    def shown(t: Any, emitted: Array) -> tuple[Array, Array]:
-        """The observation, and the policy's slot for it."""
-        if tables.density is None:
-            return emitted, emitted
-        drawn = tables.density.sample(keys[t, 0], 1)[0].astype(tables.dtype)
-        point = drawn.at[emitted].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
-        return point, emitted if policy.regions is None else policy.regions.of_entry(entry).nearest(point)
+    @classmethod
+    def of(cls, system: Any) -> Self:
+        return cls(system, is_final(system.names, system.observations))
 
-    def step(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple]:
-        (state, node), (t, draw) = carry, inputs
-        action = pick(policy.action_probs[t, node], draw[0])
-        arrival = pick(at_step(probs.transition, t)[action, state], draw[1])
-        emitted = pick(at_step(probs.emission, t)[action if tables.emits_by_action else 0, arrival], draw[2])
+    @property
+    def names(self) -> Names:
+        names = self.system.names._replace(states=None)
+        return names if self.system.dimensions is None else names._replace(observations=None)
+
+    @property
+    def actions(self) -> int:
+        return self.system.actions
+
+    def matched(self, policy: Policy) -> Policy:
+        return policy_for(policy, self.system)
+
+    def noise(self, key: PRNGKeyArray, count: int) -> Noise:
+        dtype = self.system.dtype
+        if not (isinstance(self.system, Tables) and self.system.is_measured):
+            return Noise(jax.random.uniform(key, (count, 3), dtype))
+        keys = jax.random.split(key, count + 2)
+        return Noise(
+            jax.random.uniform(keys[0], (count, 3), dtype),
+            jax.random.normal(keys[1], (count,), dtype),
+            keys[2:],
+        )
+
+
+class StateWorld(_ModelWorld[Tables]):
+    """A POMDP. With NumPy tables and noise it steps on the host, and for symbols a batch at a time too."""
+
+    def reset(self, noise: Noise) -> tuple[Any, Any]:
+        probs = self.system.probs
+        state = pick(probs.start, noise.uniform[0])
+        if probs.first_emission is None:
+            return state, self._shown(array_module(state).full_like(state, MISSING), noise)
+        return state, self._shown(pick(probs.first_emission[state], noise.uniform[1]), noise)
+
+    def step(self, state: Any, t: Any, action: Any, noise: Noise) -> tuple[Any, Outcome]:
+        tables, probs = self.system, self.system.probs
+        after = pick(at_step(probs.transition, t)[action, state], noise.uniform[0])
+        emitted = pick(at_step(probs.emission, t)[action * tables.emits_by_action, after], noise.uniform[1])
         if tables.reward_values is None:
             paid = at_step(tables.state_reward, t)[action, state]
         else:
-            paid = tables.reward_values[pick(at_step(probs.reward, t)[action, state], draw[3])]
+            paid = tables.reward_values[pick(at_step(probs.reward, t)[action, state], noise.uniform[2])]
         if tables.reward_noise is not None:
-            paid += at_step(tables.reward_noise, t)[action, state] * jax.random.normal(
-                keys[t, 1], (), paid.dtype
-            )
+            paid += at_step(tables.reward_noise, t)[action, state] * noise.normal
         paid += at_step(tables.observation_reward, t)[emitted]
-        seen, slot = shown(t + 1, emitted)
-        return (arrival, policy.successors[t, node, action, slot]), (emitted, seen, action, paid)
+        return after, Outcome(self._shown(emitted, noise), paid, self.is_final[emitted])
 
-    state = pick(probs.start, draws[0, 0])
-    first = (
-        jnp.int32(MISSING) if probs.first_emission is None else pick(probs.first_emission[state], draws[0, 1])
-    )
-    opening, slot = shown(0, first)
-    steps = jnp.arange(policy.horizon), draws[1:]
-    _, (emitted, seen, taken, paid) = jax.lax.scan(step, (state, policy.entries[entry, slot]), steps)
-    return jnp.append(first, emitted), jnp.concatenate([opening[None], seen]), taken, paid
+    def _shown(self, emitted: Any, noise: Noise) -> Any:
+        density = self.system.density
+        return emitted if density is None else _vector(density, emitted, noise.key).astype(self.system.dtype)
+
+
+@jax.jit
+def _vector(density: Density, component: Array, key: PRNGKeyArray) -> Array:
+    drawn = density.sample(key, 1)[0]
+    return drawn.at[component].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+
+
+class PredictiveWorld(_ModelWorld[Operators]):
+    """A PSR. With no hidden state to pay for, an unmodelled reward is its expectation given the history."""
+
+    def reset(self, noise: Noise) -> tuple[Array, Array]:
+        self.system.step_reward()  # refuses rewards that have no such expectation
+        state, first = self._drawn(0, self.system.opening, noise)
+        return state, jnp.where(self.system.shows_first_observation, first, MISSING)
+
+    def step(self, state: Array, t: Array, action: Array, noise: Noise) -> tuple[Array, Outcome]:
+        system = self.system
+        outcomes = jnp.matmul(state, at_step(system.matrices, t)[action], precision=EXACT)
+        after, at = self._drawn(t + 1, outcomes.reshape(-1, system.states), noise)
+        level, seen = jnp.divmod(at, system.observations)
+        expected = jnp.sum(at_step(system.state_reward, t)[action] * state)
+        paid = expected if system.reward_values is None else system.reward_values[level]
+        return after, Outcome(seen, paid + at_step(system.observation_reward, t)[seen], self.is_final[seen])
+
+    def _drawn(self, t: Array | int, mass: Array, noise: Noise) -> tuple[Array, Array]:
+        probabilities = self.system.probabilities(t, mass.T)
+        at = pick(jnp.where(probabilities > jnp.finfo(mass.dtype).eps, probabilities, 0), noise.uniform[1])
+        return mass[at] / probabilities[at], at

@@ -87,3 +87,51 @@ def test_a_value_has_a_gradient_in_a_reactive_table():
     model = om.POMDP.from_probs([1], [[[1]], [[1]]], [[0.25, 0.75]], state_reward=[[1], [3]])
     gradient = jax.grad(lambda table: om.value(model, om.Policy.reactive(table, 1)))(np.full((2, 2), 0.5))
     assert gradient @ np.array([-1, 1]) == pytest.approx([0.25 * 2, 0.75 * 2])
+
+
+def scanned(policy, memory, observations, masks=None):
+    def step(memory, inputs):
+        action = policy.act(memory, mask=inputs[1])
+        return policy.update(memory, inputs[0], action=action), action
+
+    return jax.lax.scan(step, memory, (observations, masks))[1]
+
+
+def test_a_traced_policy_acts_as_it_does_on_the_host():
+    rng = np.random.default_rng(0)
+    policy = Policy.mixture([Policy.reactive(rng.dirichlet(np.ones(3), 2), 5) for _ in range(2)])
+    keys, seen = jax.random.split(jax.random.key(0), 20), rng.integers(-1, 2, (20, 6))
+
+    def play(policy, key, seen):
+        return scanned(policy, policy.start(seen[0], key=key), seen[1:])
+
+    expected = [actions_along(policy, row, key=key) for row, key in zip(seen, keys, strict=True)]
+    assert jax.jit(jax.vmap(play, (None, 0, 0)))(policy, keys, seen).tolist() == expected
+
+
+def test_a_scan_takes_a_memory_from_the_host_and_masks_and_whole_number_labels():
+    policy = Policy.reactive({"7": "5", "3": "9"}, 3)
+    masks = np.array([[1, 1], [1, 1], [0, 1]])
+    assert scanned(policy, policy.start(3), np.array([7, 7, 3]), masks).tolist() == [9, 5, 9]
+
+
+def test_bad_traced_input_gives_no_action():
+    rule = Policy.reactive([1, 0], 3)
+    assert scanned(rule, rule.start(0), np.array([1, 2, 0])).tolist() == [1, 0, -1]
+    assert scanned(rule, rule.start(0), np.zeros(4, int)).tolist() == [1, 1, 1, -1]
+    assert jax.jit(lambda mask: rule.act(rule.start(0), mask=mask))(np.zeros(2)) == -1
+    assert jax.jit(lambda policy: policy.act(policy.start()))(Policy.uniform(2, 1)) == -1
+
+
+def test_a_traced_vector_with_gaps_finds_the_nearest_centre():
+    rng = np.random.default_rng(0)
+    centres, points = (
+        rng.normal(size=(4, 3)),
+        np.where(rng.random((30, 3)) < 0.4, np.nan, rng.normal(size=(30, 3))),
+    )
+    policy = Policy.reactive([0, 1, 2, 3], 1, missing=4).with_regions(centres)
+    nearest = np.where(np.isnan(points).all(1), 4, np.nansum((points[:, None] - centres) ** 2, -1).argmin(1))
+    assert (
+        jax.jit(jax.vmap(lambda point: policy.act(policy.start(point))))(points).tolist() == nearest.tolist()
+    )
+    assert [policy.act(policy.start(point)) for point in points] == nearest.tolist()

@@ -168,6 +168,13 @@ def test_a_functional_environment_is_played_without_its_automatic_reset(flags, l
     np.testing.assert_array_equal(data.rewards.sum(1), 3 * data.lengths)
 
 
+def test_a_functional_environment_traces_in_its_parameters():
+    env = PureCoin(2)
+    assert jax.tree.structure(environment(env, 1.0)) == jax.tree.structure(environment(env, 2.0))
+    paid = jax.jit(jax.vmap(lambda pay: environment(env, pay).play(om.Policy.fixed([0, 0]), 3, KEY).rewards))
+    assert paid(jnp.array([1.0, 2.0])).sum((1, 2)).tolist() == [6, 12]
+
+
 class Limit(NamedTuple):
     max_steps_in_episode: int
 
