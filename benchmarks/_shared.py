@@ -11,8 +11,8 @@ import jax
 import numpy as np
 
 import omle_jax as om
-from omle_jax.experiments.cache import keep_compiled_programs
 from omle_jax.experiments.config.reading import read_config
+from omle_jax.experiments.process import configure_jax
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import run_missing
 
@@ -67,7 +67,7 @@ def in_turns(functions, repeats=5):
 
 def finished(name, *overrides):
     """Each seed's outcome and run, for a bundled config."""
-    keep_compiled_programs()
+    configure_jax()
     with tempfile.TemporaryDirectory() as folder:
         results = Results(read_config(CONFIGS / f"{name}.yaml", overrides).resolved(), Path(folder))
         run_missing([results])

@@ -14,8 +14,8 @@ import numpy as np
 from _shared import CONFIGS, DATA, header, is_solved, row
 from scipy.stats import bootstrap
 
-from omle_jax.experiments.cache import keep_compiled_programs
 from omle_jax.experiments.config.reading import read_config
+from omle_jax.experiments.process import configure_jax
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import run_missing
 
@@ -86,7 +86,7 @@ def main():
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--out", type=Path)
     asked = parser.parse_args()
-    keep_compiled_programs()
+    configure_jax()
     header(
         "Problem, episodes",
         "Learner",

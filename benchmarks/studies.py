@@ -14,8 +14,8 @@ import numpy as np
 from _shared import CONFIGS, DATA, header, is_solved, row
 from scipy.stats import gmean
 
-from omle_jax.experiments.cache import keep_compiled_programs
 from omle_jax.experiments.config.reading import read_grid
+from omle_jax.experiments.process import configure_jax
 from omle_jax.experiments.runs import run_missing
 from omle_jax.experiments.sweep import open_cells
 from omle_jax.io.drawing import new_figure
@@ -171,7 +171,7 @@ def main():
     parser.add_argument("studies", nargs="*", default=STUDIES, help=", ".join(STUDIES))
     parser.add_argument("--out", type=Path)
     asked = parser.parse_args()
-    keep_compiled_programs()
+    configure_jax()
     with tempfile.TemporaryDirectory() as scratch:
         for name in asked.studies:
             study(name, asked.out or Path(scratch))

@@ -1,9 +1,9 @@
 from omle_jax.cli.app import app
-from omle_jax.experiments.cache import keep_compiled_programs
+from omle_jax.experiments.process import configure_jax
 
 
 def main() -> None:
-    keep_compiled_programs()
+    configure_jax()
     app(prog_name="omle-jax")
 
 

@@ -179,6 +179,11 @@ class Agent:
         """The fit so far."""
         return self.estimator.family.given(state.estimate.statistics).model(state.estimate.fit.params)
 
+    def expecting(self, has_gaps: bool) -> "Agent":
+        """For a world that misses no observation, it need compile no code for one."""
+        hints = self.estimator.hints._replace(has_gaps=has_gaps)
+        return dataclasses.replace(self, estimator=dataclasses.replace(self.estimator, hints=hints))
+
     def admitted(self, state: State, episodes: Episodes) -> Episodes:
         """The episodes as the buffer holds them."""
         system, data = eqx.filter_eval_shape(_system, self, state), check_episodes(episodes)

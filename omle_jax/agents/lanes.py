@@ -13,7 +13,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
 from omle_jax.agents.learner import Learner
-from omle_jax.agents.training import Rounds, run_rounds, without_gaps
+from omle_jax.agents.training import Rounds, run_rounds
 from omle_jax.core.spec import Environment
 from omle_jax.core.tracing import take
 
@@ -63,7 +63,9 @@ def program_of(learner: Learner, env: Environment) -> Hashable:
 
 
 def _inputs(learner: Learner, env: Environment, episodes: int, turns: int) -> tuple[Any, ...]:
-    agent = dataclasses.replace(without_gaps(learner.agent, env), episodes=np.array(episodes, np.int32))
+    agent = dataclasses.replace(
+        learner.agent.expecting(env.spec.has_gaps), episodes=np.array(episodes, np.int32)
+    )
     return agent, env, learner.state, np.array(turns, np.int32)
 
 

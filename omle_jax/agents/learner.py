@@ -108,9 +108,10 @@ class Learner:
         return cls.of(Setup.of(spec, horizon=horizon, **form, **settings), key)
 
     @classmethod
-    def of(cls, setup: Setup, key: PRNGKeyArray, capacity: int = 1024) -> "Learner":
+    def of(cls, setup: Setup, key: PRNGKeyArray, capacity: int = 1024, has_gaps: bool = True) -> "Learner":
         """Its buffer holds this many distinct episodes at first, and doubles as it needs to."""
         agent = dataclasses.replace(Agent.set_up(setup, _UNLIMITED, capacity), rounds=_ROUNDS_AT_ONCE)
+        agent = agent.expecting(has_gaps)
         if is_traced(state := agent.init(key)):
             raise InputError("learn and Learner run on the host: under jit or vmap, use Agent.of and train")
         return cls(setup, agent, state)

@@ -79,18 +79,12 @@ def train(
         raise InputError(
             "a Gymnasium environment cannot be traced: use learn, or call select and update yourself"
         )
-    agent = without_gaps(agent, env)
+    agent = agent.expecting(env.spec.has_gaps)
     state, status, _, history, policies = run_rounds(
         agent, env, agent.init(key), jnp.int32(agent.rounds + 1), keep_policies
     )
     state = state._replace(estimate=state.estimate._replace(is_revealing=status == Status.DONE))
     return Trained(*agent.conclude(state), history, policies)
-
-
-def without_gaps(agent: Agent, env: Environment) -> Agent:
-    """For a world that misses no observation, the agent that compiles no code for one."""
-    hints = agent.estimator.hints._replace(has_gaps=env.spec.has_gaps)
-    return dataclasses.replace(agent, estimator=dataclasses.replace(agent.estimator, hints=hints))
 
 
 def status_of(agent: Agent, state: State) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 from omle_jax.core.errors import InputError
 from omle_jax.core.extras import imported
-from omle_jax.experiments.cache import keep_compiled_programs
+from omle_jax.experiments.process import configure_jax
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import Advance, run_missing
 
@@ -46,7 +46,7 @@ def run_as_jobs(
 
 class _CellJob:
     def __call__(self, results: Results) -> None:
-        keep_compiled_programs()
+        configure_jax()
         run_missing([results], keep_going=True)
 
     def checkpoint(self, results: Results) -> Any:

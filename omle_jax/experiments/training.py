@@ -83,7 +83,12 @@ class Training:
             )
             ends = bool(np.any(tried.terminated & (tried.lengths < tried.horizon)))
             setup = setup._replace(spec=dataclasses.replace(setup.spec, terminates=ends))
-        return cls(env, Learner.of(setup, key, min(episodes, _MOST_ROWS_AT_FIRST)), episodes, play_key)
+        return cls(
+            env,
+            Learner.of(setup, key, min(episodes, _MOST_ROWS_AT_FIRST), setup.spec.has_gaps),
+            episodes,
+            play_key,
+        )
 
     @property
     def is_compiled(self) -> bool:

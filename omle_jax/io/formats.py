@@ -10,9 +10,9 @@ from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.inference.tables import Model, tables_of
 from omle_jax.io import drawing, saved
+from omle_jax.io.archive.schema import MODELS
 from omle_jax.io.dpomdp_file import looks_like_dpomdp, read_dpomdp
 from omle_jax.io.efg_file import looks_like_efg, read_efg
-from omle_jax.io.encoding import MODELS
 from omle_jax.io.files import complaints_about, write_whole
 from omle_jax.io.joint_json import joint_json
 from omle_jax.io.logs import PARQUET_MAGIC, read_log

@@ -13,6 +13,7 @@ from omle_jax.agents.schedule import Schedule
 KEY = jax.random.key(0)
 ALPHA, BETA, EPISODES = 0.5, 2.0, 150
 LOCK = om.worlds.lock(4, 2, ALPHA, KEY)
+SIMULATOR = om.to_gymnasium(LOCK)
 
 
 def shapes(tree):
@@ -27,6 +28,7 @@ def test_select_and_update_open_a_lock_and_every_chosen_model_is_in_the_set(comp
     with compilations() as compiled:
         while state.episodes < EPISODES:
             state, policy, info = agent.select(state, (keys := state.keys())[0])
+            info = om.Round(*(each.item() for each in info))
             if batches:
                 model = agent.confidence_set(state).model(state.estimate.chosen)
                 chosen, true = (
@@ -159,7 +161,7 @@ def test_a_part_that_breaks_its_protocol_is_named(parts, message):
             lambda key: om.Agent.of(LOCK, episodes=5, discount=jax.random.uniform(key)),
             "discount is compiled in",
         ),
-        (lambda key: om.train(om.Agent.of(LOCK, episodes=5), om.to_gymnasium(LOCK), key), "cannot be traced"),
+        (lambda key: om.train(om.Agent.of(LOCK, episodes=5), SIMULATOR, key), "cannot be traced"),
     ],
 )
 def test_what_cannot_be_traced_says_so(call, message):

@@ -25,6 +25,7 @@ sweep:
   learner.name: [uniform, greedy]
 """
 EAGER = "from omle_jax.experiments import runs; runs._CHECKPOINT_SECONDS, runs._CHECKPOINT_SHARE = 0, 9;"
+EAGER += "from functools import partial; runs.Pace = partial(runs.Pace, 0, 1);"
 MAIN = "from omle_jax.__main__ import main; main()"
 
 

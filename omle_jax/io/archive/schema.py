@@ -89,6 +89,8 @@ OBJECTS = {
     ),
 }
 
+MODELS = POMDP, PSR, KrausPSR, FactoredMDP, LinearMDP, SparseBandit
+
 SCHEMAS = OBJECTS | {
     "names": _record(Names, "states actions observations columns"),
     "tables": _record(Distributions, "start transition emission first_emission reward"),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import omle_jax as om
+from omle_jax.agents.setup import Setup
 from omle_jax.envs.simulated import Simulated
 from omle_jax.inference.tables import tables_of
 from omle_jax.solvers.confidence.operators import misfits, operators
@@ -63,13 +64,13 @@ def test_the_spectral_estimate_with_tables_for_each_step_gives_the_episodes_thei
 @pytest.mark.slow
 def test_oom_ucb_counts_forced_steps_without_bias_and_records_its_misfit():
     world = om.worlds.random(2, 2, 2, 0.6, KEY)
-    learner = om.Learner.facing(
-        Simulated(world).spec, KEY, None, horizon=3, learner="oom_ucb", operator_radius=1
+    learner = om.Learner.of(
+        Setup.of(Simulated(world).spec, horizon=3, learner="oom_ucb", operator_radius=1), KEY
     )
     for number, count in enumerate([10, 10, 4000, 4000]):
         learner.tell(om.simulate(world, learner.ask().policy, count, jax.random.key(number)))
     learner.ask()
-    record, triples = learner.pending.record, learner.evidence.triples
+    record, triples = learner.pending.record, learner.state.constraint.triples
     chosen = learner.agent.confidence_set(learner.state).system(learner.state.estimate.chosen)
     assert record.gap == pytest.approx(float(misfits(chosen, triples).max()), rel=1e-3)
     assert 0 < record.gap <= record.beta
