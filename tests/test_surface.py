@@ -28,7 +28,8 @@ MEMBERS = {
     for name, members in re.findall(r"^\| `(\w+)` \| (.*)", ATTRIBUTES, re.MULTILINE)
 }
 
-COLUMNS = "episode step action observation numeric reward weight terminated"
+COLUMNS = "episode step action observation numeric labels reward weight terminated"
+COLUMNS += " order gaps missing dates decimal quotes sheet"
 HOSTS = "coordinator processes process"
 FLAGS = {
     "run": f"out {HOSTS} json",

@@ -64,9 +64,9 @@ def sweep_command(
 
 
 @app.command("fit")
+@options.with_log_flags
 def fit_command(
-    context: typer.Context,
-    log: Annotated[Path, typer.Argument(help="A CSV, TSV or Parquet file with a row for each step.")],
+    log: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel or Parquet file with a row for each step.")],
     states: Annotated[
         str | None, typer.Option(help="The number of hidden states, or a range such as 1-6.")
     ] = None,
@@ -107,14 +107,8 @@ def fit_command(
     ] = False,
     restarts: Annotated[int, typer.Option(help="New starts in each generation.")] = 12,
     seed: int = 0,
-    episode: options.Column = None,
-    step: options.Column = None,
-    action: options.Column = None,
-    observation: options.Column = None,
-    numeric: options.Numeric = None,
-    reward: options.Column = None,
-    weight: options.Column = None,
-    terminated: options.Column = None,
+    *,
+    columns: options.Columns,
     as_json: options.AsJson = False,
 ) -> None:
     """Fit a model to a log of episodes."""
@@ -131,12 +125,12 @@ def fit_command(
         "variance_floor": variance_floor,
         "normal_rewards": normal_rewards,
     }
-    fit_log(log, options.columns(context), states, init, by, seed, settings, out or [], save_fit, as_json)
+    fit_log(log, columns, states, init, by, seed, settings, out or [], save_fit, as_json)
 
 
 @app.command("plan")
+@options.with_log_flags
 def plan_command(
-    context: typer.Context,
     model: Annotated[Path, typer.Argument(help=_WORLD)],
     horizon: Annotated[
         int | None, typer.Option(help="The number of actions. A game tree needs none.")
@@ -160,36 +154,19 @@ def plan_command(
             help="Write the policy: .safetensors, .json, or its graph as .dot, .png or .svg. Repeatable.",
         ),
     ] = None,
-    episode: options.Column = None,
-    step: options.Column = None,
-    action: options.Column = None,
-    observation: options.Column = None,
-    numeric: options.Numeric = None,
-    reward: options.Column = None,
-    weight: options.Column = None,
-    terminated: options.Column = None,
+    *,
+    columns: options.Columns,
     as_json: options.AsJson = False,
 ) -> None:
     """Find a model's best policy, or a game's equilibrium. With --log, find the safest policy."""
     from omle_jax.cli.policies import plan_model
 
-    plan_model(
-        model,
-        horizon,
-        discount,
-        seconds,
-        equilibrium,
-        log,
-        options.columns(context),
-        level,
-        out or [],
-        as_json,
-    )
+    plan_model(model, horizon, discount, seconds, equilibrium, log, columns, level, out or [], as_json)
 
 
 @app.command("evaluate")
+@options.with_log_flags
 def evaluate_command(
-    context: typer.Context,
     policy: Annotated[Path, typer.Argument(help="A saved policy or run, or a policy's JSON.")],
     model: Annotated[Path, typer.Option(help=_WORLD)],
     log: Annotated[
@@ -197,38 +174,26 @@ def evaluate_command(
         typer.Option(help="Also give the range over the models with MODEL's form that this log allows."),
     ] = None,
     level: options.Level = 0.95,
-    episode: options.Column = None,
-    step: options.Column = None,
-    action: options.Column = None,
-    observation: options.Column = None,
-    numeric: options.Numeric = None,
-    reward: options.Column = None,
-    weight: options.Column = None,
-    terminated: options.Column = None,
+    *,
+    columns: options.Columns,
     as_json: options.AsJson = False,
 ) -> None:
     """Give a policy's value in a model. With --log, give a confidence interval too."""
     from omle_jax.cli.policies import evaluate_policy
 
-    evaluate_policy(policy, model, log, options.columns(context), level, as_json)
+    evaluate_policy(policy, model, log, columns, level, as_json)
 
 
 @app.command("inspect")
+@options.with_log_flags
 def inspect_command(
-    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A log, a model, a game, or anything saved.")],
     tables: Annotated[bool, typer.Option("--tables", help="Print a model's tables too.")] = False,
-    episode: options.Column = None,
-    step: options.Column = None,
-    action: options.Column = None,
-    observation: options.Column = None,
-    numeric: options.Numeric = None,
-    reward: options.Column = None,
-    weight: options.Column = None,
-    terminated: options.Column = None,
+    *,
+    columns: options.Columns,
     as_json: options.AsJson = False,
 ) -> None:
     """Describe a file. For a model, say how well its observations reveal its states."""
     from omle_jax.cli.inspection import inspect_file
 
-    inspect_file(file, options.columns(context), tables, as_json)
+    inspect_file(file, columns, tables, as_json)

@@ -7,14 +7,18 @@ from typing import Any
 import jax
 
 from omle_jax.cli import descriptions, options, reports
-from omle_jax.cli.logs import Columns, log_for
+from omle_jax.cli.logs import log_for
+from omle_jax.cli.options import Columns
+from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_count
+from omle_jax.inference.tables import tables_of
 from omle_jax.io.formats import (
     check_destination,
     is_export,
     read_model,
     write_any,
 )
+from omle_jax.io.pomdp_writer import check_holds, check_tables
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.solvers.fitting.comparison import compare_states
 from omle_jax.solvers.fitting.fit import fit
@@ -46,6 +50,8 @@ def fit_log(
             if isinstance(settings["init"], KrausPSR):
                 raise InputError(f"{path}: a PSR has no tables to export: save it as .safetensors")
         data, compared = log_for(settings["init"], log, columns), {}
+        for path in (path for path in out if path.suffix.lower() == ".pomdp"):
+            _check_pomdp_holds(path, data, sizes, settings)
         with reports.progress(f"fitting {log.name}", len(sizes), "sizes") as advance:
             if len(sizes) == 1:
                 found = fit(data, sizes[0], **settings)
@@ -56,12 +62,21 @@ def fit_log(
                 if chosen is None:
                     raise InputError(f"{log} has one episode, so none can be held out: use --by bic")
                 found, compared = comparison.fits[chosen], descriptions.of_comparison(comparison)
-        for path in out:
-            write_any(found.model, path)
         if save_fit is not None:
             write_any(found, save_fit)
+        for path in sorted(out, key=is_export):  # an export may be refused, and then the fit is not lost
+            write_any(found.model, path)
     facts = descriptions.of_fit(found) | compared | {"out": [str(path) for path in (*out, save_fit) if path]}
     reports.show_json(facts) if as_json else reports.show_fit(facts, found.model)
+
+
+def _check_pomdp_holds(path: Path, data: Episodes, sizes: Any, settings: dict[str, Any]) -> None:
+    """Refuse before the fit what `write_pomdp` would refuse after it."""
+    if settings["init"] is not None:
+        return check_tables(path, tables_of(settings["init"]))
+    has_stakes = data.rewards is not None and len(data.names.actions or ()) > 1 and max(sizes) > 1
+    sees_first = bool((data.symbols[:, 0] >= 0).any())
+    check_holds(path, data.dimensions is not None, settings["stationary"] is False, has_stakes and sees_first)
 
 
 def _state_counts(text: str | None, init: Path | None) -> Any:

@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 
 from omle_jax.cli import descriptions, reports
-from omle_jax.cli.logs import Columns
+from omle_jax.cli.options import Columns
 from omle_jax.core.errors import InputError
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.inference.tables import as_one_agent

@@ -1,21 +1,18 @@
 """Options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+Columns = dict[str, Any]  # the keywords of `read_log`
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the report.")]
 Level = Annotated[float, typer.Option(help="The confidence level, with --log.")]
-Column = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The log's name for this column; '' if it has none."),
-]
-Numeric = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME,...", help="The columns of a vector observation. Repeatable."),
-]
 Source = Annotated[
     Path,
     typer.Argument(
@@ -67,13 +64,42 @@ class Criterion(StrEnum):
     held_out = "held-out"
 
 
-def columns(context: typer.Context) -> dict[str, Any]:
-    """The options on columns that were given, as `read_log` takes them."""
-    from omle_jax.io.frames import ROLES  # slow to load
+def _flag(kind: Any, metavar: str, text: str) -> Any:
+    return Annotated[kind | None, typer.Option(metavar=metavar, help=text)]
 
-    given = {
-        role: context.params[role] or None for role in ROLES if context.params[role] not in (None, (), [])
-    }
-    if len(given.get("numeric") or ()) == 1:
-        given["numeric"] = given["numeric"][0]  # type: ignore[index]
-    return given
+
+_COLUMN = _flag(str, "NAME", "The log's name for this column; '' if it has none.")
+_LOG_FLAGS = {
+    **dict.fromkeys(("episode", "step", "action", "observation"), _COLUMN),
+    "numeric": _flag(list[str], "NAME,...", "The columns of an observation of measurements. Repeatable."),
+    "labels": _flag(list[str], "NAME,...", "The columns of an observation of labels. Repeatable."),
+    **dict.fromkeys(("reward", "weight", "terminated"), _COLUMN),
+    "order": _flag(str, "WHICH", "action-first or observation-first: which came first in a row."),
+    "gaps": _flag(str, "HOW", "missing or ignore: whether a skipped step or time is a step unobserved."),
+    "missing": _flag(list[str], "TEXT", "What marks a missing value; '' for only an empty cell. Repeatable."),
+    "dates": _flag(str, "WHICH", "day-first, month-first or year-first."),
+    "decimal": _flag(str, "MARK", "point or comma."),
+    "quotes": _flag(str, "HOW", "enclose or literal: whether quote marks enclose cells or are plain text."),
+    "sheet": _flag(str, "NAME", "The workbook's sheet that holds the log."),
+}
+
+
+def with_log_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the flags on logs in place of the parameter `columns`, which gets them as `read_log` takes them."""
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        given = {name: value for name in _LOG_FLAGS if (value := arguments.pop(name)) not in (None, [])}
+        for name in ("numeric", "labels"):
+            if len(given.get(name, ())) == 1:  # a list with commas
+                given[name] = given[name][0]
+        command(**arguments, columns={name: value or None for name, value in given.items()})
+
+    parameters = list(inspect.signature(command).parameters.values())
+    at = [each.name for each in parameters].index("columns")
+    parameters[at : at + 1] = (
+        parameters[at].replace(name=name, annotation=flag, default=None) for name, flag in _LOG_FLAGS.items()
+    )
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_flags

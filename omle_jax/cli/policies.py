@@ -6,13 +6,15 @@ from typing import Any
 import jax
 
 from omle_jax.cli import games, reports
-from omle_jax.cli.logs import Columns, log_for
+from omle_jax.cli.logs import log_for
+from omle_jax.cli.options import Columns
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.games.dispatch import plan, value
 from omle_jax.games.forms.game import Game
 from omle_jax.io.formats import (
     check_destination,
+    is_export,
     read_fit,
     read_policy,
     read_world,
@@ -41,19 +43,19 @@ def plan_model(
         known = _paying(model, log)
         for path in out:
             check_destination("joint policy" if isinstance(known, Game) else "policy", path, model, log)
+        data = None if log is None else log_for(known, log, columns)
         best: Any = plan(known, horizon, discount, seconds=seconds, equilibrium=equilibrium)
         policy = best.policy
         facts: dict[str, Any] = {"value": best.value, "upper_bound": best.upper_bound}
         if isinstance(known, Game):
             facts = games.of_plan(best, equilibrium or "nash")
-        elif log is not None:
-            data = log_for(known, log, columns)
+        elif data is not None:
             found = _fitted(model, known, data)
             safest = plan_pessimistic(found, data, policy.horizon, discount, level=level)
             policy = safest.policy
             facts |= {"value": float(value(known, policy)), "worst_value": safest.worst_value, "level": level}
             facts["notes"] = list(found.notes)
-        for path in out:
+        for path in sorted(out, key=is_export):  # a picture may be refused, and then the plan is not lost
             write_any(policy, path)
     reports.show(
         facts | {"horizon": horizon, "discount": discount, "out": [str(path) for path in out]}, as_json

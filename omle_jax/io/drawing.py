@@ -12,6 +12,7 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.policy import Policy
 from omle_jax.inference.tables import Tables
+from omle_jax.io.ownership import SIGNATURE
 from omle_jax.models.panels import MOST_PANELS, Panel, panels, printable
 
 _MOST_NUMBERED, _MOST_TICKS = 10, 25  # rows or columns of a heat map
@@ -27,7 +28,7 @@ def new_figure(width: float, height: float) -> Any:
 
 def rendered(figure: Any, kind: str) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format=kind)
+    figure.savefig(image, format=kind, metadata={"Creator": SIGNATURE})
     return image.getvalue()
 
 

@@ -124,8 +124,6 @@ class _Reader:
             raise self.tokens.error(
                 f"expected {expected} in straight quotation marks, but found '{word[:40]}'"
             )
-        if "\ufffd" in word and expected not in ("", "the title", "the node's name"):
-            raise self.tokens.error(f"{word[:40]} is not UTF-8 text")
         return re.sub(r'\\(["\\])', r"\1", word[1:-1])
 
     def index(self, expected: str) -> int:

@@ -1,5 +1,6 @@
 """Any of our files: written in the format that its name asks for, and read by what it holds."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from omle_jax.io.dpomdp_file import looks_like_dpomdp, read_dpomdp
 from omle_jax.io.efg_file import looks_like_efg, read_efg
 from omle_jax.io.encoding import MODELS
 from omle_jax.io.files import complaints_about, write_whole
-from omle_jax.io.joint_json import joint_json
-from omle_jax.io.logs import PARQUET_MAGIC, read_log
+from omle_jax.io.joint_json import joint_json, read_json
+from omle_jax.io.logs.reading import LOG_SUFFIXES, PARQUET_MAGIC, read_log
 from omle_jax.io.openspiel import from_openspiel
-from omle_jax.io.policy_json import policy_json, read_policy_json
+from omle_jax.io.ownership import check_replaceable
+from omle_jax.io.policy_json import policy_json
 from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
 from omle_jax.models.panels import as_text
@@ -30,8 +32,7 @@ _EXPORTS = {
     "joint policy": (".json",),
     "fit": (),
 }
-_LOGS = (".csv", ".tsv", ".parquet")
-_READ_ONLY = (*_LOGS, ".yaml", ".yml", ".dpomdp", ".efg", ".jpg", ".jpeg")
+_READ_ONLY = (*LOG_SUFFIXES, ".yaml", ".yml", ".dpomdp", ".efg", ".jpg", ".jpeg")
 # A .dpomdp file would pass for a .pomdp one, so it is tried first.
 _READERS = {
     ".efg": (looks_like_efg, read_efg),
@@ -51,10 +52,10 @@ def export(obj: Model | Policy | JointPolicy | Fit, path: str | Path) -> None:
     if isinstance(obj, Game | Strategy):
         raise InputError(f"a {type(obj).__name__} has no export: save it as {saved.SUFFIX}")
     if isinstance(obj, JointPolicy):
-        _check_suffix("joint policy", path)
+        _check_export("joint policy", path)
         return write_whole(path, joint_json(obj))
     obj, suffix = obj.model if isinstance(obj, Fit) else obj, Path(path).suffix.lower()
-    _check_suffix("policy" if isinstance(obj, Policy) else "model", path)
+    _check_export("policy" if isinstance(obj, Policy) else "model", path)
     if isinstance(obj, Policy):
         encode = {".json": policy_json, ".dot": drawing.policy_dot}.get(suffix)
         write_whole(path, encode(obj) if encode else drawing.rendered(drawing.policy_figure(obj), suffix[1:]))
@@ -69,43 +70,42 @@ def export(obj: Model | Policy | JointPolicy | Fit, path: str | Path) -> None:
 def save(obj: Any, path: str | Path) -> None:
     """Write a model, a game, a policy, episodes, a fit, a run or a learner.
 
-    An existing file is replaced only once the new one is whole.
+    An existing file is replaced only if `save` wrote it, and only once the new one is whole.
     """
     if is_export(Path(path)):
         raise InputError(f"{path}: save writes {saved.SUFFIX} files, which this name belies; see export")
+    check_replaceable(path)
     saved.save(obj, path)
 
 
 def check_destination(kind: str, path: Path, *inputs: Path | None) -> None:
     """Refuse, before any long work, a file that `write_any` could not or should not write."""
-    if is_export(path):
-        _check_suffix(kind, path)
-    if any(source is not None and source.resolve() == path.resolve() for source in inputs):
+    if any(source is not None and os.path.realpath(source) == os.path.realpath(path) for source in inputs):
         raise InputError(f"{path}: this file is an input, and the {kind} would replace it")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{path}: {'this is a folder' if path.is_dir() else 'its folder does not exist'}")
+    _check_export(kind, path) if is_export(path) else check_replaceable(path)
 
 
 def write_any(obj: Any, path: Path) -> None:
-    (export if is_export(path) else saved.save)(obj, path)
+    (export if is_export(path) else save)(obj, path)
 
 
 def is_export(path: Path) -> bool:
     return any(path.suffix.lower() in suffixes for suffixes in (*_EXPORTS.values(), _READ_ONLY))
 
 
-def _check_suffix(kind: str, path: str | Path) -> None:
-    if Path(path).suffix.lower() not in _EXPORTS[kind]:
+def _check_export(kind: str, path: str | Path) -> None:
+    if (suffix := Path(path).suffix.lower()) not in _EXPORTS[kind]:
         exported = f"exported as {', '.join(_EXPORTS[kind])}, and " if _EXPORTS[kind] else ""
         raise InputError(f"{path}: a {kind} is {exported}saved as {saved.SUFFIX}")
+    check_replaceable(path, suffix)
 
 
 def load(path: str | Path, like: Model | None = None) -> Any:
-    """What `save` wrote, or a policy exported as JSON. No code is run from the file.
+    """What `save` wrote, or a policy or joint policy exported as JSON. No code is run from the file.
 
     A model of your own class comes back as the POMDP that it built, unless `like` is one of the same shape.
     """
-    return read_policy_json(path) if _is_json(_opening(path)) else saved.load(path, like)
+    return read_json(path) if _is_json(_opening(path)) else saved.load(path, like)
 
 
 def read_any(path: str | Path, **columns: Any) -> Any:
@@ -147,7 +147,7 @@ def _part_of(found: Any, part: str, kind: Any, needed: str, path: str | Path) ->
 
 def _reader_of(path: str | Path) -> Callable[[str | Path], Any] | None:
     """By what the file holds, or else by its name. None for what is named as a log, or may be one."""
-    if Path(path).suffix.lower() in _LOGS:  # its title lines may look like anything
+    if Path(path).suffix.lower() in LOG_SUFFIXES:  # its title lines may look like anything
         return None
     if str(path).startswith(OPENSPIEL):
         return lambda name: from_openspiel(str(name).removeprefix(OPENSPIEL))

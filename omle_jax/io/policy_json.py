@@ -1,6 +1,5 @@
 """A policy as JSON that a few lines in any language can run."""
 
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,10 +10,8 @@ from omle_jax.core.errors import InputError, check_distributions, check_number, 
 from omle_jax.core.labels import Names, checked_labels, count_and_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.regions import Regions
-from omle_jax.io.files import read_text
 
-_FORMAT, _VERSION = "omle-jax policy", 1
-JOINT_FORMAT = "omle-jax joint policy"
+FORMAT, VERSION = "omle-jax policy", 1
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):
@@ -31,12 +28,12 @@ class _Node(msgspec.Struct):
     next: list[list[int]]  # by action and observation
 
 
-class _Heading(msgspec.Struct):
+class Heading(msgspec.Struct):
     format: str
     version: int
 
 
-class _Document(_Heading, omit_defaults=True):
+class _Document(Heading, omit_defaults=True):
     discount: float
     actions: int | list[str]
     observations: int | list[str] | None  # null if the policy ignores them
@@ -51,8 +48,8 @@ def policy_json(policy: Policy) -> bytes:
         leaf.tolist() for leaf in jax.device_get(jax.tree.leaves(policy))
     )
     document = _Document(
-        _FORMAT,
-        _VERSION,
+        FORMAT,
+        VERSION,
         policy.discount,
         list(policy.names.actions or ()) or policy.actions,
         list(policy.names.observations or ()) or policy.observations,
@@ -64,19 +61,18 @@ def policy_json(policy: Policy) -> bytes:
     return msgspec.json.encode(document) + b"\n"
 
 
-def read_policy_json(path: str | Path) -> Policy:
-    text = read_text(path)
-    try:
-        heading = msgspec.json.decode(text, type=_Heading)
-        if heading.format == JOINT_FORMAT:
-            raise InputError("a joint policy's JSON is for other programs, so use its .safetensors file")
-        if heading.format != _FORMAT or heading.version > _VERSION:
-            raise InputError(
-                f"it is '{heading.format:.40}' version {heading.version}, not '{_FORMAT}' {_VERSION}"
-            )
-        return _policy(msgspec.json.decode(text, type=_Document))
-    except (msgspec.DecodeError, InputError) as error:
-        raise InputError(f"{path}: this is not a whole policy: {error}") from None
+def format_of(text: str | msgspec.Raw, *known: str) -> str:
+    heading = msgspec.json.decode(text, type=Heading)
+    if heading.format not in known or heading.version > VERSION:
+        raise InputError(
+            f"it is '{heading.format:.40}' version {heading.version}, not '{known[0]}' {VERSION}"
+        )
+    return heading.format
+
+
+def policy_from_json(text: str | msgspec.Raw) -> Policy:
+    format_of(text, FORMAT)
+    return _policy(msgspec.json.decode(text, type=_Document))
 
 
 def _policy(document: _Document) -> Policy:

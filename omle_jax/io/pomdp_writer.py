@@ -14,6 +14,7 @@ from omle_jax.core.errors import InputError, check_number
 from omle_jax.core.labels import Labels, or_numbers
 from omle_jax.inference.tables import Model, Tables, tables_of
 from omle_jax.io.files import write_whole
+from omle_jax.io.ownership import SIGNATURE, check_replaceable
 from omle_jax.io.pomdp_file import KEYWORDS, LABELS_COMMENT
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
@@ -22,17 +23,45 @@ _RESERVED = (*KEYWORDS, "uniform", "identity", "reset", "include", "exclude", "r
 
 
 def write_pomdp(model: Model, path: str | Path, discount: float = 1.0) -> None:
-    """Write a model with tied tables. The format has no o_0, and only expected rewards."""
+    """Write a model with tied tables, if every policy has the same value in the file as in the model."""
     tables = jax.device_get(tables_of(model))
-    if tables.density is not None:
-        raise InputError("a .pomdp file cannot hold vector observations: use save")
-    if tables.horizon is not None:
-        raise InputError("a .pomdp file cannot hold tables for each step: use save")
-    if tables.probs.first_emission is not None:
-        warnings.warn(
-            f"{path} leaves out the first observation, which a .pomdp file cannot hold", stacklevel=2
-        )
-    write_whole(path, "\n".join([*_preamble(tables, discount), *_statements(tables), ""]).encode())
+    check_tables(path, tables)
+    check_replaceable(path, ".pomdp")
+    lines = [f"# {SIGNATURE}", *_preamble(tables, discount), *_statements(tables), ""]
+    if _first_observation_tells(tables):
+        warnings.warn(f"{path} leaves out the first observation, on which no value depends", stacklevel=2)
+    write_whole(path, "\n".join(lines).encode())
+
+
+def check_tables(path: str | Path, tables: Tables) -> None:
+    check_holds(
+        path, tables.density is not None, tables.horizon is not None, _needs_first_observation(tables)
+    )
+
+
+def check_holds(path: str | Path, vectors: bool, tables_by_step: bool, first_observation: bool) -> None:
+    """Refuse a model with any of what the format lacks."""
+    lacks = {
+        "vector observations": vectors,
+        "tables for each step": tables_by_step,
+        "an observation before the first action, and the model's values depend on it": first_observation,
+    }
+    for what in filter(lacks.get, lacks):
+        raise InputError(f"{path}: a .pomdp file cannot hold {what}: use save, or the suffix .safetensors")
+
+
+def _first_observation_tells(tables: Tables) -> bool:
+    shown = tables.probs.first_emission
+    return shown is not None and bool(np.ptp(shown[tables.probs.start > 0], axis=0).any())
+
+
+def _needs_first_observation(tables: Tables) -> bool:
+    """Whether it pays, or tells a policy something that it could earn by."""
+    if tables.probs.first_emission is None:
+        return False
+    pays = np.any(tables.probs.start @ tables.probs.first_emission * tables.first_reward)
+    has_stakes = tables.actions > 1 and (tables.state_reward.any() or tables.observation_reward.any())
+    return bool(pays or (has_stakes and _first_observation_tells(tables)))
 
 
 def _preamble(tables: Tables, discount: float) -> Iterator[str]:

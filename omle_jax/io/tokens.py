@@ -54,6 +54,8 @@ class Tokens:
 
     def number(self, expected: str) -> float:
         word = self.take(expected)
+        if word in ("+", "-"):  # a word of its own in Cassandra's grammar
+            word += self.take(expected)
         if not (is_number(word) and math.isfinite(float(word))):
             raise self.error(f"expected {expected}, but found '{word[:40]}'")
         return float(word)

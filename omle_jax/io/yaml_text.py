@@ -1,13 +1,30 @@
 """YAML as nodes, which know their lines, and with no aliases."""
 
+import re
 from typing import Any
 
 import yaml
 
 from omle_jax.core.errors import InputError
 
+_INT, _FLOAT = "tag:yaml.org,2002:int", "tag:yaml.org,2002:float"
+# As in YAML 1.2. PyYAML follows 1.1, in which 010 is 8, 1:30 is 90, and 08 and 1e-3 are text.
+_NUMBERS = {
+    _INT: r"[-+]?([0-9][0-9_]*|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)$",
+    _FLOAT: r"([-+]?(([0-9][0-9_]*\.?[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?|\.(inf|Inf|INF))|\.(nan|NaN|NAN))$",
+}
 
-class _Loader(yaml.SafeLoader):
+
+class _Resolver(yaml.resolver.Resolver):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag = super().resolve(kind, value, implicit)
+        if kind is not yaml.ScalarNode or not implicit[0]:
+            return tag
+        otherwise = self.DEFAULT_SCALAR_TAG if tag in _NUMBERS else tag
+        return next((number for number, form in _NUMBERS.items() if re.match(form, value)), otherwise)
+
+
+class _Loader(_Resolver, yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         # An alias can make a ten-line file hold a billion values, and a config has nothing worth sharing.
         if self.check_event(yaml.AliasEvent):
@@ -17,7 +34,15 @@ class _Loader(yaml.SafeLoader):
         return super().compose_node(parent, index)
 
 
-class _Dumper(yaml.SafeDumper):
+def _whole_number(loader: Any, node: Any) -> int:
+    digits = loader.construct_scalar(node).replace("_", "")
+    return int(digits, 10 if digits.lstrip("+-").isdigit() else 0)
+
+
+_Loader.add_constructor(_INT, _whole_number)
+
+
+class _Dumper(_Resolver, yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

@@ -145,7 +145,7 @@ def test_plan_and_inspect(command, tiger_file):
         (["plan", "tiger.pomdp", "--horizon", "0"], "horizon must be"),
         (["fit", "log.csv", "--states", "6-1"], "rising range"),
         (["fit", "log.csv", "--states", "2", "--out", "absent/model"], "its folder does not exist"),
-        (["fit", "log.csv", "--states", "2", "--out", "log.csv"], "a model is exported as"),
+        (["fit", "log.csv", "--states", "2", "--out", "other.csv"], "a model is exported as"),
         (["fit", "log", "--states", "2", "--out", "./log"], "this file is an input"),
         (["fit", "model", "--states", "2", "--out", "model"], "this file is an input"),
         (["run", "tiger.pomdp"], "add horizon=H"),
@@ -190,3 +190,29 @@ def test_vectors_and_psrs_are_described(command, tmp_path):
     )
     om.save(om.PSR.from_pomdp(om.worlds.tiger(0.3)), tmp_path / "psr")
     assert "listen → treasure" in command("inspect", "psr", "--tables").stdout
+
+
+def test_the_flags_on_logs_choose_a_reading(command):
+    Path("log.csv").write_text("episode,step,observation,action\n1,0,NA,go\n1,1,EU,stay\n")
+    assert "--missing ''" in command("inspect", "log.csv").stderr
+    assert "--order observation-first" in command("inspect", "log.csv", "--missing", "").stderr
+    result = command("inspect", "log.csv", "--missing", "", "--order", "observation-first", "--json")
+    assert json.loads(result.stdout)["observations"] == 2
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ("notes.md", ".md is not one of omle-jax's suffixes"),
+        ("data.xlsx", "a model is exported as"),
+        ("locked/model", "its folder cannot be written to"),
+        ("model.pomdp", "before the first action"),
+    ],
+)
+def test_a_bad_destination_is_refused_before_the_fit(command, monkeypatch, out, message):
+    Path("log.csv").write_text("episode,step,action,observation,reward\n1,0,,a,\n1,1,go,b,1\n1,2,stay,a,0\n")
+    Path("notes.md").write_text("mine")
+    Path("locked").mkdir(0o555)
+    monkeypatch.setattr("omle_jax.cli.fitting.fit", None)
+    result = command("fit", "log.csv", "--states", 2, "--out", out)
+    assert result.exit_code == 2 and message in result.stderr

@@ -46,6 +46,10 @@ READERS = {
     "log.csv": (om.read_log, lambda path: written(path, LOG)),
     "sweep.yaml": (read_grid, lambda path: written(path, SWEEP)),
     "policy.json": (om.load, lambda path: om.export(om.Policy.reactive([0, 1], 2), path)),
+    "joint.json": (
+        om.load,
+        lambda path: om.export(om.JointPolicy.independent([om.Policy.fixed([0])] * 2), path),
+    ),
     "policy.safetensors": (om.load, lambda path: om.save(om.Policy.reactive([0, 1], 2), path)),
 }
 

@@ -1,3 +1,9 @@
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
 import equinox as eqx
 import numpy as np
 import pandas as pd
@@ -14,15 +20,6 @@ CLEAN = """episode,step,action,observation,reward,weight
 10,0,fix,bin2,0,1
 """
 HEADER, *ROWS = CLEAN.splitlines()
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **columns):
-        (tmp_path / "log.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return om.read_log(tmp_path / "log.csv", **columns)
-
-    return read
 
 
 def test_rows_become_episodes_with_sorted_labels(read):
@@ -47,6 +44,12 @@ def test_rows_become_episodes_with_sorted_labels(read):
         "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
         "\n".join([f",{HEADER},note", *(f'{at},{row},"a,\nb"' for at, row in enumerate(ROWS))]),
         CLEAN.replace(",,", ",NA,"),
+        CLEAN.replace("0,,bin10,,", "0,-,bin10,.,"),
+        CLEAN.replace(",", "\t").replace("0.5", "0,5"),
+        CLEAN.replace("-1", "\u22121"),
+        CLEAN.replace("reward", "Reward (EUR)").replace("step", "Step [day]"),
+        CLEAN.replace("10,0", "10,7"),
+        CLEAN.replace("2,1,wait,bin2", '2, 1, "wait", "bin2"'),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(read, content):
@@ -89,18 +92,16 @@ def test_columns_may_have_other_names_or_be_absent(read):
         (CLEAN.replace("weight", "Step"), "two columns are named 'step'"),
         (CLEAN.replace("2,2,fix", "2,1,fix"), "line 4: episode '2' has step 1 twice, also at line 3"),
         (CLEAN.replace("2,2,fix", "2,3,fix"), "line 4: episode '2' has no step 2"),
-        (CLEAN.replace("10,0", "10,1"), "line 5: episode '10' has no step 0"),
         (CLEAN.replace("2,2,fix", "2,2,"), "line 4: 'action' is empty: only an episode's first row"),
         (CLEAN.replace("\n2,1", "\n \n\n2,1").replace("0.5", "lots"), "line 5: 'reward' is 'lots'"),
         (CLEAN.replace("0.5", ""), "line 3: 'reward' is empty"),
         (CLEAN.replace("-1,3", "-1,4"), "line 4: 'weight' is '4': an episode has one weight"),
         (CLEAN.replace("0.5", "0,5"), "line 3: 7 cells, but the header has 6"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace("wait", "wärme").encode("cp1252"), r"line \d: 'action' is .*UTF-8"),
+        (CLEAN.encode("utf-16-le"), "byte-order mark"),
         (b"PAR1 and no more", "cannot be read"),
         (
             "episode,step,observation\n" + "".join(f"0,{t},id{t}\n" for t in range(50)),
-            "column 'observation' has 50 different values in 50 rows",
+            "line 2: .* has 50 different values in 50 rows",
         ),
     ],
 )
@@ -118,14 +119,14 @@ def test_public_logs_have_their_published_sizes(public_data, name, episodes, tot
 
 
 def test_labels_that_only_look_like_whole_numbers_stay_apart(tmp_path):
-    labels = ["0,0", "0,1", "1", "1,0", "1,000"]
-    rows = "".join(f"0;{step};{label}\n" for step, label in enumerate([*labels, "1.0"]))
+    labels = ["0,0", "0,1", "1", "1,0", "1,000", "1.0"]
+    rows = "".join(f"0;{step};{label}\n" for step, label in enumerate(labels))
     (tmp_path / "log.csv").write_text(f"episode;step;observation\n{rows}")
-    assert sorted(om.read_log(tmp_path / "log.csv").names.observations) == labels
+    assert sorted(om.read_log(tmp_path / "log.csv", labels="observation").names.observations) == labels
 
 
 def test_a_column_that_could_be_the_missing_action_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="Name one of drug"):
+    with pytest.warns(UserWarning, match="Name one of Drug"):
         assert read(CLEAN.replace("action", "Drug")).names.actions is None
 
 
@@ -156,7 +157,7 @@ def test_plain_measurements_need_no_option(read):
     np.testing.assert_allclose(
         read(f"episode,step,observation\n{rows}").observations[0, :, 0], np.sin(np.arange(50))
     )
-    assert read("episode,step,observation_0,observation_1\n0,0,1,2\n").observations.tolist() == [[[1, 2]]]
+    assert read("episode,step,observation_0,observation_1\n0,0,1.5,2\n").observations.tolist() == [[[1.5, 2]]]
 
 
 TIMED = "episode,step,observation\na,{1},second\nb,{0},other\na,{0},first\n"
@@ -182,10 +183,16 @@ def test_times_order_the_steps(read, times):
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        (("01/02/2024", "02/01/2024"), "write the times in 'step' as 2024-12-31.*/2024"),
-        (("30 Dec 2024", "2-Jan-25"), "write the times in 'step' as 2024-12-31"),
+        (("01/02/2024", "02/01/2024"), "line 2: .*--dates day-first .*--dates month-first"),
+        (("13/02/2024", "02/14/2024"), "the other dates are"),
+        (("01/02/2024", "2024-02-03"), "in one form"),
+        (("23-12-31", "24-01-01"), "--dates day-first .*--dates year-first"),
+        (("Dec-23", "Jan-24"), "dates with a year"),
+        (("23:00", "01:00"), "dates with a year"),
+        (("09:00", "2024-01-31"), "line 3: .*expected a date"),
+        (("2024-02-30", "2024-01-31"), "line 3: .*expected a date"),
         (("2024-01-31 09:00Z", "2024-01-31 10:00"), "all with a zone or all without"),
-        (("2024-01-31", "2024-01-31 00:00"), "line 4: .* another row at that time"),
+        (("2024-01-31", "2024-01-31 00:00"), "line 4: .* twice, also at line 2"),
         (("2024-01-31", ""), "line 2: 'step' is empty"),
     ],
 )
@@ -194,6 +201,57 @@ def test_times_that_give_no_order_are_refused(read, times, message):
         read(TIMED.format(*times))
 
 
-def test_a_header_in_another_encoding_is_named_as_the_cause(read):
-    with pytest.raises(om.InputError, match="the header is not UTF-8"):
-        read(CLEAN.replace("observation", "Geräusch").encode("cp1252"), observation="Geräusch")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_text_is_read_in_the_encodings_that_excel_writes(read, encoding):
+    content = CLEAN.replace("observation", "Geräusch").replace("bin2", "très “fort” €")
+    data = read(content.encode(encoding), observation="Geräusch")
+    assert data.names.observations == ("bin10", "très “fort” €")
+
+
+@pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".BZ2", bz2), (".xz", lzma)])
+def test_a_compressed_log_is_read_if_it_is_whole(read, tmp_path, suffix, module):
+    (path := tmp_path / f"log.csv{suffix}").write_bytes(module.compress(CLEAN.encode("utf-16")))
+    assert eqx.tree_equal(om.read_log(path), read(CLEAN))
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(om.InputError, match="cannot be read"):
+        om.read_log(path)
+
+
+def test_an_archive_must_hold_one_log(read, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "log.zip", "w") as archive:
+        for name, content in (("logs/", ""), ("__MACOSX/._a.csv", "?"), ("logs/a.csv", CLEAN)):
+            archive.writestr(name, content)
+    assert eqx.tree_equal(om.read_log(path), read(CLEAN))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("logs/b.csv", CLEAN)
+    with pytest.raises(om.InputError, match="holds 2 files"):
+        om.read_log(path)
+
+
+def test_a_workbook_is_read_from_the_sheet_with_the_log(read, tmp_path):
+    frame, path = pd.read_csv(io.StringIO(CLEAN)), tmp_path / "log.xlsx"
+    frame["step"] = pd.Timestamp("2023-12-31") + pd.to_timedelta(frame["step"], "D")
+
+    def write(**sheets):
+        with pd.ExcelWriter(path, engine="xlsxwriter") as book:
+            for name, sheet in sheets.items():
+                sheet.to_excel(book, sheet_name=name, index=False, startrow=2, startcol=1)
+
+    write(notes=pd.DataFrame({"episode": ["a pump"]}), pumps=frame)
+    assert eqx.tree_equal(om.read_log(path), read(CLEAN))
+    write(early=frame, late=frame.assign(weight=[3, 4, 3, 1]))
+    with pytest.raises(om.InputError, match=r"'early' and 'late' both hold a log.*--sheet"):
+        om.read_log(path)
+    assert eqx.tree_equal(om.read_log(path, sheet="early"), read(CLEAN))
+    with pytest.raises(om.InputError, match="sheet 'late', row 5: 'weight'"):
+        om.read_log(path, sheet="late")
+
+
+def test_lines_are_counted_through_cells_with_line_breaks(read):
+    with pytest.raises(om.InputError, match="line 6: 'step' is 'x'"):
+        read('episode,step,observation,note\n1,0,a,"one,\ntwo\nthree"\n\n1,x,a,\n', action=None)
+
+
+def test_a_quote_mark_that_is_never_closed_is_found_in_a_large_file(read):
+    with pytest.raises(om.InputError, match="line 3: a quote mark"):
+        read('episode,observation\n1,a\n1,"a\n' + "1,a\n" * 10**6, step=None)

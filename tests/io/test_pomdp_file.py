@@ -75,6 +75,9 @@ def test_rewards_are_expectations_over_end_state_and_observation(read):
         TIGER.replace("\n", "\r").encode(),
         TIGER.replace(" ", "\t").rstrip().encode(),
         ("# modèle\n" + TIGER).encode("cp1252"),
+        TIGER.encode("utf-16"),
+        TIGER.replace(" -100", " - 100").replace(" 10\n", " +\n10\n").encode(),
+        ("values: cost\ndiscount: 0.1\n" + TIGER).encode(),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_model(read, saved):
@@ -97,12 +100,18 @@ def test_a_file_as_people_save_it_gives_the_same_model(read, saved):
         (HEAD + TABLES + "T: 2 identity", "line 8: there is no action 2"),
         ("states: 1000000000\nactions: 2\nobservations: 2\n" + TABLES, "line 1: .* the limit"),
         ("", "'states:' must come"),
-        (TIGER.encode("utf-16"), "UTF-16"),
+        (TIGER.encode("utf-16-le"), "byte-order mark"),
     ],
 )
 def test_a_malformed_file_gets_its_place_and_cause(read, text, message):
     with pytest.raises(om.InputError, match=rf"model\.pomdp.*{message}"):
         read(text)
+
+
+def test_a_huge_penalty_forbids_an_action_and_harms_no_other_value(read):
+    model = read(f"{HEAD}{TABLES}R: 0 : * : * : * 1\nR: 1 : * : * : * 2\nR: 1 : a : * : * -1e20")
+    np.testing.assert_allclose(model.state_reward, [[1, 1, 1], [-1e20, 2, 2]], rtol=1e-6)
+    assert om.plan(model, 3).value == pytest.approx(3)
 
 
 def test_every_public_file_has_its_listed_sizes(public_data):

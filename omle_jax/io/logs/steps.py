@@ -1,0 +1,136 @@
+"""Putting a log's rows in order, by episode and step."""
+
+import itertools
+
+import numpy as np
+import pyarrow.compute as pc
+
+from omle_jax.core.labels import EMPTY
+from omle_jax.core.limits import check_size
+from omle_jax.io.logs.cells import Rows
+from omle_jax.io.logs.numbers import floats, numbers, without_gaps
+from omle_jax.io.logs.options import Options, spelled
+from omle_jax.io.logs.times import are_dates, parsed_times, periods
+
+_UNIX_TIME = 1e8  # seconds in 1973, and the most episodes in a run
+_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
+
+
+def in_order(rows: Rows, options: Options) -> tuple[Rows, np.ndarray, np.ndarray]:
+    """The rows by episode and step, and for each its episode's number and its step's, both from 0."""
+    episode = _episodes(rows, options)
+    when = _steps(rows, options) if "step" in rows.columns else None
+    order = np.argsort(episode, kind="stable") if when is None else np.lexsort((when, episode))
+    rows, episode = rows.chosen(order), episode[order]
+    follows = np.diff(episode, prepend=-1) == 0
+    step = np.arange(len(episode), dtype=np.int32)
+    if when is not None:
+        when = when[order]
+        if (counts := _advances(rows, when, follows, options)) is not None:
+            check_size(f"{rows.origin.source}: with its missing steps, the log", int(counts.sum()))
+            step[0], step[1:][~follows[1:]], step[follows] = 0, 0, counts
+            step = step.cumsum(dtype=np.int32)
+        if "episode" in rows.columns and np.any(when[~follows] != when[0]):
+            _refuse_split_episodes(rows)
+    return rows, episode, step - step[~follows][episode]
+
+
+def _episodes(rows: Rows, options: Options) -> np.ndarray:
+    """Each row's rank among the ids, by value if all are numbers."""
+    if (column := rows.columns.get("episode")) is None:
+        return np.zeros(len(rows.origin.numbers), np.int32)
+    column.refuse(column.codes < 0, rows.origin, "every row needs its episode")
+    column.refuse(
+        column.holds(EMPTY if options.missing is None else options.missing),
+        rows.origin,
+        f"every row needs its episode. If that is an id, say {spelled('missing', [])}",
+    )
+    values = floats(column.texts)
+    order = np.argsort(values, kind="stable") if np.isfinite(values).all() else pc.sort_indices(column.texts)
+    return np.argsort(np.asarray(order)).astype(np.int32)[column.codes]
+
+
+def _steps(rows: Rows, options: Options) -> np.ndarray:
+    """Numbers, or times."""
+    column, origin = without_gaps(rows.columns["step"], options), rows.origin
+    column.refuse(column.codes < 0, origin, "every row needs its step")
+    is_number = np.isfinite(floats(column.texts[:1])).all()
+    if are_dates(column) and (not is_number or column.matches(_COMPACT_DATE).all()):
+        return parsed_times(column, origin, options)
+    column.refuse(
+        column.by_row(column.matches(r"^[^-+−\d]|:"), False),
+        origin,
+        "steps are whole numbers, or dates with a year. If the rows are in order,"
+        f" say {spelled('step', None)}",
+    )
+    steps = numbers(column, rows, options)
+    if steps.min() >= _UNIX_TIME and steps.max() < 9e18:
+        to_nanoseconds = 1000 ** max(0, int(np.log10(9e18 / steps.max()) // 3))
+        whole = steps.astype(np.int64)
+        return (whole * to_nanoseconds + ((steps - whole) * to_nanoseconds).astype(int)).view(
+            "datetime64[ns]"
+        )
+    if options.gaps != "ignore":
+        hint = f"steps are whole numbers. If these only give the order, say {spelled('gaps', 'ignore')}"
+        column.refuse(steps % 1 != 0, origin, hint)
+    return steps
+
+
+def _advances(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Options) -> np.ndarray | None:
+    """For each row that follows another, by how many steps. None if that is 1 for all."""
+    column, origin, are_times = rows.columns["step"], rows.origin, when.dtype.kind == "M"
+
+    def which(row: int) -> str:
+        return (
+            f"episode {rows.columns['episode'].text(row)[:40]!r}" if "episode" in rows.columns else "the log"
+        )
+
+    for row in np.flatnonzero(follows[1:] & (when[1:] == when[:-1]))[:1] + 1:
+        raise origin.error(
+            row, f"{which(row)} has step {column.text(row)} twice, also at {origin.place(row - 1)}"
+        )
+    if options.gaps == "ignore":
+        return None
+    counts = periods(when, follows) if are_times else np.diff(when)[follows[1:]]
+    if counts is None and options.gaps == "missing":
+        raise origin.error(
+            0, f"the times are irregular, so no step can be missing: say {spelled('gaps', 'ignore')}"
+        )
+    if counts is None or not (skips := counts > 1).any():
+        return None
+    acts = "action" in rows.columns and len(rows.columns["action"].texts) > 0
+    if options.gaps == "missing" and not acts and "reward" not in rows.columns:
+        return counts
+    row = int(np.flatnonzero(follows)[skips.argmax()])
+    absent = (
+        f"between {column.text(row - 1)} and {column.text(row)}" if are_times else f"{when[row - 1] + 1:.0f}"
+    )
+    if acts or "reward" in rows.columns:
+        way = "add its row, with what was done and paid and an empty observation"
+    else:
+        way = f"say {spelled('gaps', 'missing')}"
+    raise origin.error(
+        row,
+        f"{which(row)} has no step {absent}. If that step took place unobserved, {way}."
+        f" If each row is the next step, say {spelled('gaps', 'ignore')}.",
+    )
+
+
+def _refuse_split_episodes(rows: Rows) -> None:
+    """Where episodes may start at any step, nothing else shows that an id was typed in two ways."""
+    column = rows.columns["episode"]
+    plain = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(column.texts, "NFKC")), r"\.0*$", "")
+    if len(pc.unique(plain)) == len(plain):
+        return
+    alike = column.reworded(plain)
+    firsts = np.flatnonzero(np.diff(column.codes, prepend=-1))
+    firsts = firsts[np.argsort(alike.codes[firsts], kind="stable")]
+    steps = rows.columns["step"].codes
+    for one, other in itertools.pairwise(firsts.tolist()):
+        if alike.codes[one] == alike.codes[other] and steps[one] != steps[other]:
+            raise column.error(
+                other,
+                rows.origin,
+                f"{rows.origin.place(one)} has {column.text(one)[:40]!r}. If they are one episode, spell"
+                " them alike. If not, give them ids that differ more",
+            )

@@ -1,0 +1,38 @@
+"""Telling the files that we wrote from a user's own, which are never replaced."""
+
+import re
+from pathlib import Path
+
+from omle_jax.core.errors import InputError
+from omle_jax.io.files import check_writable, complaints_about
+
+SIGNATURE = "Written by omle-jax"
+
+_SAVED = rb'(?s)\A.{8}\{"__metadata__":\{"omle-jax":'
+_MARKS = {
+    ".json": rb'\A\{"format":"omle-jax ',
+    ".pomdp": rb"\A# %b\n" % SIGNATURE.encode(),
+    ".dot": rb"\Adigraph policy \{\n  rankdir=LR;\n  node \[shape=box, style=rounded\];\n",
+    ".txt": rb"\Astart\n(    .*\n)?    .*\d\.\d{3}.*\n\n(transition|first emission|means)\b",
+    ".png": rb"tEXtCreator\0%b" % SIGNATURE.encode(),
+    ".svg": rb"<dc:title>%b<" % SIGNATURE.encode(),
+    ".pdf": rb"/Creator \(%b\)" % SIGNATURE.encode(),
+}
+
+
+def check_replaceable(path: str | Path, suffix: str | None = None) -> None:
+    """Refuse to replace anything but our own export with this suffix, or without one our saved object."""
+    check_writable(path)
+    with complaints_about(path):
+        if not Path(path).exists():
+            return
+        with open(path, "rb") as file:
+            content = file.read() if suffix else file.read(64)
+    if content and not re.search(_MARKS[suffix] if suffix else _SAVED, content):
+        foreign = not suffix and Path(path).suffix.lower() not in ("", ".safetensors")
+        cause = (
+            f"{Path(path).suffix} is not one of omle-jax's suffixes"
+            if foreign
+            else "it is not marked as omle-jax's"
+        )
+        raise InputError(f"{path}: this file exists, and {cause}: give another name, or delete it first")
