@@ -36,7 +36,7 @@ def decoded(content: bytes, path: str | Path) -> str:
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{path}: this is not text, or it is UTF-16 with no byte-order mark")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def check_writable(path: str | Path) -> None:

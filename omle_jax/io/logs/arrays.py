@@ -37,13 +37,13 @@ def episode_arrays(rows: Rows, options: Options) -> tuple[dict[str, Any], Names]
     taken, action_labels = _actions(rows, is_first, is_last, options)
     if not action_labels:
         sees_first = options.order == "observation-first"
-        taken = -(is_last if sees_first else is_first).astype(np.int32)
+        taken = -(is_last if sees_first else step == 0).astype(np.int32)
     else:
         sees_first = _sees_first(rows, taken >= 0, is_first, is_last, options)
     acts = taken >= 0
 
     # Action t comes before observation t, and no action before observation 0.
-    seen_at = step if sees_first else step + acts[is_first][episode]
+    seen_at = step if sees_first else step + (acts & (step == 0))[is_first][episode]
     taken_at = seen_at + acts if sees_first else seen_at
     shape = int(episode[-1]) + 1, int(taken_at.max()) + 1
     check_size(f"{origin.source}: padded to its longest episode, the log", *shape, *seen.shape[1:])

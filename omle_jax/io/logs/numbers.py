@@ -119,10 +119,12 @@ def _shown_marks(column: Column) -> set[str]:
 
 def _decimal_mark(column: Column, rows: Rows) -> str:
     """By the column's own numbers; if those are all like 1.250, by the other columns' and the delimiter."""
-    if own := _shown_marks(column.sample()) or _shown_marks(column):
+    if not (own := _shown_marks(column.sample())):
+        marked = np.logical_or(*(pc.match_substring(column.texts, mark) for mark in ".,"))
+        own = _shown_marks(column) if marked.any() else {"point"}
+    if own:
         return "comma" if "comma" in own else "point"
-    marked = column.matches(_WRITTEN["point"]) & column.matches("[.,]")
-    if not marked.any():
+    if not (marked := marked & column.matches(_WRITTEN["point"])).any():
         return "point"
     others = (other for role, other in rows.columns.items() if role != "episode")
     shown, delimiter = set().union(*(_shown_marks(other.sample()) for other in others)), rows.origin.delimiter

@@ -71,24 +71,27 @@ def _kind(column: Column) -> str:
     """Of a column of mostly numbers. Codes are whole, and few or counted up from 0 or 1."""
     values = floats(column.texts)
     is_number = np.isfinite(values)
-    if not is_number.any() or column.sample().matches(r"^0\d+$").any():
+    numbers, filled = values[is_number], np.count_nonzero(column.codes >= 0)
+    are_whole, recur = np.all(numbers == np.floor(numbers)), filled >= 2 * len(values)
+    has_zeros = column.sample().matches(r"^0\d+$").any()  # as in 007
+    if is_number.all() and not (are_whole or recur or has_zeros):
+        return MEASUREMENT
+    if not is_number.any() or (has_zeros and are_whole):
         return LABELS
-    if not is_number.all() and column.matches(_CODE)[~is_number].all():
-        return LABELS
-    levels = np.unique(values[is_number])
+    levels = np.unique(numbers)
     gaps = np.diff(levels) if len(levels) > 1 else np.ones(1)
-    recur = np.count_nonzero(column.codes >= 0) >= 2 * len(levels)
-    if np.all(levels % 1 == 0):
-        pointed = values[is_number & column.matches(r"\.")]
-        if len(np.unique(pointed)) < len(pointed):
-            return EITHER  # 250.0 beside 250.00
-        is_counted = levels[0] in (0, 1) and np.median(gaps) <= 2
-        is_scale = len(levels) <= 3 or np.abs(levels).max() <= _SCALE or (recur and np.median(gaps) > 2)
-        return LABELS if is_counted or (is_scale and len(levels) <= _SCALE) else EITHER
     # Readings that recur fill the grid of their rounding, which codes such as 401.9 do not.
-    is_sparse = recur and (len(levels) <= _SCALE or np.median(gaps) > 2.5 * gaps.min())
-    is_respelled = recur and len(levels) < np.count_nonzero(is_number)
-    return EITHER if is_sparse or is_respelled or not is_number.all() else MEASUREMENT
+    is_sparse = len(levels) <= _SCALE or (recur and np.median(gaps) > 2.5 * gaps.min())
+    if is_sparse and not is_number.all() and column.matches(_CODE)[~is_number].all():
+        return LABELS
+    if not are_whole:
+        return EITHER if is_sparse or has_zeros or len(levels) < len(values) else MEASUREMENT
+    pointed = values[is_number & column.matches(r"\.")]
+    if len(np.unique(pointed)) < len(pointed):  # 250.0 beside 250.00
+        return EITHER
+    is_counted = levels[0] in (0, 1) and np.median(gaps) <= 2
+    is_scale = len(levels) <= 3 or np.abs(levels).max() <= _SCALE or (recur and np.median(gaps) > 2)
+    return LABELS if is_counted or (is_scale and len(levels) <= _SCALE) else EITHER
 
 
 def _refuse_units(column: Column, origin: Origin, if_labels: str) -> None:

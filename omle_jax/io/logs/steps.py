@@ -5,10 +5,11 @@ import itertools
 import numpy as np
 import pyarrow.compute as pc
 
+from omle_jax.core.errors import InputError
 from omle_jax.core.labels import EMPTY
 from omle_jax.core.limits import check_size
 from omle_jax.io.logs.cells import Rows
-from omle_jax.io.logs.numbers import floats, numbers, without_gaps
+from omle_jax.io.logs.numbers import GAPS, floats, is_written_number, numbers, without_gaps
 from omle_jax.io.logs.options import Options, spelled
 from omle_jax.io.logs.times import are_dates, parsed_times, periods
 
@@ -24,6 +25,7 @@ def in_order(rows: Rows, options: Options) -> tuple[Rows, np.ndarray, np.ndarray
     rows, episode = rows.chosen(order), episode[order]
     follows = np.diff(episode, prepend=-1) == 0
     step = np.arange(len(episode), dtype=np.int32)
+    late: np.ndarray | int = 0
     if when is not None:
         when = when[order]
         if (counts := _advances(rows, when, follows, options)) is not None:
@@ -32,7 +34,8 @@ def in_order(rows: Rows, options: Options) -> tuple[Rows, np.ndarray, np.ndarray
             step = step.cumsum(dtype=np.int32)
         if "episode" in rows.columns and np.any(when[~follows] != when[0]):
             _refuse_split_episodes(rows)
-    return rows, episode, step - step[~follows][episode]
+            late = _late_starts(rows, when[~follows], np.flatnonzero(~follows), options)
+    return rows, episode, step - (step[~follows] - late)[episode]
 
 
 def _episodes(rows: Rows, options: Options) -> np.ndarray:
@@ -41,7 +44,7 @@ def _episodes(rows: Rows, options: Options) -> np.ndarray:
         return np.zeros(len(rows.origin.numbers), np.int32)
     column.refuse(column.codes < 0, rows.origin, "every row needs its episode")
     column.refuse(
-        column.holds(EMPTY if options.missing is None else options.missing),
+        column.holds((*EMPTY, *GAPS) if options.missing is None else options.missing),
         rows.origin,
         f"every row needs its episode. If that is an id, say {spelled('missing', [])}",
     )
@@ -57,12 +60,9 @@ def _steps(rows: Rows, options: Options) -> np.ndarray:
     is_number = np.isfinite(floats(column.texts[:1])).all()
     if are_dates(column) and (not is_number or column.matches(_COMPACT_DATE).all()):
         return parsed_times(column, origin, options)
-    column.refuse(
-        column.by_row(column.matches(r"^[^-+−\d]|:"), False),
-        origin,
-        "steps are whole numbers, or dates with a year. If the rows are in order,"
-        f" say {spelled('step', None)}",
-    )
+    if not is_written_number(column.sample())[0]:
+        way = f"If the rows are in order, say {spelled('step', None)}"
+        column.refuse(column.codes == 0, origin, f"steps are whole numbers, or dates with a year. {way}")
     steps = numbers(column, rows, options)
     if steps.min() >= _UNIX_TIME and steps.max() < 9e18:
         to_nanoseconds = 1000 ** max(0, int(np.log10(9e18 / steps.max()) // 3))
@@ -72,22 +72,16 @@ def _steps(rows: Rows, options: Options) -> np.ndarray:
         )
     if options.gaps != "ignore":
         hint = f"steps are whole numbers. If these only give the order, say {spelled('gaps', 'ignore')}"
-        column.refuse(steps % 1 != 0, origin, hint)
+        column.refuse(steps != np.floor(steps), origin, hint)
     return steps
 
 
 def _advances(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Options) -> np.ndarray | None:
     """For each row that follows another, by how many steps. None if that is 1 for all."""
     column, origin, are_times = rows.columns["step"], rows.origin, when.dtype.kind == "M"
-
-    def which(row: int) -> str:
-        return (
-            f"episode {rows.columns['episode'].text(row)[:40]!r}" if "episode" in rows.columns else "the log"
-        )
-
     for row in np.flatnonzero(follows[1:] & (when[1:] == when[:-1]))[:1] + 1:
         raise origin.error(
-            row, f"{which(row)} has step {column.text(row)} twice, also at {origin.place(row - 1)}"
+            row, f"{_which(rows, row)} has step {column.text(row)} twice, also at {origin.place(row - 1)}"
         )
     if options.gaps == "ignore":
         return None
@@ -98,21 +92,46 @@ def _advances(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Option
         )
     if counts is None or not (skips := counts > 1).any():
         return None
-    acts = "action" in rows.columns and len(rows.columns["action"].texts) > 0
-    if options.gaps == "missing" and not acts and "reward" not in rows.columns:
+    if options.gaps == "missing" and _is_passive(rows):
         return counts
     row = int(np.flatnonzero(follows)[skips.argmax()])
     absent = (
         f"between {column.text(row - 1)} and {column.text(row)}" if are_times else f"{when[row - 1] + 1:.0f}"
     )
-    if acts or "reward" in rows.columns:
-        way = "add its row, with what was done and paid and an empty observation"
-    else:
-        way = f"say {spelled('gaps', 'missing')}"
-    raise origin.error(
+    raise _gap(rows, row, absent, "each row is the next step")
+
+
+def _late_starts(rows: Rows, starts: np.ndarray, firsts: np.ndarray, options: Options) -> np.ndarray | int:
+    """The steps before each episode's first row. Where most count from 0 or 1, the others lack rows."""
+    if starts.dtype.kind == "M" or options.gaps == "ignore" or starts.min() not in (0, 1):
+        return 0
+    late = starts - starts.min()
+    if np.mean(late == 0) <= 0.5:
+        return 0
+    if options.gaps == "missing" and _is_passive(rows):
+        check_size(f"{rows.origin.source}: with its missing steps, the log", int(late.max()))
+        return late.astype(np.int32)
+    raise _gap(
+        rows, firsts[np.argmax(late > 0)], f"{starts.min():.0f}", "each episode starts at its first row"
+    )
+
+
+def _is_passive(rows: Rows) -> bool:
+    """Whether a step that has no row lacks only its observation."""
+    return not any(len(rows.columns[role].texts) for role in ("action", "reward") if role in rows.columns)
+
+
+def _which(rows: Rows, row: int) -> str:
+    return f"episode {rows.columns['episode'].text(row)[:40]!r}" if "episode" in rows.columns else "the log"
+
+
+def _gap(rows: Rows, row: int, absent: str, otherwise: str) -> InputError:
+    way = "add its row, with what was done and paid and an empty observation"
+    return rows.origin.error(
         row,
-        f"{which(row)} has no step {absent}. If that step took place unobserved, {way}."
-        f" If each row is the next step, say {spelled('gaps', 'ignore')}.",
+        f"{_which(rows, row)} has no step {absent}. If that step took place unobserved,"
+        f" {'say ' + spelled('gaps', 'missing') if _is_passive(rows) else way}."
+        f" If {otherwise}, say {spelled('gaps', 'ignore')}.",
     )
 
 

@@ -27,11 +27,13 @@ def parsed_times(column: Column, origin: Origin, options: Options) -> np.ndarray
     """In UTC."""
     import pandas as pd  # slow to load
 
-    reading, zoned = _date_order(column, origin, options), column.matches(_ZONE)
+    reading, zoned = None, column.matches(_ZONE)
+    if not column.matches(r"^\d{4}-").all():
+        column.refuse(column.by_row(~column.matches(_DATED), False), origin, _EXPECTED)
+        reading = _date_order(column, origin, options)
     column.refuse(
         column.by_row(zoned != zoned[0], False), origin, "write the times all with a zone or all without"
     )
-    column.refuse(column.by_row(~column.matches(_DATED), False), origin, _EXPECTED)
     batches = []
     for begin in range(0, len(column.texts), _BATCH):
         with warnings.catch_warnings(action="ignore"):
