@@ -24,6 +24,8 @@ def frame_columns(frame: Any, given: Mapping[str, Any]) -> tuple[Rows, Options]:
         Options.of(given),
     )
 
+    lengths: set[int] = set()
+
     def cells(name: Any) -> pa.ChunkedArray:
         try:
             return pa.table({"cells": frame[name]})[0]
@@ -32,7 +34,8 @@ def frame_columns(frame: Any, given: Mapping[str, Any]) -> tuple[Rows, Options]:
 
     def read(used: list[int]) -> tuple[list[pa.ChunkedArray], Origin]:
         columns = [cells(header[at]) for at in used]
-        if any(len(frame[name]) != len(columns[0]) for name in (header[0], *(header[at] for at in used))):
+        lengths.update(map(len, columns))
+        if len(lengths) > 1:
             raise InputError("the frame: its columns have different lengths")
         return columns, Origin("the frame", "row", np.arange(len(columns[0])))
 

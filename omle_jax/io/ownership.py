@@ -13,7 +13,7 @@ _MARKS = {
     ".json": rb'\A\{"format":"omle-jax ',
     ".pomdp": rb"\A# %b\n" % SIGNATURE.encode(),
     ".dot": rb"\Adigraph policy \{\n  rankdir=LR;\n  node \[shape=box, style=rounded\];\n",
-    ".txt": rb"\Astart\n(    .*\n)?    .*\d\.\d{3}.*\n\n(transition|first emission|means)\b",
+    ".txt": rb"\Astart\n(.*\n){1,2}\n(transition.*|first emission|means)\n  ",
     ".png": rb"tEXtCreator\0%b" % SIGNATURE.encode(),
     ".svg": rb"<dc:title>%b<" % SIGNATURE.encode(),
     ".pdf": rb"/Creator \(%b\)" % SIGNATURE.encode(),

@@ -102,9 +102,8 @@ def test_every_row_is_a_step_with_its_own_label(read, content, expected):
 
 @pytest.mark.parametrize("gap", ["NA", None, np.nan])
 def test_a_frame_keeps_its_missing_observations(gap):
-    assert (
-        seen(om.Episodes.from_frame(pd.DataFrame({"observation": ["a", gap, gap, "b"]}), **HMM)) == "a _ _ b"
-    )
+    frame = pd.DataFrame({"other": object(), "observation": ["a", gap, gap, "b"]})
+    assert seen(om.Episodes.from_frame(frame, **HMM)) == "a _ _ b"
 
 
 @pytest.mark.parametrize(
@@ -229,6 +228,7 @@ def test_a_column_s_other_numbers_settle_its_marks(read, content, expected):
         ("episode,observation,reward\n1,a,1\n1,b,2\nTotal,,3", "line 4: .* a row of totals"),
         ("episode,observation,reward\n1,a,1\n2,b,2\nИтого,,3", "line 4: .* a row of totals"),
         ("episode,observation\n1,a\nepisode,observation\n2,a", "line 3: .* repeats the header"),
+        ('episode,observation,note\n1,a,"5 inch\n2,b', "line 2: a quote mark"),
         ("episode,observation,note\n1,a,\n,,absent\n1,b,", "line 3: 'episode' is empty"),
         ("episode,action,observation,next_observation\n1,go,a,b", "--order observation-first"),
         ("episode,action,observation\n1,go,a\n1,,b", "line 3: .*--order observation-first"),
@@ -247,6 +247,11 @@ def test_a_column_s_other_numbers_settle_its_marks(read, content, expected):
 def test_what_would_be_misread_is_named(read, content, message):
     with pytest.raises(om.InputError, match=message):
         read(content, step=None)
+
+
+def test_without_actions_a_reward_may_follow_its_row_s_observation(read):
+    data = read("episode,observation,reward\n1,a,1\n1,b,2", step=None, order="observation-first")
+    assert (seen(data), data.rewards.tolist()) == ("a b _", [[1, 2]])
 
 
 def test_a_column_is_not_taken_for_what_it_only_sounds_like(read):

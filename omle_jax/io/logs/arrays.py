@@ -36,8 +36,8 @@ def episode_arrays(rows: Rows, options: Options) -> tuple[dict[str, Any], Names]
     seen, names = observations(rows, options)
     taken, action_labels = _actions(rows, is_first, is_last, options)
     if not action_labels:
-        sees_first = options.order == "observation-first"
-        taken = -(is_last if sees_first else step == 0).astype(np.int32)
+        sees_first = options.order == "observation-first" and "reward" in columns
+        taken = -((step == 0) & (not sees_first)).astype(np.int32)
     else:
         sees_first = _sees_first(rows, taken >= 0, is_first, is_last, options)
     acts = taken >= 0

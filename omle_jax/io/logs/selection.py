@@ -22,7 +22,8 @@ def rows_of(table: Table, options: Options) -> Rows:
     endings = [at for at in spare if _ENDINGS.intersection(words_of(table.header[at]))]
     if "terminated" in found or "terminated" in options.renamed:
         endings = []
-    leading = found.get("episode", 0)  # where a row of totals says what it is
+    # Where a row of totals says what it is. A frame's other columns may hold anything.
+    leading = found.get("episode", 0 if table.may_have_spacing else min(found.values()))
     read, origin = _read(table, sorted({*found.values(), *endings, leading}))
     for at in (at for at in endings if are_flags(read[at])):
         raise is_it("terminated", table.header[at], table.header_place)

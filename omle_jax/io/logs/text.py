@@ -71,7 +71,10 @@ def _columns(
     origin = Origin(path, "line", numbers, delimiter)
     malformed = [row for row in ragged if row.text.strip(f" \t{delimiter}")]
     for row, at, cell in sorted(spanning) if quotes is None else ():
-        if _holds_rows(cell, at, delimiter, width) and not (malformed and malformed[0].number <= row):
+        is_open = (row, at) == (count - 1, width - 1) and body[-1] != ord('"')
+        if (is_open or _holds_rows(cell, at, delimiter, width)) and not (
+            malformed and malformed[0].number <= row
+        ):
             raise origin.error(
                 row,
                 f"a quote mark opens a cell that takes in what looks like more rows: {cell[:60]!r}."
