@@ -31,7 +31,7 @@ def episode_arrays(rows: Rows, options: Options) -> tuple[dict[str, Any], Names]
     """The arguments of `Episodes.from_arrays`, with episodes in order of their ids, and the labels."""
     rows, episode, step = in_order(rows, options)
     columns, origin = rows.columns, rows.origin
-    is_first = np.diff(episode, prepend=-1) != 0
+    is_first = np.append(True, episode[1:] != episode[:-1])
     is_last = np.roll(is_first, -1)
     seen, names = observations(rows, options)
     taken, action_labels = _actions(rows, is_first, is_last, options)

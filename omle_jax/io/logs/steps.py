@@ -21,13 +21,16 @@ def in_order(rows: Rows, options: Options) -> tuple[Rows, np.ndarray, np.ndarray
     """The rows by episode and step, and for each its episode's number and its step's, both from 0."""
     episode = _episodes(rows, options)
     when = _steps(rows, options) if "step" in rows.columns else None
-    order = np.argsort(episode, kind="stable") if when is None else np.lexsort((when, episode))
-    rows, episode = rows.chosen(order), episode[order]
-    follows = np.diff(episode, prepend=-1) == 0
+    descends = episode[1:] < episode[:-1]
+    if when is not None:
+        descends |= (episode[1:] == episode[:-1]) & (when[1:] < when[:-1])
+    if descends.any():  # most logs are in order, and sorting is a fifth of the work
+        order = np.argsort(episode, kind="stable") if when is None else np.lexsort((when, episode))
+        rows, episode, when = rows.chosen(order), episode[order], None if when is None else when[order]
+    follows = np.append(False, episode[1:] == episode[:-1])
     step = np.arange(len(episode), dtype=np.int32)
     late: np.ndarray | int = 0
     if when is not None:
-        when = when[order]
         if (counts := _advances(rows, when, follows, options)) is not None:
             check_size(f"{rows.origin.source}: with its missing steps, the log", int(counts.sum()))
             step[0], step[1:][~follows[1:]], step[follows] = 0, 0, counts
