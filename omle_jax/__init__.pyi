@@ -19,6 +19,8 @@ from .games.known import GamePlan as GamePlan
 from .games.known import best_response as best_response
 from .games.known import equilibrium_gap as equilibrium_gap
 from .games.learning.records import GameRun as GameRun
+from .inference.filtering import first_belief as first_belief
+from .inference.filtering import update_belief as update_belief
 from .inference.likelihood import beliefs as beliefs
 from .inference.likelihood import log_likelihood as log_likelihood
 from .io.formats import export as export

@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, refuse_any
+from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, on_host, refuse_any
 from omle_jax.core.labels import Labels, Names, in_natural_order, label_of, positions
 from omle_jax.core.limits import MAX_DIMENSIONS, MAX_MEASUREMENT, check_rewards, check_size
 from omle_jax.core.regions import as_point, by_columns
@@ -136,6 +136,7 @@ class Episodes(eqx.Module):
         return jax.device_put(episodes)
 
     @classmethod
+    @on_host
     def from_lists(
         cls,
         observations: Sequence[Sequence[int | str | None]],
@@ -169,6 +170,7 @@ class Episodes(eqx.Module):
         return replace(data, names=names, order_is_arbitrary=any(names))
 
     @classmethod
+    @on_host
     def from_frame(cls, frame: Any, **columns: str | Sequence[str] | None) -> "Episodes":
         """Episodes from a pandas, Polars or Arrow frame, or a dict of columns, laid out as for `read_log`."""
         from omle_jax.io.frames import episode_arrays, frame_columns

@@ -1,12 +1,16 @@
 """The error that bad input raises, and the checks of plain arguments."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 ROW_SUM_TOLERANCE = 1e-4  # published model files are off by up to 1e-5
 
@@ -31,6 +35,25 @@ def refuse_traced(what: str, *trees: Any, advice: str = "") -> None:
         raise InputError(f"{what} runs on the host: call it outside jit, grad and vmap{advice}")
 
 
+@contextmanager
+def explaining_tracers(message: str) -> Iterator[None]:
+    """Raise this message where JAX finds a traced value used as a concrete one. Also a decorator."""
+    try:
+        yield
+    except (
+        jax.errors.ConcretizationTypeError,
+        jax.errors.TracerArrayConversionError,
+        jax.errors.TracerIntegerConversionError,
+    ) as error:
+        raise InputError(message) from error
+
+
+def on_host(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A decorator for a public function that needs concrete values."""
+    message = f"{function.__qualname__} runs on the host: call it outside jit, grad and vmap"
+    return explaining_tracers(message)(function)
+
+
 def is_split(*trees: Any) -> bool:
     """Whether any array lies in pieces on several devices, from where the host should not gather it."""
     arrays = (leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, jax.Array) and not is_traced(leaf))
@@ -39,6 +62,7 @@ def is_split(*trees: Any) -> bool:
 
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int, if it is a whole number from `least` to `most`."""
+    _refuse_tracer(name, value)
     if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
         allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} must be a whole number {allowed}, not {value!r}")
@@ -47,11 +71,17 @@ def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -
 
 def check_number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
     """`value` as a float, if it is finite and lies from `least` to `most`."""
+    _refuse_tracer(name, value)
     is_number = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
     if not (is_number and math.isfinite(value) and least <= value <= most):
         allowed = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
         raise InputError(f"{name} must be a number {allowed}, not {value!r}")
     return float(value)
+
+
+def _refuse_tracer(name: str, value: Any) -> None:
+    if isinstance(value, jax.core.Tracer):
+        raise InputError(f"{name} cannot be traced: give a Python number, or make it a static argument")
 
 
 def check_traceable(name: str, value: Any, least: float = 0, most: float = math.inf) -> Any:

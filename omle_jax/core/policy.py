@@ -24,6 +24,7 @@ from omle_jax.core.errors import (
     check_number,
     checked_shares,
     is_traced,
+    on_host,
     refuse_any,
     refuse_traced,
 )
@@ -126,7 +127,7 @@ class Policy(eqx.Module):
         xp = array_module(self, observation, seed)
         seed = int(seed) if xp is np else seed
         entry = pick(xp.asarray(self.entry_probs), uniform_at(seed, 0))
-        node = self._follow(xp.asarray(self.entries)[entry], observation, entry)
+        node = _follow(self, xp.asarray(self.entries)[entry], observation, entry)
         return Memory.of((0, node, entry, seed))
 
     def act(self, memory: Memory, *, mask: ArrayLike | None = None) -> Any:
@@ -136,7 +137,7 @@ class Policy(eqx.Module):
             memory: from `start` or `update`.
             mask: [A], 0 for each forbidden action. One gives way to the next allowed, as during `learn`.
         """
-        action, labels = self._action(Memory.of(memory), mask), self.names.actions
+        action, labels = _action(self, Memory.of(memory), mask), self.names.actions
         if labels is None or not are_integers(labels):
             return action
         return jnp.append(as_integers(labels), -1)[action] if is_traced(action) else int(labels[action])
@@ -144,7 +145,7 @@ class Policy(eqx.Module):
     def act_label(self, memory: Memory, *, mask: ArrayLike | None = None) -> str:
         """The same action's label."""
         refuse_traced("act_label", self, memory, mask, advice=", or use act")
-        action = self._action(Memory.of(memory), mask)
+        action = _action(self, Memory.of(memory), mask)
         return str(action) if self.names.actions is None else self.names.actions[action]
 
     def update(self, memory: Memory, observation: Any, *, action: Any = None) -> Memory:
@@ -153,51 +154,13 @@ class Policy(eqx.Module):
         Give `action` if it was not the one that `act` returned without a mask.
         """
         memory = Memory.of(memory)
-        xp, own = array_module(self, memory, observation, action), self._action(memory, None)
+        xp, own = array_module(self, memory, observation, action), _action(self, memory, None)
         successors, taken = xp.asarray(self.successors), own
         if action is not None:
-            taken = self._taken(action, successors[memory.step, memory.node])
-        node = self._follow(successors[memory.step, memory.node, taken], observation, memory.entry)
+            taken = _taken(self, action, successors[memory.step, memory.node])
+        node = _follow(self, successors[memory.step, memory.node, taken], observation, memory.entry)
         node = int(node) if xp is np else jnp.where((own >= 0) & (taken < self.actions), node, -1)
         return memory._replace(step=memory.step + 1, node=node)
-
-    def _action(self, memory: Memory, mask: ArrayLike | None) -> Any:
-        if not is_traced(memory.step) and memory.step >= self.horizon:
-            raise InputError(f"the policy has taken all {self.horizon} of its actions; call start again")
-        xp = array_module(self, memory, mask)
-        if xp is np and not 0 <= memory.node < self.action_probs.shape[1]:
-            raise InputError(f"the memory is at node {memory.node}, which this policy does not have")
-        probs = xp.asarray(self.action_probs)[memory.step, memory.node]
-        action = pick(probs, uniform_at(memory.seed, memory.step + 1))
-        if mask is not None:  # without labels, a rule's action axis may be short
-            size = array_module(mask).asarray(mask).size
-            action = next_allowed(action, mask, len(self.names.actions or ()) or max(self.actions, size))
-        return (
-            int(action)
-            if xp is np
-            else jnp.where((memory.step < self.horizon) & (memory.node >= 0), action, -1)
-        )
-
-    def _taken(self, action: Any, successors: Int[Array, "A O+1"]) -> Any:
-        """A rule without labels may have a short action axis, and moves on alike after any action."""
-        is_alike = self.names.actions is None and (successors == successors[0]).all()
-        if not is_traced(action, is_alike) and is_alike:
-            return min(check_count("action", action, 0), self.actions - 1)
-        if self.names.actions is None and is_traced(action, is_alike):
-            action = jnp.where(
-                is_alike, jnp.minimum(whole_number("action", action), self.actions - 1), action
-            )
-        return position_of("action", action, self.names.actions, self.actions, "the policy")
-
-    def _follow(self, nodes: Int[Array, " O+1"], observation: Any, entry: Any) -> Any:
-        if observation is None or (count := self.observations) is None:
-            return nodes[MISSING]
-        if self.regions is not None:
-            xp = np if isinstance(nodes, np.ndarray) else jnp
-            regions = Regions(*map(xp.asarray, self.regions)).of_entry(entry)
-            return nodes[regions.holding(by_columns(observation, self.names.columns))]
-        slot = observation_position(observation, self.names.observations, count, "the policy")
-        return jnp.where(slot < count, nodes[slot], -1) if is_traced(slot) else nodes[slot]
 
     def smoothed(self, probability: ArrayLike) -> "Policy":
         """The policy with this probability of a random action at each step."""
@@ -215,6 +178,7 @@ class Policy(eqx.Module):
         """The same policy without labels, so that every number is a position."""
         return dataclasses.replace(self, names=Names())
 
+    @on_host
     def with_regions(self, centres: ArrayLike) -> "Policy":
         """The policy for vectors. It sees each as the number of the nearest of `centres` [O, D]."""
         centres = as_numbers("centres", centres) * 1.0
@@ -235,6 +199,7 @@ class Policy(eqx.Module):
         return _rule(np.broadcast_to(1 / count, shape), np.zeros(1), discount, Names(actions=labels))
 
     @classmethod
+    @on_host
     def fixed(cls, sequence: ArrayLike | Sequence[int | str], *, discount: float = 1.0) -> "Policy":
         """These actions in order, whatever is observed."""
         rows, labels = _one_hot("sequence", sequence)
@@ -269,6 +234,7 @@ class Policy(eqx.Module):
         return _rule(layers, np.arange(len(nodes)), discount, Names(None, labels, seen))
 
     @classmethod
+    @on_host
     def mixture(
         cls, policies: Sequence["Policy"], weights: ArrayLike | Sequence[float] | None = None
     ) -> "Policy":
@@ -295,6 +261,46 @@ class Policy(eqx.Module):
         regions = jax.device_put(_regions_by_entry(parts))
         mixed = cls(*jax.device_put(union), regions=regions, discount=parts[0].discount).named(names)
         return dataclasses.replace(mixed, order_is_arbitrary=any(p.order_is_arbitrary for p in policies))
+
+
+# These are not methods, as Equinox takes tens of microseconds to look one up.
+def _action(policy: Policy, memory: Memory, mask: ArrayLike | None) -> Any:
+    if not is_traced(memory.step) and memory.step >= policy.horizon:
+        raise InputError(f"the policy has taken all {policy.horizon} of its actions; call start again")
+    xp = array_module(policy, memory, mask)
+    if xp is np and not 0 <= memory.node < policy.action_probs.shape[1]:
+        raise InputError(f"the memory is at node {memory.node}, which this policy does not have")
+    probs = xp.asarray(policy.action_probs)[memory.step, memory.node]
+    action = pick(probs, uniform_at(memory.seed, memory.step + 1))
+    if mask is not None:  # without labels, a rule's action axis may be short
+        size = array_module(mask).asarray(mask).size
+        action = next_allowed(action, mask, len(policy.names.actions or ()) or max(policy.actions, size))
+    return (
+        int(action)
+        if xp is np
+        else jnp.where((memory.step < policy.horizon) & (memory.node >= 0), action, -1)
+    )
+
+
+def _taken(policy: Policy, action: Any, successors: Int[Array, "A O+1"]) -> Any:
+    """A rule without labels may have a short action axis, and moves on alike after any action."""
+    is_alike = policy.names.actions is None and (successors == successors[0]).all()
+    if not is_traced(action, is_alike) and is_alike:
+        return min(check_count("action", action, 0), policy.actions - 1)
+    if policy.names.actions is None and is_traced(action, is_alike):
+        action = jnp.where(is_alike, jnp.minimum(whole_number("action", action), policy.actions - 1), action)
+    return position_of("action", action, policy.names.actions, policy.actions, "the policy")
+
+
+def _follow(policy: Policy, nodes: Int[Array, " O+1"], observation: Any, entry: Any) -> Any:
+    if observation is None or (count := policy.observations) is None:
+        return nodes[MISSING]
+    if policy.regions is not None:
+        xp = np if isinstance(nodes, np.ndarray) else jnp
+        regions = Regions(*map(xp.asarray, policy.regions)).of_entry(entry)
+        return nodes[regions.holding(by_columns(observation, policy.names.columns))]
+    slot = observation_position(observation, policy.names.observations, count, "the policy")
+    return jnp.where(slot < count, nodes[slot], -1) if is_traced(slot) else nodes[slot]
 
 
 @jax.jit

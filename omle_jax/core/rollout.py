@@ -12,15 +12,14 @@ from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.core.batching import capacity_for, first_rows
 from omle_jax.core.episodes import MISSING, Episodes
-from omle_jax.core.errors import InputError, check_key, is_traced
+from omle_jax.core.errors import InputError, check_key, explaining_tracers, is_traced
 from omle_jax.core.labels import Names, whole_number
 from omle_jax.core.policy import Policy
 
 _SMALLEST_BATCH_STEPS = 2**12  # sampling this much costs less than a call does
-_NOT_TRACEABLE = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
+_MUST_TRACE = (
+    "the policy and the world run under jit, so they must compute with jax.numpy: no int(), NumPy or Python"
+    " `if` on an observation, a memory or a state"
 )
 
 
@@ -107,15 +106,10 @@ def _play(
 ) -> tuple[Episodes, Array]:
     """The episodes, and the lowest and highest action of each, for the host to check."""
     actor = world.matched(policy).by_position() if isinstance(policy, Policy) else policy
-    try:
+    with explaining_tracers(_MUST_TRACE):
         seen, states, taken, (_, paid, terminated, truncated) = jax.vmap(
             lambda keys: _episode(world, actor, horizon, keys, keep_states)
         )(jax.random.split(key, (episodes, 2)))
-    except _NOT_TRACEABLE as error:
-        raise InputError(
-            "the policy and the world run under jit, so they must compute with jax.numpy: no int(), NumPy or"
-            " Python `if` on an observation, a memory or a state"
-        ) from error
     over = terminated | truncated
     lengths = jnp.where(over.any(1), over.argmax(1) + 1, horizon)
     happened, ended = (

@@ -35,7 +35,12 @@ def environment(env: Any, params: Any = None) -> Environment:
 
 
 def to_gymnasium(model: Model, horizon: int | None = None) -> Any:
-    """The model as a `gymnasium.Env` that is truncated after `horizon` actions."""
+    """A model as a `gymnasium.Env`, whose actions and observations are positions.
+
+    Args:
+        model: one with hidden states.
+        horizon: the number of actions after which an episode is truncated; by default the model's.
+    """
     return imported("omle_jax.envs.exposed", "gymnasium").ModelEnv(model, horizon)
 
 

@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 from omle_jax.core.defaults import PLANNING_SECONDS
 from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, check_count, refuse_traced
+from omle_jax.core.errors import InputError, check_count, explaining_tracers
 from omle_jax.core.rollout import Actor
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.play import Paths, Plays, paths_of, plays_of
@@ -41,6 +41,7 @@ def plan(
     seconds: float | None = ...,
     sweeps: int | None = ...,
     regions: int | None = ...,
+    beliefs: int | None = ...,
 ) -> Plan: ...
 def plan(
     model: Model | Game,
@@ -50,35 +51,53 @@ def plan(
     seconds: float | None = PLANNING_SECONDS,
     sweeps: int | None = None,
     regions: int | None = None,
+    beliefs: int | None = None,
     equilibrium: str | None = None,
 ) -> Plan | GamePlan:
     """The best policy found for a known model, as a `Plan`; or for a game an equilibrium, as a `GamePlan`.
 
-    The search ends when the bounds meet, after about `seconds`, or after `sweeps` passes over the horizon.
-    Without `seconds` the result is the same every time. A PSR is planned in a fixed number of passes.
-    A model with tables for each step has its own `horizon`.
+    By default it is heuristic search value iteration on the host (HSVI; Smith and Simmons 2004). With
+    `beliefs` it is point-based value iteration (PBVI; Pineau, Gordon and Thrun 2003), which traces under
+    `jit` and `vmap`, and its upper bound is the fast informed bound (Hauskrecht 2000).
 
-    For vector observations the policy branches on this many `regions`, by default 16 to 64. The upper bound
-    is then that of a policy which is told each vector's component.
-
-    A game's `equilibrium` is "nash" (the default), "ce" or "cce". A game tree takes no horizon.
+    Args:
+        model: a POMDP, a PSR, a model class or a game.
+        horizon: the number of actions. A model with per-step tables has its own, and a game tree takes none.
+        discount: the weight of each reward relative to the one before.
+        seconds: about how long HSVI may search, if its bounds do not meet. With None, results repeat.
+        sweeps: the most passes over the horizon; for PBVI, 4 by default.
+        regions: for vector observations, how many the policy branches on; by default 16 to 64. The upper
+            bound is then that of a policy which is told each vector's component.
+        beliefs: a fixed budget of this many beliefs a step, in place of `seconds`.
+        equilibrium: for a game, "nash" (the default), "ce" or "cce".
     """
     if not isinstance(model, Game):
         if equilibrium is not None:
             raise InputError("equilibrium is for games, and this model has one agent")
         if (horizon := system_of(model).horizon if horizon is None else horizon) is None:
             raise InputError("plan needs a horizon, the number of actions")
-        return planner.plan(model, horizon, discount, seconds=seconds, sweeps=sweeps, regions=regions)
-    if sweeps is not None or regions is not None:
-        raise InputError("sweeps and regions are for models of one agent, and this is a game")
-    return game_plan(model, horizon, discount, seconds, equilibrium or "nash")
+        return planner.plan(
+            model, horizon, discount, seconds=seconds, sweeps=sweeps, regions=regions, beliefs=beliefs
+        )
+    if (sweeps, regions, beliefs) != (None, None, None):
+        raise InputError("sweeps, regions and beliefs are for models of one agent, and this is a game")
+    with explaining_tracers("plan for a game runs on the host: call it outside jit, grad and vmap"):
+        return game_plan(model, horizon, discount, seconds, equilibrium or "nash")
 
 
 def value(model: Model | Game, policy: Any) -> Array | np.ndarray:
     """The expected return of `policy`, over its own horizon and with its own discount.
 
-    It is exact, except that regions' probabilities are sampled unless one normal number is seen.
-    A game takes a joint policy, or a list with a policy for each player, and gives a value for each.
+    It is exact, by a backward recursion over nodes and states, except that regions' probabilities are sampled
+    unless one normal number is seen. For one agent it traces in both arguments, and has derivatives of every
+    order in both modes.
+
+    Args:
+        model: a POMDP, a PSR, a model class or a game.
+        policy: a `Policy`; for a game a joint policy, or a list with a policy for each player.
+
+    Returns:
+        A scalar, or for a game [P].
     """
     return game_values(model, policy) if isinstance(model, Game) else valuer.value(model, policy)
 
@@ -125,6 +144,6 @@ def simulate(
         return sampling.simulate(model, policy, episodes, key, keep_states, horizon)
     if keep_states or horizon is not None:
         raise InputError("keep_states and horizon are for models of one agent, and this is a game")
-    refuse_traced("simulate for a game", model, policy, key)
-    arguments = as_joint(policy), check_count("episodes", episodes), generator(key)
-    return plays_of(model, *arguments) if isinstance(model, POMG) else paths_of(model, *arguments)
+    with explaining_tracers("simulate for a game runs on the host: call it outside jit, grad and vmap"):
+        arguments = as_joint(policy), check_count("episodes", episodes), generator(key)
+        return plays_of(model, *arguments) if isinstance(model, POMG) else paths_of(model, *arguments)

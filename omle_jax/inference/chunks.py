@@ -12,13 +12,15 @@ from omle_jax.core.batching import pad
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.inference import logspace, scaled
 from omle_jax.inference.columns import Columns
+from omle_jax.inference.derivatives import differentiated_as
 from omle_jax.inference.layouts import Recursion, chunk_size, recursion_for
 from omle_jax.inference.measured import MeasuresGradient, measures, weighed, weighed_with_pull, without_gaps
 from omle_jax.inference.mesh import over_mesh
 from omle_jax.inference.seen import seen_counts
+from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.inference.unbatched import anywhere, largest
-from omle_jax.inference.underflow import unless_underflowed
+from omle_jax.inference.underflow import has_underflowed, unless_underflowed
 
 
 class Hints(NamedTuple):
@@ -75,32 +77,77 @@ def expected_counts(
             result = unless_underflowed(probs, symbols, forward, passed, result, in_log_space)
         return offsets + result[0], completed(*result[1])
 
-    scores, (counts, gradient) = over_mesh(
+    log_probs, (counts, gradient) = over_mesh(
         partial(_accumulate, of_chunk, True, hints), tables, data, weights, hints.is_longest_first
     )
-    return scores, counts, gradient
+    return log_probs, counts, gradient
+
+
+def plain_log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
+    """`log_likelihoods` in loops of fixed length, which JAX itself can differentiate to any order."""
+
+    def of_chunk(tables: Tables, chunk: Episodes) -> Array:
+        probs, (symbols, offsets) = tables.probs, weighed(tables, chunk)
+        found = offsets + jax.lax.cond(
+            _needs_logs(probs, symbols),
+            lambda: logspace.log_likelihood(probs, symbols),
+            lambda: _forward(probs, symbols).log_likelihood,
+        )
+        return jnp.where(found == -jnp.inf, -jnp.inf, found)  # an impossible episode has no derivative
+
+    return _mapped(of_chunk, tables, data)
 
 
 def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array, "N H+1 S"]:
-    """Filtered or smoothed beliefs, differentiable by JAX itself."""
-    return over_mesh(partial(_beliefs, smoothed), tables, data, data.weights)[0]
+    """Filtered or smoothed beliefs, with derivatives of every order."""
 
-
-def _beliefs(smoothed: bool, tables: Tables, data: Episodes, _: Array) -> tuple[Array, None]:
-    @jax.checkpoint
-    def of_chunk(chunk: Episodes) -> Array:
-        probs, symbols = tables.probs, weighed(tables, chunk)[0]
-        forward = partial(
-            scaled.forward, probs, symbols, Columns(symbols.action, tables.actions), data.horizon
+    def fast(probs: Distributions, symbols: Symbols) -> Array:
+        passed, in_log_space = _forward(probs, symbols), partial(logspace.beliefs, probs, symbols, smoothed)
+        found = scaled.beliefs(probs, symbols, passed, smoothed)
+        return unless_underflowed(
+            probs, symbols, partial(_forward, probs, symbols), passed, found, in_log_space
         )
-        passed, in_log_space = forward(), partial(logspace.beliefs, probs, symbols, smoothed)
-        beliefs = scaled.beliefs(probs, symbols, passed, smoothed)
-        return jnp.moveaxis(unless_underflowed(probs, symbols, forward, passed, beliefs, in_log_space), -1, 0)
 
-    size = chunk_size(tables, len(data), data.horizon)
-    count = max(1, -(-len(data) // size))
-    chunks = jax.tree.map(lambda x: x.reshape(count, size, *x.shape[1:]), pad(data, count * size, xp=jnp))
-    return jax.lax.map(of_chunk, chunks).reshape(-1, data.horizon + 1, tables.states)[: len(data)], None
+    def plain(probs: Distributions, symbols: Symbols) -> Array:
+        return jax.lax.cond(
+            _needs_logs(probs, symbols),
+            lambda: logspace.beliefs(probs, symbols, smoothed),
+            lambda: scaled.beliefs(probs, symbols, _forward(probs, symbols), smoothed),
+        )
+
+    def of_chunk(beliefs: Callable[..., Array], tables: Tables, chunk: Episodes) -> Array:
+        return jnp.moveaxis(beliefs(tables.probs, weighed(tables, chunk)[0]), -1, 0)
+
+    return differentiated_as(*(partial(_mapped, partial(of_chunk, each)) for each in (plain, fast)))(
+        tables, data
+    )
+
+
+def _forward(probs: Distributions, symbols: Symbols) -> scaled.Forward:
+    return scaled.forward(
+        probs, symbols, Columns(symbols.action, probs.transition.shape[1]), len(symbols.action)
+    )
+
+
+def _needs_logs(probs: Distributions, symbols: Symbols) -> Array:
+    """Whether the scaled recursion underflows, or its derivatives overflow: they hold powers of 1 / scale."""
+    forward = partial(_forward, *jax.lax.stop_gradient((probs, symbols)))
+    passed = forward()
+    is_steep = anywhere(passed.least_scale < jnp.finfo(probs.start.dtype).tiny ** (1 / 6))
+    return is_steep | has_underflowed(probs, symbols, forward, passed)
+
+
+def _mapped(of_chunk: Callable[[Tables, Episodes], Array], tables: Tables, data: Episodes) -> Array:
+    """A result for each episode. A backward pass computes each chunk again, and so stores nothing."""
+
+    def one_pass(tables: Tables, data: Episodes, _: Array) -> tuple[Array, None]:
+        size = chunk_size(tables, len(data), data.horizon)
+        count = max(1, -(-len(data) // size))
+        chunks = jax.tree.map(lambda x: x.reshape(count, size, *x.shape[1:]), pad(data, count * size, xp=jnp))
+        found = jax.lax.map(jax.checkpoint(partial(of_chunk, tables)), chunks)
+        return found.reshape(-1, *found.shape[2:])[: len(data)], None
+
+    return over_mesh(one_pass, tables, data, data.weights)[0]
 
 
 def _accumulate(
@@ -124,16 +171,16 @@ def _accumulate(
             return jax.lax.dynamic_slice_in_dim(field, index * size, size, allow_negative_indices=False)
 
         chunk = jax.tree.map(part if order is None else lambda field: field[part(order)], padded)
-        scores, counts = of_chunk(recursion, tables, chunk)
-        return carry[0].at[index].set(scores), jax.tree.map(jnp.add, carry[1], counts)
+        log_probs, counts = of_chunk(recursion, tables, chunk)
+        return carry[0].at[index].set(log_probs), jax.tree.map(jnp.add, carry[1], counts)
 
     zero = jax.tree.map(jnp.zeros_like, (tables.probs, measures(tables))) if counting else None
     used = largest(holds_data * jnp.arange(1, count + 1))
-    scores, counts = jax.lax.fori_loop(0, used, add_chunk, (jnp.zeros((count, size), tables.dtype), zero))
-    scores = scores.reshape(-1)
+    log_probs, counts = jax.lax.fori_loop(0, used, add_chunk, (jnp.zeros((count, size), tables.dtype), zero))
+    log_probs = log_probs.reshape(-1)
     if order is not None:
-        scores = jnp.zeros_like(scores).at[order].set(scores, unique_indices=True)
-    return scores[: len(data)], counts
+        log_probs = jnp.zeros_like(log_probs).at[order].set(log_probs, unique_indices=True)
+    return log_probs[: len(data)], counts
 
 
 def _longest_first(actions: Int[Array, "N H"]) -> Int[Array, " N"]:

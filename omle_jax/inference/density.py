@@ -45,11 +45,11 @@ class Density(eqx.Module):
                 f" dimensions], not {list(drawn.shape)}"
             )
         _, count, dimensions = drawn.shape
-        scored = jax.eval_shape(lambda drawn: components.log_density(drawn[:, 0] * 1.0), drawn)
-        if scored.shape != (_PROBE_POINTS, count):
+        logs = jax.eval_shape(lambda drawn: components.log_density(drawn[:, 0] * 1.0), drawn)
+        if logs.shape != (_PROBE_POINTS, count):
             raise InputError(
                 f"{name}.log_density of {_PROBE_POINTS} points must have shape [{_PROBE_POINTS}, {count}],"
-                f" not {list(scored.shape)}"
+                f" not {list(logs.shape)}"
             )
         return cls(*eqx.partition(components, eqx.is_array), count, dimensions, is_by_state)
 

@@ -1,49 +1,33 @@
-"""The log-likelihood's own backward pass: its gradient is the expected counts over the probabilities.
+"""The log-likelihood's derivatives. Its gradient is the expected counts over the probabilities.
 
 Nothing of size N × H × S is kept between the passes. Nearly every loss is a multiple of the weighted total,
 so the forward pass counts for that loss while each chunk is in cache. Any other loss counts again.
+Forward mode and higher orders are JAX's own derivatives of the plain recursion.
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.inference import chunks
+from omle_jax.inference.derivatives import differentiated_as, linear_map
 from omle_jax.inference.measured import MeasuresGradient, measures, with_measures
 from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.inference.unbatched import anywhere
 
 Numbers = tuple[Distributions, MeasuresGradient]  # laid out as the probabilities, and as the measures
+_Saved = tuple[Tables, Episodes, Numbers]  # the last is the weighted total's gradient
 
 
 def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
-    """`chunks.log_likelihoods`, differentiable in the probabilities and the measures."""
-    return _log_likelihoods((tables.probs, measures(tables)), tables, data)
-
-
-def _with(tables: Tables, numbers: Numbers) -> Tables:
-    return with_measures(dataclasses.replace(tables, probs=numbers[0]), numbers[1])
-
-
-@jax.custom_vjp
-def _log_likelihoods(numbers: Numbers, tables: Tables, data: Episodes) -> Array:
-    return chunks.log_likelihoods(_with(tables, numbers), data)
-
-
-def _forward(numbers: Numbers, tables: Tables, data: Episodes) -> tuple[Array, tuple[Any, ...]]:
-    tables = _with(tables, numbers)
-    scores, counts, gradient = chunks.expected_counts(tables, data, data.weights)
-    return scores, (tables, data, (counts, gradient))
-
-
-def _backward(saved: tuple[Any, ...], cotangent: Array) -> tuple[Numbers, None, None]:
-    tables, data, counts = saved
-    counts, gradient = _reweighted(counts, tables, data, cotangent)
-    return (jax.tree.map(per_unit, counts, tables.probs), gradient), None, None
+    """`chunks.log_likelihoods`, with derivatives of every order."""
+    return _log_likelihoods(tables, data)
 
 
 def per_unit(counts: Array, probs: Array) -> Array:
@@ -51,31 +35,65 @@ def per_unit(counts: Array, probs: Array) -> Array:
     return counts / jnp.where(probs > 0, probs, 1)
 
 
-_log_likelihoods.defvjp(_forward, _backward)
+def _numbers(tables: Tables) -> Numbers:
+    return tables.probs, measures(tables)
 
 
-def _counted_again(tables: Tables, data: Episodes, weights: Array) -> Numbers:
-    return chunks.expected_counts(tables, data, weights)[1:]
+def _with(tables: Tables, numbers: Numbers) -> Tables:
+    return with_measures(dataclasses.replace(tables, probs=numbers[0]), numbers[1])
 
 
-@jax.custom_jvp
-def _reweighted(counts: Numbers, tables: Tables, data: Episodes, weights: Array) -> Numbers:
-    """The counts under `weights`, given those under the data's own weights."""
+_log_likelihoods = eqx.filter_custom_jvp(chunks.log_likelihoods)
+
+
+@_log_likelihoods.def_jvp
+def _log_likelihoods_jvp(primals: tuple[Tables, Episodes], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
+    (tables, data), (by_tables, by_data) = primals, tangents
+    # The counts say nothing of a derivative by real-valued evidence itself.
+    paid = None if tables.reward_noise is None else (by_data.rewards, by_tables.observation_reward)
+    if jax.tree.leaves((by_data.observations, paid)):
+        return eqx.filter_jvp(chunks.plain_log_likelihoods, primals, tangents)
+    direction = jax.tree.map(lambda own, by: jnp.zeros_like(own) if by is None else by, tables, by_tables)
+    values, gradient = _with_gradient(tables, data, data.weights.astype(tables.dtype))
+    return values, linear_map(_pushed, _pulled, (tables, data, gradient), _numbers(direction), values)
+
+
+def _plain(tables: Tables, data: Episodes) -> Callable[[Numbers], Array]:
+    return lambda numbers: chunks.plain_log_likelihoods(_with(tables, numbers), data)
+
+
+def _plain_with_gradient(tables: Tables, data: Episodes, weights: Array) -> tuple[Array, Numbers]:
+    values, pull = jax.vjp(_plain(tables, data), _numbers(tables))
+    return values, pull(weights)[0]
+
+
+def _counted(tables: Tables, data: Episodes, weights: Array) -> tuple[Array, Numbers]:
+    values, counts, gradient = chunks.expected_counts(tables, data, weights)
+    return values, (jax.tree.map(per_unit, counts, tables.probs), gradient)
+
+
+def _reweighted(saved: _Saved, weights: Array) -> Numbers:
+    """The gradient under `weights`, given that under the data's own."""
+    tables, data, gradient = saved
     if len(data) == 0:
-        return counts
+        return gradient
     own = data.weights.astype(weights.dtype)
     multiple = jnp.where(own == own.max(), weights, -jnp.inf).max() / own.max()
-    is_multiple = jnp.abs(weights - multiple * own) <= 4 * jnp.finfo(weights.dtype).eps * jnp.abs(
-        multiple * own
-    )
+    rounding = 4 * jnp.finfo(weights.dtype).eps * jnp.abs(multiple * own)
     return jax.lax.cond(
-        anywhere(~is_multiple),
-        lambda: _counted_again(tables, data, weights),
-        lambda: jax.tree.map(lambda count: multiple * count, counts),
+        anywhere(~(jnp.abs(weights - multiple * own) <= rounding)),
+        lambda: _counted(tables, data, weights)[1],
+        lambda: jax.tree.map(lambda part: multiple * part, gradient),
     )
 
 
-@_reweighted.defjvp
-def _reweighted_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Numbers, Numbers]:
-    # Weights that are a multiple may change in a direction that is not, so a Hessian takes no shortcut.
-    return jax.jvp(_counted_again, primals[1:], tangents[1:])
+def _pushed(saved: _Saved, direction: Numbers) -> Array:
+    return jax.jvp(_plain(*saved[:2]), (_numbers(saved[0]),), (direction,))[1]
+
+
+def _plain_gradient(saved: _Saved, weights: Array) -> Numbers:
+    return _plain_with_gradient(saved[0], saved[1], weights)[1]
+
+
+_with_gradient = differentiated_as(_plain_with_gradient, _counted)
+_pulled = differentiated_as(_plain_gradient, _reweighted)

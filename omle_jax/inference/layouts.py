@@ -22,7 +22,7 @@ class _Machine(NamedTuple):
     narrowest_chunk: int  # large models gain more from wide products than they lose to the cache
     block_entries: int  # A × S × n: one step's vectors
     stored_entries: int  # H × S × n: what the backward pass keeps of the forward pass
-    density_entries: int  # H × K × D × n: what scoring a chunk's vectors passes over
+    density_entries: int  # H × K × D × n: what the densities of a chunk's vectors pass over
     segment_work: int  # the arithmetic that costs as much as one step of a loop does by itself
     least_grouped: float  # the A × S from which regrouping by action pays
     narrowing: bool  # whether a narrow chunk runs faster than a wide one

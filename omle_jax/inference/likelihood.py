@@ -20,18 +20,33 @@ _SMALLEST_BATCH_STEPS = 2**12  # padding up to this much work costs less than a 
 
 
 def log_likelihood(model: Model, data: Episodes) -> Float[Array, " N"]:
-    """log P(observations | actions) of each episode, unweighted; -inf where it is impossible.
+    """log P(observations | actions) of each episode, by the forward algorithm (Rabiner 1989).
 
-    A model with a reward distribution also scores the rewards. An impossible episode adds nothing to a
-    gradient. Reverse mode and `jax.hessian` work; forward mode alone does not.
+    It traces, and has derivatives of every order in both modes. The reverse-mode gradient is the fastest, as
+    it comes from the forward-backward algorithm.
+
+    Args:
+        model: a POMDP, a PSR or a model class. With a reward distribution, the rewards count too.
+        data: N episodes.
+
+    Returns:
+        [N], unweighted. An impossible episode has -inf, and adds nothing to a derivative.
     """
     return first_rows(_log_likelihood(*_prepared(system_of(as_one_agent(model)), data)), len(data))
 
 
 def beliefs(model: Model, data: Episodes, smoothed: bool = False) -> Float[Array, "N H+1 S"]:
-    """P(s_t | the episode up to o_t), or given the whole episode if `smoothed`.
+    """Each state's probability at each step, by the forward-backward algorithm (Rabiner 1989).
 
-    Past an episode's end its last belief repeats. A belief given impossible evidence is all zeros.
+    It traces, and has derivatives of every order in both modes.
+
+    Args:
+        model: one with hidden states.
+        data: N episodes of up to H actions.
+        smoothed: whether to condition on the whole episode, and not only on the steps up to o_t.
+
+    Returns:
+        [N, H + 1, S]. Past an episode's end its last belief repeats. Impossible evidence gives zeros.
     """
     found = _beliefs(*_prepared(tables_of(as_one_agent(model)), data), bool(smoothed))
     return first_rows(found, len(data), data.horizon + 1)

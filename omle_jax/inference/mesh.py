@@ -29,8 +29,8 @@ def over_mesh(
     spare, whole, split = -len(data) % mesh.size, PartitionSpec(), PartitionSpec(mesh.axis_names)
 
     def own_share(tables: Tables, data: Episodes, weights: Array) -> tuple[Array, Any]:
-        scores, counts = one_pass(tables, data, weights)
-        return jax.lax.all_gather(scores, mesh.axis_names, tiled=True), jax.lax.psum(counts, mesh.axis_names)
+        results, counts = one_pass(tables, data, weights)
+        return jax.lax.all_gather(results, mesh.axis_names, tiled=True), jax.lax.psum(counts, mesh.axis_names)
 
     shared = jax.shard_map(own_share, in_specs=(whole, split, split), out_specs=whole, check_vma=False)
     inputs = pad(data, len(data) + spare, xp=jnp), jnp.pad(weights, (0, spare))
@@ -38,8 +38,8 @@ def over_mesh(
         inputs = jax.tree.map(lambda rows: _transposed(rows, -1, mesh.size), inputs)
     if AxisType.Explicit in mesh.axis_types:
         inputs = jax.reshard(inputs, split)
-    scores, counts = shared(tables, *inputs)
-    return (_transposed(scores, mesh.size, -1) if dealt else scores)[: len(data)], counts
+    results, counts = shared(tables, *inputs)
+    return (_transposed(results, mesh.size, -1) if dealt else results)[: len(data)], counts
 
 
 def _transposed(rows: Array, *grid: int) -> Array:

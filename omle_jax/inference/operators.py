@@ -12,7 +12,7 @@ class Operators(System):
     """A predictive state is a row of S numbers. Each step multiplies it by the matrix of what happened.
 
     Its product with a row of `totals` is the probability of the episode so far. There is a row for each
-    step and the end, or one for all. R is 1 where rewards are not scored.
+    step and the end, or one for all. R is 1 without a reward distribution.
     """
 
     opening: Float[Array, "O+1 S"]  # the state after each o_0; after a missing one if the model shows none

@@ -44,20 +44,20 @@ def with_gradient(
 
     def add_chunk(index: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
         chunk = jax.tree.map(lambda field: jax.lax.dynamic_slice_in_dim(field, index * size, size), padded)
-        scores, pull, states = jax.vjp(lambda system: _of_chunk(system, chunk), system, has_aux=True)
+        found, pull, states = jax.vjp(lambda system: _of_chunk(system, chunk), system, has_aux=True)
         weights = chunk.weights.astype(system.dtype)
         taken = jax.nn.one_hot(chunk.actions, system.actions, dtype=system.dtype) * weights[:, None, None]
         visits = jnp.einsum("nta,nts->tas", taken, states[:, :-1], precision=EXACT)
         visits = jax.ops.segment_sum(visits, jnp.arange(data.horizon).clip(max=steps - 1), steps)
-        return carry[0].at[index].set(scores), jax.tree.map(jnp.add, carry[1], (pull(weights)[0], visits))
+        return carry[0].at[index].set(found), jax.tree.map(jnp.add, carry[1], (pull(weights)[0], visits))
 
     used = largest((padded.weights > 0) * (jnp.arange(len(padded)) // size + 1))
     blank = (
         jnp.zeros((len(padded) // size, size), system.dtype),
         jax.tree.map(jnp.zeros_like, (system, system.state_reward)),
     )
-    scores, (gradient, visits) = jax.lax.fori_loop(0, used, add_chunk, blank)
-    return scores.reshape(-1)[: len(data)], gradient, visits
+    found, (gradient, visits) = jax.lax.fori_loop(0, used, add_chunk, blank)
+    return found.reshape(-1)[: len(data)], gradient, visits
 
 
 def _of_chunk(system: Operators, data: Episodes) -> Filtered:

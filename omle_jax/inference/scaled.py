@@ -81,7 +81,8 @@ def forward(
             reciprocal(scale)
         )
         # An unreachable state gets no factor, or its backward message would grow until it overflowed.
-        left = Residuals(mass, scale, reward_factor, jnp.where(moved > 0, factor, 0))
+        factor = jnp.where(moved > 0, factor, 0)
+        left = Residuals(mass, scale, reward_factor, factor)
         return moved * factor, jax.tree.map(lambda kept, new: _put(kept, t, new), residuals, left)
 
     first = layout.turned(first_mass(probs, symbols) if first is None else first)

@@ -40,8 +40,8 @@ def seen_counts(tables: Tables, data: Episodes, weights: Array) -> tuple[Float[A
         ]
 
     def total(logs: Distributions) -> tuple[Array, Array]:
-        scores = sum(jnp.sum(entries, axis=0, where=lasts) for entries, lasts in used(logs))
-        return jnp.sum(scores * weights.astype(tables.dtype)), jnp.asarray(scores)
+        log_probs = sum(jnp.sum(entries, axis=0, where=lasts) for entries, lasts in used(logs))
+        return jnp.sum(log_probs * weights.astype(tables.dtype)), jnp.asarray(log_probs)
 
-    counts, scores = jax.grad(total, has_aux=True)(jax.tree.map(jnp.log, tables.probs))
-    return scores, counts
+    counts, log_probs = jax.grad(total, has_aux=True)(jax.tree.map(jnp.log, tables.probs))
+    return log_probs, counts

@@ -17,7 +17,7 @@ class Symbols(NamedTuple):
     first: Int[Array, " n"]  # o_0
     action: Int[Array, "H n"]
     emission: Int[Array, "H n"]  # o, or a · O + o where emissions depend on the action
-    reward: Int[Array, "H n"] | None  # a · R + the level of the reward, if the model scores rewards
+    reward: Int[Array, "H n"] | None  # a · R + the level of the reward, with a reward distribution
     # Evidence in real numbers is a factor on each state, in place of a column.
     log_first: Float[Array, "S n"] | None = None
     log_emission: Float[Array, "H S n"] | None = None

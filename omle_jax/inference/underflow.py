@@ -40,7 +40,13 @@ def unless_underflowed(
     result: Result,
     redo: Callable[[], Result],
 ) -> Result:
-    """`result` if one of three arguments shows, for each episode, that nothing of weight became zero."""
+    return jax.lax.cond(has_underflowed(probs, symbols, forward, passed), redo, lambda: result)
+
+
+def has_underflowed(
+    probs: Distributions, symbols: Symbols, forward: Callable[[], Filtered], passed: Filtered
+) -> Array:
+    """False if one of three arguments shows, for each episode, that nothing of weight became zero."""
     probs, log_likelihood, least_scale = jax.lax.stop_gradient(
         (probs, passed.log_likelihood, passed.least_scale)
     )
@@ -57,8 +63,7 @@ def unless_underflowed(
         later += _least_log(symbols.log_emission) + _least_log(symbols.log_reward)
         return anywhere(in_doubt & (jnp.minimum(first, jnp.log(least_mass) + later) < floor))
 
-    unsafe = jax.lax.cond(anywhere(in_doubt), some_product_was_small, lambda: jnp.bool_(False))
-    return jax.lax.cond(unsafe, redo, lambda: result)
+    return jax.lax.cond(anywhere(in_doubt), some_product_was_small, lambda: jnp.bool_(False))
 
 
 def _least_log(logs: Array | None) -> Array | float:

@@ -8,15 +8,23 @@ from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from omle_jax.core.errors import InputError
+from omle_jax.core.errors import InputError, on_host
 from omle_jax.inference.tables import Distributions, Tables, at_step, tables_of
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.quantising import quantised, regions_for
 
 
+@on_host
 def align(model: POMDP, like: POMDP) -> POMDP:
-    """The same model with its states in the order that best matches `like`, so that tables compare."""
+    """The same model with its states in the order that best matches `like`, so that tables compare.
+
+    It is a least-cost assignment of states to states (Kuhn 1955), found on the host.
+
+    Args:
+        model: the POMDP to reorder.
+        like: a POMDP of the same sizes.
+    """
     for each in (model, like):
         if not isinstance(each, POMDP):
             raise InputError(f"only a POMDP can be aligned, not a {type(each).__name__}")

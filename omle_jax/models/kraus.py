@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced
+from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, on_host
 from omle_jax.core.labels import END, Names, count_and_labels
 from omle_jax.core.limits import MAX_HORIZON, check_rewards, check_size
 from omle_jax.inference import linalg
@@ -34,6 +34,7 @@ class KrausPSR(eqx.Module):
     shows_first_observation: bool = eqx.field(static=True)
 
     @classmethod
+    @on_host
     def of(
         cls,
         size: int,
@@ -84,6 +85,7 @@ class KrausPSR(eqx.Module):
     def horizon(self) -> int | None:
         return None if self.stationary else self.amplitudes.shape[-7]
 
+    @on_host
     def with_rewards(self, reward: Any) -> "KrausPSR":
         """The model with these rewards on its observations."""
         steps, _, _, observations = self.amplitudes.shape[:4]

@@ -10,7 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.core.errors import InputError, as_numbers, check_distributions, is_traced, refuse_any
+from omle_jax.core.errors import (
+    InputError,
+    array_module,
+    as_numbers,
+    check_distributions,
+    is_traced,
+    refuse_any,
+)
 from omle_jax.core.labels import Labels, Names, checked_labels, position_of
 from omle_jax.core.limits import check_rewards
 from omle_jax.core.termination import has_end, has_ended, pays_at_end
@@ -208,12 +215,13 @@ class POMDP(eqx.Module):
         reward = _by_label("observation", reward, self.names.observations, self.observations)
         paid = _by_label("action", state_reward, self.names.actions, self.actions)
         if isinstance(state_reward, Mapping) and paid.ndim == 1:
-            paid = np.repeat(paid[:, None], self.states, axis=1)
+            paid = array_module(paid).repeat(paid[:, None], self.states, axis=1)
         steps = () if self.horizon is None else (self.horizon,)
-        if steps and np.ndim(reward) == 1:
-            reward = np.tile(reward, (steps[0] + 1, 1))
-        if steps and np.ndim(paid) == 2:
-            paid = np.tile(paid, (*steps, 1, 1))
+        xp = array_module(reward, paid)
+        if steps and reward is not None and as_numbers("reward", reward).ndim == 1:
+            reward = xp.tile(xp.asarray(reward), (steps[0] + 1, 1))
+        if steps and paid is not None and as_numbers("state_reward", paid).ndim == 2:
+            paid = xp.tile(xp.asarray(paid), (*steps, 1, 1))
         checked = POMDP.from_probs(
             *self.probs[:3], reward=reward, state_reward=paid, stationary=self.stationary
         )
@@ -310,4 +318,5 @@ def _by_label(kind: str, table: Any, labels: Labels | None, count: int) -> Any:
     if not isinstance(table, Mapping):
         return table
     rows = {position_of(kind, label, labels, count, "the model"): row for label, row in table.items()}
-    return np.array(np.broadcast_arrays(*(rows.get(position, 0.0) for position in range(count))))
+    xp = array_module(rows)
+    return xp.array(xp.broadcast_arrays(*(xp.asarray(rows.get(position, 0.0)) for position in range(count))))

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, check_count, is_traced
+from omle_jax.core.errors import InputError, check_count, on_host
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.limits import check_size
 from omle_jax.inference.likelihood import predictive_states
@@ -37,10 +37,14 @@ class PSR(eqx.Module):
     tests_by_step: tuple[tuple[Test, ...], ...] = eqx.field(static=True)
 
     @classmethod
+    @on_host
     def from_pomdp(cls, model: Model, *, keep_rewards: bool = False) -> "PSR":
-        """The PSR of a POMDP or a `KrausPSR`. `keep_rewards` raises the rank until the rewards are linear."""
-        if is_traced(model):
-            raise InputError("from_pomdp finds a rank on the host: call it outside jit, grad and vmap")
+        """A model's linear PSR of least rank (Littman, Sutton and Singh 2001), found on the host.
+
+        Args:
+            model: a POMDP that shows symbols, a model class, or a `KrausPSR`.
+            keep_rewards: whether to raise the rank until the rewards are linear in the state.
+        """
         system = system_of(model)
         whole, tolerance = _on_the_host(system), 20 * float(np.finfo(system.dtype).eps) + 1e-9
         reachable = _reachable(whole, tolerance)
@@ -70,7 +74,7 @@ class PSR(eqx.Module):
         ]
 
     def predictions(self, data: Episodes) -> Float[Array, "N H+1 S"]:
-        """The probability of each core test after each step. Past an episode's end the last ones repeat."""
+        """[N, H + 1, rank]: each core test's probability after each step. Past an end the last repeat."""
         steps = jnp.minimum(jnp.arange(data.horizon + 1), data.lengths[:, None]).clip(
             max=len(self.outcomes) - 1
         )
@@ -78,8 +82,12 @@ class PSR(eqx.Module):
             "nts,ntsq->ntq", predictive_states(self, data), self.outcomes[steps], precision=EXACT
         )
 
+    @on_host
     def conditioning(self, horizon: int) -> float:
-        """The most that any policy amplifies an ℓ₁ error in the predictions: the papers' 1/γ."""
+        """The most that any policy of `horizon` actions amplifies an ℓ₁ error in the predictions.
+
+        It is the 1/γ of Liu, Netrapalli, Szepesvári and Jin 2022 (arXiv:2209.14997).
+        """
         system, outcomes = jax.tree.map(lambda x: np.asarray(x, float), (self.operators, self.outcomes))
         system.check_horizon("the policy", check_count("horizon", horizon))
         branches = int(np.prod(system.matrices.shape[1:4]))

@@ -26,6 +26,11 @@ def revealing(model: Model, m: int = 1) -> Float[Array, ""]:
     The matrix has a column for each state, and a row for each m observations and the m - 1 actions between
     them. Where emissions depend on the action, a row has m actions and the observations that follow them.
     For vector observations, a state's column is its density scaled to length 1 in L².
+    The condition is that of Liu, Chung, Szepesvári and Jin 2022 (arXiv:2204.08967).
+
+    Args:
+        model: one with hidden states, which may be traced.
+        m: the number of observations in a window.
     """
     return _least(tables_of(as_one_agent(model)), check_count("m", m, 1, MAX_WINDOW))
 

@@ -1,8 +1,8 @@
 """Models as worlds, and playing a policy in one."""
 
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,7 +55,8 @@ class Noise(NamedTuple):
     key: Any = None
 
 
-class _ModelWorld(eqx.Module, Generic[Layout]):
+@dataclass(frozen=True)  # Equinox's methods would take most of the time of a step on the host
+class _ModelWorld(Generic[Layout]):
     system: Layout
     is_final: Any  # [O]
 
@@ -87,6 +88,7 @@ class _ModelWorld(eqx.Module, Generic[Layout]):
         )
 
 
+@jax.tree_util.register_dataclass
 class StateWorld(_ModelWorld[Tables]):
     """A POMDP. With NumPy tables and noise it steps on the host, and for symbols a batch at a time too."""
 
@@ -121,6 +123,7 @@ def _vector(density: Density, component: Array, key: PRNGKeyArray) -> Array:
     return drawn.at[component].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
 
 
+@jax.tree_util.register_dataclass
 class PredictiveWorld(_ModelWorld[Operators]):
     """A PSR. With no hidden state to pay for, an unmodelled reward is its expectation given the history."""
 

@@ -18,6 +18,7 @@ from omle_jax.core.errors import (
     as_numbers,
     check_count,
     check_distributions,
+    on_host,
     refuse_any,
 )
 from omle_jax.core.limits import check_size
@@ -36,10 +37,19 @@ class FactoredMDP(eqx.Module):
     parents: tuple[tuple[int, ...], ...] = eqx.field(static=True)
 
     @classmethod
+    @on_host
     def of(
         cls, parents: Sequence[Sequence[int]], actions: int, *, start: Any, reward: Any, values: int = 2
     ) -> "FactoredMDP":
-        """Each factor takes this many `values`. `start` [S] and `reward` [S] are known."""
+        """The most even member of the class.
+
+        Args:
+            parents: for each of the F factors, the factors that its next value depends on.
+            actions: their number.
+            start: [S], known, where S is `values` to the power F.
+            reward: [S], known, paid in each state reached.
+            values: how many each factor takes.
+        """
         actions, values = check_count("actions", actions), check_count("values", values)
         if not all(isinstance(own, list | tuple | range | np.ndarray) for own in parents):
             raise InputError("parents needs a list of factors for each factor, such as [[0], [0, 1]]")
@@ -83,6 +93,7 @@ class LinearMDP(eqx.Module):
     reward: Float[Array, " S"]
 
     @classmethod
+    @on_host
     def of(cls, features: Any, arrivals: Any, *, start: Any, reward: Any) -> "LinearMDP":
         """`features` [A, S, D] is φ, and `arrivals` [E, S] is ψ. `start` [S] and `reward` [S] are known."""
         phi, psi = _known("features", features, 3), _known("arrivals", arrivals, 2)
@@ -103,6 +114,7 @@ class SparseBandit(eqx.Module):
     features: Float[Array, "A D"]
 
     @classmethod
+    @on_host
     def of(cls, features: Any) -> "SparseBandit":
         """`features` [A, D] lie from -1 to 1."""
         known = _known("features", features, 2)

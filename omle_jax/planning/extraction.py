@@ -73,11 +73,11 @@ def _best_hubs(step: Step, mass: np.ndarray, actions: np.ndarray, later: Nodes) 
     outcomes = (predicted[:, busiest, None] * factors[:, None]).reshape(-1, mass.shape[1])
     demand = np.bincount(later.best(outcomes)[0], outcomes.sum(1))
     hubs = np.argsort(-demand)[: min(_HUBS, max(1, np.count_nonzero(demand)))]
-    scores = (
+    worths = (
         np.tensordot(each, factor[:, None] * later.values[hubs], (1, 2))
         for each, factor in zip(predicted, factors, strict=True)
     )
-    return np.stack([hubs[score.argmax(2)] for score in scores], axis=1)
+    return np.stack([hubs[worth.argmax(2)] for worth in worths], axis=1)
 
 
 def _arriving(

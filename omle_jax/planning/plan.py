@@ -1,4 +1,4 @@
-"""`plan`: heuristic search between a lower and an upper bound, a whole step's beliefs at a time."""
+"""`plan`: HSVI on the host, a whole step's beliefs at a time, or PBVI with a fixed budget on the device."""
 
 import itertools
 import math
@@ -7,18 +7,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
 from omle_jax.core.defaults import PLANNING_SECONDS
-from omle_jax.core.errors import InputError, check_count, check_number, is_traced
-from omle_jax.core.limits import MAX_HORIZON, MAX_LABELS
+from omle_jax.core.errors import InputError, check_count, check_number, refuse_traced
+from omle_jax.core.limits import MAX_HORIZON, MAX_LABELS, check_size
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import Model, system_of
+from omle_jax.inference.tables import Model, System, system_of
 from omle_jax.models.quantising import FINE, quantised, regions_for
 from omle_jax.planning.dynamics import Dynamics
 from omle_jax.planning.extraction import extract_policy
+from omle_jax.planning.informed import informed_bound
 from omle_jax.planning.lower import Nodes
+from omle_jax.planning.point_based import plan_graph
 from omle_jax.planning.predictive import policy_and_upper_bound
 from omle_jax.planning.upper import UpperBound, distinct
 from omle_jax.planning.value import graph_value
@@ -27,11 +31,16 @@ _RELATIVE_GAP = 1e-7  # at which the search stops
 _FIRST_WIDTH, _WIDTH_GROWTH = 8, 1.25
 _MOST_BRANCH_ENTRIES = 2**23  # beliefs × A × O × S of one step
 _OTHER_ACTION_WEIGHT = 0.1
+_FIXED_SWEEPS = 4
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Plan:
-    """A policy, its exact value, and a value that no policy can exceed."""
+    """A policy, its exact value, and a value that no policy can exceed. It is a pytree.
+
+    The two numbers are floats, or with `beliefs=` JAX scalars.
+    """
 
     policy: Any = field(repr=False)
     value: float
@@ -46,20 +55,29 @@ def plan(
     seconds: float | None = PLANNING_SECONDS,
     sweeps: int | None = None,
     regions: int | None = None,
+    beliefs: int | None = None,
 ) -> Plan:
     """The best policy found for a known model of one agent. `omle_jax.plan` describes the arguments."""
     seconds = math.inf if seconds is None else check_number("seconds", seconds)
     system, discount = system_of(model), check_number("discount", discount, 0, 1)
     system.check_horizon("the plan", check_count("horizon", horizon, 1, MAX_HORIZON))
-    if is_traced(system):
-        raise InputError("plan runs on the host: call it outside jit, grad and vmap, and differentiate value")
     if regions is not None and system.dimensions is None:
         raise InputError("regions are for vector observations, and this model shows symbols")
+    regions = None if regions is None else check_count("regions", regions, 1, MAX_LABELS)
+    if beliefs is not None:
+        width, passes = (
+            check_count("beliefs", beliefs),
+            check_count("sweeps", _FIXED_SWEEPS if sweeps is None else sweeps),
+        )
+        branches = system.actions, (regions or system.observations) + 1
+        check_size("the planner's tables", max(horizon, width, system.states), width, *branches)
+        return _with_fixed_budget(system, int(horizon), discount, width, passes, regions)
+    refuse_traced("plan without beliefs=", system, advice=", or give it a fixed budget such as beliefs=64")
     if isinstance(system, Operators):
         policy, upper_bound = policy_and_upper_bound(system, horizon, discount)
         worth = float(graph_value(system, policy))
         return Plan(policy.named(system.names), worth, max(worth, upper_bound))
-    areas = regions_for(system, None if regions is None else check_count("regions", regions, 1, MAX_LABELS))
+    areas = regions_for(system, regions)
     found = between_bounds(Dynamics.of(quantised(system, areas, FINE), horizon, discount), seconds, sweeps)
     if areas is None:
         return replace(found, policy=found.policy.named(system.names))
@@ -67,6 +85,19 @@ def plan(
     return Plan(
         found.policy.within(areas).named(system.names), found.value, max(found.value, told.upper_bound)
     )
+
+
+@jax.jit(static_argnums=(1, 2, 3, 4, 5))
+def _with_fixed_budget(
+    system: System, horizon: int, discount: float, width: int, passes: int, regions: int | None
+) -> Plan:
+    fixed = jax.lax.stop_gradient(system)  # the value's gradient is that of the policy found
+    areas = regions_for(fixed, regions)
+    policy = plan_graph(quantised(fixed, areas, FINE), horizon, discount, width, passes).policy
+    policy = policy.within(areas).named(system.names)
+    worth: Any = graph_value(system, policy, FINE)
+    bound: Any = jnp.maximum(worth, informed_bound(system, horizon, discount))
+    return Plan(policy, worth, bound)
 
 
 def between_bounds(dynamics: Dynamics, seconds: float, sweeps: int | None) -> Plan:

@@ -1,4 +1,4 @@
-"""A point-based planner of fixed width, compiled, for use inside the learning loop.
+"""Point-based value iteration (PBVI; Pineau, Gordon and Thrun 2003) with a fixed budget, which traces.
 
 A pass goes forward to choose `width` beliefs for each step, and backward to give each its best action and
 successors. Given the previous pass's values, it favours the beliefs that greedy actions reach. Beliefs are
@@ -21,7 +21,7 @@ _TIE_BREAK = 1e-12  # gives an observation of probability zero the successor tha
 
 
 class Graph(NamedTuple):
-    """A policy, and the value of each of its nodes in each state."""
+    """A policy, and the alpha vector of each of its nodes."""
 
     policy: Policy
     values: Float[Array, "H+1 N S"]
@@ -74,14 +74,16 @@ def replan(tables: System, previous: Graph) -> Graph:
     def expand(mass: Float[Array, "S C"], t: Array) -> tuple[Array, Array]:
         beliefs, reach = _representatives(mass, tables.probabilities(t, mass), width)
         outcomes = tables.outcomes(t, beliefs)
-        chosen = greedy(t, beliefs, largest_with_index(_scores(previous.values[t + 1], outcomes))[0])
+        chosen = greedy(t, beliefs, largest_with_index(_dot_products(previous.values[t + 1], outcomes))[0])
         favour = jnp.where(informed, jnp.maximum(chosen, _OTHER_ACTION_WEIGHT), 1)
         return (outcomes[:, :-1] * (reach * favour)).reshape(mass.shape), beliefs
 
     def back_up(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, Any]:
         t, beliefs = inputs
         outcomes = tables.outcomes(t, beliefs)
-        onward, successors = largest_with_index(_scores(later, outcomes + _TIE_BREAK * outcomes[:, -1:]))
+        onward, successors = largest_with_index(
+            _dot_products(later, outcomes + _TIE_BREAK * outcomes[:, -1:])
+        )
         chosen, successors = greedy(t, beliefs, onward).T, successors.T
         worth = at_step(reward, t) + discount * tables.continued(t, later[successors[..., :-1]])
         values = short_sum(chosen[..., None] * worth, 1)
@@ -92,7 +94,7 @@ def replan(tables: System, previous: Graph) -> Graph:
     _, beliefs = jax.lax.scan(expand, jnp.pad(first, ((0, 0), (0, spare))), steps)
     at_end = jnp.zeros_like(previous.values[0])
     at_start, (values, chosen, successors) = jax.lax.scan(back_up, at_end, (steps, beliefs), reverse=True)
-    entries = largest_with_index(_scores(at_start, first + _TIE_BREAK * tables.start[:, None]))[1]
+    entries = largest_with_index(_dot_products(at_start, first + _TIE_BREAK * tables.start[:, None]))[1]
     policy = Policy(
         chosen, successors, entries[None], previous.policy.entry_probs, regions=regions, discount=discount
     )
@@ -117,7 +119,7 @@ def _by_value_iteration(tables: Tables, like: Policy) -> Graph:
     return Graph(Policy(own_action, successors, best[:1], like.entry_probs, discount=like.discount), values)
 
 
-def _scores(values: Float[Array, "N S"], outcomes: Float[Array, "S ..."]) -> Float[Array, "N ..."]:
+def _dot_products(values: Float[Array, "N S"], outcomes: Float[Array, "S ..."]) -> Float[Array, "N ..."]:
     flat = jnp.dot(values, outcomes.reshape(len(outcomes), -1), precision=EXACT)
     return flat.reshape(-1, *outcomes.shape[1:])
 

@@ -67,3 +67,32 @@ def test_alignment_tells_apart_states_that_show_the_same():
         return om.POMDP.from_probs(np.full(4, 0.25), [moves[order][:, order]], shows[order])
 
     assert eqx.tree_equal(om.align(ring([2, 3, 0, 1]), ring([1, 0, 2, 3])), ring([1, 0, 2, 3]))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: om.align(om.worlds.tiger(x), om.worlds.tiger(0.2)),
+        lambda x: om.PSR.from_pomdp(om.worlds.tiger(0.2)),
+        lambda x: om.Policy.fixed([x.astype(int)]),
+        lambda x: om.Policy.mixture([om.Policy.fixed([0])], [x]),
+        lambda x: om.Policy.uniform(2, x.astype(int)),
+        lambda x: om.Policy.uniform(2, 2, discount=x),
+        lambda x: om.Policy.reactive([0], 1).with_regions([[x]]),
+        lambda x: om.Episodes.from_lists([[0, 1]], rewards=[[x]]),
+        lambda x: om.SparseBandit.of([[x]]),
+        lambda x: om.KrausPSR.of(1, 1, 1, reward=[x]),
+        lambda x: om.plan(om.worlds.dectiger(), 2),
+        lambda x: om.simulate(om.worlds.dectiger(), [om.Policy.fixed([0])] * 2, 1, jax.random.key(0)),
+        lambda x: om.to_gymnasium(om.worlds.tiger(x), 2),
+    ],
+)
+def test_what_cannot_be_traced_says_so(call):
+    with pytest.raises(om.InputError, match=r"outside jit|cannot be traced"):
+        jax.eval_shape(call, 0.3)
+
+
+def test_rewards_may_be_traced():
+    lock = om.worlds.lock(2, 2, 0.5, jax.random.key(0))
+    paid = jax.jit(lambda x: lock.with_rewards({"good": x}, {1: 2 * x}))(1.0)
+    assert (paid.reward.tolist(), paid.state_reward.tolist()) == ([[1, 0, 0]] * 3, [[[0, 0], [2, 2]]] * 2)

@@ -3,9 +3,11 @@ import functools
 
 import equinox as eqx
 import jax
+import numpy as np
 import pytest
 
 import omle_jax as om
+from omle_jax.planning.informed import informed_bound
 from omle_jax.planning.point_based import plan_graph
 from tests.oracles import SHAPES, TIGER_OPTIMUM, H, Reference
 
@@ -98,3 +100,23 @@ def test_bad_arguments_are_refused(tiger_file, arguments, message):
 def test_tables_for_each_step_give_the_horizon():
     found = om.plan(om.worlds.lock(3, 2, 0.5, jax.random.key(0)))
     assert (found.policy.horizon, found.value) == (3, pytest.approx(1))
+
+
+def test_a_fixed_budget_traces_and_finds_the_optimum_under_a_sound_bound():
+    references = [Reference.random((False, "by action, first", "both"), seed) for seed in range(3)]
+    stack = jax.tree.map(lambda *leaves: np.stack(leaves), *(each.model() for each in references))
+    plans = jax.jit(jax.vmap(lambda model: om.plan(model, discount=0.9, beliefs=32)))(stack)
+    best = np.array([each.optimum(discount=0.9) for each in references])
+    np.testing.assert_allclose(plans.value, best, atol=1e-5)
+    np.testing.assert_allclose(jax.vmap(om.value)(stack, plans.policy), best, atol=1e-5)
+    assert np.all(plans.upper_bound >= best - 1e-5)
+    with pytest.raises(om.InputError, match="beliefs=64"):
+        jax.vmap(om.plan)(stack)
+
+
+def test_the_informed_bound_equals_that_of_the_host():
+    model = Reference.random((True, "plain", "both")).model()
+    expected = om.plan(model, 3, 0.9, sweeps=0).upper_bound
+    assert jax.jit(informed_bound, static_argnums=(1, 2))(model.tables(), 3, 0.9) == pytest.approx(
+        expected, abs=1e-5
+    )

@@ -1,7 +1,7 @@
 """One player's decisions under perfect recall, and the passes over them that the sequence form needs.
 
 A *sequence* is an information set with one of its actions; sequence 0 is the empty one. A *plan* gives each
-sequence the player's own chance of playing it. Plans and gains may have further axes, for a batch.
+sequence the player's own probability of playing it. Plans and gains may have further axes, for a batch.
 """
 
 import numpy as np

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from omle_jax.core.draws import pick
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
@@ -17,6 +18,7 @@ from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
 from omle_jax.games.forms.tree import GameTree
 from omle_jax.inference.tables import at_step, tables_of
+from omle_jax.models.sampling import Noise, StateWorld
 
 
 class Plays(NamedTuple):
@@ -59,10 +61,10 @@ class Player:
 
     def __init__(self, controller: Controller, first: np.ndarray, rng: np.random.Generator) -> None:
         self.controller, self.rng, self.step = controller, rng, 0
-        self.nodes = _drawn(controller.opening[first], rng)
+        self.nodes = pick(controller.opening[first], rng.random(len(first)))
 
     def act(self) -> np.ndarray:
-        self.taken = _drawn(self.controller.probs[self.step, self.nodes], self.rng)
+        self.taken = pick(self.controller.probs[self.step, self.nodes], self.rng.random(len(self.nodes)))
         return self.taken
 
     def observe(self, seen: np.ndarray) -> None:
@@ -93,24 +95,18 @@ def plays_of(game: POMG, policy: JointPolicy, episodes: int, rng: np.random.Gene
     policy, tables = as_controllers(policy, game.seats), jax.device_get(tables_of(game.joint))
     tables.check_horizon("the policy", horizon := len(policy.pools[0][0].probs))
     check_size("the episodes", episodes, horizon + 1, policy.players)
-    probs, (shown, hidden) = tables.probs, game.reward_tables()
+    world, (shown, hidden) = StateWorld.of(tables), game.reward_tables()
     parts = np.vstack([digits(game.observations), np.full(policy.players, MISSING)])
 
     def batch(controllers: Sequence[Controller], count: int) -> list[np.ndarray]:
-        state = _drawn(np.tile(probs.start, (count, 1)), rng)
-        emitted = (
-            np.full(count, MISSING)
-            if probs.first_emission is None
-            else _drawn(probs.first_emission[state], rng)
-        )
+        state, emitted = world.reset(Noise(rng.random((3, count))))
         seen, taken, paid = [parts[emitted]], [], []
         players = [Player(each, own, rng) for each, own in zip(controllers, seen[0].T, strict=True)]
         for t in range(horizon):
             taken.append(np.column_stack([player.act() for player in players]))
             action = np.ravel_multi_index(tuple(taken[-1].T), game.actions)
             for_state = at_step(hidden, t)[action, state % hidden.shape[2]]
-            state = _drawn(at_step(probs.transition, t)[action, state], rng)
-            emitted = _drawn(at_step(probs.emission, t)[action * tables.emits_by_action, state], rng)
+            state, (emitted, *_) = world.step(state, t, action, Noise(rng.random((3, count))))
             paid.append(for_state + at_step(shown, t + 1)[emitted])
             seen.append(parts[emitted])
             for player, own in zip(players, seen[-1].T, strict=True):
@@ -127,8 +123,8 @@ def plays_of(game: POMG, policy: JointPolicy, episodes: int, rng: np.random.Gene
 
 def paths_of(game: GameTree, policy: JointPolicy, episodes: int, rng: np.random.Generator) -> Paths:
     check_size("the episodes", episodes, policy.players)
-    chances = leaf_distribution(game, policy)
-    leaves = rng.choice(len(chances), episodes, p=chances / chances.sum())
+    probs = leaf_distribution(game, policy)
+    leaves = rng.choice(len(probs), episodes, p=probs / probs.sum())
     return Paths(leaves, game.payoffs[leaves, None])
 
 
@@ -141,8 +137,3 @@ def leaf_distribution(game: GameTree, policy: JointPolicy) -> Float[np.ndarray, 
         own = zip(plans.members(profile), sequences, strict=True)
         reach += weight * np.prod([plan[at] for plan, at in own], axis=0)
     return reach * game.leaf_chances
-
-
-def _drawn(probs: Float[np.ndarray, "N choices"], rng: np.random.Generator) -> Int[np.ndarray, " N"]:
-    cumulative = probs.cumsum(1, dtype=float)
-    return np.argmax(cumulative > rng.random((len(probs), 1)) * cumulative[:, -1:], axis=1)

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from omle_jax.core.draws import generator, pick
-from omle_jax.core.errors import InputError, check_count, checked_shares, is_traced
+from omle_jax.core.errors import InputError, check_count, checked_shares, is_traced, on_host
 from omle_jax.core.labels import Labels, label_of, unknown_label
 from omle_jax.core.policy import Policy
 
@@ -49,6 +49,7 @@ class Strategy:
         """The probability of each action in each information set, by label."""
         return {label: self._row(at) for at, label in enumerate(self._labels.infosets)}
 
+    @on_host
     def act(self, infoset: str, *, key: PRNGKeyArray) -> str:
         """Draw the label of an action."""
         at = self._labels.position(infoset)
@@ -106,6 +107,7 @@ class JointPolicy:
         return cls(tuple((each,) for each in policies), np.zeros((1, len(policies)), int), np.ones(1))
 
     @classmethod
+    @on_host
     def mixture(
         cls,
         parts: Sequence["JointPolicy | Sequence[Any]"],
@@ -136,6 +138,7 @@ class JointPolicy:
         shares = np.bincount(self.profiles[:, player], self.weights, len(pool))
         return (Policy if isinstance(pool[0], Policy) else Strategy).mixture(pool, shares)
 
+    @on_host
     def draw(self, key: PRNGKeyArray) -> tuple[Any, ...]:
         """Every player's policy for one episode."""
         return self.members(self.profiles[pick(self.weights, generator(key).random())])

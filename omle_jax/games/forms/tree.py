@@ -1,4 +1,4 @@
-"""Extensive-form games with perfect recall: a tree that is known, with chances and payoffs to learn."""
+"""Extensive-form games with perfect recall: a tree that is known, with probabilities and payoffs to learn."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

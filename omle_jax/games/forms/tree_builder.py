@@ -17,7 +17,7 @@ class _Opening(NamedTuple):
 
     parent: int
     branch: int
-    chance: float
+    probability: float
     recall: tuple[tuple[int, int] | None, ...]  # each player's last information set and action
     paid: tuple[float, ...]
 
@@ -36,7 +36,7 @@ class TreeBuilder:
         self.player_names = _distinct(players)
         self._open = [_Opening(-1, 0, 1.0, (None,) * len(players), (0.0,) * len(players))]
         self._nodes: list[tuple[int, int, int, int]] = []
-        self._region_probs: list[float] = []
+        self._probs: list[float] = []
         self._payoffs: list[tuple[float, ...]] = []
         self._infosets: list[dict[Hashable, _Infoset]] = [{} for _ in players]
 
@@ -92,14 +92,14 @@ class TreeBuilder:
         check_rewards("payoffs", payoffs := np.array(self._payoffs))
         parent, branch, mover, infoset = np.array(self._nodes).T
         tree = TreeShape(parent, branch, mover, infoset, menus, self.player_names)
-        return GameTree(tree, np.array(self._region_probs), payoffs)
+        return GameTree(tree, np.array(self._probs), payoffs)
 
     def _add(self, mover: int, infoset: int, children: int) -> _Opening:
         if len(self._nodes) + len(self._open) + children > MAX_TREE_NODES:
             raise InputError(f"the game has more nodes than the limit of {MAX_TREE_NODES:,}")
         place = self._open.pop()
         self._nodes.append((place.parent, place.branch, mover, infoset))
-        self._region_probs.append(place.chance)
+        self._probs.append(place.probability)
         return place
 
 
