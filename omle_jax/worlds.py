@@ -2,15 +2,14 @@
 
 from omle_jax.envs.builtin import (
     Tiger,
-    dectiger,
     gaussian_lock,
     lock,
     multistep_lock,
     random,
-    random_game,
     riverswim,
     tiger,
 )
+from omle_jax.games.envs.builtin import dectiger, random_game
 
 __all__ = [
     "Tiger",

@@ -23,11 +23,11 @@ from omle_jax.agents.setup import Setup
 from omle_jax.core.batching import capacity_for, pad
 from omle_jax.core.buffer import Buffer
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, check_count, check_key, is_traced
+from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
 from omle_jax.core.limits import MAX_EPISODES, check_size
 from omle_jax.core.matching import numbers_as_labels
 from omle_jax.core.policy import Policy
-from omle_jax.core.tracing import as_leaf, namespace
+from omle_jax.core.tracing import as_leaf
 from omle_jax.envs.adapters import environment
 from omle_jax.inference.tables import Model, System, policy_for, system_of
 from omle_jax.inference.unbatched import anywhere
@@ -78,7 +78,7 @@ class State(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Agent:
-    """A learner as pure functions over a `State`, which work under `jit`, `vmap` and `scan`. Make one with `of`.
+    """A learner as pure functions over a `State`, for `jit`, `vmap` and `scan`. Make one with `of`.
 
     It is a pytree, whose leaves are its numbers and its template.
     """
@@ -152,7 +152,7 @@ class Agent:
         return _init(self, check_key(key))
 
     def select(self, state: State, key: PRNGKeyArray) -> tuple[State, Policy, Round]:
-        """The state with a choice in it, the policy to play, exploration included, and the facts of the choice.
+        """The new state, the policy to play with its exploration, and the facts of the choice.
 
         The `Round` has the number of `episodes` to play before the next `update`, and no `mean_return` yet.
         """
@@ -187,7 +187,7 @@ class Agent:
     def admitted(self, state: State, episodes: Episodes) -> Episodes:
         """The episodes as the buffer holds them."""
         system, data = eqx.filter_eval_shape(_system, self, state), check_episodes(episodes)
-        xp = namespace(data)
+        xp = array_module(data)
         if data.rewards is None and not (self.algorithm.needs_rewards or self._scores_rewards(state, system)):
             data = dataclasses.replace(data, rewards=xp.zeros(data.actions.shape))
         if data.rewards is None or (
@@ -210,7 +210,7 @@ class Agent:
 
     def refit(self, state: State, key: PRNGKeyArray, is_final: Any = False) -> State:
         """The second half."""
-        return _refit(self, state, key, namespace(is_final).asarray(is_final))
+        return _refit(self, state, key, array_module(is_final).asarray(is_final))
 
     def final_fit(self, state: State) -> State:
         return self.refit(state, jax.random.wrap_key_data(state.key_data), True)
@@ -295,7 +295,7 @@ def _select(agent: Agent, state: State, key: PRNGKeyArray, is_first: bool) -> tu
     has_model = (state.estimate.fits > 0) | (agent.first_round == 0)
     uniform = Choice(_uniform(state.policy), confidence.previous, *[jnp.zeros_like(confidence.beta)] * 3)
     choose = partial(_choose, agent.algorithm.selector, confidence, agent.task, key)
-    # A round that is known to be uniform compiles no selector, as its episodes may yet change the model's form.
+    # A round known to be uniform compiles no selector, as its episodes may yet change the model's form.
     choice = uniform if is_first else jax.lax.cond(anywhere(has_model), choose, lambda: uniform)
     choice = optax.tree.where(has_model, choice, uniform)
 

@@ -107,7 +107,7 @@ def check_learner(learner: object) -> str | Algorithm:
 
 
 def imported_learner(name: str) -> str | Algorithm:
-    """What a config's name stands for. `module:NAME` is an `Algorithm`, which may lie in the current folder."""
+    """A config's `module:NAME` is an `Algorithm`, whose module may lie in the current folder."""
     module, is_path, attribute = name.partition(":")
     if not is_path:
         return name

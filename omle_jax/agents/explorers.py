@@ -9,9 +9,10 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from omle_jax.core.errors import array_module
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
-from omle_jax.core.tracing import as_leaf, namespace, static
+from omle_jax.core.tracing import as_leaf, static
 
 __all__ = ["AfterPrefix", "AroundEachStep", "AsChosen", "CoreTests", "EpsilonGreedy"]
 
@@ -41,7 +42,7 @@ class Overriding(eqx.Module):
 
     def variants(self, policy: Policy) -> Float[Any, "V H N A"]:
         """The action probabilities of each variant."""
-        xp, (probs, actions) = namespace(self, policy), self.overrides(policy.horizon)
+        xp, (probs, actions) = array_module(self, policy), self.overrides(policy.horizon)
         check_size("the exploring policy", len(probs), *policy.successors.shape)
         own, probs, forced = (
             xp.asarray(policy.action_probs),
@@ -52,7 +53,7 @@ class Overriding(eqx.Module):
         return ((1 - probs) * own + probs * instead).astype(own.dtype)
 
     def __call__(self, policy: Policy) -> Policy:
-        xp, variants = namespace(self, policy), self.variants(policy)
+        xp, variants = array_module(self, policy), self.variants(policy)
         count, horizon, nodes, actions = variants.shape
         offsets = nodes * np.arange(count, dtype=np.int32)[:, None, None]
         successors = xp.asarray(policy.successors)[:, None] + offsets[..., None]
@@ -76,7 +77,7 @@ class EpsilonGreedy(Overriding):
 
 
 class AfterPrefix(Overriding):
-    """Multi-step OMLE (Liu, Chung, Szepesvári and Jin 2022): uniform actions, at least `m` - 1, after a prefix."""
+    """Multi-step OMLE (Liu et al. 2022, arXiv:2204.08967): `m` - 1 or more uniform actions after a prefix."""
 
     m: int = eqx.field(static=True)
 
@@ -85,7 +86,7 @@ class AfterPrefix(Overriding):
 
 
 class CoreTests(Overriding):
-    """For a PSR (Liu, Netrapalli, Szepesvári and Jin 2022): after a prefix, a uniform action and then a test's.
+    """For a PSR (Liu et al. 2022, arXiv:2209.14997): after a prefix, a uniform action and then a test's.
 
     Each of `tests` is a sequence of actions, with -1 for a uniform one. The policy then goes on.
     """

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from omle_jax.core.tracing import as_leaf, namespace, static
+from omle_jax.core.errors import array_module
+from omle_jax.core.tracing import as_leaf, static
 
 __all__ = ["Fixed", "Logarithmic", "OperatorRadius", "Sequential", "Theorem", "Wilks"]
 
@@ -66,12 +67,12 @@ class Logarithmic:
         return self.after(evidence.episodes)
 
     def after(self, episodes: Any) -> Any:
-        xp = namespace(episodes)
+        xp = array_module(episodes)
         return xp.log(xp.maximum(episodes / self.episodes, math.exp(self.least)))
 
 
 class Theorem(eqx.Module):
-    """That of Liu, Chung, Szepesvári and Jin (2022), with its unstated constant at 1. It errs with `delta`."""
+    """That of Liu et al. (2022, arXiv:2204.08967), with its unstated constant at 1 and `delta` as δ."""
 
     delta: Any = eqx.field(converter=as_leaf, default=0.05)
 

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from omle_jax.core.errors import is_traced
+from omle_jax.core.errors import array_module, is_traced
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.policy import Policy
-from omle_jax.core.tracing import as_leaf, namespace
+from omle_jax.core.tracing import as_leaf
 from omle_jax.planning.value import graph_value
 from omle_jax.solvers.confidence.sets import Choice, ConfidenceSet
 
@@ -37,7 +37,7 @@ class Schedule(eqx.Module):
         return max(1, round(self.first_visits * states * actions / horizon))
 
     def later_round(self, episodes: Any, is_trial: Any = False) -> Any:
-        xp = namespace(self, episodes, is_trial)
+        xp = array_module(self, episodes, is_trial)
         # Less a hair, or rounding would take 0.07 × 100 to 8.
         wanted = self.growth * episodes * xp.where(is_trial, self.trial_share, 1) * (1 - 1e-6)
         return xp.ceil(wanted).clip(1, MAX_EPISODES).astype(np.int32)

@@ -3,12 +3,18 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import numpy as np
-
 from omle_jax.agents.algorithms import BETA_RULES, Algorithm, check_learner
 from omle_jax.agents.explorers import ANY_ACTION
 from omle_jax.agents.selectors.selector import Task
-from omle_jax.core.errors import InputError, check_count, check_number, check_probability, is_traced, suggest
+from omle_jax.core.errors import (
+    InputError,
+    check_count,
+    check_number,
+    check_probability,
+    check_traceable,
+    is_traced,
+    suggest,
+)
 from omle_jax.core.labels import position_of
 from omle_jax.core.limits import MAX_HORIZON, MAX_SETTING, MAX_WINDOW
 from omle_jax.core.spec import Spec
@@ -67,35 +73,26 @@ class Settings:
             raise InputError(
                 f"beta is a number or a rule, not '{self.beta}'; {suggest(self.beta, BETA_RULES)}"
             )
-        for name in ("states", "horizon", "stationary", "m", "discount"):
-            if is_traced(getattr(self, name)):
-                raise InputError(f"{name} is compiled in, so it cannot be traced")
         return Settings(
             states=check_count("states", self.states),
             horizon=check_count("horizon", self.horizon, 1, MAX_HORIZON),
             stationary=bool(self.stationary),
             learner=check_learner(self.learner),
-            alpha=_number("alpha", self.alpha),
+            alpha=check_traceable("alpha", self.alpha),
             m=check_count("m", self.m, 1, min(self.horizon + 1, MAX_WINDOW)),
             discount=check_number("discount", self.discount, 0, 1),
             beta=self.beta
             if isinstance(self.beta, str | None)
-            else _number("beta", self.beta, 0, MAX_SETTING),
+            else check_traceable("beta", self.beta, 0, MAX_SETTING),
             delta=self.delta if is_traced(self.delta) else check_probability("delta", self.delta),
-            operator_radius=_number("operator_radius", self.operator_radius, 0, MAX_SETTING),
-            epsilon=_number("epsilon", self.epsilon, 0, 1),
-            growth=_number("growth", self.growth, 0, MAX_SETTING),
+            operator_radius=check_traceable("operator_radius", self.operator_radius, 0, MAX_SETTING),
+            epsilon=check_traceable("epsilon", self.epsilon, 0, 1),
+            growth=check_traceable("growth", self.growth, 0, MAX_SETTING),
         )
 
     @property
     def task(self) -> Task:
         return Task(self.horizon, self.discount)
-
-
-def _number(name: str, value: Any, *ends: float) -> Any:
-    if is_traced(value) and np.ndim(value) == 0:
-        return value
-    return check_number(name, value, *ends)
 
 
 def _sequences(given: Any, world: Spec) -> tuple[tuple[int, ...], ...]:

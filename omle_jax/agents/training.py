@@ -113,7 +113,7 @@ def mean_return(state: State, discount: float) -> Array:
 def run_rounds(
     agent: Agent, env: Environment, state: State, turns: Array, keep_policies: bool = True
 ) -> Rounds:
-    """Take this many turns at most, of which `agent.rounds` can be recorded. The last of a run is its final fit.
+    """Take at most this many turns, and record `agent.rounds` of them. A run's last turn is its final fit.
 
     A round that meets a fault is undone. Under `vmap` all runs take their final fits in the same turn.
     """

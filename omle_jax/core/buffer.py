@@ -11,7 +11,8 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.batching import pad
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.tracing import namespace, tally
+from omle_jax.core.errors import array_module
+from omle_jax.core.tracing import tally
 
 
 class Buffer(NamedTuple):
@@ -54,7 +55,7 @@ class Buffer(NamedTuple):
 
 def merge_identical(data: Episodes) -> Episodes:
     """The episodes laid out as in a buffer. Unless they are traced, the empty rows are cut off."""
-    if (xp := namespace(data)) is jnp:
+    if (xp := array_module(data)) is jnp:
         return _merged(data, len(data), data.weights)[0]
     merged = _merged(data := jax.device_get(data), len(data), data.weights)[0]
     return jax.tree.map(lambda field: field[: xp.count_nonzero(merged.weights)], merged)
@@ -62,7 +63,7 @@ def merge_identical(data: Episodes) -> Episodes:
 
 def _merged(data: Episodes, capacity: int, recent: Any) -> tuple[Episodes, Any]:
     """Sorting by a hash brings copies together. They are compared in full, so a collision does no harm."""
-    xp, is_used = namespace(data), data.weights != 0
+    xp, is_used = array_module(data), data.weights != 0
     fields = [
         field.reshape(len(data), math.prod(field.shape[1:]))
         for field in jax.tree.leaves((data.observations, data.actions, data.rewards, data.terminated))
@@ -86,7 +87,7 @@ def _merged(data: Episodes, capacity: int, recent: Any) -> tuple[Episodes, Any]:
 
 
 def _hashes(fields: list[Any]) -> Any:
-    xp, rng, total = namespace(fields), np.random.default_rng(0), np.uint32(0)
+    xp, rng, total = array_module(fields), np.random.default_rng(0), np.uint32(0)
     for field in fields:
         bits = xp.nan_to_num(field.astype(np.float32), nan=0.123).view(np.uint32)
         bits = (bits ^ (bits >> 16)) * (rng.integers(2**32, size=field.shape[1], dtype=np.uint32) | 1)

@@ -13,11 +13,6 @@ from omle_jax.core.errors import is_traced
 Tree = TypeVar("Tree")
 
 
-def namespace(*trees: Any) -> Any:
-    """`jax.numpy` if anything is traced. Otherwise NumPy, which compiles nothing."""
-    return jnp if is_traced(*trees) else np
-
-
 def as_leaf(number: Any) -> Any:
     """A number as an array, so that programs which differ only in it are one program."""
     return number if is_traced(number) else np.asarray(number, float)
@@ -33,7 +28,7 @@ def tally(index: Any, weights: Any, size: int) -> Any:
 def repeat_while(
     condition: Callable[[Tree], Any], body: Callable[[Tree], Tree], state: Tree, *inputs: Any
 ) -> Tree:
-    """`lax.while_loop` if the state or the body's `inputs` are traced. Otherwise Python's, which Ctrl-C stops."""
+    """`lax.while_loop` if the state or the body's `inputs` are traced. Else Python's, which Ctrl-C stops."""
     if is_traced(state, inputs):
         return jax.lax.while_loop(condition, body, state)
     while condition(state):

@@ -1,4 +1,4 @@
-"""The benchmark worlds, each as the POMDP or the game that it is.
+"""The benchmark worlds, each as the POMDP that it is.
 
 They trace in their keys and real numbers. Draws have 32 bits, so a key gives one world in either precision.
 """
@@ -13,8 +13,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, check_traceable, is_traced
-from omle_jax.core.limits import MAX_HORIZON, MAX_PLAYERS, check_size
-from omle_jax.games.forms.pomg import POMG
+from omle_jax.core.limits import MAX_HORIZON, check_size
 from omle_jax.inference import linalg
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.pomdp import POMDP
@@ -154,32 +153,11 @@ def random(states: int, actions: int, observations: int, alpha: ArrayLike, key: 
 
     The emission is blended towards one observation for each state until σ_S is at least `alpha`.
     """
-    *probs, reward = _random_tables(states, actions, observations, alpha, key, (observations,))
+    *probs, reward = random_tables(states, actions, observations, alpha, key, (observations,))
     return POMDP.from_probs(*probs, reward=reward)
 
 
-def random_game(
-    players: int, states: int, actions: int, observations: int, alpha: ArrayLike, key: PRNGKeyArray
-) -> POMG:
-    """A general-sum game whose joint tables are drawn as in `random`.
-
-    Each player has these many `actions` and `observations`, and a reward from 0 to 1 for each joint action
-    and state.
-    """
-    players = check_count("players", players, 1, MAX_PLAYERS)
-    acts, sees = (
-        (check_count("actions", actions),) * players,
-        (check_count("observations", observations),) * players,
-    )
-    start, transition, emission, reward = _random_tables(
-        states, math.prod(acts), math.prod(sees), alpha, key, (players, *acts, states)
-    )
-    return POMG.from_probs(
-        start, transition.reshape(*acts, states, states), emission.reshape(states, *sees), state_reward=reward
-    )
-
-
-def _random_tables(
+def random_tables(
     states: int, actions: int, observations: int, alpha: ArrayLike, key: PRNGKeyArray, paid: tuple[int, ...]
 ) -> list[Array]:
     """The start, the transition, the emission, and rewards of the shape `paid`."""
@@ -218,21 +196,3 @@ def _revealing(emission: Float[Array, "S O"], own: Int[Array, " S"], alpha: Arra
         return (step < _BLENDS) & (linalg.svdvals(blend(step))[-1] < alpha)
 
     return blend(jax.lax.while_loop(falls_short, lambda step: step + 1, jnp.float32(0)))
-
-
-def dectiger() -> POMG:
-    """Two listeners and one tiger (Nair and others, 2003). They do best to open the same door together."""
-    listen, hears = 0, np.array([[0.85, 0.15], [0.15, 0.85]])
-    transition, emission = np.full((3, 3, 2, 2), 0.5), np.full((3, 3, 2, 2, 2), 0.25)
-    transition[listen, listen], emission[listen, listen] = np.eye(2), hears[:, :, None] * hears[:, None]
-    tiger_left = np.array([[-2, -101, 9], [-101, -50, -100], [9, -100, 20]])
-    reward = np.stack([tiger_left, tiger_left[[0, 2, 1]][:, [0, 2, 1]]], axis=-1)
-    return POMG.from_probs(
-        [0.5, 0.5],
-        transition,
-        emission,
-        state_reward=[reward] * 2,
-        state_names=("tiger-left", "tiger-right"),
-        action_names=[("listen", "open-left", "open-right")] * 2,
-        observation_names=[("hear-left", "hear-right")] * 2,
-    )

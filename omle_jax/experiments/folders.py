@@ -23,7 +23,7 @@ def first_free(name: str, text: str) -> Path:
 
 
 def claim(folder: Path, text: str, *written: str) -> str:
-    """Take the folder, unless files of these patterns would replace anything but this config's own. Gives its text."""
+    """Take the folder, unless files of these patterns would replace another's. Gives its config's text."""
     with complaints_about(folder):
         folder.mkdir(parents=True, exist_ok=True)
     held = _text_in(folder)

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.selectors.selector import Task
-from omle_jax.envs.games import Hidden, Opposed, game_environment
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.scoring import TRIAL_EPISODES, Trace
+from omle_jax.games.envs.hidden import Hidden, Opposed, game_environment
 from omle_jax.games.forms.play import mean_returns
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.known import gap_in

@@ -8,8 +8,8 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.agents.algorithms import Algorithm
 from omle_jax.agents.lanes import Lanes
 from omle_jax.agents.settings import Settings
-from omle_jax.envs.games import Opponent
 from omle_jax.experiments.training import Pace, Training
+from omle_jax.games.envs.hidden import Opponent
 from omle_jax.inference.tables import Model
 
 

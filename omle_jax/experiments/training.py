@@ -1,4 +1,4 @@
-"""A learner at work in a world, a few rounds at a time, so that its driver can report and save between them."""
+"""A learner in a world, a few rounds at a time, so that its driver can report and save between them."""
 
 import dataclasses
 import time
@@ -20,7 +20,7 @@ from omle_jax.core.errors import InputError, check_count, check_key, is_traced
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.policy import Policy
 from omle_jax.envs.adapters import environment
-from omle_jax.envs.games import Opponent, Opposed, game_environment, is_game
+from omle_jax.games.envs.hidden import Opponent, Opposed, game_environment, is_game
 from omle_jax.games.learning.learner import OF_GAMES_ALONE, GameLearner
 from omle_jax.games.learning.records import GameRun
 

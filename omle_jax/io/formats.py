@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from omle_jax.agents.algorithms import Algorithm
 from omle_jax.core.errors import InputError
 from omle_jax.core.policy import Policy
 from omle_jax.games.forms.game import Game
@@ -100,12 +101,13 @@ def _check_export(kind: str, path: str | Path) -> None:
     check_replaceable(path, suffix)
 
 
-def load(path: str | Path, like: Model | None = None) -> Any:
+def load(path: str | Path, like: Model | None = None, learner: Algorithm | None = None) -> Any:
     """What `save` wrote, or a policy or joint policy exported as JSON. No code is run from the file.
 
     A model of your own class comes back as the POMDP that it built, unless `like` is one of the same shape.
+    A `Learner` that was made with an `Algorithm` of your own needs that again, as `learner`.
     """
-    return read_json(path) if _is_json(_opening(path)) else saved.load(path, like)
+    return read_json(path) if _is_json(_opening(path)) else saved.load(path, like, learner)
 
 
 def read_any(path: str | Path, **columns: Any) -> Any:

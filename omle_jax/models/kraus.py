@@ -136,5 +136,6 @@ def _checked(name: str, rewards: Any, shapes: list[Any]) -> Array | None:
         return None
     if (rewards := as_numbers(name, rewards)).shape not in shapes:
         raise InputError(f"{name} must have shape {' or '.join(str(list(each)) for each in shapes)}")
-    check_rewards(name, rewards)
+    if not is_traced(rewards):
+        check_rewards(name, rewards)
     return jnp.asarray(rewards, float)

@@ -159,7 +159,7 @@ def test_a_part_that_breaks_its_protocol_is_named(parts, message):
         ),
         (
             lambda key: om.Agent.of(LOCK, episodes=5, discount=jax.random.uniform(key)),
-            "discount is compiled in",
+            "discount cannot be traced",
         ),
         (lambda key: om.train(om.Agent.of(LOCK, episodes=5), SIMULATOR, key), "cannot be traced"),
     ],

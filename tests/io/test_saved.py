@@ -74,6 +74,7 @@ def test_a_truncated_foreign_or_newer_file_is_refused(tmp_path, monkeypatch):
         path.write_bytes(content)
         with pytest.raises(om.InputError, match="not a whole file"):
             om.load(path)
+    path.unlink()
     with monkeypatch.context() as later:
         later.setattr(saved, "FORMAT_VERSION", 99)
         om.save(om.Policy.fixed([0]), path)

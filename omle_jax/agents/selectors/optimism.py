@@ -116,7 +116,7 @@ class ValueSearch:
 
 @static
 class Optimism:
-    """OMLE's choice (Liu, Chung, Szepesvári and Jin 2022): the best policy for the set's most favourable model.
+    """OMLE (Liu et al. 2022, arXiv:2204.08967): the best policy for the set's most favourable model.
 
     Attributes:
         search: for that model.
@@ -131,7 +131,7 @@ class Optimism:
     def __call__(self, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
         graph = self.planner(confidence.system(), task)
         greedy = confidence.choice(graph.policy)
-        # The fit may break OOM-UCB's constraints. It is then chosen only if no model is found that meets them.
+        # The fit may break OOM-UCB's constraints. It is then chosen only if no model found meets them.
         is_outside = greedy.gap > confidence.beta
         fallback = greedy._replace(value=jnp.where(is_outside, -jnp.inf, greedy.value))
 
@@ -140,7 +140,7 @@ class Optimism:
 
         def searched() -> Choice:
             found = take(self.search.ranked(confidence, confidence.system, graph, fallback, key), 0)
-            # The fit's own policy is valued in the optimistic model too: a mere shift of all values is no gain.
+            # The fit's own policy is valued in the optimistic model too: a shift of all values is no gain.
             shared = found._replace(
                 policy=graph.policy, value=graph_value(confidence.system(found.params), graph.policy)
             )

@@ -13,9 +13,9 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.spec import Spec
 from omle_jax.envs import adapters
-from omle_jax.envs.games import game_environment, is_game
 from omle_jax.experiments.config.fields import Amount, Count, Seed, Share
 from omle_jax.experiments.config.worlds import Env, World
+from omle_jax.games.envs.hidden import game_environment, is_game
 from omle_jax.games.learning.learner import for_games
 from omle_jax.games.learning.spec import MarkovSpec
 from omle_jax.models.form import form_of

@@ -14,8 +14,9 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.limits import MAX_LABELS
 from omle_jax.core.regions import Regions
 from omle_jax.envs import adapters, builtin, structured
-from omle_jax.envs.games import is_game
 from omle_jax.experiments.config.fields import Count, Horizon, Seed, Share
+from omle_jax.games.envs.builtin import dectiger, random_game
+from omle_jax.games.envs.hidden import is_game
 from omle_jax.games.forms.tree import GameTree
 from omle_jax.inference.tables import Model, as_one_agent, built, tables_of
 from omle_jax.io.formats import read_world
@@ -192,16 +193,14 @@ class RandomGame(_Env, tag="random_game", frozen=True):
 
     def world(self, key: PRNGKeyArray) -> World:
         sizes = self.players, self.states, self.actions, self.observations
-        return World(
-            builtin.random_game(*sizes, self.alpha, jax.random.key(self.seed)), self.horizon, self.alpha
-        )
+        return World(random_game(*sizes, self.alpha, jax.random.key(self.seed)), self.horizon, self.alpha)
 
 
 class DecTiger(_Env, tag="dectiger", frozen=True):
     horizon: Horizon = 3
 
     def world(self, key: PRNGKeyArray) -> World:
-        return World(builtin.dectiger(), self.horizon)
+        return World(dectiger(), self.horizon)
 
 
 class OpenSpiel(_Env, tag="openspiel", frozen=True):

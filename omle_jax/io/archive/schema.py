@@ -73,7 +73,9 @@ OBJECTS = {
     "policy": _record(
         Policy, "action_probs successors entries entry_probs regions discount names order_is_arbitrary"
     ),
-    "episodes": _record(Episodes, "observations actions rewards weights terminated names order_is_arbitrary"),
+    "episodes": _record(
+        Episodes, "observations actions rewards weights terminated states names order_is_arbitrary"
+    ),
     "fit": _record(
         Fit, "model log_likelihood converged bic parameters revealing iterations notes assumptions"
     ),
@@ -104,13 +106,14 @@ SCHEMAS = OBJECTS | {
     "assumptions": _record(Assumptions, "alpha m pinned ties prior variance_floor"),
     "spec": _record(
         Spec,
-        "actions observations stationary emits_by_action shows_first_observation observation_reward reward_range"
-        " names outcomes states horizon dimensions components covariance normal_rewards reward_levels terminates"
-        " has_gaps",
+        "actions observations stationary emits_by_action shows_first_observation observation_reward"
+        " reward_range names outcomes states horizon dimensions components covariance normal_rewards"
+        " reward_levels terminates has_gaps",
     ),
     "settings": _record(
         Settings,
-        "states horizon stationary learner alpha m discount beta delta operator_radius epsilon growth core_actions",
+        "states horizon stationary learner alpha m discount beta delta operator_radius epsilon growth"
+        " core_actions",
     ),
     "round": _record(
         Round, "episodes mean_return beta log_likelihood gap revealing multiplier optimistic_value"

@@ -25,8 +25,8 @@ class _Adam(NamedTuple):
 class DualAscent:
     """Adam on the Lagrangian, while λ follows by dual ascent.
 
-    The dual variable is the force |∇f| / λ, in the likelihood's own units. So one setting suits rewards of any
-    scale, and values that start a thousand times too small, as in a long lock.
+    The dual variable is the force |∇f| / λ, in the likelihood's own units. So one setting suits rewards of
+    any scale, and values that start a thousand times too small, as in a long lock.
 
     Attributes:
         stages: how often the objective may respond.

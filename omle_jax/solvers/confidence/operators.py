@@ -39,7 +39,7 @@ class OperatorMisfit(NamedTuple):
         )
 
     def updated(self, system: System, episodes: Episodes, played: Policy) -> "OperatorMisfit":
-        """Entry t of the policy played forces the actions around step t. An episode counts there if it did."""
+        """Entry t of `played` forces the actions around step t, where an episode counts if it did."""
         counts = counted_triples(system, episodes, entry_posterior(played, episodes))
         return OperatorMisfit(jax.tree.map(jnp.add, self.triples, counts))
 

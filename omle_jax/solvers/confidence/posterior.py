@@ -33,7 +33,7 @@ class Posterior:
     tuning_steps: int = 60
 
     def __call__(self, problem: Problem, fit: Candidate, key: PRNGKeyArray) -> Params:
-        """The chain ignores the revealing condition. Its draw then moves to the nearest model that meets it."""
+        """The chain ignores the revealing condition. Its draw moves to the nearest model that meets it."""
         preconditioner = Preconditioner.around(problem, fit)
         if (family := problem.family.plain) is None:
             drawn = self._langevin(preconditioner, fit, key)

@@ -12,6 +12,7 @@ from omle_jax.core.errors import (
     as_numbers,
     check_count,
     check_number,
+    check_traceable,
     is_traced,
     refuse_any,
     suggest,
@@ -58,7 +59,7 @@ def assumed(
 ) -> Assumptions:
     """The arguments of `fit`, checked against the model's tables."""
     plain = Assumptions(
-        alpha if is_traced(alpha) else check_number("alpha", alpha),
+        check_traceable("alpha", alpha),
         check_count("m", m, 1, MAX_WINDOW),
         variance_floor=check_number("variance_floor", variance_floor, 1e-12, 1),
     )

@@ -15,8 +15,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import array_module
 from omle_jax.core.termination import has_ended
-from omle_jax.core.tracing import namespace
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.measured import measures
@@ -40,7 +40,7 @@ class Gaussian(Family):
     has_em: ClassVar[bool] = True
 
     def statistics(self, data: Episodes, variance_floor: Any, top_reward: Any = None) -> Statistics:
-        template, xp = self.template, namespace(data, self.template, top_reward)
+        template, xp = self.template, array_module(data, self.template, top_reward)
         found = self.tabular.statistics(data, variance_floor, top_reward)
         if template.density is not None:
             points = xp.asarray(data.observations).reshape(-1, data.dimensions)

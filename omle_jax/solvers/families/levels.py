@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from omle_jax.core.tracing import namespace, repeat_while, tally
+from omle_jax.core.errors import array_module
+from omle_jax.core.tracing import repeat_while, tally
 
 MOST_LEVELS = 15
 _MOST_LLOYD_STEPS = 1000
@@ -37,7 +38,7 @@ def reward_levels(
         has_end: adds a slot for the zero that an ended episode pays.
         known: the size of any reward that was subtracted, whose rounding must not make further values.
     """
-    xp, dtype = namespace(rewards, weights, top), rewards.dtype
+    xp, dtype = array_module(rewards, weights, top), rewards.dtype
     if xp is np:
         distinct, position = np.unique(
             rewards, return_inverse=True
@@ -63,7 +64,7 @@ def reward_levels(
 
 def nearest_level(levels: Any, rewards: Any) -> Any:
     """The first slot among those nearest to each reward."""
-    xp = namespace(levels, rewards)
+    xp = array_module(levels, rewards)
     ordered = xp.sort(levels)
     firsts = xp.argmax(ordered[:, None] == levels, axis=1)
     return firsts[xp.searchsorted((ordered[1:] + ordered[:-1]) / 2, rewards)]
@@ -71,7 +72,7 @@ def nearest_level(levels: Any, rewards: Any) -> Any:
 
 def _group_means(values: Any, weights: Any, count: int, is_needed: Any) -> Any:
     """Lloyd's algorithm on sorted values. Each level ends as the mean of the rewards nearest to it."""
-    xp, middle = namespace(values, weights), values[len(values) // 2]
+    xp, middle = array_module(values, weights), values[len(values) // 2]
     mass, paid = (xp.append(0, xp.cumsum(each)) for each in (weights, weights * (values - middle)))
 
     def regroup(state: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from omle_jax.core.tracing import namespace
+from omle_jax.core.errors import array_module
 from omle_jax.inference.tables import EXACT
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.solvers.families.family import PRIOR_COUNT
@@ -43,7 +43,7 @@ class Normals(eqx.Module):
         bounds: tuple[Any, Any] = (-np.inf, np.inf),
     ) -> "Normals":
         """`floor` is the least variance, as a share of that of the `points` [n, D], which may have gaps."""
-        xp, (centre, variances) = namespace(points, floor, bounds), middle_and_variance(points)
+        xp, (centre, variances) = array_module(points, floor, bounds), middle_and_variance(points)
         seen = xp.cumsum(~xp.isnan(points).all(1))
         drawn = xp.searchsorted(
             seen, (np.random.default_rng(0).random(_POOL) * seen[-1]).astype(seen.dtype), "right"
@@ -170,7 +170,7 @@ class Standardised(NamedTuple):
 
 def middle_and_variance(points: Any) -> tuple[Any, Any]:
     """Of each column, with its most extreme values drawn in. Never zero, so that a constant has a scale."""
-    xp = namespace(points)
+    xp = array_module(points)
     values = xp.sort(points.astype(float), axis=0)  # the gaps go last
     count = xp.maximum(xp.sum(~xp.isnan(values), axis=0), 1)
     values, is_seen = xp.nan_to_num(values), xp.arange(len(values))[:, None] < count

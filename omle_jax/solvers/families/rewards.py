@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, is_traced
+from omle_jax.core.errors import InputError, array_module, is_traced
 from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.matching import matched
 from omle_jax.core.termination import has_end, has_ended
-from omle_jax.core.tracing import namespace
 from omle_jax.inference.symbols import check_kind, check_symbols
 from omle_jax.inference.tables import Model, System, system_of
 from omle_jax.models.form import has_rewards
@@ -46,7 +45,7 @@ def with_rewards_of(model: POMDP, data: Episodes, are_normal: bool = False) -> P
     data = placed(system := system_of(model), data)
     if are_normal:
         paid, weights = unexplained_rewards(data, None)
-        xp = namespace(paid)
+        xp = array_module(paid)
         return with_normal_rewards(model, xp.mean(paid, where=weights > 0), xp.std(paid, where=weights > 0))
     table, explains_all = _by_observation(system, data)
     if is_traced(explains_all):  # it needs both parts then, of which one ends up idle
@@ -77,7 +76,7 @@ def with_observed_rewards_of(model: KrausPSR, data: Episodes) -> KrausPSR:
 def with_normal_rewards(model: POMDP, mean: Any, deviation: Any) -> POMDP:
     """The template with a mean for each action and state, and one deviation."""
     xp, dtype, ended = (
-        namespace(mean, deviation),
+        array_module(mean, deviation),
         model.logits.start.dtype,
         has_ended(model.names, model.states),
     )
@@ -97,7 +96,7 @@ def levels_of(model: POMDP, data: Episodes, count: int, top: Any = None) -> Leve
 
 def with_reward_levels(model: POMDP, levels: Levels) -> POMDP:
     """The template with a uniform distribution over the levels that are used."""
-    xp, shape = namespace(levels), (*model.logits.transition.shape[:-1], len(levels.values))
+    xp, shape = array_module(levels), (*model.logits.transition.shape[:-1], len(levels.values))
     pays_zero = xp.arange(shape[-1]) == xp.argmax(levels.values == 0)
     support = xp.where(has_ended(model.names, model.states)[:, None], pays_zero, levels.is_used)
     dtype = model.logits.start.dtype
@@ -111,7 +110,7 @@ def with_reward_levels(model: POMDP, levels: Levels) -> POMDP:
 
 def unexplained_rewards(data: Episodes, observation_reward: Any) -> tuple[Any, Any]:
     """Each step's reward, less the part that is known to come with its observation, and its weight."""
-    xp = namespace(data, observation_reward)
+    xp = array_module(data, observation_reward)
     paid, seen = xp.asarray(data.rewards), data.symbols[:, 1:]
     if observation_reward is not None:
         table = xp.atleast_2d(xp.asarray(observation_reward))
@@ -132,7 +131,7 @@ def _by_observation(system: System, data: Episodes) -> tuple[Any, Any]:
     if data.dimensions is not None:
         return None, False
     xp, shape = (
-        namespace(data),
+        array_module(data),
         (1 if system.horizon is None else system.horizon + 1, system.observations + 1),
     )
     seen, paid = data.symbols[:, 1:], xp.asarray(data.rewards)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.core.tracing import namespace
+from omle_jax.core.errors import array_module
 from omle_jax.inference.tables import Distributions
 
 Rows = Float[Array, "rows width"]
@@ -19,7 +19,7 @@ USED = 0.5  # the expected count from which a cell is in use
 
 
 def pack(tables: Distributions) -> Rows:
-    xp = namespace(tables)
+    xp = array_module(tables)
     parts = [xp.asarray(table).reshape(-1, table.shape[-1]) for table in jax.tree.leaves(tables)]
     width = max(part.shape[1] for part in parts)
     return xp.concatenate([xp.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts])

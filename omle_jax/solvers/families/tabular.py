@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import array_module
 from omle_jax.core.termination import has_end
-from omle_jax.core.tracing import namespace
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.tables import EXACT, Distributions, Tables
@@ -82,7 +82,7 @@ class Tabular(Family):
         return pack(self.template.probs)
 
     def free_parameters(self) -> Any:
-        xp = namespace(self.free, self.ties)
+        xp = array_module(self.free, self.ties)
         counts = xp.maximum(xp.asarray(self.free).sum(1) - 1, 0)
         return xp.sum(counts, where=self.ties is None or xp.asarray(self.ties) == xp.arange(len(counts)))
 

@@ -8,13 +8,12 @@ import jax
 import numpy as np
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, check_count, is_traced, shown_as, suggest
+from omle_jax.core.errors import InputError, array_module, check_count, is_traced, shown_as, suggest
 from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_numbers, positions
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched
 from omle_jax.core.spec import Spec
 from omle_jax.core.termination import ending_states, has_end, has_ended, is_final, outcomes_in, outcomes_of
-from omle_jax.core.tracing import namespace
 from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import Form, check_form, form_of, has_rewards
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
@@ -48,7 +47,7 @@ def declared(world: Spec, states: int, horizon: int) -> POMDP:
         if END not in labels:
             labels, reward = (
                 (*labels, END),
-                None if reward is None else namespace(reward).insert(reward, len(labels), 0, -1),
+                None if reward is None else array_module(reward).insert(reward, len(labels), 0, -1),
             )
         names = Names((*or_numbers(None, states), *ends), names.actions, labels)
     states, observations = states + len(ends), len(names.observations or ()) or world.observations
@@ -115,7 +114,7 @@ def centred(template: POMDP, data: Episodes) -> POMDP:
     """The template with its densities, if it has any, at the data's own place and scale."""
     if (normal := template.density) is None:
         return template
-    xp = namespace(data)
+    xp = array_module(data)
     middle, variance = middle_and_variance(xp.asarray(data.observations).reshape(-1, data.dimensions))
     moments = (
         xp.broadcast_to(each, normal.means.shape).astype(normal.means.dtype)
@@ -193,7 +192,7 @@ def like(init: Model, data: Episodes, form: Form) -> Model:
 
 
 def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tuple[Model, Any]:
-    """The template for learning in a world, and the top of the rewards that it must learn, if there are any."""
+    """The template for learning in a world, and the top of any rewards that it must learn."""
     template = declared(world, states, horizon) if init is None else _in_world(init, world)
     is_given = init is not None and has_rewards(built(init))
     if world.reward_range is None or (is_given and not form_of(template).normal_rewards):
@@ -232,7 +231,7 @@ def _in_world(init: Model, world: Spec) -> Model:
         )
     if known is not None and init.names.observations and world.names.observations:
         found = positions(init.names.observations, world.names.observations)
-        known = namespace(known).where(found < 0, 0, known[..., found])
+        known = array_module(known).where(found < 0, 0, known[..., found])
     return init.with_rewards(known)
 
 

@@ -14,9 +14,8 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.defaults import VARIANCE_FLOOR
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, check_count, check_key, is_traced
+from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
 from omle_jax.core.termination import has_end
-from omle_jax.core.tracing import namespace
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.tables import Model, built
 from omle_jax.models.form import Form, has_rewards
@@ -180,7 +179,7 @@ def _traced(
 
 def _sample_size(data: Episodes) -> Any:
     """The n of BIC: the episodes, or the observations if there is only one episode."""
-    xp = namespace(data)
+    xp = array_module(data)
     weights = xp.asarray(data.weights, float)
     count, observations = (
         xp.count_nonzero(weights),

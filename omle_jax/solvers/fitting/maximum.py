@@ -11,8 +11,8 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.core.batching import capacity_for, rounded_up
 from omle_jax.core.buffer import merge_identical
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, is_traced
-from omle_jax.core.tracing import namespace, repeat_while, static
+from omle_jax.core.errors import InputError, array_module, is_traced
+from omle_jax.core.tracing import repeat_while, static
 from omle_jax.inference.tables import Model, system_of
 from omle_jax.models.revealing import check_attainable
 from omle_jax.solvers.families.assumptions import Assumptions, with_rewards_pinned
@@ -35,7 +35,7 @@ class Maximum(NamedTuple):
 
 def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, Any]:
     """The problem of fitting a user's episodes, and what a weight of 1 in it stands for."""
-    xp, system = namespace(check_episodes(data)), system_of(template)
+    xp, system = array_module(check_episodes(data)), system_of(template)
     weights = xp.asarray(data.weights)
     if xp is np and not np.any(weights > 0):
         raise InputError("there is nothing to fit: no episode has a positive weight")
@@ -80,7 +80,7 @@ class MaximumLikelihood:
         leaders = [guess] * max(1, self.restarts // 3)
         if is_on_host and len(leaders) > 1 and (start := spectral_start(problem)) is not None:
             leaders[-1] = start
-        known = namespace(leaders).array(leaders)
+        known = array_module(leaders).array(leaders)
         if not is_on_host or np.count_nonzero(np.asarray(problem.data.actions) >= 0) <= 2 * self.sample_steps:
             return self._generations(problem, known, self.exploring, key)
         brief = dataclasses.replace(self, max_iterations=self.max_iterations // 2 + 1)
@@ -126,7 +126,7 @@ class MaximumLikelihood:
 
         def step(state: tuple[Maximum, Any]) -> tuple[Maximum, Any]:
             (found, iterations, _), number = state
-            xp, left = namespace(state), self.max_iterations - iterations
+            xp, left = array_module(state), self.max_iterations - iterations
             em_steps, lbfgs_steps, weight = xp.asarray(plan)[xp.minimum(number, len(efforts))]
             em_steps = xp.minimum(em_steps, left)
             lbfgs_steps = xp.minimum(lbfgs_steps, left - em_steps)

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import is_traced
+from omle_jax.core.errors import array_module, is_traced
 from omle_jax.core.termination import has_ended
-from omle_jax.core.tracing import as_leaf, namespace
+from omle_jax.core.tracing import as_leaf
 from omle_jax.inference.chunks import Hints
 from omle_jax.inference.measured import has_gaps
 from omle_jax.inference.seen import are_states_seen
@@ -114,7 +114,7 @@ class Problem(eqx.Module):
 def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) -> Problem:
     """The problem for data in the template's terms, with only the parts that it needs compiled in."""
     family, prior, system = family_of(template, assumptions), assumptions.prior, system_of(template)
-    family, xp = family.given(family.statistics(data, assumptions.variance_floor)), namespace(data, prior)
+    family, xp = family.given(family.statistics(data, assumptions.variance_floor)), array_module(data, prior)
     if prior is not None and family.plain is None:  # the moments of densities follow the rows
         prior = xp.pad(prior.ravel(), (0, family.guess().size - prior.size))
     numbers = (

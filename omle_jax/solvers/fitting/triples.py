@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import array_module
 from omle_jax.core.limits import check_size
-from omle_jax.core.tracing import namespace, tally
+from omle_jax.core.tracing import tally
 from omle_jax.inference.tables import System, Tables
 
 
@@ -28,7 +29,7 @@ def triples_shape(tables: System) -> tuple[int, ...]:
 
 def counted_triples(tables: System, data: Episodes, shares: Any = 1.0) -> Triples:
     """`shares` [N, H] says how much each episode counts at each step. A triple with a gap is left out."""
-    shape, xp = triples_shape(tables), namespace(data, shares)
+    shape, xp = triples_shape(tables), array_module(data, shares)
     check_size("the counts of observation triples", *shape)
     seen, taken, weights = map(xp.asarray, (data.observations, data.actions, data.weights))
     into = xp.pad(taken, ((0, 0), (1, 0)), constant_values=tables.actions)[:, :-1]

@@ -9,8 +9,8 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.errors import InputError, suggest
 from omle_jax.core.policy import Policy
-from omle_jax.envs.parallel import Parallel
 from omle_jax.games.dispatch import simulate
+from omle_jax.games.envs.parallel import Parallel
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.pomg import POMG

@@ -7,7 +7,7 @@ from pettingzoo.utils import parallel_to_aec
 
 import omle_jax as om
 from omle_jax.envs.adapters import make_parallel
-from omle_jax.envs.parallel import Parallel
+from omle_jax.games.envs.parallel import Parallel
 
 KEY = jax.random.key(0)
 
