@@ -20,7 +20,12 @@ def main(names):
         sys.exit(f"there is no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
     # Asked in a child, since a process that has opened a GPU keeps most of its memory.
     device = subprocess.check_output([sys.executable, "-c", DEVICE], text=True).strip()
-    versions = (f"{name} {metadata.version(name)}" for name in ("omle-jax", "jax", "dynamax", "hmmlearn"))
+    installed = {each.name: each.version for each in metadata.distributions()}
+    versions = (
+        f"{name} {installed[name]}"
+        for name in ("omle-jax", "jax", "dynamax", "hmmlearn")
+        if name in installed
+    )
     print(f"{', '.join(versions)}, on {device} with {os.cpu_count()} cores")
     failed = False
     for name in names or known:

@@ -1,13 +1,16 @@
 """What the benchmarks share: public data, random problems, timing in turns, and table rows."""
 
+import json
 import os
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import omle_jax as om
@@ -72,6 +75,22 @@ def finished(name, *overrides):
         results = Results(read_config(CONFIGS / f"{name}.yaml", overrides).resolved(), Path(folder))
         run_missing([results])
         return [(outcome, results.run(outcome.seed)) for outcome in results.outcomes()]
+
+
+def command(python, cache, *words):
+    """The JSON of `omle-jax run`, its seconds and its peak GiB. It runs where no checkout can be imported."""
+    began, settings = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+    line = [python, "-m", "omle_jax", "run", *words, "--json"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, env=settings, cwd=tempfile.gettempdir()) as child:
+        facts, usage = json.load(child.stdout), os.wait4(child.pid, 0)[2]
+    return facts, time.perf_counter() - began, usage.ru_maxrss / 2**20
+
+
+def one_lock(key):
+    """The final value of a whole run on a lock of its own, and the episodes that it failed to open it in."""
+    world = om.worlds.lock(7, 3, 0.3, key)
+    run = om.train(om.Agent.of(world, horizon=7, episodes=1000), world, key)
+    return om.value(world, run.policy), jnp.nansum(run.history.episodes * (1 - run.history.mean_return))
 
 
 def is_solved(value, optimum):

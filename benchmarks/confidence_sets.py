@@ -9,20 +9,19 @@ episodes. In some of the rounds whose fit is worth less than the optimum, optimi
 import dataclasses
 import sys
 
+import equinox as eqx
 import jax
 import numpy as np
 from _shared import header, is_solved, row
 
 import omle_jax as om
-from omle_jax.agents import selectors
-from omle_jax.envs.simulated import Simulated
 
 RULES = {
-    "β = 3": 3.0,
-    "theorem": "theorem",
-    "Wilks": "wilks",
-    "sequential": "sequential",
-    "the default": None,
+    "β = 3": om.radii.Fixed(3),
+    "theorem": om.radii.Theorem(),
+    "Wilks": om.radii.Wilks(),
+    "sequential": om.radii.Sequential(),
+    "the default": om.radii.Logarithmic(),
 }
 # The lock's optimum is the most that any model can pay. The other's is not. It gets a quarter of the runs.
 WORLDS = {
@@ -32,37 +31,38 @@ WORLDS = {
 EPISODES, HORIZON, ALPHA = 200, 3, 0.5
 
 
-def set_by(learner, rule):
-    estimate = dataclasses.replace(
-        learner.estimate, settings=dataclasses.replace(learner.settings, beta=rule)
-    )
-    return learner.evidence.confidence_set(estimate, learner.episodes)
+@eqx.filter_jit
+def set_by(agent, state, radius):
+    return dataclasses.replace(agent, algorithm=om.Algorithm(radius=radius)).confidence_set(state)
+
+
+@eqx.filter_jit
+def value_by(selector, confidence, task, key):
+    return selector(confidence, task, key).value
 
 
 def one_run(make, search_every, seed):
     """By round and rule: the radius, whether it held the truth, and whether a search reached the optimum."""
-    world_key, key, play_key = jax.random.split(jax.random.key(seed), 3)
+    world_key, key = jax.random.split(jax.random.key(seed))
     world = make(world_key)
-    declared, optimum = Simulated(world).spec, om.plan(world, HORIZON).value
-    learner = om.Learner.facing(declared, key, None, horizon=HORIZON, alpha=ALPHA, beta="sequential")
+    agent = om.Agent.of(world, episodes=EPISODES, horizon=HORIZON, alpha=ALPHA, beta="sequential")
+    state, optimum = agent.init(key), om.plan(world, HORIZON).value
     true_likelihood, radii, gaps, reached = 0.0, [], [], []
 
-    def reaches(select, plausible):
-        return is_solved(
-            float(select(plausible, learner.settings.task, learner.estimate.chosen, key).value), optimum
-        )
+    def reaches(selector, confidence):
+        return is_solved(float(value_by(selector, confidence, agent.task, key)), optimum)
 
-    while learner.episodes < EPISODES:
-        policy, count = learner.ask()
-        count = min(count, EPISODES - learner.episodes)
-        played = om.simulate(world, policy, count, jax.random.fold_in(play_key, learner.episodes))
-        learner.tell(played)
+    while state.episodes < EPISODES:
+        state, policy, info = agent.select(state, (keys := state.keys())[0])
+        state = agent.update(
+            state, played := om.simulate(world, policy, int(info.episodes), keys[1]), keys[2]
+        )
         true_likelihood += float(np.sum(np.asarray(om.log_likelihood(world, played))))
-        sets = [set_by(learner, rule) for rule in RULES.values()]
-        radii.append([float(each.beta + each.lean.loss) for each in sets])
-        gaps.append([float(learner.estimate.found.log_likelihood) - true_likelihood])
-        if len(gaps) % search_every == 0 and not reaches(selectors.greedy, sets[0]):
-            reached.append([reaches(selectors.optimistic, each) for each in sets])
+        sets = [set_by(agent, state, radius) for radius in RULES.values()]
+        radii.append([float(each.beta + each.merged.loss) for each in sets])
+        gaps.append([float(sets[0].problem.total(sets[0].fit.log_probs)) - true_likelihood])
+        if len(gaps) % search_every == 0 and not reaches(om.selectors.Greedy(), sets[0]):
+            reached.append([reaches(om.selectors.Optimism(), each) for each in sets])
     held = np.array(gaps) <= radii
     return [radii[-1], held.all(0), held.mean(0)], reached
 

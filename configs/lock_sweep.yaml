@@ -1,4 +1,4 @@
-# How regret depends on the chance that the lock shows its state, with and without optimism.
+# How regret depends on the probability that the lock shows its state, with and without optimism.
 env: {name: lock, length: 5, actions: 3}
 episodes: 500
 seeds: 5

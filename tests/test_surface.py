@@ -27,6 +27,7 @@ MEMBERS = {
     name: re.findall(r"\w+", members)
     for name, members in re.findall(r"^\| `(\w+)` \| (.*)", ATTRIBUTES, re.MULTILINE)
 }
+OTHERS = ["InputError", "Selector", "Radius", "Explorer", "selectors", "radii", "explorers"]
 
 COLUMNS = "episode step action observation numeric labels reward weight terminated"
 COLUMNS += " order gaps missing dates decimal quotes sheet"
@@ -70,7 +71,7 @@ def bare_signature(name):
 
 def test_the_page_has_every_public_name_with_its_signature():
     assert {name: bare_signature(name) for name in SIGNATURES} == SIGNATURES
-    assert {name.partition(".")[0] for name in [*SIGNATURES, *MEMBERS, "InputError"]} == set(om.__all__)
+    assert {name.partition(".")[0] for name in [*SIGNATURES, *MEMBERS, *OTHERS]} == set(om.__all__)
     assert {f"worlds.{name}" for name in om.worlds.__all__} <= set(SIGNATURES)
 
 

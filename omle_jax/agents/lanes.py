@@ -42,7 +42,7 @@ class Lanes(NamedTuple):
         return self.devices * self.width
 
     def advance(self, runs: Sequence[tuple[Learner, Environment, int]], turns: int) -> list[Rounds]:
-        """At most `size` runs of one `program_of`, each with the episodes to reach. Results are on the host."""
+        """At most `size` runs of one `program_of`, each with the episodes to reach."""
         inputs = [_inputs(*run, turns) for run in runs]
         if self.size == 1:
             return [jax.device_get(run_rounds(*inputs[0]))]
