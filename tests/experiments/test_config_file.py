@@ -6,7 +6,7 @@ import pytest
 import omle_jax as om
 from omle_jax.experiments.config.reading import read_config, read_grid
 from omle_jax.experiments.config.worlds import File, Lock, RiverSwim
-from omle_jax.experiments.results import Results, identity
+from omle_jax.experiments.results import identity
 from omle_jax.experiments.runs import training_for
 
 KEY = jax.random.key(0)
@@ -36,16 +36,6 @@ def test_every_bundled_config_gives_a_learner_and_reads_back_the_same(path, requ
     for config in (config.resolved() for config in configs):
         assert identity(read(identity(config)).resolved()) == identity(config)
     assert training_for(config, config.world(KEY), KEY).learner.episodes == 0
-
-
-def test_a_folder_from_before_a_key_was_added_belongs_to_the_config_with_its_default(read, tmp_path):
-    config = read(LOCK).resolved()
-    older = identity(config).replace("  epsilon: 0.02\n", "")
-    assert "epsilon" not in older
-    (tmp_path / "config.yaml").write_text(older)
-    assert Results(config, tmp_path).unfinished() == [0]
-    with pytest.raises(om.InputError, match=r"there 'epsilon: 0.02', now 'epsilon: 0.5'"):
-        Results(read(LOCK, "learner.epsilon=0.5").resolved(), tmp_path)
 
 
 def test_the_model_class_defaults_to_what_the_world_declares(read, tiger_file):

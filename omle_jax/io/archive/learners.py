@@ -48,7 +48,10 @@ def run_fields(run: Run) -> dict[str, Any]:
 def learner_fields(learner: Learner) -> dict[str, Any]:
     spec, settings, init = learner.setup
     records = {"history": learner.history, "policies": learner.policies, "pending": learner.pending}
-    state = {name: jax.tree.leaves(attrgetter(part)(learner.state)) for name, part in _STATE.items()}
+    state = {
+        name: jax.device_get(jax.tree.leaves(attrgetter(part)(learner.state)))
+        for name, part in _STATE.items()
+    }
     return (
         {"spec": spec, "settings": _marked(settings), "init": init, "capacity": learner.agent.capacity}
         | records
