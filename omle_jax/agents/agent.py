@@ -240,7 +240,7 @@ class Agent:
     def _scores_rewards(self, state: State, system: System) -> bool:
         """Whether rewards of zero would be evidence, against the model or against the rewards so far."""
         if state.estimate.statistics.levels is None:
-            return system.reward_values is not None or getattr(system, "reward_noise", None) is not None
+            return system.rewards.is_evidence
         return not is_traced(paid := state.estimate.buffer.episodes.rewards) and bool(
             np.any(np.asarray(paid))
         )

@@ -22,7 +22,6 @@ from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.labels import Names, count_and_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import has_end
 from omle_jax.core.tracing import take
 from omle_jax.inference.tables import Model, built
 from omle_jax.solvers.fitting.search import not_revealing
@@ -202,7 +201,7 @@ class Learner:
             jax.device_get(self.state.estimate.buffer.episodes),
             self.agent.estimator.family.template,
         )
-        if np.any(data.terminated & (data.actions[:, -1] < 0)) and not has_end(built(template).names):
+        if np.any(data.terminated & (data.actions[:, -1] < 0)) and not built(template).termination.has_end:
             warnings.warn(
                 "episodes terminate, but init has no observation '(end)', so they count as cut off",
                 stacklevel=1,

@@ -16,7 +16,6 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Environment
-from omle_jax.core.termination import has_end
 from omle_jax.envs.adapters import environment
 from omle_jax.inference.tables import Model, built
 from omle_jax.inference.unbatched import anywhere, largest
@@ -90,7 +89,7 @@ def train(
 def status_of(agent: Agent, state: State) -> Array:
     """Whether the agent can go on from a state."""
     estimate, data = state.estimate, state.estimate.buffer.episodes
-    may_end = agent.estimator.has_guess or has_end(built(agent.estimator.family.template).names)
+    may_end = agent.estimator.has_guess or built(agent.estimator.family.template).termination.has_end
     # Ending with the last action changes no value, so it alone needs no state for the end.
     faults = {
         Status.NEEDS_ROOM: estimate.buffer.has_overflowed,

@@ -12,7 +12,6 @@ from omle_jax.cli.games import of_game, of_joint_policy
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import Names
 from omle_jax.core.policy import Policy
-from omle_jax.core.termination import has_end, hidden_states
 from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import GameTree
@@ -59,7 +58,7 @@ def describe(found: Any) -> Facts:
 def of_fit(fit: Fit) -> Facts:
     system = system_of(fit.model)
     return _sizes(system) | {
-        "states": hidden_states(system.names, system.states) if isinstance(system, Tables) else None,
+        "states": system.states - len(system.termination.states) if isinstance(system, Tables) else None,
         "log_likelihood": fit.log_likelihood,
         "converged": fit.converged,
         "parameters": fit.parameters,
@@ -84,7 +83,7 @@ def _sizes(system: System) -> Facts:
     return sizes | {
         "observations": None,
         "dimensions": system.dimensions,
-        "components": system.observations - has_end(system.names),
+        "components": system.observations - system.termination.has_end,
     }
 
 

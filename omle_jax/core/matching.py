@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,24 +20,37 @@ from omle_jax.core.labels import (
     unknown_label,
 )
 from omle_jax.core.regions import Regions
-from omle_jax.core.termination import is_final, with_ends
+from omle_jax.core.termination import Termination
 
 if TYPE_CHECKING:
     from omle_jax.core.policy import Policy
 
 
-def matched(data: Episodes, names: Names, actions: int, observations: int) -> Episodes:
-    """The episodes without labels, as positions in tables with these names and sizes."""
+class Axes(Protocol):
+    """The sizes and labels of some tables: a model's, a `System`'s or a `Spec`'s."""
+
+    @property
+    def actions(self) -> int: ...
+
+    @property
+    def observations(self) -> int: ...
+
+    @property
+    def names(self) -> Names: ...
+
+    @property
+    def termination(self) -> Termination: ...
+
+
+def matched(data: Episodes, axes: Axes) -> Episodes:
+    """The episodes without labels, as positions in these tables."""
+    names, seen = axes.names, data.observations
     if data.dimensions is None:
-        seen = _renumbered("observation", data, names.observations, observations)
-    else:
-        seen = (
-            data.observations[..., order]
-            if (order := _column_order(data.names, names))
-            else data.observations
-        )
-    taken = _renumbered("action", data, names.actions, actions)
-    return with_ends(Episodes(seen, taken, data.rewards, data.weights, data.terminated), names)
+        seen = _renumbered("observation", data, names.observations, axes.observations)
+    elif order := _column_order(data.names, names):
+        seen = seen[..., order]
+    taken = _renumbered("action", data, names.actions, axes.actions)
+    return axes.termination.marked(Episodes(seen, taken, data.rewards, data.weights, data.terminated))
 
 
 def _column_order(own: Names, other: Names) -> list[int] | None:
@@ -96,7 +109,7 @@ def check_labels(policy: "Policy", names: Names) -> None:
                 stacklevel=4,
             )
     if policy.order_is_arbitrary and policy.names.observations and names.observations:
-        ongoing = np.array(names.observations)[~is_final(names, len(names.observations))]
+        ongoing = np.delete(names.observations, list(Termination.of(names).final))
         if ruleless := sorted(set(ongoing.tolist()) - set(policy.names.observations)):
             warnings.warn(
                 f"the policy has no rule for {', '.join(ruleless[:8])}, and acts as if nothing was seen",

@@ -10,6 +10,7 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, as_numbers, is_traced
 from omle_jax.core.labels import Labels, Names
 from omle_jax.core.policy import Policy
+from omle_jax.core.termination import Termination
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Spec:
     reward_levels: int | None = None  # the most values that those take, if that is known
     terminates: bool | None = None  # whether an episode can end before the horizon, if that is known
     has_gaps: bool = True  # whether an observation, or a part of one, can be missing
+
+    @property
+    def termination(self) -> Termination:
+        return Termination.of(self.names)
 
     def with_tables(self, stationary: bool, horizon: int) -> "Spec":
         """The same world, as a model with tied tables or with tables for `horizon` steps must see it."""

@@ -41,6 +41,16 @@ def take(stack: Tree, index: Any) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], stack)
 
 
+def at_step(table: Any, step: Any) -> Any:
+    """The row for an action step, counted from 0, of a table with a row for each step or one for all."""
+    return table[0] if table.shape[0] == 1 else table[step]
+
+
+def step_rows(table: Any, horizon: int) -> jax.Array:
+    """Each step's row of such a table."""
+    return jnp.minimum(jnp.arange(horizon), len(table) - 1)
+
+
 @dataclass_transform(frozen_default=True)
 def static(cls: type[Tree]) -> type[Tree]:
     """A frozen dataclass whose fields are compiled in, such as a solver with its settings."""

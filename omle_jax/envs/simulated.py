@@ -1,4 +1,4 @@
-"""A model as a hidden world: it plays episodes, and declares only its form."""
+"""A model as a hidden world: it plays episodes, and tells only its spec."""
 
 import equinox as eqx
 import numpy as np
@@ -8,7 +8,6 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import is_traced
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import has_end, hidden_states, outcomes_of
 from omle_jax.inference.tables import system_of
 from omle_jax.models.form import form_of
 from omle_jax.models.pomdp import POMDP
@@ -16,7 +15,7 @@ from omle_jax.models.sampling import simulate
 
 
 class Simulated(eqx.Module):
-    """Rewards on observations are declared. Of the others, only the range and the number of values are."""
+    """Rewards on observations are in the spec. Of the others, only the range and the number of values are."""
 
     model: POMDP
 
@@ -31,6 +30,7 @@ class Simulated(eqx.Module):
         else:
             values = np.unique(hidden).tolist()
             ends, levels = (values[0], values[-1]), len(values)
+        labels = model.names.observations or ()
         return Spec(
             actions=model.actions,
             observations=model.observations,
@@ -42,15 +42,15 @@ class Simulated(eqx.Module):
             else np.asarray(model.reward),
             reward_range=ends,
             names=model.names._replace(states=None),
-            outcomes=outcomes_of(model.names),
-            states=hidden_states(model.names, model.states),
+            outcomes=tuple(labels[at] for at in model.termination.outcomes),
+            states=model.states - len(model.termination.states),
             horizon=model.horizon,
             dimensions=system_of(model).dimensions,
             components=form.components,
             covariance=form.covariance or "full",
             normal_rewards=bool(form.normal_rewards),
             reward_levels=None if form.normal_rewards else levels,
-            terminates=has_end(model.names),
+            terminates=model.termination.has_end,
             has_gaps=False,
         )
 

@@ -22,13 +22,13 @@ from omle_jax.core.errors import (
 from omle_jax.core.labels import observation_position, position_of, whole_number
 from omle_jax.core.limits import MAX_MEASUREMENT
 from omle_jax.core.regions import as_point, by_columns
-from omle_jax.core.termination import with_ends
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.logspace import LOG_ZERO
 from omle_jax.inference.measured import weighed
 from omle_jax.inference.scaled import reciprocal
 from omle_jax.inference.symbols import check_symbols
-from omle_jax.inference.tables import EXACT, Model, Tables, as_one_agent, at_step, tables_of
+from omle_jax.inference.tables import EXACT, Distributions, Model, Tables, as_one_agent, tables_of
 
 _LARGEST_LOG_FACTOR = 30.0  # only a state without mass reaches it, and 0 × inf would be NaN
 
@@ -133,7 +133,7 @@ def _updated(tables: Tables, prior: Array, data: Episodes, step: Array) -> tuple
     is_valid = (action >= 0) & (action < tables.actions) & (seen < tables.observations) & (step >= 0)
     is_valid &= tables.horizon is None or step < tables.horizon
     tables = _of_step(tables, step)
-    probs, (symbols, offset) = tables.probs, weighed(tables, with_ends(data, tables.names))
+    probs, (symbols, offset) = tables.probs, weighed(tables, tables.termination.marked(data))
     paid, shown = (
         None if table is None else as_columns(table)[0] for table in (probs.reward, probs.emission)
     )
@@ -154,11 +154,12 @@ def _updated(tables: Tables, prior: Array, data: Episodes, step: Array) -> tuple
 def _of_step(tables: Tables, step: Array) -> Tables:
     """The tables of one step, as if every step had them."""
 
-    def rows(holder: Any, *fields: str) -> dict[str, Any]:
-        return jax.tree.map(lambda table: at_step(table, step)[None], {x: getattr(holder, x) for x in fields})
-
-    probs = tables.probs._replace(**rows(tables.probs, "transition", "emission", "reward"))
-    return replace(tables, probs=probs, **rows(tables, "observation_reward", "state_reward", "reward_noise"))
+    start, transition, emission, first, reward = tables.probs
+    transition, emission, reward = jax.tree.map(
+        lambda p: at_step(p, step)[None], (transition, emission, reward)
+    )
+    probs = Distributions(start, transition, emission, first, reward)
+    return replace(tables, probs=probs, rewards=tables.rewards.of_step(step))
 
 
 def _conditioned(

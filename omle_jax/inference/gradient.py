@@ -50,7 +50,7 @@ _log_likelihoods = eqx.filter_custom_jvp(chunks.log_likelihoods)
 def _log_likelihoods_jvp(primals: tuple[Tables, Episodes], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
     (tables, data), (by_tables, by_data) = primals, tangents
     # The counts say nothing of a derivative by real-valued evidence itself.
-    paid = None if tables.reward_noise is None else (by_data.rewards, by_tables.observation_reward)
+    paid = (by_data.rewards, by_tables.rewards.by_observation) if tables.rewards.is_measured else None
     if jax.tree.leaves((by_data.observations, paid)):
         return eqx.filter_jvp(chunks.plain_log_likelihoods, primals, tangents)
     direction = jax.tree.map(lambda own, by: jnp.zeros_like(own) if by is None else by, tables, by_tables)

@@ -59,7 +59,7 @@ def predictive_states(model: Model, data: Episodes) -> Float[Array, "N H+1 S"]:
 def _prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
     """Check the data where the host can see them, and round their size up so that programs are reused."""
     check_kind(tables, check_episodes(data))
-    data = matched(data, tables.names, tables.actions, tables.observations)
+    data = matched(data, tables)
     if is_traced(data.observations, data.actions) or is_split(data):
         return tables, data
     check_symbols(tables, data)

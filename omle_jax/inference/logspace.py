@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import as_columns
 from omle_jax.inference.scaled import Counted
 from omle_jax.inference.symbols import Symbols
-from omle_jax.inference.tables import Distributions, at_step
+from omle_jax.inference.tables import Distributions
 
 LOG_ZERO = -1e30  # finite, so that gradients through an impossible state are 0 and not NaN
 _ENTRIES_AT_ONCE = 2**20

@@ -14,9 +14,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.termination import at_ends, has_end
+from omle_jax.core.termination import at_ends
+from omle_jax.core.tracing import step_rows
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
-from omle_jax.inference.symbols import Symbols, encode, unexplained
+from omle_jax.inference.symbols import Symbols, encode
 from omle_jax.inference.tables import Distributions, Tables
 
 MeasuresGradient = Any  # a gradient by the `measures` of some tables
@@ -24,21 +25,15 @@ MeasuresGradient = Any  # a gradient by the `measures` of some tables
 
 def measures(tables: Tables) -> Any:
     """The numbers, other than probabilities, that the likelihood depends on."""
-    mean_reward = None if tables.reward_noise is None else tables.state_reward
     arrays = None if tables.density is None else eqx.filter(tables.density.arrays, eqx.is_inexact_array)
-    return arrays, mean_reward, tables.reward_noise
+    return arrays, *tables.rewards.measures
 
 
 def with_measures(tables: Tables, numbers: Any) -> Tables:
-    (arrays, mean_reward, noise), density = numbers, tables.density
-    return dataclasses.replace(
-        tables,
-        density=None
-        if density is None
-        else dataclasses.replace(density, arrays=eqx.combine(arrays, density.arrays)),
-        state_reward=tables.state_reward if noise is None else mean_reward,
-        reward_noise=noise,
-    )
+    (arrays, *of_rewards), density = numbers, tables.density
+    if density is not None:
+        density = dataclasses.replace(density, arrays=eqx.combine(arrays, density.arrays))
+    return dataclasses.replace(tables, density=density, rewards=tables.rewards.with_measures(*of_rewards))
 
 
 def with_gaps(data: Episodes) -> np.ndarray:
@@ -51,11 +46,9 @@ def has_gaps(data: Episodes) -> bool:
 
 
 def without_gaps(tables: Any) -> Any:
-    return (
-        tables
-        if tables.dimensions is None
-        else dataclasses.replace(tables, density=tables.density.without_gaps())
-    )
+    if tables.dimensions is None:
+        return tables
+    return dataclasses.replace(tables, density=tables.density.without_gaps())
 
 
 def weighed(tables: Tables, data: Episodes) -> tuple[Symbols, Array | float]:
@@ -102,8 +95,7 @@ def _scaled(symbols: Symbols, shown: Array | None, paid: Array | None) -> tuple[
 
 
 def _log_factors(tables: Tables, data: Episodes) -> tuple[Array | None, Array | None]:
-    is_paid = tables.reward_noise is not None and data.rewards is not None
-    return None if tables.density is None else _shown(tables, data), _paid(tables, data) if is_paid else None
+    return None if tables.density is None else _shown(tables, data), tables.rewards.log_densities(data)
 
 
 def _shown(tables: Tables, data: Episodes) -> Float[Array, "H+1 S n"]:
@@ -114,7 +106,7 @@ def _shown(tables: Tables, data: Episodes) -> Float[Array, "H+1 S n"]:
     stand_in = jnp.nan_to_num(points[seen.argmax()], nan=1)
     logs = tables.density.log_density(jnp.where(seen.reshape(-1, 1), points, stand_in))
     logs = jnp.swapaxes(logs.T.reshape(-1, *seen.shape), 0, 1).astype(tables.dtype)
-    if has_end(tables.names):
+    if tables.termination.has_end:
         ended = at_ends(data, jnp).T[:, None]
         logs = jnp.concatenate([jnp.where(ended, -jnp.inf, logs), jnp.where(ended, 0, -jnp.inf)], axis=1)
         seen |= ended[:, 0]
@@ -125,7 +117,7 @@ def _mixed(tables: Tables, logs: Float[Array, "H+1 O n"], actions: Array) -> Flo
     """Each state's log-density, from its weights on the components."""
     assert tables.density is not None
     emission, first = tables.probs.emission, tables.probs.first_emission
-    later = emission[_rows(emission, len(actions))]
+    later = emission[step_rows(emission, len(actions))]
     opening = jnp.zeros_like(emission[0]) + (0 if first is None else first)
     weights = jnp.concatenate([opening[None], later])
     if tables.density.is_by_state:
@@ -137,19 +129,3 @@ def _mixed(tables: Tables, logs: Float[Array, "H+1 O n"], actions: Array) -> Flo
         )
     mixed = jax.nn.logsumexp(log_weights + jnp.maximum(logs, LOG_ZERO)[:, None], axis=2)
     return jnp.where(mixed > LOG_ZERO / 2, mixed, -jnp.inf)
-
-
-def _paid(tables: Tables, data: Episodes) -> Float[Array, "H S n"]:
-    assert tables.reward_noise is not None
-    actions = data.actions.T
-    mean, noise = (
-        jnp.swapaxes(table[_rows(table, data.horizon)[:, None], actions.clip(0)], 1, 2)
-        for table in (tables.state_reward, tables.reward_noise)
-    )
-    logs = jax.scipy.stats.norm.logpdf(unexplained(tables, data)[:, None].astype(tables.dtype), mean, noise)
-    return jnp.where(actions[:, None] >= 0, logs, 0)
-
-
-def _rows(table: Array, horizon: int) -> Array:
-    """Each step's row of a K axis."""
-    return jnp.minimum(jnp.arange(horizon), len(table) - 1)

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from omle_jax.core.errors import InputError
-from omle_jax.inference.tables import EXACT, System, at_step
+from omle_jax.core.tracing import at_step
+from omle_jax.inference.tables import EXACT, System
 
 
 class Operators(System):
@@ -43,8 +44,9 @@ class Operators(System):
                 " use PSR.from_pomdp(model, keep_rewards=True)"
             )
         after = self.totals[-len(self.matrices) :]
-        paid = jnp.einsum("karosu,ku,ko->kas", self.matrices, after, self.observation_reward, precision=EXACT)
-        return self.state_reward + paid
+        shown = self.rewards.by_observation
+        paid = jnp.einsum("karosu,ku,ko->kas", self.matrices, after, shown, precision=EXACT)
+        return self.rewards.by_state + paid
 
     def first_outcomes(self) -> Float[Array, "O+1 S"]:
         return self.opening

@@ -5,11 +5,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.tracing import at_step
 from omle_jax.inference import scaled
 from omle_jax.inference.columns import Columns, one_hot
 from omle_jax.inference.layouts import chunk_size
 from omle_jax.inference.symbols import Symbols, encode
-from omle_jax.inference.tables import EXACT, Distributions, Tables, at_step
+from omle_jax.inference.tables import EXACT, Distributions, Tables
 from omle_jax.inference.unbatched import largest
 
 _CHUNK = 256

@@ -8,11 +8,11 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.batching import pad
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import Columns
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.sums import short_sum
-from omle_jax.inference.symbols import reward_levels_of
-from omle_jax.inference.tables import EXACT, at_step
+from omle_jax.inference.tables import EXACT
 from omle_jax.inference.unbatched import largest
 
 _ENTRIES_AT_ONCE = 2**18  # of one step's matrices
@@ -54,14 +54,14 @@ def with_gradient(
     used = largest((padded.weights > 0) * (jnp.arange(len(padded)) // size + 1))
     blank = (
         jnp.zeros((len(padded) // size, size), system.dtype),
-        jax.tree.map(jnp.zeros_like, (system, system.state_reward)),
+        jax.tree.map(jnp.zeros_like, (system, system.rewards.by_state)),
     )
     found, (gradient, visits) = jax.lax.fori_loop(0, used, add_chunk, blank)
     return found.reshape(-1)[: len(data)], gradient, visits
 
 
 def _of_chunk(system: Operators, data: Episodes) -> Filtered:
-    levels, matrices, slots = reward_levels_of(system, data), system.matrices, system.observations + 1
+    levels, matrices, slots = system.rewards.symbols(data), system.matrices, system.observations + 1
     matrices = matrices.sum(2, keepdims=True) if levels is None else matrices
     matrices = jnp.concatenate([matrices, matrices.sum(3, keepdims=True)], axis=3)
     table = jnp.swapaxes(matrices.reshape(len(matrices), -1, system.states**2), 1, 2)

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from omle_jax.core.episodes import MISSING
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.groups import Groups
 from omle_jax.inference.symbols import Symbols
-from omle_jax.inference.tables import Distributions, at_step
+from omle_jax.inference.tables import Distributions
 
 Layout = Columns | Groups
 

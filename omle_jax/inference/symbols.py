@@ -35,26 +35,7 @@ def encode(tables: Tables, data: Episodes) -> Symbols:
     if tables.emits_by_action:
         row = jnp.where(seen < tables.observations, action, tables.actions)
         emission = jnp.where(seen < 0, MISSING, row * tables.observations + seen)
-    return Symbols(data.symbols[:, 0], action, emission, reward_levels_of(tables, data))
-
-
-def reward_levels_of(tables: System, data: Episodes) -> Int[Array, "H n"] | None:
-    """As `Symbols.reward`."""
-    if tables.reward_values is None or data.rewards is None:
-        return None
-    distance, action = jnp.abs(unexplained(tables, data)[..., None] - tables.reward_values), data.actions.T
-    level = jnp.argmin(distance, axis=-1).astype(action.dtype)
-    return jnp.where(action < 0, MISSING, action * len(tables.reward_values) + level)
-
-
-def unexplained(tables: System, data: Episodes) -> Float[Array, "H n"]:
-    """Each step's reward, less what came with its observation."""
-    assert data.rewards is not None
-    seen, steps = (
-        data.symbols.T[1:],
-        jnp.minimum(jnp.arange(data.horizon), len(tables.observation_reward) - 1),
-    )
-    return data.rewards.T - jnp.where(seen < 0, 0, tables.observation_reward[steps[:, None], seen])
+    return Symbols(data.symbols[:, 0], action, emission, tables.rewards.symbols(data))
 
 
 def check_kind(tables: System, data: Episodes) -> None:

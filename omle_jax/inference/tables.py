@@ -13,7 +13,10 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.labels import Names
 from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
+from omle_jax.core.termination import Termination
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.density import Density
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.sums import short_sum
 
 # GPUs and TPUs round float32 products unless each product asks them not to.
@@ -46,24 +49,22 @@ class System(eqx.Module):
     An axis K has a row for each action step, or one row that all steps share. `t` counts actions from 0.
     """
 
-    first_reward: Float[Array, " O"]
-    observation_reward: Float[Array, "K O"]
-    state_reward: Float[Array, "K A S"]
-    reward_values: Float[Array, " R"] | None
+    rewards: Rewards
     horizon: int | None = eqx.field(static=True)  # None where the steps share their tables
     names: Names = eqx.field(static=True)
+    termination: Termination = eqx.field(static=True)
 
     @property
     def states(self) -> int:
-        return self.state_reward.shape[-1]
+        return self.rewards.by_state.shape[-1]
 
     @property
     def actions(self) -> int:
-        return self.state_reward.shape[-2]
+        return self.rewards.by_state.shape[-2]
 
     @property
     def observations(self) -> int:
-        return self.first_reward.shape[-1]
+        return self.rewards.first.shape[-1]
 
     @property
     def dimensions(self) -> int | None:
@@ -72,7 +73,7 @@ class System(eqx.Module):
 
     @property
     def dtype(self) -> Any:
-        return self.state_reward.dtype
+        return self.rewards.by_state.dtype
 
     @property
     @abstractmethod
@@ -100,7 +101,7 @@ class System(eqx.Module):
 
     def start_reward(self) -> Float[Array, ""]:
         """The expected reward of o_0, which no policy can change."""
-        return jnp.sum(self.probabilities(0, self.first_outcomes()[:-1].T) * self.first_reward)
+        return jnp.sum(self.probabilities(0, self.first_outcomes()[:-1].T) * self.rewards.first)
 
     def check_horizon(self, what: str, horizon: int) -> None:
         if self.horizon is not None and horizon > self.horizon:
@@ -113,13 +114,12 @@ class Tables(System):
     An axis B has a row for each action, or one that all actions share. The arrays of `probs` are:
 
         start [S], transition [K, A, S, S], emission [K, B, S, O],
-        first_emission [S, O] or None, reward [K, A, S, R] over `reward_values` or None.
+        first_emission [S, O] or None, reward [K, A, S, R] over `rewards.values` or None.
 
     With a `density`, what a state emits is one of its O components, and a vector drawn from that is seen.
     """
 
     probs: Distributions
-    reward_noise: Float[Array, "K A S"] | None  # the deviation of a normal reward around `state_reward`
     density: Density | None
     emits_by_action: bool = eqx.field(static=True)
     shows_state: bool = eqx.field(static=True)  # whether the emission is known to be the identity
@@ -131,7 +131,7 @@ class Tables(System):
     @property
     def is_measured(self) -> bool:
         """Whether some of the evidence is real numbers."""
-        return self.density is not None or self.reward_noise is not None
+        return self.density is not None or self.rewards.is_measured
 
     @property
     def shows_first_observation(self) -> bool:
@@ -162,13 +162,8 @@ class Tables(System):
         return jnp.einsum("asu,nau->nas", at_step(self.probs.transition, t), arriving, precision=EXACT)
 
     def step_reward(self) -> Float[Array, "K A S"]:
-        on_arrival = jnp.sum(self.probs.emission * self.observation_reward[:, None, None], axis=-1)
-        return self.state_reward + jnp.sum(self.probs.transition * on_arrival[:, :, None], axis=-1)
-
-
-def at_step(table: Any, step: Any) -> Any:
-    """The row of a K axis for the action step `step`, counted from 0."""
-    return table[0] if table.shape[0] == 1 else table[step]
+        on_arrival = jnp.sum(self.probs.emission * self.rewards.by_observation[:, None, None], axis=-1)
+        return self.rewards.by_state + jnp.sum(self.probs.transition * on_arrival[:, :, None], axis=-1)
 
 
 def policy_for(policy: Policy, system: System) -> Policy:

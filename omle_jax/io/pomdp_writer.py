@@ -59,8 +59,8 @@ def _needs_first_observation(tables: Tables) -> bool:
     """Whether it pays, or tells a policy something that it could earn by."""
     if tables.probs.first_emission is None:
         return False
-    pays = np.any(tables.probs.start @ tables.probs.first_emission * tables.first_reward)
-    has_stakes = tables.actions > 1 and (tables.state_reward.any() or tables.observation_reward.any())
+    pays = np.any(tables.probs.start @ tables.probs.first_emission * tables.rewards.first)
+    has_stakes = tables.actions > 1 and (tables.rewards.by_state.any() or tables.rewards.by_observation.any())
     return bool(pays or (has_stakes and _first_observation_tells(tables)))
 
 
@@ -98,7 +98,7 @@ def _statements(tables: Tables) -> Iterator[str]:
                 yield f"{keyword}: {action}"
                 yield from (" ".join(map(_number, row)) for row in matrix)
     yield ""
-    by_state, by_observation = tables.state_reward[0], tables.observation_reward[0]
+    by_state, by_observation = tables.rewards.by_state[0], tables.rewards.by_observation[0]
     for symbol in np.flatnonzero(by_observation):
         yield f"R: * : * : * : {seen[symbol]} {_number(by_observation[symbol])}"
     for action, state in np.argwhere(by_state):

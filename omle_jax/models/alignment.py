@@ -9,7 +9,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from omle_jax.core.errors import InputError, on_host
-from omle_jax.inference.tables import Distributions, Tables, at_step, tables_of
+from omle_jax.core.termination import Termination
+from omle_jax.core.tracing import at_step
+from omle_jax.inference.tables import Distributions, Tables, tables_of
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.quantising import quantised, regions_for
@@ -28,11 +30,10 @@ def align(model: POMDP, like: POMDP) -> POMDP:
     for each in (model, like):
         if not isinstance(each, POMDP):
             raise InputError(f"only a POMDP can be aligned, not a {type(each).__name__}")
-    order, names = matching_order(model, like), model.names.states
+    order, labels = matching_order(model, like), model.names.states
+    names = model.names._replace(states=labels and tuple(labels[state] for state in order))
     return dataclasses.replace(
-        in_order(model, order),
-        shows_state=False,
-        names=model.names._replace(states=names and tuple(names[state] for state in order)),
+        in_order(model, order), shows_state=False, names=names, termination=Termination.of(names)
     )
 
 

@@ -12,8 +12,10 @@ from jaxtyping import Array, Float
 from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, on_host
 from omle_jax.core.labels import END, Names, count_and_labels
 from omle_jax.core.limits import MAX_HORIZON, check_rewards, check_size
+from omle_jax.core.termination import Termination
 from omle_jax.inference import linalg
 from omle_jax.inference.operators import Operators
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import EXACT
 from omle_jax.models.psr import PSR
 
@@ -108,13 +110,12 @@ class KrausPSR(eqx.Module):
             0 if self.reward is None else self.reward
         )
         values = jnp.zeros(1, kraus.dtype) if self.reward_values is None else self.reward_values
+        by_state = jnp.einsum("karosu,u,r->kas", matrices, trace, values, precision=EXACT)
         return Operators(
-            first_reward=reward[0],
-            observation_reward=reward[1:],
-            state_reward=jnp.einsum("karosu,u,r->kas", matrices, trace, values, precision=EXACT),
-            reward_values=self.reward_values,
+            rewards=Rewards.of(reward[0], reward[1:], by_state, self.reward_values),
             horizon=self.horizon,
             names=self.names,
+            termination=Termination(),
             opening=jnp.pad(opening, ((0, 1) if self.shows_first_observation else (observations, 0), (0, 0))),
             matrices=matrices,
             totals=jnp.tile(trace, ((self.horizon or 0) + 1, 1)),

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from omle_jax.core.regions import Regions
+from omle_jax.core.termination import Termination
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Distributions, Model, Tables, tables_of
 from omle_jax.models.quantising import FINE, quantised
 
@@ -34,12 +36,12 @@ def side_by_side(parts: list[Tables], weights: np.ndarray) -> Tables:
         first_emission=None if firsts[0] is None else jnp.concatenate(firsts),
         reward=None,
     )
+    by_state = jnp.concatenate([part.rewards.by_state for part in parts], axis=-1)
     return dataclasses.replace(
         parts[0],
         probs=probs,
-        state_reward=jnp.concatenate([part.state_reward for part in parts], axis=-1),
-        reward_values=None,
-        reward_noise=None,
+        rewards=Rewards.of(parts[0].rewards.first, parts[0].rewards.by_observation, by_state),
+        termination=Termination(parts[0].termination.end),
         shows_state=False,
         names=parts[0].names._replace(states=None),
     )

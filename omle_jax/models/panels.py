@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from omle_jax.core.labels import Labels, or_numbers
+from omle_jax.inference.rewards import NormalRewards
 from omle_jax.inference.tables import Tables
 from omle_jax.models.gaussians import Gaussians
 
@@ -51,12 +52,12 @@ def panels(tables: Tables) -> Iterator[Panel]:
                 yield Panel(
                     name + (f" on {action}" if len(table) > 1 else "") + step, states, columns, matrix
                 )
-        if tables.observation_reward[t].any():
-            yield Panel(f"reward{step}", ("",), seen, tables.observation_reward[t][None], is_amount=True)
-        if tables.state_reward[t].any():
-            yield Panel(f"state reward{step}", states, actions, tables.state_reward[t].T, is_amount=True)
-        if tables.reward_noise is not None:
-            yield Panel(f"reward noise{step}", states, actions, tables.reward_noise[t].T, is_amount=True)
+        if tables.rewards.by_observation[t].any():
+            yield Panel(f"reward{step}", ("",), seen, tables.rewards.by_observation[t][None], is_amount=True)
+        if tables.rewards.by_state[t].any():
+            yield Panel(f"state reward{step}", states, actions, tables.rewards.by_state[t].T, is_amount=True)
+        if isinstance(tables.rewards, NormalRewards):
+            yield Panel(f"reward noise{step}", states, actions, tables.rewards.noise[t].T, is_amount=True)
 
 
 def as_text(tables: Tables) -> str:

@@ -20,8 +20,9 @@ from omle_jax.core.errors import (
 )
 from omle_jax.core.labels import Labels, Names, checked_labels, position_of
 from omle_jax.core.limits import check_rewards
-from omle_jax.core.termination import has_end, has_ended, pays_at_end
+from omle_jax.core.termination import Termination
 from omle_jax.inference.density import Components, Density
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.models.panels import as_text
 from omle_jax.models.shapes import check_shapes
@@ -43,6 +44,7 @@ class POMDP(eqx.Module):
     log_reward_noise: Float[Array, "..."] | None = eqx.field(kw_only=True, default=None)
     density: Any = eqx.field(kw_only=True, default=None)
     names: Names = eqx.field(static=True, kw_only=True)
+    termination: Termination = eqx.field(static=True, kw_only=True)
     stationary: bool = eqx.field(static=True, kw_only=True)
     emits_by_action: bool = eqx.field(static=True, kw_only=True)
     shows_state: bool = eqx.field(static=True, kw_only=True, default=False)
@@ -125,8 +127,9 @@ class POMDP(eqx.Module):
             checked_labels("action_names", action_names, sizes["A"]),
             checked_labels("observation_names", observation_names, sizes["O"]),
         )
+        termination = Termination.of(names)
         if density is not None:
-            dimensions = _check_density(density, sizes["O"] - has_end(names), reward)
+            dimensions = _check_density(density, sizes["O"] - termination.has_end, reward)
             names = names._replace(columns=checked_labels("column_names", column_names, dimensions))
 
         dtypes = (
@@ -143,6 +146,7 @@ class POMDP(eqx.Module):
             density=density,
             density_is_by_state=is_by_state,
             names=names,
+            termination=termination,
             stationary=bool(stationary),
             emits_by_action=emits_by_action,
         )
@@ -225,9 +229,15 @@ class POMDP(eqx.Module):
         checked = POMDP.from_probs(
             *self.probs[:3], reward=reward, state_reward=paid, stationary=self.stationary
         )
-        if reward is not None and not is_traced(reward) and pays_at_end(np.asarray(reward), self.names):
+        end = self.termination.end
+        if (
+            end is not None
+            and reward is not None
+            and not is_traced(reward)
+            and np.asarray(reward)[..., end].any()
+        ):
             raise InputError("the observation '(end)' cannot pay, as it shows again at every later step")
-        paid, ended = checked.known_state_reward, has_ended(self.names, self.states)
+        paid, ended = checked.known_state_reward, self.termination.has_ended(self.states)
         return dataclasses.replace(
             self,
             logits=self.logits._replace(reward=None),
@@ -258,18 +268,22 @@ class POMDP(eqx.Module):
         state_reward = self._state_reward(probs)
         state_reward = jnp.asarray(0 if state_reward is None else state_reward, dtype)
         shape, noise = (steps, self.actions, self.states), self.reward_noise
+        rewards = Rewards.of(
+            first=reward if reward.ndim == 1 else reward[0],
+            by_observation=jnp.tile(reward, (steps, 1)) if reward.ndim == 1 else reward[1:],
+            by_state=jnp.broadcast_to(state_reward, shape),
+            values=self.reward_values,
+            noise=None if noise is None else jnp.broadcast_to(noise.astype(dtype), shape),
+        )
         return Tables(
             probs=laid_out,
-            first_reward=reward if reward.ndim == 1 else reward[0],
-            observation_reward=jnp.tile(reward, (steps, 1)) if reward.ndim == 1 else reward[1:],
-            state_reward=jnp.broadcast_to(state_reward, shape),
-            reward_values=self.reward_values,
-            reward_noise=None if noise is None else jnp.broadcast_to(noise.astype(dtype), shape),
+            rewards=rewards,
             density=None if self.density is None else Density.of(self.density, self.density_is_by_state),
             horizon=self.horizon,
             emits_by_action=self.emits_by_action,
             shows_state=self.shows_state,
             names=self.names,
+            termination=self.termination,
         )
 
     def lay_out(self, probs: Distributions) -> Distributions:

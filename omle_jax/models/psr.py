@@ -14,9 +14,11 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_count, on_host
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.limits import check_size
+from omle_jax.core.termination import Termination
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.likelihood import predictive_states
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import EXACT, Model, System, Tables, at_step, system_of
+from omle_jax.inference.tables import EXACT, Model, System, Tables, system_of
 from omle_jax.models.panels import printable
 from omle_jax.models.spans import Span, spans
 
@@ -137,14 +139,15 @@ def _on_the_host(system: System) -> Operators:
     check_size("the operators", *transition.shape, reward.shape[-1], host.observations)
     opening: Any = np.zeros((host.observations + 1, host.states))
     opening[slice(-1, None) if first is None else slice(-1)] = start if first is None else first.T * start
-    shared = {field.name: getattr(host, field.name) for field in dataclasses.fields(System)}
-    shared["names"] = host.names._replace(states=None)
     return Operators(
-        **shared,
+        rewards=host.rewards,
+        horizon=host.horizon,
+        names=host.names._replace(states=None),
+        termination=Termination(host.termination.end),
         opening=opening,
         matrices=np.einsum("kasr,kasu,kauo->karosu", reward, transition, emission),
         totals=np.ones_like(opening[[0] * ((host.horizon or 0) + 1)]),
-        highest_reward=host.state_reward.max((1, 2)) + host.observation_reward.max(1),
+        highest_reward=host.rewards.by_state.max((1, 2)) + host.rewards.by_observation.max(1),
         shows_first_observation=first is not None,
         has_linear_rewards=True,
     )
@@ -165,9 +168,9 @@ def _reachable(system: Any, tolerance: float) -> Operators:
 def _testable(system: Any, keep_rewards: bool, tolerance: float) -> tuple[Operators, list[Span]]:
     """Without the directions that no test can see. Also the tests that see the others."""
     actions, observations = range(system.actions), range(system.observations)
-    levels = [] if system.reward_values is None else [system.reward_values.tolist()]
+    levels = [] if system.rewards.values is None else [system.rewards.values.tolist()]
     roots = [Span(total[None], [((),)]) for total in system.totals]
-    for step, paid in enumerate(system.state_reward if keep_rewards else ()):
+    for step, paid in enumerate(system.rewards.by_state if keep_rewards else ()):
         words = roots[step].words + [(((action, "reward"),),) for action in actions]
         roots[step] = Span(np.vstack([roots[step].rows, paid]), words)
     backward = np.swapaxes(system.matrices, -1, -2).reshape(
@@ -179,12 +182,12 @@ def _testable(system: Any, keep_rewards: bool, tolerance: float) -> tuple[Operat
     bases = [span.echelon() for span in tests]
     miss = max(
         np.abs(paid - paid[:, pivots] @ basis).max()
-        for paid, (basis, pivots) in zip(system.state_reward, bases, strict=False)
+        for paid, (basis, pivots) in zip(system.rewards.by_state, bases, strict=False)
     )
     reduced = _in_basis(
         system, [np.eye(system.states)[pivots] for _, pivots in bases], [basis.T for basis, _ in bases]
     )
-    is_linear = system.has_linear_rewards and miss <= 10 * tolerance * np.abs(system.state_reward).max()
+    is_linear = system.has_linear_rewards and miss <= 10 * tolerance * np.abs(system.rewards.by_state).max()
     return dataclasses.replace(reduced, has_linear_rewards=bool(is_linear)), tests
 
 
@@ -197,7 +200,9 @@ def _in_basis(system: Any, backs: list[np.ndarray], forths: list[np.ndarray]) ->
         opening=system.opening @ forth[0],
         matrices=before[:, None, None, None] @ system.matrices @ after[:, None, None, None],
         totals=np.einsum("lds,ls->ld", back, system.totals),
-        state_reward=np.einsum("kds,kas->kad", before, system.state_reward),
+        rewards=dataclasses.replace(
+            system.rewards, by_state=np.einsum("kds,kas->kad", before, system.rewards.by_state)
+        ),
     )
 
 

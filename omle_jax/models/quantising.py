@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.regions import Regions
+from omle_jax.core.termination import Termination
 from omle_jax.inference import linalg
 from omle_jax.inference.density import Density
 from omle_jax.inference.tables import EXACT
@@ -80,11 +81,12 @@ def quantised(
         lambda weights: jnp.dot(weights, jnp.concatenate([probabilities, ends]), precision=EXACT),
         (tables.probs.emission, tables.probs.first_emission),
     )
+    unpaid = jnp.zeros((len(emission), probabilities.shape[1]), probabilities.dtype)
     return dataclasses.replace(
         finite,
         probs=tables.probs._replace(emission=emission, first_emission=first),
-        first_reward=jnp.zeros_like(probabilities[0]),
-        observation_reward=jnp.zeros((len(emission), probabilities.shape[1]), probabilities.dtype),
+        rewards=dataclasses.replace(tables.rewards, first=unpaid[0], by_observation=unpaid),
+        termination=Termination(states=tables.termination.states),
         names=tables.names._replace(observations=None),
     )
 

@@ -15,10 +15,10 @@ from omle_jax.core.labels import Names
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy, check_policy
 from omle_jax.core.rollout import Actor, Outcome, rollout
-from omle_jax.core.termination import is_final
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.density import Density
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import EXACT, Model, System, Tables, at_step, policy_for, system_of, tables_of
+from omle_jax.inference.tables import EXACT, Model, System, Tables, policy_for, system_of, tables_of
 
 Layout = TypeVar("Layout", bound=System)
 
@@ -62,7 +62,7 @@ class _ModelWorld(Generic[Layout]):
 
     @classmethod
     def of(cls, system: Any) -> Self:
-        return cls(system, is_final(system.names, system.observations))
+        return cls(system, system.termination.is_final(system.observations))
 
     @property
     def names(self) -> Names:
@@ -103,13 +103,8 @@ class StateWorld(_ModelWorld[Tables]):
         tables, probs = self.system, self.system.probs
         after = pick(at_step(probs.transition, t)[action, state], noise.uniform[0])
         emitted = pick(at_step(probs.emission, t)[action * tables.emits_by_action, after], noise.uniform[1])
-        if tables.reward_values is None:
-            paid = at_step(tables.state_reward, t)[action, state]
-        else:
-            paid = tables.reward_values[pick(at_step(probs.reward, t)[action, state], noise.uniform[2])]
-        if tables.reward_noise is not None:
-            paid += at_step(tables.reward_noise, t)[action, state] * noise.normal
-        paid += at_step(tables.observation_reward, t)[emitted]
+        paid = tables.rewards.sample(t, action, state, probs.reward, noise.uniform[2], noise.normal)
+        paid += at_step(tables.rewards.by_observation, t)[emitted]
         return after, Outcome(self._shown(emitted, noise), paid, self.is_final[emitted])
 
     def _shown(self, emitted: Any, noise: Noise) -> Any:
@@ -137,9 +132,9 @@ class PredictiveWorld(_ModelWorld[Operators]):
         outcomes = jnp.matmul(state, at_step(system.matrices, t)[action], precision=EXACT)
         after, at = self._drawn(t + 1, outcomes.reshape(-1, system.states), noise)
         level, seen = jnp.divmod(at, system.observations)
-        expected = jnp.sum(at_step(system.state_reward, t)[action] * state)
-        paid = expected if system.reward_values is None else system.reward_values[level]
-        return after, Outcome(seen, paid + at_step(system.observation_reward, t)[seen], self.is_final[seen])
+        expected = jnp.sum(at_step(system.rewards.by_state, t)[action] * state)
+        paid = system.rewards.paid_at(level, expected) + at_step(system.rewards.by_observation, t)[seen]
+        return after, Outcome(seen, paid, self.is_final[seen])
 
     def _drawn(self, t: Array | int, mass: Array, noise: Noise) -> tuple[Array, Array]:
         probabilities = self.system.probabilities(t, mass.T)

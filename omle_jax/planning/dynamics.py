@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from omle_jax.core.errors import InputError
-from omle_jax.inference.tables import Tables, at_step
+from omle_jax.core.tracing import at_step
+from omle_jax.inference.tables import Tables
 
 
 class Branches(NamedTuple):
@@ -60,8 +61,8 @@ class Dynamics(NamedTuple):
         if not all(np.isfinite(table).all() for table in jax.tree.leaves(host)):
             raise InputError("the model has a probability or a reward that is not finite")
         start, transition, emission, shown, _ = host.probs.on_host()
-        on_arrival = np.einsum("kbso,ko->kbs", emission, host.observation_reward)[..., None]
-        reward = host.state_reward + (transition @ on_arrival)[..., 0]
+        on_arrival = np.einsum("kbso,ko->kbs", emission, host.rewards.by_observation)[..., None]
+        reward = host.rewards.by_state + (transition @ on_arrival)[..., 0]
         by_action = (len(emission), tables.actions, tables.observations, tables.states)
         emission = np.broadcast_to(np.ascontiguousarray(np.swapaxes(emission, 2, 3)), by_action)
         steps = [
@@ -73,4 +74,4 @@ class Dynamics(NamedTuple):
             first[-1] = 1
         else:
             first[:-1] = shown.T
-        return cls(steps, first * start, first, float(host.first_reward @ first[:-1] @ start))
+        return cls(steps, first * start, first, float(host.rewards.first @ first[:-1] @ start))

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import EXACT, System, at_step
+from omle_jax.inference.tables import EXACT, System
 from omle_jax.models.quantising import quantised
 
 

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from omle_jax.core.policy import Policy
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.sums import largest_with_index, short_sum
-from omle_jax.inference.tables import EXACT, System, Tables, at_step
+from omle_jax.inference.tables import EXACT, System, Tables
 from omle_jax.models.quantising import quantised, regions_for
 
 _OTHER_ACTION_WEIGHT = 0.1  # of reaching a belief by an action that is not greedy, relative to one that is

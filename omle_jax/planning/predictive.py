@@ -5,8 +5,8 @@ import numpy as np
 
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.policy import Policy
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import at_step
 from omle_jax.planning.point_based import plan_graph
 
 _MOST_BRANCH_ENTRIES = 2**23  # states × A × O × S of one step

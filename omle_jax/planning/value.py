@@ -12,9 +12,10 @@ from jaxtyping import Array, Float, Int
 
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.density import Density
 from omle_jax.inference.sums import short_sum
-from omle_jax.inference.tables import Model, System, Tables, at_step, policy_for, system_of
+from omle_jax.inference.tables import Model, System, Tables, policy_for, system_of
 from omle_jax.models.quantising import COARSE, FINE, quantised
 
 _LEAST_WIDTH = 16

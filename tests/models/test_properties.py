@@ -62,7 +62,7 @@ def test_chances_are_consistent_and_values_are_their_sums(name, tmp_path):
 
 def rewards_of(model):
     if isinstance(model, om.PSR):
-        return model.operators.first_reward
+        return model.operators.rewards.first
     return model.reward if isinstance(model, om.KrausPSR) else model.pomdp().reward
 
 

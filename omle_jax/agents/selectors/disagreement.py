@@ -13,6 +13,7 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.agents.selectors.optimism import ValueSearch
 from omle_jax.agents.selectors.selector import Task
 from omle_jax.core.tracing import static, take
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Tables
 from omle_jax.models.mixture import side_by_side
 from omle_jax.models.quantising import quantised, regions_for
@@ -67,11 +68,10 @@ def guessing_game(horizon: int, one: Tables, other: Tables) -> Tables:
     )
     paid = np.zeros((horizon + 1, both.actions, both.states), both.dtype)
     paid[-1] = np.outer(np.where(np.arange(both.actions) == 0, 1, -1), np.repeat([1, -1], one.states))
+    unpaid = jnp.zeros_like(both.rewards.by_observation[:1])
     return replace(
         both,
         probs=both.probs._replace(transition=transition, emission=emission),
-        first_reward=jnp.zeros_like(both.first_reward),
-        observation_reward=jnp.zeros_like(both.observation_reward[:1]),
-        state_reward=jnp.asarray(paid),
+        rewards=Rewards.of(unpaid[0], unpaid, jnp.asarray(paid)),
         horizon=horizon + 1,
     )

@@ -12,12 +12,13 @@ from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.tracing import at_step
 from omle_jax.games.forms.controllers import Controller, Controllers
 from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
 from omle_jax.games.forms.tree import GameTree
-from omle_jax.inference.tables import at_step, tables_of
+from omle_jax.inference.tables import tables_of
 from omle_jax.models.sampling import Noise, StateWorld
 
 

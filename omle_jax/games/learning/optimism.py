@@ -12,11 +12,13 @@ from omle_jax.agents.selectors.optimism import ValueSearch
 from omle_jax.agents.selectors.selector import PBVI, Task
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.labels import Names
+from omle_jax.core.termination import Termination
 from omle_jax.games.forms.controllers import Controller, of_the_others
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.solving.facing import Facing
 from omle_jax.inference.operators import Operators
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import EXACT, Distributions
 from omle_jax.planning.value import graph_value
 from omle_jax.solvers.confidence.sets import Choice, ConfidenceSet
@@ -81,12 +83,10 @@ def optimistic_models(
         horizon, _, observations, states, _ = kernel.shape
         nothing = jnp.zeros((horizon, observations), tables.dtype)
         return Operators(
-            first_reward=nothing[0],
-            observation_reward=nothing,
-            state_reward=reward,
-            reward_values=None,
+            rewards=Rewards.of(nothing[0], nothing, reward),
             horizon=horizon,
             names=Names(),
+            termination=Termination(),
             opening=opening,
             matrices=kernel[:, :, None],
             totals=jnp.ones((horizon + 1, states), tables.dtype),

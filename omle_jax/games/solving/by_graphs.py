@@ -12,12 +12,12 @@ from jaxtyping import Float
 from omle_jax.core.errors import is_traced
 from omle_jax.core.labels import Names
 from omle_jax.core.limits import check_size
+from omle_jax.core.tracing import at_step
 from omle_jax.games.forms.controllers import Controller, Controllers, minimal, of_the_others, product
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.solving.facing import Facing, Process
 from omle_jax.games.solving.strategic import Interests, Response
-from omle_jax.inference.tables import at_step
 from omle_jax.planning.dynamics import Dynamics, Step
 from omle_jax.planning.plan import between_bounds
 

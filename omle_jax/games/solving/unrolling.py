@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from omle_jax.core.policy import Policy
+from omle_jax.core.tracing import at_step
 from omle_jax.games.forms.controllers import Controllers, minimal
 from omle_jax.games.forms.decisions import Decisions, Plans
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
 from omle_jax.games.solving.sequence_form import SequenceForm
 from omle_jax.games.solving.strategic import Interests
-from omle_jax.inference.tables import at_step
 
 _MOST_MEETINGS, _MOST_MASS = 500_000, 2**24
 

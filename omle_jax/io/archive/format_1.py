@@ -14,7 +14,6 @@ from omle_jax.agents.learner import Learner, Pending
 from omle_jax.agents.setup import Setup
 from omle_jax.core.batching import pad
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import has_end
 from omle_jax.games.learning.joint_estimate import JointEstimate
 from omle_jax.inference.tables import system_of
 from omle_jax.io.archive.schema import SCHEMAS
@@ -127,7 +126,9 @@ def _setup(estimate: Any) -> Setup:
     template, top = estimate.template, estimate.top_reward
     if estimate.world is not None:
         return Setup(
-            dataclasses.replace(estimate.world, terminates=has_end(template.names)), estimate.settings, None
+            dataclasses.replace(estimate.world, terminates=template.termination.has_end),
+            estimate.settings,
+            None,
         )
     system = system_of(template)
     spec = Spec(system.actions, system.observations, dimensions=system.dimensions)

@@ -5,6 +5,7 @@ attribute may be renamed freely, while a change to the names here needs a new ve
 """
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from omle_jax.agents.learner import Learner, Pending
@@ -15,6 +16,7 @@ from omle_jax.core.labels import Names
 from omle_jax.core.policy import Policy
 from omle_jax.core.regions import Regions
 from omle_jax.core.spec import Spec
+from omle_jax.core.termination import Termination
 from omle_jax.games.forms.policies import JointPolicy, Menu, Strategy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.seats import Seat
@@ -25,6 +27,7 @@ from omle_jax.games.learning.joint_estimate import JointEstimate
 from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRound, GameRun, GameSettings, Recommendation
 from omle_jax.inference.operators import Operators
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Distributions
 from omle_jax.io.archive import learners
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
@@ -43,26 +46,35 @@ class Schema(NamedTuple):
     build: Callable[..., Any]  # from those fields
 
 
-def _record(cls: type, fields: str) -> Schema:
+def _record(cls: type, fields: str, build: Callable[..., Any] | None = None) -> Schema:
     attributes = {
         name: attribute or name for name, _, attribute in (each.partition("=") for each in fields.split())
     }
     return Schema(
         cls,
-        lambda value: {name: getattr(value, attribute) for name, attribute in attributes.items()},
-        lambda **given: cls(**{attributes[name]: part for name, part in given.items()}),
+        lambda value: {name: attrgetter(attribute)(value) for name, attribute in attributes.items()},
+        lambda **given: (build or cls)(**{attributes[name]: part for name, part in given.items()}),
     )
 
 
-_POMDP = (
-    "logits support reward state_reward=known_state_reward reward_values log_reward_noise density names"
-    " stationary emits_by_action shows_state density_is_by_state"
-)
+def _pomdp(cls: type) -> Schema:
+    return _record(
+        cls,
+        "logits support reward state_reward=known_state_reward reward_values log_reward_noise density names"
+        " stationary emits_by_action shows_state density_is_by_state",
+        lambda **given: cls(**given, termination=Termination.of(given["names"])),
+    )
+
+
+def _operators(**given: Any) -> Operators:
+    parts = [given.pop(f"rewards.{part}") for part in ("first", "by_observation", "by_state", "values")]
+    return Operators(rewards=Rewards.of(*parts), termination=Termination.of(given["names"]), **given)
+
 
 # What `save` takes.
 OBJECTS = {
-    "pomdp": _record(POMDP, _POMDP),
-    "gaussian_pomdp": _record(GaussianPOMDP, _POMDP),
+    "pomdp": _pomdp(POMDP),
+    "gaussian_pomdp": _pomdp(GaussianPOMDP),
     "psr": _record(PSR, "operators outcomes core_tests=tests_by_step"),
     "kraus_psr": _record(
         KrausPSR, "first_roots amplitudes reward reward_values names stationary shows_first_observation"
@@ -99,8 +111,10 @@ SCHEMAS = OBJECTS | {
     "gaussians": _record(Gaussians, "means log_scales slants"),
     "operators": _record(
         Operators,
-        "first_reward observation_reward state_reward reward_values horizon names opening matrices totals"
-        " highest_reward shows_first_observation has_linear_rewards",
+        "first_reward=rewards.first observation_reward=rewards.by_observation state_reward=rewards.by_state"
+        " reward_values=rewards.values horizon names opening matrices totals highest_reward"
+        " shows_first_observation has_linear_rewards",
+        _operators,
     ),
     "regions": _record(Regions, "centres axes"),
     "assumptions": _record(Assumptions, "alpha m pinned ties prior variance_floor"),

@@ -64,9 +64,7 @@ def value_interval(fit: Fit, data: Episodes, policy: Policy, level: float = 0.95
         raise InputError("value_interval runs on the host: call it outside jit, grad and vmap")
     check_pays(fit)
     worth, tables = value_function(policy, fit.model), system_of(fit.model)
-    taken = np.asarray(
-        matched(check_episodes(data), tables.names, tables.actions, tables.observations).actions
-    )
+    taken = np.asarray(matched(check_episodes(data), tables).actions)
     for action in np.setdiff1d(actions_used(policy_for(policy, tables)), taken)[:1]:
         warnings.warn(
             f"the episodes never try the action {or_numbers(tables.names.actions, tables.actions)[action]!r}:"

@@ -152,8 +152,9 @@ def _embedded(tables: Tables, centre: Tables, counts: Distributions) -> Array:
             jax.vmap(tables.density.log_density)(centre.density.probes(_DRAWS)), axis1=1, axis2=2
         )
         parts.append(jnp.sqrt(draws_of(counts)[: logs.shape[1]] / _DRAWS) * logs)
-    if tables.reward_noise is not None and centre.reward_noise is not None:
-        moments = jnp.stack([tables.state_reward, 2**0.5 * tables.reward_noise]) / centre.reward_noise
+    if tables.rewards.is_measured:
+        means, deviations = tables.rewards.measures
+        moments = jnp.stack([means, 2**0.5 * deviations]) / centre.rewards.measures[1]
         parts.append(jnp.sqrt(counts.transition.sum(-1)) * moments)
     return jnp.concatenate([part.ravel() for part in parts])
 

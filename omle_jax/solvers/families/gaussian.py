@@ -16,7 +16,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module
-from omle_jax.core.termination import has_ended
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.measured import measures
@@ -194,7 +193,7 @@ class Gaussian(Family):
         )
         return dataclasses.replace(
             model,
-            known_state_reward=jnp.where(has_ended(model.names, model.states), 0, means),
+            known_state_reward=jnp.where(model.termination.has_ended(model.states), 0, means),
             # Each density takes the gradient of its own copy of a shared deviation, which its EM step needs.
             log_reward_noise=noise,
         )

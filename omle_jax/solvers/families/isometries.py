@@ -45,7 +45,7 @@ class Isometries(Family):
 
     def highest_value(self, horizon: int, discount: float) -> Array:
         system = self.template.tables()
-        return system.first_reward.max() + jnp.sum(
+        return system.rewards.first.max() + jnp.sum(
             system.highest_reward[:horizon] * discount ** jnp.arange(horizon)
         )
 

@@ -9,9 +9,7 @@ import numpy as np
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, array_module, is_traced
-from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.matching import matched
-from omle_jax.core.termination import has_end, has_ended
 from omle_jax.inference.symbols import check_kind, check_symbols
 from omle_jax.inference.tables import Model, System, system_of
 from omle_jax.models.form import has_rewards
@@ -23,14 +21,14 @@ NEEDS_REWARD_VALUES = "not all rewards come with observations, so the KrausPSR n
 
 
 def pays_nothing(model: Model) -> bool:
-    tables = jax.device_get(system_of(model))
-    return not (tables.first_reward.any() or tables.observation_reward.any() or tables.state_reward.any())
+    rewards = jax.device_get(system_of(model).rewards)
+    return not (rewards.first.any() or rewards.by_observation.any() or rewards.by_state.any())
 
 
 def placed(system: System, data: Episodes) -> Episodes:
     """The episodes in a model's terms, and checked against its sizes unless they are traced."""
     check_kind(system, data)
-    data = matched(data, system.names, system.actions, system.observations)
+    data = matched(data, system)
     if not is_traced(data):
         check_symbols(system, data)
     return data
@@ -55,7 +53,7 @@ def with_rewards_of(model: POMDP, data: Episodes, are_normal: bool = False) -> P
     levels = levels_of(model, data, MOST_LEVELS)
     if not is_traced(levels):
         is_kept = levels.is_used | (
-            has_end(model.names) & (np.cumsum(levels.values == 0) == 1) & (levels.values == 0)
+            model.termination.has_end & (np.cumsum(levels.values == 0) == 1) & (levels.values == 0)
         )
         levels = Levels(levels.values[is_kept], levels.is_used[is_kept])
     return with_reward_levels(model, levels)
@@ -78,7 +76,7 @@ def with_normal_rewards(model: POMDP, mean: Any, deviation: Any) -> POMDP:
     xp, dtype, ended = (
         array_module(mean, deviation),
         model.logits.start.dtype,
-        has_ended(model.names, model.states),
+        model.termination.has_ended(model.states),
     )
     means = xp.where(ended, 0, xp.full(model.logits.transition.shape[:-1], mean))
     noise = xp.log(xp.where(deviation > 0, deviation, 1))
@@ -91,14 +89,14 @@ def levels_of(model: POMDP, data: Episodes, count: int, top: Any = None) -> Leve
     """For what the model's rewards on observations leave of the episodes'."""
     known = 0.0 if model.reward is None else abs(model.reward).max()
     paid, weights = unexplained_rewards(data, model.reward)
-    return reward_levels(paid, weights, count, top=top, has_end=has_end(model.names), known=known)
+    return reward_levels(paid, weights, count, top=top, has_end=model.termination.has_end, known=known)
 
 
 def with_reward_levels(model: POMDP, levels: Levels) -> POMDP:
     """The template with a uniform distribution over the levels that are used."""
     xp, shape = array_module(levels), (*model.logits.transition.shape[:-1], len(levels.values))
     pays_zero = xp.arange(shape[-1]) == xp.argmax(levels.values == 0)
-    support = xp.where(has_ended(model.names, model.states)[:, None], pays_zero, levels.is_used)
+    support = xp.where(model.termination.has_ended(model.states)[:, None], pays_zero, levels.is_used)
     dtype = model.logits.start.dtype
     return dataclasses.replace(
         model,
@@ -144,6 +142,6 @@ def _by_observation(system: System, data: Episodes) -> tuple[Any, Any]:
         table[cells] = paid
     else:
         table = table.at[cells].set(paid)
-    is_end = np.array(or_numbers(system.names.observations, system.observations)) == END
+    is_end = np.arange(system.observations) == system.termination.end
     table = table * np.append(~is_end, False)  # neither a missing observation nor the end can pay
     return table[0, :-1] if system.horizon is None else table[:, :-1], xp.all(table[cells] == paid)

@@ -9,7 +9,6 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module
-from omle_jax.core.termination import has_end
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.tables import EXACT, Distributions, Tables
@@ -56,7 +55,7 @@ class Tabular(Family):
         if top_reward is None or (values := self.template.reward_values) is None:
             return Statistics()
         return Statistics(
-            levels_of(self.template, data, len(values) - 1 - has_end(self.template.names), top_reward)
+            levels_of(self.template, data, len(values) - 1 - self.template.termination.has_end, top_reward)
         )
 
     def given(self, statistics: Statistics) -> "Tabular":
@@ -87,10 +86,7 @@ class Tabular(Family):
         return xp.sum(counts, where=self.ties is None or xp.asarray(self.ties) == xp.arange(len(counts)))
 
     def highest_value(self, horizon: int, discount: float) -> Array:
-        tables = self.template.tables()
-        hidden = tables.state_reward if tables.reward_values is None else tables.reward_values[None, None]
-        each_step = (hidden.max((1, 2), initial=0) + tables.observation_reward.max(1, initial=0))[:horizon]
-        return tables.first_reward.max(initial=0) + jnp.sum(each_step * discount ** jnp.arange(horizon))
+        return self.template.tables().rewards.bound(horizon, discount)
 
     def member(self, raw: Array) -> Rows:
         """Free cells in proportion to `raw`. An empty row becomes uniform."""

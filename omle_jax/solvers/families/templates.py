@@ -13,7 +13,7 @@ from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_number
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import ending_states, has_end, has_ended, is_final, outcomes_in, outcomes_of
+from omle_jax.core.termination import Termination, ending_states, outcomes_in
 from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import Form, check_form, form_of, has_rewards
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
@@ -42,7 +42,7 @@ def declared(world: Spec, states: int, horizon: int) -> POMDP:
         raise InputError("components and covariance are for vector observations, and these are symbols")
     names, reward = world.names._replace(states=None), world.observation_reward
     ends: Labels = ()
-    if world.terminates or has_end(names):
+    if world.terminates or world.termination.has_end:
         labels, ends = or_numbers(names.observations, world.observations), ending_states(world.outcomes)
         if END not in labels:
             labels, reward = (
@@ -125,13 +125,14 @@ def centred(template: POMDP, data: Episodes) -> POMDP:
 
 def _support(names: Names, states: int, observations: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where an episode can start and go, and what each state can show: anything, until it has ended."""
-    ended, final = has_ended(names, states), is_final(names, observations)
+    termination = Termination.of(names)
+    ended, final = termination.has_ended(states), termination.is_final(observations)
     moves, shows = np.ones((states, states), bool), np.tile(~final, (states, 1))
     if final.all():  # every episode ends with its first action
         moves[:], shows[:] = ended, True
     if ended.any():
         moves[ended] = np.arange(states) == states - 1
-        shows[ended] = np.array([*outcomes_of(names), END])[:, None] == names.observations
+        shows[ended] = np.eye(observations, dtype=bool)[list(termination.final)]
     return ~ended, moves, shows
 
 
@@ -166,8 +167,8 @@ def for_data(data: Episodes, form: Form) -> POMDP:
         terminates=terminates,
     )
     if terminates and data.dimensions is None:
-        placed = matched(data, names, actions, observations)
-        world = dataclasses.replace(world, outcomes=outcomes_in(placed, or_numbers(labels, observations)))
+        outcomes = outcomes_in(matched(data, world), or_numbers(labels, observations))
+        world = dataclasses.replace(world, outcomes=outcomes)
     template = declared(world, check_count("states", form.states), data.horizon)
     return with_rewards_of(centred(template, data), data, bool(form.normal_rewards))
 
@@ -202,7 +203,7 @@ def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tup
         return template, top
     if world.normal_rewards:
         return with_normal_rewards(template, (low + top) / 2, (top - low) / 2), top
-    slots = min(max(world.reward_levels or MOST_LEVELS, 3), MOST_LEVELS) + 1 + has_end(template.names)
+    slots = min(max(world.reward_levels or MOST_LEVELS, 3), MOST_LEVELS) + 1 + template.termination.has_end
     return with_reward_levels(template, Levels(np.zeros(slots), np.ones(slots, bool))), top  # type: ignore[arg-type]
 
 

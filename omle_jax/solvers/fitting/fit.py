@@ -15,7 +15,6 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.core.defaults import VARIANCE_FLOOR
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
-from omle_jax.core.termination import has_end
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.tables import Model, built
 from omle_jax.models.form import Form, has_rewards
@@ -169,7 +168,9 @@ def _traced(
         eqx.combine(jax.lax.stop_gradient(eqx.filter(problem, eqx.is_array)), problem), key
     )
     model, parameters = problem.family.model(found.best.params), problem.family.free_parameters()
-    lacks_end = not has_end(built(model).names) and jnp.any(data.terminated & (data.lengths < data.horizon))
+    lacks_end = not built(model).termination.has_end and jnp.any(
+        data.terminated & (data.lengths < data.horizon)
+    )
     is_sound = found.is_revealing & jnp.isfinite(found.log_likelihood) & ~jnp.asarray(lacks_end)
     total: Any = jnp.where(is_sound, unit * found.log_likelihood, jnp.nan)
     bic: Any = parameters * jnp.log(_sample_size(data)) - 2 * total

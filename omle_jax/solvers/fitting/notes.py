@@ -7,9 +7,8 @@ import numpy as np
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.matching import matched
-from omle_jax.core.termination import has_end
 from omle_jax.inference.tables import Distributions, Model, built, system_of
-from omle_jax.models.form import form_of, has_rewards
+from omle_jax.models.form import has_rewards
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.assumptions import TABLE_NAMES
 from omle_jax.solvers.families.gaussian import Gaussian
@@ -78,15 +77,15 @@ def floored_variances(model: POMDP, family: Gaussian, data: Episodes) -> tuple[s
 def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
     """What the episodes say that the model has no way to hold."""
     own, system, notes = built(model), system_of(model), []
-    if np.any(np.asarray(data.terminated)) and not has_end(own.names):
+    if np.any(np.asarray(data.terminated)) and not system.termination.has_end:
         notes.append(f"terminated episodes were fitted as if cut off: the model has no observation '{END}'")
-    if data.rewards is None and (own.reward_values is not None or form_of(model).normal_rewards):
+    if data.rewards is None and system.rewards.is_evidence:
         notes.append(
             "the episodes have no rewards, so the model keeps those that it was given."
             " If the log has a column of them, name it with --reward NAME, or reward= in Python"
         )
     if data.rewards is not None and has_rewards(own) and np.any(np.asarray(data.actions) >= 0):
-        placed = matched(data, own.names, system.actions, system.observations)
+        placed = matched(data, system)
         paid, weights = unexplained_rewards(placed, own.reward)
         miss = _mean_miss(own, paid, weights / max(weights.sum(), 1e-30))
         if miss > _REWARD_TOLERANCE * np.abs(np.asarray(data.rewards)).sum() / np.count_nonzero(

@@ -11,7 +11,6 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module, is_traced
-from omle_jax.core.termination import has_ended
 from omle_jax.core.tracing import as_leaf
 from omle_jax.inference.chunks import Hints
 from omle_jax.inference.measured import has_gaps
@@ -149,7 +148,7 @@ def hints_for(template: Model, chunk: int, is_declared: bool = False) -> Hints:
     if not isinstance(tables := system_of(template), Tables):
         return Hints()
     # The end of an episode is seen, so no belief has to come back from it.
-    hidden = ~has_ended(tables.names, tables.states)
+    hidden = ~tables.termination.has_ended(tables.states)
     is_dense = is_declared or (
         not is_traced(tables) and np.asarray(tables.probs.transition)[..., hidden, :].all()
     )

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.core.termination import has_ended
 from omle_jax.inference.tables import Distributions, built
 from omle_jax.models.alignment import canonical_order, in_order, matching_order, reordered
 from omle_jax.solvers.families.gaussian import Gaussian
@@ -25,7 +24,7 @@ def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any
     evidence, prior = map(family.rows_in, (best.counts - prior, prior))
     counts, free = (tabular.unpack(np.asarray(rows)) for rows in (tabular.pooled(evidence), tabular.free))
     order = matching_order(model, tabular.template) if keeps_order else canonical_order(model, counts)
-    ended = has_ended(model.names, len(order))
+    ended = model.termination.has_ended(len(order))
     order[~ended], order[ended] = order[~ended[order]], np.flatnonzero(ended)
     # Rewards that the likelihood does not score stay where the template has them, whatever the search did.
     has_distribution = model.reward_values is not None or model.log_reward_noise is not None

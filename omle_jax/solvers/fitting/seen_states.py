@@ -7,8 +7,6 @@ import jax.numpy as jnp
 from jax.scipy.special import xlogy
 from jaxtyping import Array
 
-from omle_jax.core.termination import has_ended, is_final
-from omle_jax.inference.symbols import reward_levels_of
 from omle_jax.inference.tables import Distributions
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.families.rows import USED, pack
@@ -28,8 +26,8 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
     form, zeros = family.template, family.unpack(jnp.zeros_like(fit.counts))
     states, ended, final = (
         form.states,
-        has_ended(form.names, form.states),
-        is_final(form.names, form.observations),
+        form.termination.has_ended(form.states),
+        form.termination.is_final(form.observations),
     )
     is_seen = (family.unpack(fit.counts).emission.sum(0) > USED) & ~final
     own = jnp.where(
@@ -42,7 +40,7 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
     # A step's reward and observation count together. A POMDP needs further states to tie the two, as when a
     # goal both pays and ends the episode, but no value depends on that tie.
     levels, slots = (
-        reward_levels_of(family.tables(fit.params), data),
+        family.tables(fit.params).rewards.symbols(data),
         1 if zeros.reward is None else zeros.reward.shape[-1],
     )
     cells = data.actions, path[:, :-1], path[:, 1:], 0 if levels is None else levels.T % slots

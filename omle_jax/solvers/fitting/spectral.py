@@ -10,7 +10,6 @@ from jaxtyping import Float
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.matching import matched
-from omle_jax.core.termination import has_end
 from omle_jax.inference.tables import Distributions, Tables, tables_of
 from omle_jax.models.form import Form
 from omle_jax.models.pomdp import POMDP
@@ -41,7 +40,7 @@ def spectral_estimate(data: Episodes, states: int, *, stationary: bool = True) -
     tables = tables_of(template)
     if (lacking := _obstacle(tables)) is not None:
         raise InputError(f"the spectral estimate needs {lacking}")
-    triples = counted_triples(tables, matched(data, tables.names, tables.actions, tables.observations))
+    triples = counted_triples(tables, matched(data, tables))
     if not triples.later[:, :-1].any():
         raise InputError("the spectral estimate needs episodes with three observations in a row")
     return template.with_rewards(template.reward).with_probs(_estimated(triples, tables))
@@ -59,7 +58,7 @@ def spectral_start(problem: Problem) -> Params | None:
 
 
 def _obstacle(tables: Tables) -> str | None:
-    return "episodes that do not terminate" if has_end(tables.names) else obstacle(tables)
+    return "episodes that do not terminate" if tables.termination.has_end else obstacle(tables)
 
 
 def _estimated(triples: Triples, tables: Tables) -> Distributions:
