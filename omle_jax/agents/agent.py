@@ -127,7 +127,7 @@ class Agent:
             alpha=least_sigma(settings.alpha),
             top_reward=None if top is None else as_leaf(top),
             m=settings.m,
-            hints=hints_for(template, _CHUNK, is_declared=init is None),
+            hints=hints_for(template, _CHUNK, is_from_spec=init is None),
             stationary=system.horizon is None,
             has_guess=init is not None,
             forecasts=getattr(algorithm.radius, "needs_forecast", False),

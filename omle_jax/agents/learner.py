@@ -103,7 +103,11 @@ class Learner:
             names=Names(None, action_labels, observation_labels, columns),
             dimensions=length,
         )
-        form = {"init": init, "reward_range": reward_range, "emits_by_action": emits_by_action}
+        form: dict[str, Any] = {
+            "init": init,
+            "reward_range": reward_range,
+            "emits_by_action": emits_by_action,
+        }
         return cls.of(Setup.of(spec, horizon=horizon, **form, **settings), key)
 
     @classmethod

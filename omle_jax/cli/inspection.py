@@ -9,7 +9,7 @@ from omle_jax.cli.options import Columns
 from omle_jax.core.errors import InputError
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.inference.tables import as_one_agent
-from omle_jax.io.encoding import MODELS
+from omle_jax.io.archive.schema import MODELS
 from omle_jax.io.formats import read_any
 
 

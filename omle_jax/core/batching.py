@@ -1,5 +1,6 @@
 """Joining, merging and padding episodes on the host, so that similar data share one compiled program."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -27,6 +28,16 @@ def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: Any = np)
         weights=xp.pad(data.weights, rows),
         terminated=xp.pad(data.terminated, rows),
     )
+
+
+def map_chunks(function: Callable[[Episodes], Any], data: Episodes, size: int) -> Any:
+    """Results for each episode, `size` at a time. A backward pass computes each chunk again."""
+    count = max(1, -(-len(data) // size))
+    chunks = jax.tree.map(
+        lambda x: x.reshape(count, size, *x.shape[1:]), pad(data, count * size, xp=jax.numpy)
+    )
+    found = jax.lax.map(jax.checkpoint(function), chunks)
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: len(data)], found)
 
 
 def rounded_up(data: Episodes, at_least: int) -> Episodes:

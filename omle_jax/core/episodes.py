@@ -11,7 +11,15 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, on_host, refuse_any
+from omle_jax.core.errors import (
+    InputError,
+    array_module,
+    as_numbers,
+    check_count,
+    is_traced,
+    on_host,
+    refuse_any,
+)
 from omle_jax.core.labels import Labels, Names, in_natural_order, label_of, positions
 from omle_jax.core.limits import MAX_DIMENSIONS, MAX_MEASUREMENT, check_rewards, check_size
 from omle_jax.core.regions import as_point, by_columns
@@ -72,7 +80,7 @@ class Episodes(eqx.Module):
     @property
     def symbols(self) -> Any:
         """The observations as [N, H + 1] whole numbers. A vector is 0, or -1 if all of it is missing."""
-        xp: Any = jnp if is_traced(self.observations) else np
+        xp = array_module(self.observations)
         seen = xp.asarray(self.observations)
         return seen if self.dimensions is None else -xp.isnan(seen).all(-1).astype(np.int32)
 
@@ -146,7 +154,10 @@ class Episodes(eqx.Module):
         weights: ArrayLike | None = None,
         terminated: ArrayLike | None = None,
     ) -> "Episodes":
-        """Episodes of any lengths, one list each, of numbers, labels or vectors. `None` is a missing one."""
+        """Episodes of any lengths, one list each, of numbers, labels or vectors. `None` is a missing one.
+
+        An episode of T `actions` and `rewards` has T + 1 `observations`. The rest is as for `from_arrays`.
+        """
         lengths = _row_lengths("observations", observations) - 1
         if np.any(lengths < 0):
             raise InputError(f"episode {lengths.argmin()} is empty: it needs o_0, which may be None")

@@ -125,7 +125,9 @@ def refuse_any(name: str, values: np.ndarray, wrong: np.ndarray, complaint: str)
 
 
 def check_distributions(name: str, probs: np.ndarray) -> np.ndarray:
-    """`probs`, if each row along its last axis is a probability distribution."""
+    """`probs`, if each row along its last axis is a probability distribution, or if it is traced."""
+    if is_traced(probs):
+        return probs
     refuse_any(name, probs, ~np.isfinite(probs) | (probs < 0), "is {}, which is not a probability")
     sums = probs.sum(-1, dtype=float)
     refuse_any(name, sums, np.abs(sums - 1) > ROW_SUM_TOLERANCE, "sums to {}, not 1")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from omle_jax.core.errors import InputError, refuse_any
+from omle_jax.core.errors import InputError, is_traced, refuse_any
 
 MAX_TABLE_ENTRIES = 200_000_000
 MAX_HORIZON = 10_000  # of planning and learning; episodes and simulations may be longer
@@ -18,9 +18,12 @@ MAX_PLAYERS = 16
 MAX_SETTING = 1e12  # a learner's β, γ or growth
 
 
-def check_rewards(name: str, rewards: np.ndarray) -> None:
-    complaint = f"is {{}}: rewards must be finite, and the limit is {MAX_MEASUREMENT:g} either way"
-    refuse_any(name, rewards, ~(np.abs(rewards) <= MAX_MEASUREMENT), complaint)
+def check_rewards(name: str, rewards: np.ndarray) -> np.ndarray:
+    """`rewards`, if they are within the limit or traced."""
+    if not is_traced(rewards):
+        complaint = f"is {{}}: rewards must be finite, and the limit is {MAX_MEASUREMENT:g} either way"
+        refuse_any(name, rewards, ~(np.abs(rewards) <= MAX_MEASUREMENT), complaint)
+    return rewards
 
 
 def check_size(what: str, *shape: int) -> None:

@@ -143,7 +143,7 @@ class Policy(eqx.Module):
         return jnp.append(as_integers(labels), -1)[action] if is_traced(action) else int(labels[action])
 
     def act_label(self, memory: Memory, *, mask: ArrayLike | None = None) -> str:
-        """The same action's label."""
+        """The label of the action that `act` takes, given the same arguments."""
         refuse_traced("act_label", self, memory, mask, advice=", or use act")
         action = _action(self, Memory.of(memory), mask)
         return str(action) if self.names.actions is None else self.names.actions[action]
@@ -201,7 +201,7 @@ class Policy(eqx.Module):
     @classmethod
     @on_host
     def fixed(cls, sequence: ArrayLike | Sequence[int | str], *, discount: float = 1.0) -> "Policy":
-        """These actions in order, whatever is observed."""
+        """The actions of `sequence` [H], which are positions or labels, whatever is observed."""
         rows, labels = _one_hot("sequence", sequence)
         return _rule(rows[:, None], np.zeros(1), discount, Names(actions=labels))
 
@@ -218,12 +218,12 @@ class Policy(eqx.Module):
         """
         seen = checked_labels("table", list(table), len(table)) if isinstance(table, Mapping) else None
         table = list(table.values()) if isinstance(table, Mapping) else table
-        xp: Any = jnp if is_traced(table) else np
+        xp = array_module(table)
         if is_traced(table) or np.ndim(np.asarray(table, object)) == 2:
             rows, labels = as_numbers("table", table), None
             if rows.ndim != 2:
                 raise InputError("a traced table must hold a distribution for each observation, as [O, A]")
-            rows = rows if is_traced(rows) else check_distributions("table", rows)
+            check_distributions("table", rows)
             fallback = check_count("missing", missing or 0, 0, rows.shape[1] - 1)
             nodes = xp.vstack([rows, np.eye(rows.shape[1])[fallback]])
         else:
@@ -238,7 +238,7 @@ class Policy(eqx.Module):
     def mixture(
         cls, policies: Sequence["Policy"], weights: ArrayLike | Sequence[float] | None = None
     ) -> "Policy":
-        """Draw one of the policies at the start of each episode, in proportion to `weights`."""
+        """Draw one of M policies at the start of each episode, in proportion to `weights` [M]."""
         if len({(policy.horizon, policy.discount) for policy in map(_as_policy, policies)}) != 1:
             raise InputError("a mixture needs at least one policy, and the same horizon and discount in all")
         shares = checked_shares(weights, len(policies))
@@ -275,11 +275,9 @@ def _action(policy: Policy, memory: Memory, mask: ArrayLike | None) -> Any:
     if mask is not None:  # without labels, a rule's action axis may be short
         size = array_module(mask).asarray(mask).size
         action = next_allowed(action, mask, len(policy.names.actions or ()) or max(policy.actions, size))
-    return (
-        int(action)
-        if xp is np
-        else jnp.where((memory.step < policy.horizon) & (memory.node >= 0), action, -1)
-    )
+    if xp is np:
+        return int(action)
+    return jnp.where((memory.step < policy.horizon) & (memory.node >= 0), action, -1)
 
 
 def _taken(policy: Policy, action: Any, successors: Int[Array, "A O+1"]) -> Any:

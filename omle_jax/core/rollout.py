@@ -112,10 +112,8 @@ def _play(
         )(jax.random.split(key, (episodes, 2)))
     over = terminated | truncated
     lengths = jnp.where(over.any(1), over.argmax(1) + 1, horizon)
-    happened, ended = (
-        jnp.arange(horizon + 1) <= lengths[:, None],
-        terminated[jnp.arange(episodes), lengths - 1],
-    )
+    happened = jnp.arange(horizon + 1) <= lengths[:, None]
+    ended = terminated[jnp.arange(episodes), lengths - 1]
     paid = jnp.where((taken >= 0) & (taken < world.actions), paid, jnp.nan)
     data = Episodes.from_arrays(seen, taken, lengths=lengths, rewards=paid, terminated=ended)
     kept = jnp.where(happened, states, MISSING) if keep_states else None

@@ -61,10 +61,8 @@ def gaussian_lock(length: int, actions: int, noise: ArrayLike, key: PRNGKeyArray
 
 def lock_of(code: Int[ArrayLike, " H"], actions: int, shown: Float[ArrayLike, " H"]) -> POMDP:
     """The lock with this code. `shown` is the probability that the state shows before each action."""
-    transition, visible = (
-        _lock_transition(code, actions),
-        array_module(shown).append(shown, 1.0)[:, None, None],
-    )
+    transition = _lock_transition(code, actions)
+    visible = array_module(shown).append(shown, 1.0)[:, None, None]
     reward = np.zeros((len(visible), 3))
     reward[-1, 0] = 1
     return POMDP.from_probs(
@@ -97,7 +95,7 @@ def _lock_transition(code: Int[ArrayLike, " H"], actions: int) -> Float[Array, "
 
 
 def riverswim() -> POMDP:
-    """Six states in a river, seen through noise. The near bank pays a little, and the far one much."""
+    """RiverSwim (Strehl and Littman 2008) of six states, seen through noise. The far bank pays most."""
     left = np.eye(6, k=-1)
     left[0, 0] = 1
     right = 0.05 * np.eye(6, k=-1) + 0.6 * np.eye(6) + 0.35 * np.eye(6, k=1)
@@ -133,7 +131,7 @@ class Tiger(eqx.Module):
 
 
 def tiger(theta: ArrayLike) -> POMDP:
-    """A tiger behind one of two doors. A hint, right with probability 0.5 + `theta`, follows each listen."""
+    """The tiger of Kaelbling, Littman and Cassandra 1998. A hint is right with probability 0.5 + `theta`."""
     edge = check_traceable("theta", theta, 0, 0.5)
     left, right, rich, eaten = np.eye(4)
     heard, misheard = 0.5 + edge, 0.5 - edge

@@ -28,10 +28,8 @@ class Stepped:
 
     def __init__(self, env: Any) -> None:
         self.env = env
-        self.actions, self.observations = (
-            Space(env.action_space, "action"),
-            observed(env.observation_space),
-        )
+        self.actions = Space(env.action_space, "action")
+        self.observations = observed(env.observation_space)
         # TimeLimit's own field, as `env.spec` is None unless gymnasium.make built the environment.
         limit = _attribute(env, "_max_episode_steps")
         self.spec = spec(self.actions, self.observations, limit)

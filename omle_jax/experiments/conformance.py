@@ -13,7 +13,7 @@ from omle_jax.core.errors import InputError, check_count
 from omle_jax.core.policy import Policy
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.tables import Model, built, system_of
-from omle_jax.models.form import form_of, has_rewards
+from omle_jax.models.form import form_of
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.sampling import simulate
 from omle_jax.planning.value import value
@@ -43,7 +43,7 @@ def check_model(model: Model, *, horizon: int, key: PRNGKeyArray) -> None:
         raise InputError(
             f"{name}.pomdp() fails under jit, so use jax.numpy and no branch on a parameter: {cause}"
         ) from None
-    if not has_rewards(built(model)):
+    if not built(model).has_rewards:
         raise InputError(f"{name}.pomdp() states no rewards, which planning and learning need")
 
     points = [family.guess() + spread * rng.normal(size=family.guess().shape) for spread in _SPREADS]

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from omle_jax.agents.selectors.selector import Task
-from omle_jax.core.errors import InputError, check_count, check_number, is_traced
+from omle_jax.core.errors import InputError, check_count, check_number, is_traced, refuse_traced
 from omle_jax.core.limits import MAX_HORIZON
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.play import as_controllers, first_policy
@@ -71,7 +71,13 @@ def game_values(game: Game, policy: Any) -> Array | np.ndarray:
 
 
 def best_response(game: Game, policy: Policies, player: int) -> Plan:
-    """The best pure policy of one player, counted from 0, while the others keep to theirs."""
+    """The best pure policy of one player while the others keep to theirs.
+
+    Args:
+        game: a POMG or a game tree.
+        policy: a joint policy, or a list with a policy for each player.
+        player: counted from 0.
+    """
     strategic, joint = _placed(game, as_joint(policy))
     sought = strategic_games.own_value(joint.players, check_count("player", player, 0, joint.players - 1))
     found = strategic.response(joint, player, sought)
@@ -83,6 +89,11 @@ def equilibrium_gap(game: Game, policy: Policies, equilibrium: str = "nash") -> 
 
     Under "cce" a player deviates blindly, and under "ce" it first learns which of its policies was drawn.
     Under "nash" the players draw their policies independently, as in OpenSpiel's `nash_conv`.
+
+    Args:
+        game: a POMG or a game tree.
+        policy: a joint policy, or a list with a policy for each player.
+        equilibrium: "nash", "ce" or "cce".
     """
     return gap_in(
         _strategic_game(game, task_of(game, joint := as_joint(policy))), joint, check_notion(equilibrium)
@@ -116,10 +127,7 @@ def task_of(game: Game, policy: JointPolicy) -> Task:
 
 
 def _strategic_game(game: Game, task: Task) -> StrategicGame:
-    if is_traced(game):
-        raise InputError(
-            "games are solved on the host: call this outside jit and grad, and differentiate value"
-        )
+    refuse_traced("solving a game", game, advice=", and differentiate value")
     return strategic_game(game, task)
 
 
@@ -154,5 +162,5 @@ def _as_one_agent(game: Game, task: Task) -> float:
     for level in tree.levels[:0:-1]:
         by_chance = tree.mover[tree.parent[level]] == CHANCE
         for nodes, combine in ((level[by_chance], np.add), (level[~by_chance], np.maximum)):
-            combine.at(worth, tree.parent[nodes], game.chances[nodes] * worth[nodes])
+            combine.at(worth, tree.parent[nodes], game.probs[nodes] * worth[nodes])
     return float(worth[0])

@@ -8,13 +8,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from omle_jax.core.batching import pad
+from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.inference import logspace, scaled
 from omle_jax.inference.columns import Columns
 from omle_jax.inference.derivatives import differentiated_as
 from omle_jax.inference.layouts import Recursion, chunk_size, recursion_for
-from omle_jax.inference.measured import MeasuresGradient, measures, weighed, weighed_with_pull, without_gaps
+from omle_jax.inference.measured import (
+    MeasuresGradient,
+    evidence_in,
+    evidence_with_vjp,
+    measures,
+    without_gaps,
+)
 from omle_jax.inference.mesh import over_mesh
 from omle_jax.inference.seen import seen_counts
 from omle_jax.inference.symbols import Symbols
@@ -24,7 +30,7 @@ from omle_jax.inference.underflow import has_underflowed, unless_underflowed
 
 
 class Hints(NamedTuple):
-    """What a caller that makes many passes knows of them all, which spares each some work."""
+    """What a caller that makes many passes knows of them all, which makes each cheaper."""
 
     chunk: int | None = None  # a smaller one, for many models under vmap
     is_longest_first: bool = False
@@ -42,7 +48,7 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
     """Each episode's log-likelihood."""
 
     def of_chunk(recursion: Recursion, tables: Tables, chunk: Episodes) -> tuple[Array, None]:
-        probs, (symbols, offsets) = tables.probs, weighed(tables, chunk)
+        probs, (symbols, offsets) = tables.probs, evidence_in(tables, chunk)
         forward = partial(recursion.forward, probs, symbols)
         passed, in_log_space = forward(), partial(logspace.log_likelihood, probs, symbols)
         return offsets + unless_underflowed(
@@ -61,10 +67,10 @@ def expected_counts(
         return *seen_counts(tables, data, weights), measures(tables)
 
     def of_chunk(recursion: Recursion, tables: Tables, chunk: Episodes) -> tuple[Array, Any]:
-        probs, weights, (symbols, offsets, completed) = (
-            tables.probs,
-            chunk.weights,
-            weighed_with_pull(tables if hints.has_gaps else without_gaps(tables), chunk),
+        probs = tables.probs
+        weights = chunk.weights
+        symbols, offsets, completed = evidence_with_vjp(
+            tables if hints.has_gaps else without_gaps(tables), chunk
         )
 
         def in_log_space() -> tuple[Array, scaled.Counted]:
@@ -87,7 +93,7 @@ def plain_log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
     """`log_likelihoods` in loops of fixed length, which JAX itself can differentiate to any order."""
 
     def of_chunk(tables: Tables, chunk: Episodes) -> Array:
-        probs, (symbols, offsets) = tables.probs, weighed(tables, chunk)
+        probs, (symbols, offsets) = tables.probs, evidence_in(tables, chunk)
         found = offsets + jax.lax.cond(
             _needs_logs(probs, symbols),
             lambda: logspace.log_likelihood(probs, symbols),
@@ -116,7 +122,7 @@ def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array
         )
 
     def of_chunk(beliefs: Callable[..., Array], tables: Tables, chunk: Episodes) -> Array:
-        return jnp.moveaxis(beliefs(tables.probs, weighed(tables, chunk)[0]), -1, 0)
+        return jnp.moveaxis(beliefs(tables.probs, evidence_in(tables, chunk)[0]), -1, 0)
 
     return differentiated_as(*(partial(_mapped, partial(of_chunk, each)) for each in (plain, fast)))(
         tables, data
@@ -138,14 +144,10 @@ def _needs_logs(probs: Distributions, symbols: Symbols) -> Array:
 
 
 def _mapped(of_chunk: Callable[[Tables, Episodes], Array], tables: Tables, data: Episodes) -> Array:
-    """A result for each episode. A backward pass computes each chunk again, and so stores nothing."""
+    """A result for each episode, of which a backward pass stores nothing."""
 
     def one_pass(tables: Tables, data: Episodes, _: Array) -> tuple[Array, None]:
-        size = chunk_size(tables, len(data), data.horizon)
-        count = max(1, -(-len(data) // size))
-        chunks = jax.tree.map(lambda x: x.reshape(count, size, *x.shape[1:]), pad(data, count * size, xp=jnp))
-        found = jax.lax.map(jax.checkpoint(partial(of_chunk, tables)), chunks)
-        return found.reshape(-1, *found.shape[2:])[: len(data)], None
+        return map_chunks(partial(of_chunk, tables), data, chunk_size(tables, len(data), data.horizon)), None
 
     return over_mesh(one_pass, tables, data, data.weights)[0]
 

@@ -25,7 +25,7 @@ from omle_jax.core.regions import as_point, by_columns
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.logspace import LOG_ZERO
-from omle_jax.inference.measured import weighed
+from omle_jax.inference.measured import evidence_in
 from omle_jax.inference.scaled import reciprocal
 from omle_jax.inference.symbols import check_symbols
 from omle_jax.inference.tables import EXACT, Distributions, Model, Tables, as_one_agent, tables_of
@@ -122,7 +122,7 @@ def _observed(tables: Tables, observation: Any) -> Any:
 
 @jax.jit
 def _first_belief(tables: Tables, data: Episodes) -> Array:
-    symbols, probs = weighed(tables, data)[0], tables.probs
+    symbols, probs = evidence_in(tables, data)[0], tables.probs
     belief = _conditioned(probs.start, probs.first_emission, symbols.first, symbols.log_first)[0]
     return jnp.where(symbols.first[0] < tables.observations * tables.shows_first_observation, belief, jnp.nan)
 
@@ -133,7 +133,7 @@ def _updated(tables: Tables, prior: Array, data: Episodes, step: Array) -> tuple
     is_valid = (action >= 0) & (action < tables.actions) & (seen < tables.observations) & (step >= 0)
     is_valid &= tables.horizon is None or step < tables.horizon
     tables = _of_step(tables, step)
-    probs, (symbols, offset) = tables.probs, weighed(tables, tables.termination.marked(data))
+    probs, (symbols, offset) = tables.probs, evidence_in(tables, tables.termination.marked(data))
     paid, shown = (
         None if table is None else as_columns(table)[0] for table in (probs.reward, probs.emission)
     )
@@ -141,10 +141,8 @@ def _updated(tables: Tables, prior: Array, data: Episodes, step: Array) -> tuple
     belief, of_reward = _conditioned(prior, paid, now.reward, now.log_reward)
     predicted = jnp.dot(belief, probs.transition[0, action], precision=EXACT)
     belief, of_observation = _conditioned(predicted, shown, now.emission, now.log_emission)
-    log_prob, is_padding = (
-        jnp.sum(offset) + of_reward + of_observation,
-        (action == MISSING) & (seen == MISSING),
-    )
+    log_prob = jnp.sum(offset) + of_reward + of_observation
+    is_padding = (action == MISSING) & (seen == MISSING)
     return (
         jnp.where(is_valid, belief, jnp.where(is_padding, prior, jnp.nan)),
         jnp.where(is_valid, log_prob, jnp.where(is_padding, 0, jnp.nan)),

@@ -12,7 +12,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.inference import chunks
@@ -23,11 +23,6 @@ from omle_jax.inference.unbatched import anywhere
 
 Numbers = tuple[Distributions, MeasuresGradient]  # laid out as the probabilities, and as the measures
 _Saved = tuple[Tables, Episodes, Numbers]  # the last is the weighted total's gradient
-
-
-def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
-    """`chunks.log_likelihoods`, with derivatives of every order."""
-    return _log_likelihoods(tables, data)
 
 
 def per_unit(counts: Array, probs: Array) -> Array:
@@ -43,10 +38,10 @@ def _with(tables: Tables, numbers: Numbers) -> Tables:
     return with_measures(dataclasses.replace(tables, probs=numbers[0]), numbers[1])
 
 
-_log_likelihoods = eqx.filter_custom_jvp(chunks.log_likelihoods)
+log_likelihoods = eqx.filter_custom_jvp(chunks.log_likelihoods)  # with derivatives of every order
 
 
-@_log_likelihoods.def_jvp
+@log_likelihoods.def_jvp
 def _log_likelihoods_jvp(primals: tuple[Tables, Episodes], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
     (tables, data), (by_tables, by_data) = primals, tangents
     # The counts say nothing of a derivative by real-valued evidence itself.

@@ -23,7 +23,7 @@ class _Machine(NamedTuple):
     block_entries: int  # A × S × n: one step's vectors
     stored_entries: int  # H × S × n: what the backward pass keeps of the forward pass
     density_entries: int  # H × K × D × n: what the densities of a chunk's vectors pass over
-    segment_work: int  # the arithmetic that costs as much as one step of a loop does by itself
+    segment_flops: int  # the arithmetic that costs as much as one step of a loop does by itself
     least_grouped: float  # the A × S from which regrouping by action pays
     narrowing: bool  # whether a narrow chunk runs faster than a wide one
 
@@ -58,7 +58,7 @@ def chunk_size(tables: Tables, episodes: int, horizon: int, preferred: int | Non
 def recursion_for(tables: Tables, episodes: int, horizon: int) -> Recursion:
     """For chunks of this many episodes."""
     machine, width = _machine(), tables.actions * tables.states
-    is_narrow = episodes * tables.states**2 * (width + 16) <= machine.segment_work
+    is_narrow = episodes * tables.states**2 * (width + 16) <= machine.segment_flops
     if is_narrow and tables.horizon is None and horizon >= _LEAST_SEGMENTED_HORIZON:
         return IN_SEGMENTS
     has_groups = tables.actions > 1 and episodes >= _LEAST_GROUP * tables.actions

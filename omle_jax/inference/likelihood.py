@@ -16,7 +16,7 @@ from omle_jax.inference.operators import Operators
 from omle_jax.inference.symbols import check_kind, check_symbols
 from omle_jax.inference.tables import Model, System, as_one_agent, system_of, tables_of
 
-_SMALLEST_BATCH_STEPS = 2**12  # padding up to this much work costs less than a call does
+_SMALLEST_BATCH_STEPS = 2**12  # padding up to this many steps costs less than a call does
 
 
 def log_likelihood(model: Model, data: Episodes) -> Float[Array, " N"]:

@@ -51,12 +51,12 @@ def without_gaps(tables: Any) -> Any:
     return dataclasses.replace(tables, density=tables.density.without_gaps())
 
 
-def weighed(tables: Tables, data: Episodes) -> tuple[Symbols, Array | float]:
+def evidence_in(tables: Tables, data: Episodes) -> tuple[Symbols, Array | float]:
     """All the evidence in some episodes, and the log-likelihood that scaling took out of it."""
     return _scaled(encode(tables, data), *_log_factors(tables, data))
 
 
-def weighed_with_pull(
+def evidence_with_vjp(
     tables: Tables, data: Episodes
 ) -> tuple[
     Symbols, Array | float, Callable[[Distributions, Array | None], tuple[Distributions, MeasuresGradient]]

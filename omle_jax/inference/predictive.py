@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from omle_jax.core.batching import pad
+from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import Columns
@@ -26,10 +26,7 @@ class Filtered(NamedTuple):
 
 def filtered(system: Operators, data: Episodes) -> Filtered:
     size = max(1, min(len(data), _ENTRIES_AT_ONCE // system.states**2))
-    count = -(-len(data) // size)
-    chunks = jax.tree.map(lambda x: x.reshape(count, size, *x.shape[1:]), pad(data, count * size, xp=jnp))
-    found = jax.lax.map(jax.checkpoint(lambda chunk: _of_chunk(system, chunk)), chunks)
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: len(data)], found)
+    return map_chunks(lambda chunk: _of_chunk(system, chunk), data, size)
 
 
 def with_gradient(

@@ -142,11 +142,9 @@ def count_steps(
 
     For evidence in real numbers, also the posterior at every step.
     """
-    horizon, layout, retreat = (
-        len(symbols.action),
-        passed.layout,
-        transposed_transitions(probs, passed.layout),
-    )
+    horizon = len(symbols.action)
+    layout = passed.layout
+    retreat = transposed_transitions(probs, passed.layout)
     tables, _, states, _ = probs.transition.shape
     span = 1 if tables > 1 else _STEPS_PER_SUM
     blocks = tables if tables > 1 else horizon // span + 1
@@ -219,10 +217,8 @@ def _step_back(
     """The message before an action, and what arrives after it. Message × mass is the weighted posterior."""
     arriving = message * residuals.emission_factor
     earlier = _times(layout.moved(t, arriving, at_step(retreat, t)), residuals.reward_factor)
-    has_ended, at_end = (
-        layout.per_episode(action < 0),
-        layout.per_episode(weights * reciprocal(residuals.scale)),
-    )
+    has_ended = layout.per_episode(action < 0)
+    at_end = layout.per_episode(weights * reciprocal(residuals.scale))
     return jnp.where(has_ended, at_end, earlier), arriving
 
 

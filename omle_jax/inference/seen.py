@@ -32,12 +32,10 @@ def seen_counts(tables: Tables, data: Episodes, weights: Array) -> tuple[Float[A
             (probs.transition[step, symbols.action, before, after], acted),
             (probs.emission[step, 0, after, after], acted),
         ]
-        if symbols.reward is None:
-            return entries
-        return [
-            *entries,
-            (probs.reward[step, symbols.action, before, symbols.reward % probs.reward.shape[-1]], acted),
-        ]
+        if symbols.reward is not None:
+            level = symbols.reward % probs.reward.shape[-1]
+            entries.append((probs.reward[step, symbols.action, before, level], acted))
+        return entries
 
     def total(logs: Distributions) -> tuple[Array, Array]:
         log_probs = sum(jnp.sum(entries, axis=0, where=lasts) for entries, lasts in used(logs))

@@ -1,7 +1,7 @@
 """The model interface: anything that builds a POMDP or a PSR, which lays itself out as a `System`."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -22,8 +22,32 @@ from omle_jax.inference.sums import short_sum
 # GPUs and TPUs round float32 products unless each product asks them not to.
 EXACT = jax.lax.Precision.HIGHEST
 
-# A POMDP, a PSR, or an `equinox.Module` whose `pomdp()` builds a POMDP from its parameters, differentiably.
-Model = Any
+
+@runtime_checkable
+class ModelClass(Protocol):
+    """An `equinox.Module` that builds a POMDP from its parameters, differentiably. A POMDP builds itself."""
+
+    def pomdp(self) -> Any: ...
+
+
+@runtime_checkable
+class Tabulated(Protocol):
+    """An `equinox.Module` that lays itself out, as POMDPs and PSRs do."""
+
+    def tables(self) -> "System": ...
+
+
+Model = ModelClass | Tabulated
+
+
+@runtime_checkable
+class _Game(Protocol):
+    players: int
+
+
+@runtime_checkable
+class _MarkovGame(_Game, Protocol):
+    joint: Model
 
 
 class Distributions(NamedTuple):
@@ -103,6 +127,11 @@ class System(eqx.Module):
         """The expected reward of o_0, which no policy can change."""
         return jnp.sum(self.probabilities(0, self.first_outcomes()[:-1].T) * self.rewards.first)
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether some of the evidence is real numbers."""
+        return self.dimensions is not None or self.rewards.is_measured
+
     def check_horizon(self, what: str, horizon: int) -> None:
         if self.horizon is not None and horizon > self.horizon:
             raise InputError(f"{what} has {horizon} actions, but the model has tables for {self.horizon}")
@@ -127,11 +156,6 @@ class Tables(System):
     @property
     def dimensions(self) -> int | None:
         return None if self.density is None else self.density.dimensions
-
-    @property
-    def is_measured(self) -> bool:
-        """Whether some of the evidence is real numbers."""
-        return self.density is not None or self.rewards.is_measured
 
     @property
     def shows_first_observation(self) -> bool:
@@ -174,29 +198,25 @@ def policy_for(policy: Policy, system: System) -> Policy:
 
 def built(model: Model) -> Any:
     """The POMDP or the PSR that a model is, or builds."""
-    return model.pomdp() if hasattr(model, "pomdp") else model
+    return model.pomdp() if isinstance(model, ModelClass) else model
 
 
 def as_one_agent(model: Any) -> Model:
     """A POMG as the POMDP of someone who sees and does everything. A model stays itself."""
-    return model.joint if _is_game(model) and hasattr(model, "joint") else model
-
-
-def _is_game(model: Any) -> bool:
-    return hasattr(model, "players") and not hasattr(model, "pomdp")
+    return model.joint if not isinstance(model, Model) and isinstance(model, _MarkovGame) else model
 
 
 def system_of(model: Model) -> System:
     """The model's layout, built by one compiled program."""
-    if _is_game(model):
-        hint = ": its POMDP of joint actions, without rewards, is game.joint" * hasattr(model, "joint")
-        raise InputError(f"this is for a model of one agent, not a {type(model).__name__}{hint}")
-    if not (isinstance(model, eqx.Module) and (hasattr(model, "pomdp") or hasattr(model, "tables"))):
-        raise InputError(
-            f"expected a POMDP, a PSR, or an equinox.Module whose pomdp() builds a POMDP,"
-            f" not {type(model).__name__}"
-        )
-    return _system_of(model)
+    if isinstance(model, eqx.Module) and isinstance(model, Model):
+        return _system_of(model)
+    name = type(model).__name__
+    if isinstance(model, _Game):
+        hint = ": its POMDP of joint actions, without rewards, is game.joint" * isinstance(model, _MarkovGame)
+        raise InputError(f"this is for a model of one agent, not a {name}{hint}")
+    raise InputError(
+        f"expected a POMDP, a PSR, or an equinox.Module whose pomdp() builds a POMDP, not {name}"
+    )
 
 
 def tables_of(model: Model) -> Tables:
@@ -212,6 +232,6 @@ def tables_of(model: Model) -> Tables:
 def _system_of(model: Model) -> System:
     with jax.default_matmul_precision("highest"):  # for the products in a user's own model
         found = built(model)
-    if not hasattr(found, "tables"):
+    if not isinstance(found, Tabulated):
         raise InputError(f"{type(model).__name__}.pomdp() must return a POMDP, not {type(found).__name__}")
     return found.tables()

@@ -56,10 +56,8 @@ def _heat_map(axes: Any, panel: Panel) -> None:
         axes.figure.colorbar(image)
         return
     for (row, column), value in np.ndenumerate(panel.values):
-        text, colour = (
-            format(value, ".3g" if panel.is_amount else ".2f"),
-            "white" if abs(value) > 0.6 * top else "black",
-        )
+        text = format(value, ".3g" if panel.is_amount else ".2f")
+        colour = "white" if abs(value) > 0.6 * top else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
 
 

@@ -19,10 +19,8 @@ def frame_columns(frame: Any, given: Mapping[str, Any]) -> tuple[Rows, Options]:
     """The arguments of `episode_arrays` for a pandas, Polars or Arrow frame, or a dict of sequences."""
     if not hasattr(frame, "columns") and not isinstance(frame, Mapping):
         raise InputError(f"expected a data frame or a dict of columns, not {type(frame).__name__}")
-    header, options = (
-        list(getattr(frame, "column_names", getattr(frame, "columns", frame))),
-        Options.of(given),
-    )
+    header = list(getattr(frame, "column_names", getattr(frame, "columns", frame)))
+    options = Options.of(given)
 
     lengths: set[int] = set()
 

@@ -92,11 +92,9 @@ def _check_size(game: Any) -> None:
 
 
 def _infoset(game: Any, state: Any) -> str:
-    return (
-        state.information_state_string()
-        if game.get_type().provides_information_state_string
-        else state.history_str()
-    )
+    if game.get_type().provides_information_state_string:
+        return state.information_state_string()
+    return state.history_str()
 
 
 def _tree(game: Any) -> GameTree:

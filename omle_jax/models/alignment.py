@@ -101,10 +101,8 @@ def _signatures(model: Tables) -> Float[np.ndarray, "S features"]:
     parts, future, occupancy = [by_state, probs.start[:, None]], probs.emission[-1].mean(0), probs.start
     depth = model.horizon or min(model.states, 20)
     for t in range(depth):
-        futures, arrivals = (
-            at_step(probs.transition, depth - 1 - t) @ future,
-            occupancy @ at_step(probs.transition, t),
-        )
+        futures = at_step(probs.transition, depth - 1 - t) @ future
+        arrivals = occupancy @ at_step(probs.transition, t)
         parts += [np.hstack(futures) / depth, arrivals.T / depth]
         future, occupancy = futures.mean(0), arrivals.mean(0)
     return np.hstack(parts)

@@ -25,13 +25,6 @@ class Form(NamedTuple):
     normal_rewards: bool | None = None
 
 
-def has_rewards(model: Any) -> bool:
-    """Of a POMDP or a `KrausPSR`."""
-    return any(
-        getattr(model, name, None) is not None for name in ("reward", "known_state_reward", "reward_values")
-    )
-
-
 def form_of(model: Model) -> Form:
     system, own = system_of(model), built(model)
     if isinstance(own, PSR):
@@ -49,7 +42,7 @@ def form_of(model: Model) -> Form:
 def check_form(init: Model, form: Form) -> None:
     """Refuse a model that contradicts what else was asked for."""
     system, has = system_of(init), form_of(init)
-    if not (form.normal_rewards and has_rewards(built(init))):  # a model without any is given them
+    if not (form.normal_rewards and built(init).has_rewards):  # a model without any is given them
         form = form._replace(normal_rewards=None)
     for name, given in form._asdict().items():
         own = getattr(has, name) if np.ndim(given) == 0 else list(getattr(system.names, name) or ())

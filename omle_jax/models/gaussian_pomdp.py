@@ -50,10 +50,8 @@ class GaussianPOMDP(POMDP):
             steps, states, dimensions = means.shape
             check_size("the weights of the components", steps, states, steps * states)
             weights = np.eye(steps * states, dtype=np.float32).reshape(steps, states, -1)
-            means, covariances = (
-                means.reshape(-1, dimensions),
-                covariances.reshape(-1, *covariances.shape[2:]),
-            )
+            means = means.reshape(-1, dimensions)
+            covariances = covariances.reshape(-1, *covariances.shape[2:])
         return super().from_probs(  # type: ignore[return-value]
             start,
             transition,

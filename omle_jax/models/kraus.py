@@ -59,10 +59,8 @@ class KrausPSR(eqx.Module):
             reward_values: what else a step can pay. When it pays which is learned.
             first_observation: whether anything is seen before the first action.
         """
-        size, steps = (
-            check_count("size", size),
-            check_count("horizon", 1 if horizon is None else horizon, 1, MAX_HORIZON),
-        )
+        size = check_count("size", size)
+        steps = check_count("horizon", 1 if horizon is None else horizon, 1, MAX_HORIZON)
         actions, action_labels = count_and_labels("actions", actions)
         observations, labels = count_and_labels("observations", observations)
         if END in (labels or ()):
@@ -87,9 +85,13 @@ class KrausPSR(eqx.Module):
     def horizon(self) -> int | None:
         return None if self.stationary else self.amplitudes.shape[-7]
 
+    @property
+    def has_rewards(self) -> bool:
+        return self.reward is not None or self.reward_values is not None
+
     @on_host
     def with_rewards(self, reward: Any) -> "KrausPSR":
-        """The model with these rewards on its observations."""
+        """The model with these rewards on its observations: [O], or [H + 1, O] with a horizon."""
         steps, _, _, observations = self.amplitudes.shape[:4]
         shapes = [(observations,)] + [(steps + 1, observations)] * (not self.stationary)
         return dataclasses.replace(self, reward=_checked("reward", reward, shapes))
@@ -137,6 +139,4 @@ def _checked(name: str, rewards: Any, shapes: list[Any]) -> Array | None:
         return None
     if (rewards := as_numbers(name, rewards)).shape not in shapes:
         raise InputError(f"{name} must have shape {' or '.join(str(list(each)) for each in shapes)}")
-    if not is_traced(rewards):
-        check_rewards(name, rewards)
-    return jnp.asarray(rewards, float)
+    return jnp.asarray(check_rewards(name, rewards), float)

@@ -30,10 +30,8 @@ def panels(tables: Tables) -> Iterator[Panel]:
     yield Panel("start", ("",), states, probs.start[None])
     is_mixed = tables.density is None or not tables.density.is_by_state
     if tables.density is not None and isinstance(normal := tables.density.components, Gaussians):
-        rows, columns = (
-            seen if is_mixed else states,
-            or_numbers(tables.names.columns, tables.density.dimensions),
-        )
+        rows = seen if is_mixed else states
+        columns = or_numbers(tables.names.columns, tables.density.dimensions)
         deviations = np.sqrt(np.diagonal(normal.covariances, axis1=1, axis2=2))
         for title, values in (("means", normal.means), ("deviations", deviations)):
             yield Panel(title, rows[: len(values)], columns, values, is_amount=True)

@@ -114,12 +114,7 @@ class POMDP(eqx.Module):
         sizes, emits_by_action = check_shapes({name: a.shape for name, a in arrays.items()}, stationary)
         distributions = list(given)[: len(Distributions._fields)]
         for name, array in arrays.items():
-            if is_traced(array):
-                continue
-            if name in distributions:
-                check_distributions(name, array)
-            else:
-                check_rewards(name, array)
+            (check_distributions if name in distributions else check_rewards)(name, array)
         if (noise := arrays.get("reward_noise")) is not None and not is_traced(noise):
             refuse_any("reward_noise", noise, noise <= 0, "is {}: a deviation must be positive")
         names = Names(
@@ -201,6 +196,10 @@ class POMDP(eqx.Module):
     @property
     def reward_noise(self) -> Array | None:
         return None if self.log_reward_noise is None else jnp.exp(self.log_reward_noise)
+
+    @property
+    def has_rewards(self) -> bool:
+        return any(part is not None for part in (self.reward, self.known_state_reward, self.reward_values))
 
     def with_probs(self, probs: Distributions) -> "POMDP":
         """The model with other probabilities, which must be positive on its support."""

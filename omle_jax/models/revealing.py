@@ -117,10 +117,10 @@ def _of_two_columns(rows: Float[Array, "windows R 2"]) -> Float[Array, "windows 
     rest = second - (g / f)[:, None] * first
     apart = (squared := short_sum(rest**2, -1)) > (4 * jnp.finfo(rows.dtype).eps) ** 2
     # Equal columns have no gradient of their own, yet the penalty must part them: any fixed direction does.
-    lean = short_sum(rest * jnp.linspace(-1, 1, rows.shape[1], dtype=rows.dtype), -1) / math.sqrt(
+    tiebreak = short_sum(rest * jnp.linspace(-1, 1, rows.shape[1], dtype=rows.dtype), -1) / math.sqrt(
         rows.shape[1]
     )
-    h = jnp.where(apart, jnp.sqrt(jnp.where(apart, squared, 1)), lean - jax.lax.stop_gradient(lean))
+    h = jnp.where(apart, jnp.sqrt(jnp.where(apart, squared, 1)), tiebreak - jax.lax.stop_gradient(tiebreak))
     largest = (jnp.hypot(f + h, g) + jnp.hypot(f - h, g)) / 2
     return jnp.stack([largest, f * h / largest], axis=-1)
 

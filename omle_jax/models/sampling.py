@@ -78,7 +78,7 @@ class _ModelWorld(Generic[Layout]):
 
     def noise(self, key: PRNGKeyArray, count: int) -> Noise:
         dtype = self.system.dtype
-        if not (isinstance(self.system, Tables) and self.system.is_measured):
+        if not self.system.is_measured:
             return Noise(jax.random.uniform(key, (count, 3), dtype))
         keys = jax.random.split(key, count + 2)
         return Noise(

@@ -128,8 +128,8 @@ class SparseBandit(eqx.Module):
         return positive - negative
 
     def pomdp(self) -> POMDP:
-        leans = (stop_gradient(self.features) @ self.weights).clip(-1, 1)[:, None, None]
-        emission = (1 + leans * jnp.array([-1, 1])) / 2
+        means = (stop_gradient(self.features) @ self.weights).clip(-1, 1)[:, None, None]
+        emission = (1 + means * jnp.array([-1, 1])) / 2
         return POMDP.from_probs([1], np.ones((len(emission), 1, 1)), emission, reward=[0, 1])
 
 

@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 
 from omle_jax.planning.dynamics import Branches, Step
 
-_SCORES_AT_ONCE = 2**18
+_PRODUCTS_AT_ONCE = 2**18
 
 
 class Nodes:
@@ -31,7 +31,7 @@ class Nodes:
         self, beliefs: Float[np.ndarray, "N S"]
     ) -> tuple[Int[np.ndarray, " N"], Float[np.ndarray, " N"]]:
         """The best node at each belief, and its value there."""
-        blocks = np.array_split(beliefs, 1 + len(beliefs) * len(self.values) // _SCORES_AT_ONCE)
+        blocks = np.array_split(beliefs, 1 + len(beliefs) * len(self.values) // _PRODUCTS_AT_ONCE)
         nodes = np.concatenate([np.argmax(block @ self.values.T, axis=1) for block in blocks])
         return nodes, np.sum(beliefs * self.values[nodes], axis=1)
 

@@ -65,10 +65,8 @@ def plan(
         raise InputError("regions are for vector observations, and this model shows symbols")
     regions = None if regions is None else check_count("regions", regions, 1, MAX_LABELS)
     if beliefs is not None:
-        width, passes = (
-            check_count("beliefs", beliefs),
-            check_count("sweeps", _FIXED_SWEEPS if sweeps is None else sweeps),
-        )
+        width = check_count("beliefs", beliefs)
+        passes = check_count("sweeps", _FIXED_SWEEPS if sweeps is None else sweeps)
         branches = system.actions, (regions or system.observations) + 1
         check_size("the planner's tables", max(horizon, width, system.states), width, *branches)
         return _with_fixed_budget(system, int(horizon), discount, width, passes, regions)

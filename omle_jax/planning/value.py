@@ -15,7 +15,7 @@ from omle_jax.core.policy import Policy, check_policy
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.density import Density
 from omle_jax.inference.sums import short_sum
-from omle_jax.inference.tables import Model, System, Tables, policy_for, system_of
+from omle_jax.inference.tables import Model, System, Tables, policy_for, system_of, tables_of
 from omle_jax.models.quantising import COARSE, FINE, quantised
 
 _LEAST_WIDTH = 16
@@ -39,10 +39,8 @@ def graph_value(
     policy = policy_for(policy, system)
 
     def within(regions: Any, entries: Array, shares: Array) -> Array:
-        finite, entered = (
-            quantised(system, regions, draws, anchor),
-            replace(policy, entries=entries, entry_probs=shares),
-        )
+        finite = quantised(system, regions, draws, anchor)
+        entered = replace(policy, entries=entries, entry_probs=shares)
         return _value(
             finite, entered, lambda t, later: finite.continued(t, later[policy.successors[t, ..., :-1]])
         )
@@ -57,9 +55,10 @@ def value_function(policy: Policy, like: Model) -> Callable[[Model], Array]:
     """One policy's value in the models near `like`, for a search that asks for it a thousand times."""
     system = system_of(like)
     check_policy(policy, system.names)
-    if isinstance(system, Tables) and system.density is None:
+    anchor = system.density if isinstance(system, Tables) else None
+    if isinstance(system, Tables) and anchor is None:
         return _ByDistinctRows.of(jax.device_get(policy_for(policy, system)), system)
-    rough = _Anchored(policy, getattr(system, "density", None), jnp.zeros((), system.dtype))
+    rough = _Anchored(policy, anchor, jnp.zeros((), system.dtype))
     return replace(rough, correction=value(like, policy) - rough(like))
 
 
@@ -97,7 +96,7 @@ class _ByDistinctRows(eqx.Module):
         return cls(*jax.device_put((bare, np.array([np.resize(each, shape) for each in rows]), row_of)))
 
     def __call__(self, model: Model) -> Float[Array, ""]:
-        tables: Any = system_of(model)
+        tables = tables_of(model)
 
         def continued(t: Array, later: Array) -> Array:
             emission = jnp.swapaxes(at_step(tables.probs.emission, t), 1, 2)

@@ -21,7 +21,7 @@ def test_drawn_states_use_each_entry_as_often_as_expected(reference):
         np.testing.assert_allclose(ours.sum(), mean.sum(), rtol=1e-4)
 
 
-def test_whole_paths_are_drawn_at_their_posterior_chances():
+def test_whole_paths_are_drawn_at_their_posterior_probabilities():
     """With tables for each step, one episode's counts spell out its path."""
     start, emission = np.array([0.6, 0.4]), np.array([[0.9, 0.1], [0.3, 0.7]])
     moves = np.array([[[0.7, 0.3], [0.2, 0.8]], [[0.1, 0.9], [0.6, 0.4]]])

@@ -71,7 +71,7 @@ def test_joint_indices_wildcards_and_rows(tmp_path):
 @pytest.mark.parametrize(
     ("text", "old", "new", "message"),
     [
-        (EFG, ".75", ".7", "line 3: chances must be probabilities that sum to 1; these sum to 0.95"),
+        (EFG, ".75", ".7", "line 3: a chance node's probabilities must sum to 1; these sum to 0.95"),
         (EFG, "1/4", "1/0", "line 3: expected its probability, but found '1/0'"),
         (EFG, "{ 9 1 }", "{ 9 }", "line 7: there are 1 payoffs for 2 players"),
         (EFG, 'p "" 2 7 0', 'p "" 3 7 0', "line 10: there is no player 3"),

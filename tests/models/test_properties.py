@@ -41,7 +41,7 @@ def probabilities(model, sequences, actions):
 
 
 @pytest.mark.parametrize("name", CLASSES)
-def test_chances_are_consistent_and_values_are_their_sums(name, tmp_path):
+def test_probabilities_are_consistent_and_values_are_their_sums(name, tmp_path):
     for seed in SEEDS:
         om.save(CLASSES[name](jax.random.key(seed)), tmp_path / "model")
         model = om.load(tmp_path / "model")

@@ -36,7 +36,7 @@ def test_any_pomdp_keeps_its_likelihoods_values_and_optimum(reference, float64):
     assert (om.value(model, found.policy), found.upper_bound) == pytest.approx((best, best), abs=1e-6)
 
 
-def test_the_rank_is_that_of_the_hankel_matrix_and_predictions_are_the_tests_chances():
+def test_the_rank_is_that_of_the_hankel_matrix_and_predictions_are_the_tests_probabilities():
     model = twins([0, 1, 1, 7])
     psr, probabilities = om.PSR.from_pomdp(model), np.exp(om.log_likelihood(model, every_episode(2, 2, 4)))
     hankel = probabilities.reshape(4, 4, 8, 4).transpose(0, 2, 1, 3).reshape(32, 16)

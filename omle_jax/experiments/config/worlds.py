@@ -16,7 +16,7 @@ from omle_jax.core.regions import Regions
 from omle_jax.envs import adapters, builtin, structured
 from omle_jax.experiments.config.fields import Count, Horizon, Seed, Share
 from omle_jax.games.envs.builtin import dectiger, random_game
-from omle_jax.games.envs.hidden import is_game
+from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.tree import GameTree
 from omle_jax.inference.tables import Model, as_one_agent, built, tables_of
 from omle_jax.io.formats import read_world
@@ -67,7 +67,7 @@ class GaussianLock(_Env, tag="gaussian_lock", frozen=True):
     bins: Annotated[int, msgspec.Meta(ge=2, le=MAX_LABELS)] | None = None  # shown in place of the numbers
 
     def world(self, key: PRNGKeyArray) -> World:
-        truth: Model = builtin.gaussian_lock(self.length, self.actions, self.noise, key)
+        truth: POMDP = builtin.gaussian_lock(self.length, self.actions, self.noise, key)
         if self.bins is not None:
             centres = (1 + _BINNED_DEVIATIONS * self.noise) * np.linspace(-1, 1, 2 * self.bins + 1)[
                 1::2, None
@@ -162,7 +162,7 @@ class File(_Env, tag="file", frozen=True):
         if isinstance(truth := read_world(self.path), GameTree):
             return World(truth, self.horizon)
         truth, horizon = (
-            truth if is_game(truth) else built(truth),
+            truth if isinstance(truth, Game) else built(truth),
             self.horizon or tables_of(as_one_agent(truth)).horizon,
         )
         if horizon is None:

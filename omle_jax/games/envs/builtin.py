@@ -21,10 +21,8 @@ def random_game(
     and state.
     """
     players = check_count("players", players, 1, MAX_PLAYERS)
-    acts, sees = (
-        (check_count("actions", actions),) * players,
-        (check_count("observations", observations),) * players,
-    )
+    acts = (check_count("actions", actions),) * players
+    sees = (check_count("observations", observations),) * players
     start, transition, emission, reward = random_tables(
         states, math.prod(acts), math.prod(sees), alpha, key, (players, *acts, states)
     )

@@ -66,11 +66,9 @@ class Parallel:
 
     def _episode(self, controllers: Sequence[Controller], rng: np.random.Generator) -> tuple[Any, ...]:
         shape = len(controllers[0].probs), len(self.agents)
-        seen, taken, paid = (
-            np.full((shape[0] + 1, shape[1]), MISSING),
-            np.full(shape, MISSING),
-            np.zeros(shape),
-        )
+        seen = np.full((shape[0] + 1, shape[1]), MISSING)
+        taken = np.full(shape, MISSING)
+        paid = np.zeros(shape)
         shown, infos = self.env.reset(seed=int(rng.integers(2**31)))
         seen[0], is_cut_off = self._positions(shown, np.zeros(shape[1], int)), False
         players = [Player(each, own[None], rng) for each, own in zip(controllers, seen[0], strict=True)]

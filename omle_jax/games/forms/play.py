@@ -115,10 +115,8 @@ def plays_of(game: POMG, policy: JointPolicy, episodes: int, rng: np.random.Gene
         return [np.stack(steps, axis=1) for steps in (seen, taken, paid)]
 
     drawn = zip(policy.profiles, rng.multinomial(episodes, policy.weights), strict=True)
-    batches, order = (
-        [batch(policy.members(row), count) for row, count in drawn if count],
-        rng.permutation(episodes),
-    )
+    batches = [batch(policy.members(row), count) for row, count in drawn if count]
+    order = rng.permutation(episodes)
     return Plays.of(game.seats, *(np.concatenate(field)[order] for field in zip(*batches, strict=True)))
 
 
@@ -137,4 +135,4 @@ def leaf_distribution(game: GameTree, policy: JointPolicy) -> Float[np.ndarray, 
     for profile, weight in zip(plans.profiles, plans.weights, strict=True):
         own = zip(plans.members(profile), sequences, strict=True)
         reach += weight * np.prod([plan[at] for plan, at in own], axis=0)
-    return reach * game.leaf_chances
+    return reach * game.chance_reach

@@ -144,9 +144,11 @@ class JointPolicy:
         return self.members(self.profiles[pick(self.weights, generator(key).random())])
 
     def members(self, profile: Sequence[int] | np.ndarray) -> tuple[Any, ...]:
+        """Every player's policy in one row [P] of `profiles`."""
         return tuple(pool[at] for pool, at in zip(self.pools, profile, strict=True))
 
     def uncorrelated(self) -> "JointPolicy":
+        """Every player's policy on its own, as `of` gives it."""
         return JointPolicy.one_each([self.of(player) for player in range(self.players)])
 
     def mapped(self, convert: Callable[[int, Any], Any]) -> "JointPolicy":

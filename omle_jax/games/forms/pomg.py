@@ -156,9 +156,7 @@ def _check_shape(name: str, table: Any, shape: tuple[int, ...], free_axes: int =
 
 def _rewards(name: str, given: Any, shape: tuple[int, ...]) -> Any:
     _check_shape(name, table := as_numbers(name, given), shape)
-    if not is_traced(table):
-        check_rewards(name, table)
-    return table
+    return check_rewards(name, table)
 
 
 def _one_each(name: str, given: Any, players: int) -> Any:

@@ -3,10 +3,9 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from omle_jax.core.errors import is_traced
+from omle_jax.core.errors import array_module
 from omle_jax.inference.tables import Distributions
 
 
@@ -22,7 +21,7 @@ class Rules(NamedTuple):
     @classmethod
     def of(cls, probs: Distributions, shown: Any, hidden: Any) -> "Rules":
         """From tables, the rewards [1 or K + 1, O, P] on observations, and those [K, A, S, P] on states."""
-        xp: Any = jnp if is_traced(probs, shown, hidden) else np
+        xp = array_module(probs, shown, hidden)
         emission, first = (without_end(table, shown.shape[1]) for table in probs[2:4])
         rows = xp.zeros((shown.shape[1], len(probs.start)), emission.dtype) if first is None else first.T
         opening = xp.concatenate([rows, xp.full_like(rows[:1], first is None)]) * probs.start

@@ -97,7 +97,7 @@ class GameTree:
     """An extensive-form game, from `read_game` or `from_openspiel`."""
 
     tree: TreeShape
-    chances: Float[np.ndarray, " N"] = field(repr=False)  # of each node given its parent; 1 after a player
+    probs: Float[np.ndarray, " N"] = field(repr=False)  # of each node given its parent; 1 after a player
     payoffs: Float[np.ndarray, "L P"] = field(repr=False)
 
     @property
@@ -114,9 +114,9 @@ class GameTree:
         return self.tree.menus
 
     @cached_property
-    def leaf_chances(self) -> Float[np.ndarray, " L"]:
+    def chance_reach(self) -> Float[np.ndarray, " L"]:
         """Chance's part in reaching each leaf."""
-        return self.tree.downward(self.chances, np.multiply)[self.tree.leaves]
+        return self.tree.downward(self.probs, np.multiply)[self.tree.leaves]
 
     def strategy(self, player: int, table: Mapping[str, Any] | None = None) -> Strategy:
         """A player's strategy from a dict by information set. In those that it leaves out, play is uniform.

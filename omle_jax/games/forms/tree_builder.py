@@ -54,7 +54,7 @@ class TreeBuilder:
 
     def chance(self, probs: Sequence[float]) -> None:
         if abs((total := sum(probs)) - 1) > ROW_SUM_TOLERANCE or min(probs) < 0:
-            raise InputError(f"chances must be probabilities that sum to 1; these sum to {total:.6g}")
+            raise InputError(f"a chance node's probabilities must sum to 1; these sum to {total:.6g}")
         node, place = len(self._nodes), self._add(CHANCE, 0, len(probs))
         self._open += [
             _Opening(node, branch, probs[branch] / total, place.recall, place.paid)

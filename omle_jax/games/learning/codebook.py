@@ -1,4 +1,4 @@
-"""A number for each vector of rewards, so that the likelihood of one agent can score those of all.
+"""A number for each vector of rewards, so that the likelihood of one agent can cover those of all.
 
 A code's meaning depends on the joint action. Code 0 pays nothing, as the end of an episode must, and the
 last is never given out, so that optimism can count on it.

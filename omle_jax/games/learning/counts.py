@@ -42,8 +42,8 @@ class LeafCounts:
 
     def later_round(self, policy: JointPolicy, planned: int) -> int:
         """One visit settles a leaf, so a round ends about when the new leaves that it aims at are seen."""
-        chances = leaf_distribution(self.fit, policy)[self.arrivals == 0]
-        wait = chances.sum() / max(chances @ chances, np.finfo(float).tiny)
+        probs = leaf_distribution(self.fit, policy)[self.arrivals == 0]
+        wait = probs.sum() / max(probs @ probs, np.finfo(float).tiny)
         return math.ceil(wait) if 0 < wait < planned else planned
 
     def told(self, episodes: Paths) -> "LeafCounts":
@@ -79,8 +79,8 @@ class LeafCounts:
         """Each chance node has one more episode, spread evenly, so that play is sound after any outcome."""
         parent = self.tree.parent[1:]
         shares = (self._visits[1:] + 1 / np.bincount(parent)[parent]) / (self._visits[parent] + 1)
-        chances = np.append(1, np.where(self.tree.mover[parent] == CHANCE, shares, 1))
-        return GameTree(self.tree, chances, self._or_else(self._guessed_payoffs()))
+        probs = np.append(1, np.where(self.tree.mover[parent] == CHANCE, shares, 1))
+        return GameTree(self.tree, probs, self._or_else(self._guessed_payoffs()))
 
     @cached_property
     def _visits(self) -> Float[np.ndarray, " N"]:
@@ -105,7 +105,7 @@ class LeafCounts:
         return (totals[:, :-1] / np.maximum(totals[:, -1:], 1)).clip(low + margin, high - margin)
 
     def _optimistic_payoffs(self, beta: float) -> Float[np.ndarray, "L P"]:
-        """With the fit's chances, they bound every policy's value in every model of the confidence set.
+        """With the fit's probabilities, they bound every policy's value in every model of the confidence set.
 
         A chance node whose n visits lose at most β nats moves by √(β / 2n) in total variation (Pinsker),
         and so changes a value by at most that share of the span of the payoffs below it.

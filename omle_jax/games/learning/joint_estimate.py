@@ -29,7 +29,7 @@ from omle_jax.games.learning.optimism import Payouts, optimistic_models, rivals
 from omle_jax.games.solving.equilibrium import strategic_game_by
 from omle_jax.games.solving.facing import Facing
 from omle_jax.games.solving.strategic import Interests, OptimisticGame, StrategicGame, own_value
-from omle_jax.inference.tables import Distributions, tables_of
+from omle_jax.inference.tables import Distributions, built, tables_of
 from omle_jax.models.pomdp import POMDP
 
 
@@ -97,15 +97,13 @@ class JointEstimate:
         if best:  # for the next fit to try
             chosen = best[int(state.estimate.fits) % len(best)]
             self.learner.state = state._replace(estimate=state.estimate._replace(chosen=chosen))
-        beta, likelihood = (
-            confidence.beta + confidence.merged.loss,
-            confidence.problem.total(confidence.fit.log_probs),
-        )
+        beta = confidence.beta + confidence.merged.loss
+        likelihood = confidence.problem.total(confidence.fit.log_probs)
         return Outlook(OptimisticGame(games) if optimists else games[0], float(beta), float(likelihood))
 
     def final_game(self) -> POMG:
         agent = self.learner.agent
-        fitted = agent.model(agent.final_fit(self.learner.state))
+        fitted = built(agent.model(agent.final_fit(self.learner.state)))
         start, transition, *shows, _ = jax.device_get(fitted.probs)
         emission, first = (without_end(table, self.shown.shape[1]) for table in shows)
         joint = POMDP.from_probs(
@@ -124,7 +122,7 @@ class JointEstimate:
     def _facings(
         self, optimists: Sequence[int], last: JointPolicy, interests: Interests, rng: np.random.Generator
     ) -> dict[int, Facing]:
-        """By player. A team's best may need all to change at once, so they take turns to hope as one."""
+        """By player. A team's best may need all to change at once, so they take turns at joint optimism."""
         joint, players = as_controllers(last, self.seats), len(self.seats)
         facings = {
             at: Facing.of(self.seats, at, rivals(joint, at, rng), own_value(players, at)) for at in optimists
@@ -136,7 +134,7 @@ class JointEstimate:
         return facings
 
     def _fit(self) -> POMDP:
-        return self.learner.agent.model(self.learner.state)
+        return built(self.learner.agent.model(self.learner.state))
 
     def _payouts(self, is_optimistic: bool) -> Payouts:
         if self.codebook is None:

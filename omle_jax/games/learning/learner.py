@@ -131,10 +131,8 @@ class GameLearner:
             jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes),
         )
         joint = self._solved(strategic, EACH_ROUND, self._last_solution(strategic))
-        policy, optimistic = (
-            as_policies(strategic, joint, labelled=False),
-            tuple(values(strategic, joint).tolist()),
-        )
+        policy = as_policies(strategic, joint, labelled=False)
+        optimistic = tuple(values(strategic, joint).tolist())
         count = self.knowledge.later_round(policy, count)
         return Pending(policy, GameRound(count, (), beta, likelihood, optimistic))
 

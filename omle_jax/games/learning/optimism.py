@@ -27,7 +27,7 @@ from omle_jax.solvers.families.family import Params
 _PLANNER = PBVI(beliefs=8)
 _KEPT = 3  # models, of those that a search finds
 _OTHERS_WIDTH = 8  # each width costs a compilation, so a mixture is cut to fit this one
-_SLIP = 0.05  # the others' chance of a random action, which lets a player count on what needs them too
+_SLIP = 0.05  # the others' probability of a random action, so a player can count on what needs them too
 
 
 class Payouts(NamedTuple):

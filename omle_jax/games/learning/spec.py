@@ -32,7 +32,7 @@ class MarkovSpec(NamedTuple):
     @classmethod
     def of(cls, game: POMG) -> "MarkovSpec":
         joint, (shown, hidden) = game.joint, game.reward_tables()
-        declared = Spec(
+        spec = Spec(
             math.prod(game.actions),
             math.prod(game.observations),
             joint.stationary,
@@ -43,7 +43,7 @@ class MarkovSpec(NamedTuple):
             states=joint.states,
             horizon=joint.horizon,
         )
-        return cls(game.seats, shown, declared)
+        return cls(game.seats, shown, spec)
 
     @property
     def players(self) -> int:

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from omle_jax.core.errors import is_traced
+from omle_jax.core.errors import array_module
 from omle_jax.core.labels import Names
 from omle_jax.core.limits import check_size
 from omle_jax.core.tracing import at_step
@@ -53,7 +52,7 @@ class ByGraphs:
 
 def profile_values(rules: Rules, controllers: Sequence[Controller], discount: float) -> Float[Any, " P"]:
     """Every player's expected return. It is differentiable in the rules."""
-    xp: Any = jnp if is_traced(rules) else np
+    xp = array_module(rules)
     together = minimal(*product(controllers, len(controllers[0].probs)))
     states, players = rules.reward.shape[2:]
     check_size("the values of the players' policies", *together.successors.shape[1:], states, players)

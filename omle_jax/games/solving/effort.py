@@ -1,4 +1,4 @@
-"""How long a solver may work."""
+"""How long a solver may search."""
 
 import math
 import time

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from omle_jax.core.errors import is_traced
+from omle_jax.core.errors import array_module
 from omle_jax.core.limits import check_size
 from omle_jax.games.forms.controllers import Controller, Controllers
 from omle_jax.games.forms.rules import Rules
@@ -44,7 +43,7 @@ class Facing(NamedTuple):
         return cls.of([whole, nobody.seat], 0, nobody.uniform(), np.eye(len(seats))[0])
 
     def process(self, rules: Rules) -> Process:
-        xp: Any = jnp if is_traced(self, rules) else np
+        xp = array_module(self, rules)
         (horizon, nodes, _), states = self.others.probs.shape, rules.opening.shape[1]
         shape = horizon, len(self.actions), len(self.observations), nodes * states, nodes * states
         check_size("the process that a player faces", *shape)

@@ -76,8 +76,6 @@ def by_pools(
         payoffs = game.payoffs(every)
         if (weights := goal.solver(payoffs.T.reshape(-1, *shape))) is None:
             break
-        joint, scale = (
-            every.used(weights.ravel()),
-            np.ptp(payoffs, axis=0).max() + 1e-6 * np.abs(payoffs).max(),
-        )
+        joint = every.used(weights.ravel())
+        scale = np.ptp(payoffs, axis=0).max() + 1e-6 * np.abs(payoffs).max()
     return best

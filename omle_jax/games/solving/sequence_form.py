@@ -27,7 +27,7 @@ class SequenceForm:
 
     @classmethod
     def of_tree(cls, game: GameTree) -> "SequenceForm":
-        tree, stakes = game.tree, game.leaf_chances[:, None] * game.payoffs
+        tree, stakes = game.tree, game.chance_reach[:, None] * game.payoffs
         return cls(tree.repertoires, tree.sequences[tree.leaves], stakes, Interests.of(game.payoffs[None]))
 
     @property

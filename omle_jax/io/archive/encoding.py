@@ -11,7 +11,7 @@ import numpy as np
 
 from omle_jax.agents.algorithms import Algorithm
 from omle_jax.core.errors import InputError
-from omle_jax.inference.tables import Model, built, system_of
+from omle_jax.inference.tables import Model, ModelClass, built, system_of
 from omle_jax.io.archive.learners import OWN_ALGORITHM
 from omle_jax.io.archive.schema import OBJECTS, SCHEMAS
 
@@ -20,7 +20,7 @@ _OBJECTS = tuple(schema.cls for schema in OBJECTS.values())
 
 
 def is_savable(obj: Any) -> bool:
-    return isinstance(obj, _OBJECTS) or (isinstance(obj, eqx.Module) and hasattr(obj, "pomdp"))
+    return isinstance(obj, _OBJECTS) or (isinstance(obj, eqx.Module) and isinstance(obj, ModelClass))
 
 
 def taken_apart(obj: Any) -> tuple[Any, dict[str, np.ndarray]]:
@@ -43,16 +43,16 @@ def taken_apart(obj: Any) -> tuple[Any, dict[str, np.ndarray]]:
             )
         if isinstance(value, eqx.Module):
             leaves = encoded(jax.tree.leaves(eqx.filter(value, eqx.is_array)), f"{path}.leaves".lstrip("."))
-            tables = encoded(value.pomdp(), f"{path}.pomdp".lstrip(".")) if hasattr(value, "pomdp") else None
+            tables = (
+                encoded(value.pomdp(), f"{path}.pomdp".lstrip(".")) if isinstance(value, ModelClass) else None
+            )
             return {"kind": "custom", "class": type(value).__name__, "leaves": leaves, "pomdp": tables}
         if isinstance(value, tuple | list):
             return [encoded(item, f"{path}.{at}") for at, item in enumerate(value)]
         value = value.item() if isinstance(value, np.generic) else value
-        return (
-            {"kind": "float", "text": str(value)}
-            if isinstance(value, float) and not math.isfinite(value)
-            else value
-        )
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"kind": "float", "text": str(value)}
+        return value
 
     return encoded(obj, ""), arrays
 

@@ -24,44 +24,41 @@ from omle_jax.solvers.fitting.merging import Merged
 from omle_jax.solvers.fitting.problem import family_of
 from omle_jax.solvers.fitting.triples import Triples
 
-_KINDS = dict(
-    pair.split("=")
-    for pair in [
-        "POMDP=pomdp",
-        "GaussianPOMDP=gaussian_pomdp",
-        "PSR=psr",
-        "KrausPSR=kraus_psr",
-        "FactoredMDP=factored_mdp",
-        "LinearMDP=linear_mdp",
-        "SparseBandit=sparse_bandit",
-        "Policy=policy",
-        "Episodes=episodes",
-        "Fit=fit",
-        "Run=run",
-        "POMG=pomg",
-        "GameTree=game_tree",
-        "JointPolicy=joint_policy",
-        "Strategy=strategy",
-        "GameRun=game_run",
-        "Names=names",
-        "Distributions=tables",
-        "Gaussians=gaussians",
-        "Operators=operators",
-        "Regions=regions",
-        "Assumptions=assumptions",
-        "Declaration=spec",
-        "Settings=settings",
-        "Round=round",
-        "Seat=seat",
-        "Menu=menu",
-        "TreeShape=tree",
-        "GameSettings=game_settings",
-        "GameRound=game_round",
-        "Recommendation=recommendation",
-        "LeafCounts=leaf_counts",
-        "Codebook=codebook",
-    ]
-)
+_KINDS = {
+    "POMDP": "pomdp",
+    "GaussianPOMDP": "gaussian_pomdp",
+    "PSR": "psr",
+    "KrausPSR": "kraus_psr",
+    "FactoredMDP": "factored_mdp",
+    "LinearMDP": "linear_mdp",
+    "SparseBandit": "sparse_bandit",
+    "Policy": "policy",
+    "Episodes": "episodes",
+    "Fit": "fit",
+    "Run": "run",
+    "POMG": "pomg",
+    "GameTree": "game_tree",
+    "JointPolicy": "joint_policy",
+    "Strategy": "strategy",
+    "GameRun": "game_run",
+    "Names": "names",
+    "Distributions": "tables",
+    "Gaussians": "gaussians",
+    "Operators": "operators",
+    "Regions": "regions",
+    "Assumptions": "assumptions",
+    "Declaration": "spec",
+    "Settings": "settings",
+    "Round": "round",
+    "Seat": "seat",
+    "Menu": "menu",
+    "TreeShape": "tree",
+    "GameSettings": "game_settings",
+    "GameRound": "game_round",
+    "Recommendation": "recommendation",
+    "LeafCounts": "leaf_counts",
+    "Codebook": "codebook",
+}
 _FIELDS = {"known_state_reward": "state_reward", "tests_by_step": "core_tests"}
 _OF_A_LEARNER = [
     "Estimate",
@@ -135,10 +132,8 @@ def _setup(estimate: Any) -> Setup:
     if top is not None:
         spec = dataclasses.replace(spec, reward_range=(top, top))
         if template.log_reward_noise is None:  # its levels were being learned
-            spec, template = (
-                dataclasses.replace(spec, observation_reward=template.reward),
-                template.with_rewards(),
-            )
+            spec = dataclasses.replace(spec, observation_reward=template.reward)
+            template = template.with_rewards()
     return Setup(spec, estimate.settings, template)
 
 

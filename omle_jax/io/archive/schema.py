@@ -94,7 +94,7 @@ OBJECTS = {
     "run": Schema(Run, learners.run_fields, Run),
     "learner": Schema(Learner, learners.learner_fields, learners.learner_from),
     "pomg": _record(POMG, "joint reward state_reward seats"),
-    "game_tree": _record(GameTree, "tree chances payoffs"),
+    "game_tree": _record(GameTree, "tree chances=probs payoffs"),
     "joint_policy": _record(JointPolicy, "pools profiles weights"),
     "strategy": _record(Strategy, "probs reach menu"),
     "game_run": _record(GameRun, "policy model history chosen recommended settings horizon discount"),

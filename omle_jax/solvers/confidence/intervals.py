@@ -12,7 +12,7 @@ from jaxtyping import Array
 from scipy.special import chdtri
 
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, check_probability, is_traced
+from omle_jax.core.errors import InputError, check_probability, refuse_traced
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.matching import actions_used, matched
 from omle_jax.core.policy import Policy
@@ -60,8 +60,7 @@ def value_interval(fit: Fit, data: Episodes, policy: Policy, level: float = 0.95
 
     It is the `interval` of the policy's value, with the same other arguments.
     """
-    if is_traced(fit, data, policy):
-        raise InputError("value_interval runs on the host: call it outside jit, grad and vmap")
+    refuse_traced("value_interval", fit, data, policy)
     check_pays(fit)
     worth, tables = value_function(policy, fit.model), system_of(fit.model)
     taken = np.asarray(matched(check_episodes(data), tables).actions)
@@ -89,10 +88,7 @@ def confidence_set(fit: Fit, data: Episodes, level: float) -> ConfidenceSet:
     """
     radius = float(chdtri(1, 1 - check_probability("level", level))) / 2
     problem, unit = posed(_checked(fit).model, data, fit.assumptions)
-    if is_traced(problem):
-        raise InputError(
-            "intervals and pessimistic plans run on the host: call them outside jit, grad and vmap"
-        )
+    refuse_traced("an interval or a pessimistic plan", problem)
     for note in set(disagreements(fit.model, data)) - set(fit.notes):
         warnings.warn(note, stacklevel=1)
     return ConfidenceSet.around(problem, MaximumLikelihood().nearest(problem).best, radius / unit)

@@ -28,7 +28,7 @@ _SETTLED = 1e-3  # a gain that is not worth another round, as a share of the val
 
 
 @dataclass(frozen=True)
-class CautiousPlan:
+class PessimisticPlan:
     """A policy, its value in the fit, and its least value over the confidence set."""
 
     policy: Policy = field(repr=False)
@@ -38,7 +38,7 @@ class CautiousPlan:
 
 def plan_pessimistic(
     fit: Fit, data: Episodes, horizon: int, discount: float = 1.0, *, level: float = 0.95, rounds: int = 8
-) -> CautiousPlan:
+) -> PessimisticPlan:
     """The policy found whose value interval at `level` has the highest lower end.
 
     It is the double oracle (McMahan, Gordon and Blum 2003) between policies and the set's models.
@@ -80,7 +80,9 @@ def plan_pessimistic(
         attack(policies[-1], adversaries[weights.argmax()])
         payoffs = _payoffs(policies, models)
     best = int(payoffs.min(1).argmax())
-    return CautiousPlan(policies[best], float(value(fit.model, policies[best])), float(payoffs[best].min()))
+    return PessimisticPlan(
+        policies[best], float(value(fit.model, policies[best])), float(payoffs[best].min())
+    )
 
 
 def _payoffs(policies: list[Policy], models: list[Any]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a user assumes beyond a model's form: the revealing condition, pinned cells, tied rows and a prior."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import jax
 import numpy as np
@@ -43,7 +43,7 @@ class Assumptions(NamedTuple):
         return not (self.pinned is None and self.ties is None and self.prior is None)
 
 
-def has_free_tables(model: Model) -> bool:
+def has_free_tables(model: Model) -> TypeGuard[POMDP]:
     """Whether EM can fit it. Any other model climbs in the parameters that it has."""
     return isinstance(model, POMDP) and isinstance(model.density, Gaussians | None)
 

@@ -46,19 +46,15 @@ class Gaussian(Family):
             found = found._replace(observations=Normals.of(template.density, points, variance_floor))
         if template.log_reward_noise is None or data.rewards is None:
             return found
-        (rewards, weights), means = (
-            unexplained_rewards(data, template.reward),
-            xp.asarray(template.state_reward),
-        )
+        rewards, weights = unexplained_rewards(data, template.reward)
+        means = xp.asarray(template.state_reward)
         highest = xp.maximum(means.max(), -np.inf if top_reward is None else top_reward)
         bounds = (
             xp.minimum(xp.min(rewards, where=weights > 0, initial=np.inf), means.min()),
             xp.maximum(xp.max(rewards, where=weights > 0, initial=-np.inf), highest),
         )
-        points, is_pooled = (
-            xp.where(weights > 0, rewards, np.nan)[:, None],
-            template.log_reward_noise.ndim == 0,
-        )
+        points = xp.where(weights > 0, rewards, np.nan)[:, None]
+        is_pooled = template.log_reward_noise.ndim == 0
         return found._replace(
             rewards=Normals.of(_rewards_of(template), points, variance_floor, is_pooled, bounds)
         )

@@ -1,4 +1,4 @@
-"""The few values that stand for all the rewards seen. The likelihood scores a reward as its nearest."""
+"""The few values that stand for all the rewards seen. The likelihood reads a reward as its nearest."""
 
 from typing import Any, NamedTuple
 

@@ -56,7 +56,7 @@ def _with_path_copied(template: POMDP, rows: Rows, spread: Rows, races: Races) -
     copies = _path(counts, is_unused, (_entropies(template.lay_out(counts)) + USED) / races[0])
     is_copied, is_copy = copies.any(0), copies.any(1)
     halved = _handed_over(counts, same * (1 - is_copied / 2) + copies.T / 2)
-    # Each way onto the path leans far to one side, so that EM has a difference to work on.
+    # Each way onto the path strongly favours one side, so that EM has a difference to work on.
     entering = jax.nn.sigmoid(_ENTRY_BIAS * jnp.log(races[1]))
     to_copy = jnp.select([is_copy, is_copied], [1 - _CROSSING, _CROSSING], entering)[:, None]
     sides = jnp.select([is_copy, is_copied], [2 * to_copy, 2 - 2 * to_copy], 1)

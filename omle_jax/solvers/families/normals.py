@@ -125,7 +125,7 @@ class Normals(eqx.Module):
         freed = jnp.argmin(jnp.log(cost + 1) + noise[: self.count])
         appeal = jnp.log(visits) + now.log_scales.sum(1) + noise[self.count : -dimensions]
         busy = jnp.argmax(appeal.at[freed].set(-jnp.inf))
-        # Through the root, the direction leans to the component's longest axis.
+        # Through the root, the direction favours the component's longest axis.
         shift = _SPLIT * jnp.dot(now.roots[busy], noise[-dimensions:], precision=EXACT) / dimensions**0.5
         shift = jnp.pad(shift, (1, rows.shape[1] - 1 - dimensions))
         return rows.at[freed].set(rows[busy] + shift).at[busy].add(-shift)
@@ -151,20 +151,16 @@ class Standardised(NamedTuple):
 
     def params(self, point: Moments) -> Moments:
         normals, (count, dimensions) = self.normals, self.centre.means.shape
-        steps, rest = (
-            point[:, 1 : 1 + dimensions] / self.of_means[:, None],
-            point[:, 1 + dimensions :] / self.of_roots[:, None],
-        )
+        steps = point[:, 1 : 1 + dimensions] / self.of_means[:, None]
+        rest = point[:, 1 + dimensions :] / self.of_roots[:, None]
         rest = jnp.broadcast_to(rest.mean(0), rest.shape) if normals.is_pooled else rest
         rest = jax.vmap(jnp.diag)(rest) if normals.is_diagonal else rest.reshape(count, dimensions, -1)
         relative = jnp.tril(rest, -1) + jax.vmap(jnp.diag)(
             jnp.exp(jnp.diagonal(rest, axis1=1, axis2=2) / 2**0.5)
         )
         with jax.default_matmul_precision("highest"):
-            roots, means = (
-                self.centre.roots @ relative,
-                self.centre.means + jnp.matvec(self.centre.roots, steps),
-            )
+            roots = self.centre.roots @ relative
+            means = self.centre.means + jnp.matvec(self.centre.roots, steps)
             return normals.member(normals.rows(means, roots @ roots.mT))
 
 

@@ -12,7 +12,6 @@ from omle_jax.core.errors import InputError, array_module, is_traced
 from omle_jax.core.matching import matched
 from omle_jax.inference.symbols import check_kind, check_symbols
 from omle_jax.inference.tables import Model, System, system_of
-from omle_jax.models.form import has_rewards
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.levels import MOST_LEVELS, Levels, reward_levels
@@ -73,11 +72,9 @@ def with_observed_rewards_of(model: KrausPSR, data: Episodes) -> KrausPSR:
 
 def with_normal_rewards(model: POMDP, mean: Any, deviation: Any) -> POMDP:
     """The template with a mean for each action and state, and one deviation."""
-    xp, dtype, ended = (
-        array_module(mean, deviation),
-        model.logits.start.dtype,
-        model.termination.has_ended(model.states),
-    )
+    xp = array_module(mean, deviation)
+    dtype = model.logits.start.dtype
+    ended = model.termination.has_ended(model.states)
     means = xp.where(ended, 0, xp.full(model.logits.transition.shape[:-1], mean))
     noise = xp.log(xp.where(deviation > 0, deviation, 1))
     return dataclasses.replace(
@@ -119,7 +116,7 @@ def unexplained_rewards(data: Episodes, observation_reward: Any) -> tuple[Any, A
 
 
 def _lacks_rewards_of(model: POMDP | KrausPSR, data: Episodes) -> bool:
-    if has_rewards(model) or data.rewards is None:
+    if model.has_rewards or data.rewards is None:
         return False
     return is_traced(data.rewards) or bool(np.any(np.asarray(data.rewards)))
 
@@ -128,10 +125,8 @@ def _by_observation(system: System, data: Episodes) -> tuple[Any, Any]:
     """A table [O], or [H + 1, O] for a model with a horizon, and whether it explains every reward."""
     if data.dimensions is not None:
         return None, False
-    xp, shape = (
-        array_module(data),
-        (1 if system.horizon is None else system.horizon + 1, system.observations + 1),
-    )
+    xp = array_module(data)
+    shape = (1 if system.horizon is None else system.horizon + 1, system.observations + 1)
     seen, paid = data.symbols[:, 1:], xp.asarray(data.rewards)
     cells = (
         np.arange(1, data.horizon + 1).clip(max=shape[0] - 1),

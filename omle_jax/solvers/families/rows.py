@@ -35,10 +35,8 @@ def unpack(rows: Any, like: Distributions) -> Distributions:
     """The tables that `pack` made these rows of, given any tables of the same shapes."""
     tables, structure = jax.tree.flatten(like)
     edges = np.cumsum([0] + [math.prod(table.shape[:-1]) for table in tables])
-    return jax.tree.unflatten(
-        structure,
-        [
-            rows[first:last, : table.shape[-1]].reshape(table.shape)
-            for table, first, last in zip(tables, edges[:-1], edges[1:], strict=True)
-        ],
+    parts = (
+        rows[first:last, : table.shape[-1]].reshape(table.shape)
+        for table, first, last in zip(tables, edges[:-1], edges[1:], strict=True)
     )
+    return jax.tree.unflatten(structure, parts)

@@ -36,7 +36,7 @@ def restarts(
     noise = normalised(noise)
     varied = jax.vmap(partial(moved, template, counts))(spread, races, jnp.arange(moves) % 4 > 0)
     jitter = 0.02 * unpack(counts, template.support).transition.sum(-1).mean() + 0.1
-    # In half of the fresh models each state leans to an observation of its own, as real ones often do.
+    # In half of the fresh models each state favours an observation of its own, as real ones often do.
     bias = jax.vmap(lambda draws: _own_observations(template, draws))(order)
     bias *= _BIAS * (jnp.arange(size - moves) % 2)[:, None, None]
     return jnp.concatenate([varied + jitter * noise[:moves], bias + noise[moves:]])

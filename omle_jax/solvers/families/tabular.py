@@ -59,11 +59,9 @@ class Tabular(Family):
         )
 
     def given(self, statistics: Statistics) -> "Tabular":
-        return (
-            self
-            if statistics.levels is None
-            else Tabular.of(with_reward_levels(self.template, statistics.levels))
-        )
+        if statistics.levels is None:
+            return self
+        return Tabular.of(with_reward_levels(self.template, statistics.levels))
 
     def carried(self, mass: Array, before: Statistics, after: Statistics) -> Array:
         """Each reward level's share moves to the nearest new level."""

@@ -15,7 +15,7 @@ from omle_jax.core.matching import matched
 from omle_jax.core.spec import Spec
 from omle_jax.core.termination import Termination, ending_states, outcomes_in
 from omle_jax.inference.tables import Model, built, system_of
-from omle_jax.models.form import Form, check_form, form_of, has_rewards
+from omle_jax.models.form import Form, check_form, form_of
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
@@ -34,8 +34,8 @@ from omle_jax.solvers.families.rewards import (
 _COVARIANCES = ("full", "diagonal")
 
 
-def declared(world: Spec, states: int, horizon: int) -> POMDP:
-    """The uniform model of a declared form. If episodes terminate, it has further states for their end."""
+def from_spec(world: Spec, states: int, horizon: int) -> POMDP:
+    """The uniform model of a spec. If episodes terminate, it has further states for their end."""
     if world.dimensions is not None:
         return _with_vectors(world, states, horizon)
     if world.components is not None or world.covariance != "full":
@@ -92,7 +92,7 @@ def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
     symbolic = dataclasses.replace(
         symbolic, names=Names(None, world.names.actions), terminates=world.terminates
     )
-    finite = declared(symbolic, states, horizon)
+    finite = from_spec(symbolic, states, horizon)
     own = np.broadcast_to(np.eye(finite.states, finite.observations), finite.logits.emission.shape)
     model = GaussianPOMDP.from_probs(
         finite.start,
@@ -169,7 +169,7 @@ def for_data(data: Episodes, form: Form) -> POMDP:
     if terminates and data.dimensions is None:
         outcomes = outcomes_in(matched(data, world), or_numbers(labels, observations))
         world = dataclasses.replace(world, outcomes=outcomes)
-    template = declared(world, check_count("states", form.states), data.horizon)
+    template = from_spec(world, check_count("states", form.states), data.horizon)
     return with_rewards_of(centred(template, data), data, bool(form.normal_rewards))
 
 
@@ -194,13 +194,14 @@ def like(init: Model, data: Episodes, form: Form) -> Model:
 
 def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tuple[Model, Any]:
     """The template for learning in a world, and the top of any rewards that it must learn."""
-    template = declared(world, states, horizon) if init is None else _in_world(init, world)
-    is_given = init is not None and has_rewards(built(init))
+    template = from_spec(world, states, horizon) if init is None else _in_world(init, world)
+    is_given = init is not None and built(init).has_rewards
     if world.reward_range is None or (is_given and not form_of(template).normal_rewards):
         return template, None
     low, top = world.reward_range
     if is_given:
         return template, top
+    assert isinstance(template, POMDP)  # any other model has stated its rewards
     if world.normal_rewards:
         return with_normal_rewards(template, (low + top) / 2, (top - low) / 2), top
     slots = min(max(world.reward_levels or MOST_LEVELS, 3), MOST_LEVELS) + 1 + template.termination.has_end
@@ -222,11 +223,11 @@ def _in_world(init: Model, world: Spec) -> Model:
             " a fit may pay the wrong ones: leave the rewards out to have them learned, or give reward_probs",
             stacklevel=1,
         )
-    if has_rewards(built(init)):
+    if built(init).has_rewards:
         return init
     if isinstance(init, KrausPSR) and world.reward_range is not None:
         raise InputError(NEEDS_REWARD_VALUES)
-    if not (has_free_tables(init) or isinstance(init, KrausPSR)):
+    if not (isinstance(init, KrausPSR) or has_free_tables(init)):
         raise InputError(
             f"{type(init).__name__} must state its rewards: only a plain or Gaussian POMDP is given them"
         )

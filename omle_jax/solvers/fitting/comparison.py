@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, check_count, check_key, check_number, is_traced
+from omle_jax.core.errors import InputError, check_count, check_key, check_number, refuse_traced
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.solvers.fitting.fit import Fit, fit
 
@@ -53,8 +53,7 @@ def compare_states(
         on_fit: called with each number of states when it is done.
         **options: for `fit`.
     """
-    if is_traced(data, key):
-        raise InputError("compare_states runs on the host: under jit or vmap, call fit for each number")
+    refuse_traced("compare_states", data, key, advice=", or call fit for each number")
     sizes = list(itertools.islice(states, _MOST_SIZES + 1)) if isinstance(states, Iterable) else []
     if not 0 < len(sizes) <= _MOST_SIZES:
         raise InputError(f"states must list 1 to {_MOST_SIZES} numbers of states, such as range(1, 7)")

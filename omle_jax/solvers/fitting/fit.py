@@ -17,7 +17,7 @@ from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.tables import Model, built
-from omle_jax.models.form import Form, has_rewards
+from omle_jax.models.form import Form
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing_or_nan
@@ -56,7 +56,7 @@ class Fit:
         if not isinstance(self.model, POMDP):
             raise InputError("a model of your own states its rewards in its pomdp()")
         if self.model.reward_values is not None and self.assumptions.are_by_row:
-            raise InputError("this fit scored the log's rewards: fit again, with the new rewards in init")
+            raise InputError("this fit modelled the log's rewards: fit again, with the new rewards in init")
         return dataclasses.replace(self, model=self.model.with_rewards(reward, state_reward))
 
 
@@ -136,13 +136,11 @@ def fit(
         raise not_revealing(assumptions.alpha, assumptions.m)
 
     model, notes = presented(problem, jax.device_get(found.best), init is not None)
-    if init is None or not has_rewards(built(init)):
+    if init is None or not built(init).has_rewards:
         notes += first_reward_notes(built(model))
     log_probs = np.asarray(found.best.log_probs, float)[: len(problem.data)]
-    total, parameters = (
-        float(unit) * float(np.asarray(problem.data.weights, float) @ log_probs),
-        int(problem.family.free_parameters()),
-    )
+    total = float(unit) * float(np.asarray(problem.data.weights, float) @ log_probs)
+    parameters = int(problem.family.free_parameters())
     return Fit(
         model=model,
         log_likelihood=total,
@@ -182,8 +180,6 @@ def _sample_size(data: Episodes) -> Any:
     """The n of BIC: the episodes, or the observations if there is only one episode."""
     xp = array_module(data)
     weights = xp.asarray(data.weights, float)
-    count, observations = (
-        xp.count_nonzero(weights),
-        xp.sum(weights * xp.count_nonzero(data.symbols >= 0, axis=1)),
-    )
+    count = xp.count_nonzero(weights)
+    observations = xp.sum(weights * xp.count_nonzero(data.symbols >= 0, axis=1))
     return xp.where(count == 1, xp.maximum(observations, 1), xp.maximum(weights.sum(), count))

@@ -1,14 +1,12 @@
 """What a user should know before trusting a fitted model."""
 
-from typing import Any
-
 import numpy as np
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.matching import matched
 from omle_jax.inference.tables import Distributions, Model, built, system_of
-from omle_jax.models.form import has_rewards
+from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.assumptions import TABLE_NAMES
 from omle_jax.solvers.families.gaussian import Gaussian
@@ -22,10 +20,8 @@ _REWARD_TOLERANCE = 0.01  # as a share of the mean size of a reward
 
 
 def unsupported_rows(model: POMDP, counts: Distributions, free: Distributions) -> tuple[str, ...]:
-    states, actions = (
-        or_numbers(model.names.states, model.states),
-        or_numbers(model.names.actions, model.actions),
-    )
+    states = or_numbers(model.names.states, model.states)
+    actions = or_numbers(model.names.actions, model.actions)
 
     def named(table: str, row: list[int]) -> str:
         by_action = table in ("transition", "reward_probs") or (table == "emission" and model.emits_by_action)
@@ -84,7 +80,7 @@ def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
             "the episodes have no rewards, so the model keeps those that it was given."
             " If the log has a column of them, name it with --reward NAME, or reward= in Python"
         )
-    if data.rewards is not None and has_rewards(own) and np.any(np.asarray(data.actions) >= 0):
+    if data.rewards is not None and own.has_rewards and np.any(np.asarray(data.actions) >= 0):
         placed = matched(data, system)
         paid, weights = unexplained_rewards(placed, own.reward)
         miss = _mean_miss(own, paid, weights / max(weights.sum(), 1e-30))
@@ -98,12 +94,12 @@ def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _mean_miss(model: Any, paid: np.ndarray, shares: np.ndarray) -> float:
+def _mean_miss(model: POMDP | KrausPSR, paid: np.ndarray, shares: np.ndarray) -> float:
     """A level or a state's reward is a mean, so there only the misses that do not cancel count."""
     if model.reward_values is not None:
         levels = np.asarray(model.reward_values)
         return abs(shares @ (paid - levels[nearest_level(levels, paid)]))
-    if getattr(model, "known_state_reward", None) is None:
+    if isinstance(model, KrausPSR) or model.known_state_reward is None:
         return shares @ np.abs(paid)
     means = np.asarray(model.known_state_reward)
     return abs(shares @ paid - np.clip(shares @ paid, means.min(), means.max()))

@@ -95,11 +95,9 @@ class Problem(eqx.Module):
     def revealing(self, params: Params) -> Float[Array, ""]:
         """σ_S, or NaN for a model without hidden states."""
         system = self.family.tables(params)
-        return (
-            singular_values(system, self.m).min()
-            if isinstance(system, Tables)
-            else jnp.array(jnp.nan, self.dtype)
-        )
+        if isinstance(system, Tables):
+            return singular_values(system, self.m).min()
+        return jnp.array(jnp.nan, self.dtype)
 
     def is_revealing(self, params: Params) -> Array:
         return self.shortfalls(params).max() <= SIGMA_TOLERANCE
@@ -143,13 +141,13 @@ def family_of(template: Model, assumptions: Assumptions) -> Family:
     return tabular if template.density is None and template.log_reward_noise is None else Gaussian(tabular)
 
 
-def hints_for(template: Model, chunk: int, is_declared: bool = False) -> Hints:
+def hints_for(template: Model, chunk: int, is_from_spec: bool = False) -> Hints:
     """Those that hold for any episodes. A template that was made from a spec has no zeros of its own."""
     if not isinstance(tables := system_of(template), Tables):
         return Hints()
     # The end of an episode is seen, so no belief has to come back from it.
     hidden = ~tables.termination.has_ended(tables.states)
-    is_dense = is_declared or (
+    is_dense = is_from_spec or (
         not is_traced(tables) and np.asarray(tables.probs.transition)[..., hidden, :].all()
     )
     return Hints(chunk, True, not is_dense, are_states_seen=tables.shows_state and not tables.is_measured)

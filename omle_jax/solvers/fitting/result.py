@@ -26,7 +26,7 @@ def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any
     order = matching_order(model, tabular.template) if keeps_order else canonical_order(model, counts)
     ended = model.termination.has_ended(len(order))
     order[~ended], order[ended] = order[~ended[order]], np.flatnonzero(ended)
-    # Rewards that the likelihood does not score stay where the template has them, whatever the search did.
+    # Rewards that the likelihood does not read stay where the template has them, whatever the search did.
     has_distribution = model.reward_values is not None or model.log_reward_noise is not None
     moves_rewards = has_distribution and problem.data.rewards is not None
     if _is_symmetry(order, tabular, prior, moves_rewards):

@@ -24,11 +24,9 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
     ):
         return fit.params
     form, zeros = family.template, family.unpack(jnp.zeros_like(fit.counts))
-    states, ended, final = (
-        form.states,
-        form.termination.has_ended(form.states),
-        form.termination.is_final(form.observations),
-    )
+    states = form.states
+    ended = form.termination.has_ended(form.states)
+    final = form.termination.is_final(form.observations)
     is_seen = (family.unpack(fit.counts).emission.sum(0) > USED) & ~final
     own = jnp.where(
         final, jnp.argmax(form.support.emission & ended[:, None], axis=0), jnp.cumsum(is_seen) - 1
@@ -39,10 +37,8 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
 
     # A step's reward and observation count together. A POMDP needs further states to tie the two, as when a
     # goal both pays and ends the episode, but no value depends on that tie.
-    levels, slots = (
-        family.tables(fit.params).rewards.symbols(data),
-        1 if zeros.reward is None else zeros.reward.shape[-1],
-    )
+    levels = family.tables(fit.params).rewards.symbols(data)
+    slots = 1 if zeros.reward is None else zeros.reward.shape[-1]
     cells = data.actions, path[:, :-1], path[:, 1:], 0 if levels is None else levels.T % slots
     steps = jnp.zeros((form.actions, states, states + 1, slots), problem.dtype)
     steps = steps.at[cells].add(jnp.where(data.actions >= 0, data.weights[:, None], 0))

@@ -8,7 +8,7 @@ import scipy.linalg
 from jaxtyping import Float
 
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, is_traced
+from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.matching import matched
 from omle_jax.inference.tables import Distributions, Tables, tables_of
 from omle_jax.models.form import Form
@@ -34,8 +34,7 @@ def spectral_estimate(data: Episodes, states: int, *, stationary: bool = True) -
         states: the number of hidden states, at most that of the observations.
         stationary: False estimates separate tables for each step.
     """
-    if is_traced(check_episodes(data)):
-        raise InputError("the spectral estimate runs on the host: call it outside jit, grad and vmap")
+    refuse_traced("the spectral estimate", check_episodes(data))
     template = templates.for_data(data, Form(states, stationary=stationary))
     tables = tables_of(template)
     if (lacking := _obstacle(tables)) is not None:
