@@ -12,12 +12,7 @@ from omle_jax.cli.options import Columns
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_count
 from omle_jax.inference.tables import tables_of
-from omle_jax.io.formats import (
-    check_destination,
-    is_export,
-    read_model,
-    write_any,
-)
+from omle_jax.io.formats import check_destination, is_export, read_model, write_any
 from omle_jax.io.pomdp_writer import check_holds, check_tables
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.solvers.fitting.comparison import compare_states

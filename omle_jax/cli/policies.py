@@ -12,14 +12,7 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.games.dispatch import plan, value
 from omle_jax.games.forms.game import Game
-from omle_jax.io.formats import (
-    check_destination,
-    is_export,
-    read_fit,
-    read_policy,
-    read_world,
-    write_any,
-)
+from omle_jax.io.formats import check_destination, is_export, read_fit, read_policy, read_world, write_any
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.confidence.intervals import value_interval
 from omle_jax.solvers.confidence.pessimism import plan_pessimistic

@@ -1,7 +1,7 @@
 """The error that bad input raises, and the checks of plain arguments."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, ParamSpec, TypeVar
@@ -154,6 +154,12 @@ def suggest(word: str, known: Iterable[str], most: int = 12) -> str:
     ]:
         return f"did you mean '{close[0]}'?"
     return "expected one of " + ", ".join(choices[:most]) + (", ..." if len(choices) > most else "")
+
+
+def check_choice(name: str, value: Any, known: Collection[str]) -> str:
+    if value not in known:
+        raise InputError(f"unknown {name} {value!r}; {suggest(str(value), known)}")
+    return value
 
 
 def check_probability(name: str, value: Any) -> float:

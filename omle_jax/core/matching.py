@@ -27,13 +27,16 @@ if TYPE_CHECKING:
 
 
 class Axes(Protocol):
-    """The sizes and labels of some tables: a model's, a `System`'s or a `Spec`'s."""
+    """The sizes and labels of some tables: a `System`'s or a `Spec`'s."""
 
     @property
     def actions(self) -> int: ...
 
     @property
     def observations(self) -> int: ...
+
+    @property
+    def dimensions(self) -> int | None: ...
 
     @property
     def names(self) -> Names: ...
@@ -121,17 +124,16 @@ def actions_used(policy: "Policy") -> np.ndarray:
     return np.flatnonzero(np.asarray(policy.action_probs).any((0, 1)))
 
 
-def policy_in(
-    policy: "Policy", names: Names, actions: int, observations: int, dimensions: int | None
-) -> "Policy":
-    """The same for any world, which shows one of `observations` symbols unless it has `dimensions`."""
+def policy_in(policy: "Policy", axes: Axes) -> "Policy":
+    """The policy with the axes of a world, which may show vectors."""
+    names, observations, dimensions = axes.names, axes.observations, axes.dimensions
     if policy.observations is not None and policy.dimensions != dimensions:
         own, other = map(shown_as, (policy.dimensions, dimensions))
         advice = ": give it regions with with_regions" if policy.dimensions is None else ""
         raise InputError(f"the policy sees {own}, but the model shows {other}{advice}")
     if dimensions is not None:
         names, observations = names._replace(observations=None), policy.observations or observations
-    return matched_policy(policy, names, actions, observations)
+    return matched_policy(policy, names, axes.actions, observations)
 
 
 def matched_policy(policy: "Policy", names: Names, actions: int, observations: int | None) -> "Policy":

@@ -131,11 +131,8 @@ def _episode(
         (state, memory), (t, noise) = carry, inputs
         action = whole_number("the policy's action", policy.act(memory))
         state, outcome = world.step(state, t, action, noise)
-        return (state, policy.update(memory, outcome.observation)), (
-            state if keep_states else 0,
-            action,
-            outcome,
-        )
+        memory = policy.update(memory, outcome.observation)
+        return (state, memory), (state if keep_states else 0, action, outcome)
 
     noise = world.noise(keys[0], horizon + 1)
     state, first = world.reset(jax.tree.map(lambda rows: rows[0], noise))

@@ -1,7 +1,9 @@
 """For code that runs at once on concrete arrays, and as part of a program on traced ones."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -39,6 +41,17 @@ def repeat_while(
 def take(stack: Tree, index: Any) -> Tree:
     """Members of a tree whose leaves are stacked on a leading axis."""
     return jax.tree.map(lambda leaf: leaf[index], stack)
+
+
+def in_float64(tree: Any) -> Any:
+    """The tree with NumPy leaves, on the host."""
+    return jax.tree.map(lambda leaf: np.asarray(leaf, float), tree)
+
+
+def unflattened(flat: Any, shapes: Sequence[tuple[int, ...]]) -> list[Any]:
+    """Consecutive stretches of a vector, in these shapes."""
+    edges = pairwise(accumulate(map(math.prod, shapes), initial=0))
+    return [flat[first:last].reshape(shape) for shape, (first, last) in zip(shapes, edges, strict=True)]
 
 
 def at_step(table: Any, step: Any) -> Any:

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, check_traceable, is_traced
 from omle_jax.core.limits import MAX_HORIZON, check_size
+from omle_jax.core.tracing import unflattened
 from omle_jax.inference import linalg
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.pomdp import POMDP
@@ -174,9 +175,8 @@ def random_tables(
 
 @jax.jit(static_argnums=2)
 def _drawn_tables(key: PRNGKeyArray, alpha: Array, shapes: tuple[tuple[int, ...], ...]) -> list[Array]:
-    ends = np.cumsum([math.prod(shape) for shape in shapes])
-    flat = jnp.split(jax.random.uniform(key, (ends[-1],), jnp.float32, minval=2**-24), ends[:-1])
-    *rows, reward, order = map(jnp.reshape, flat, shapes)
+    flat = jax.random.uniform(key, (sum(map(math.prod, shapes)),), jnp.float32, minval=2**-24)
+    *rows, reward, order = unflattened(flat, shapes)
     start, transition, emission = (jnp.log(each) / jnp.log(each).sum(-1, keepdims=True) for each in rows)
     if len(order) >= len(start):
         emission = _revealing(emission, jnp.argsort(order)[: len(start)], alpha.astype(jnp.float32))

@@ -26,14 +26,8 @@ class _Simulator:
         self.observations = seen = observed(env.observation_space(params))
         limit = _time_limit(params)
         self.spec = spec(self.actions, seen, None if limit is None or is_traced(limit) else int(limit))
-        self._identity = (
-            id(env),
-            self.actions.count,
-            seen.count,
-            seen.dimensions,
-            self.spec.names,
-            self.spec.horizon,
-        )
+        sizes = self.actions.count, seen.count, seen.dimensions
+        self._identity = id(env), sizes, self.spec.names, self.spec.horizon
 
     def __hash__(self) -> int:
         return hash(self._identity)
@@ -68,8 +62,7 @@ class Functional(eqx.Module):
         return rollout(self, policy, policy.horizon, episodes, key)
 
     def matched(self, policy: Policy) -> Policy:
-        seen = self.simulator.observations
-        return policy_in(policy, self.names, self.actions, seen.count, seen.dimensions)
+        return policy_in(policy, self.spec)
 
     def noise(self, key: PRNGKeyArray, count: int) -> PRNGKeyArray:
         return jax.random.split(key, count)
@@ -80,7 +73,7 @@ class Functional(eqx.Module):
 
     def step(self, state: Any, t: Array, action: Array, noise: PRNGKeyArray) -> tuple[Any, Outcome]:
         env, actions, seen = self.simulator.env, self.simulator.actions, self.simulator.observations
-        shown, state, reward, *flags, info = env.step(noise, state, actions.value(action, jnp), self.params)
+        shown, state, reward, *flags, info = env.step(noise, state, actions.value(action), self.params)
         terminated, over = jnp.asarray(flags[0], bool), jnp.any(jnp.array(flags))
         # Before version 1, gymnax has one flag for both terminated and truncated.
         if len(flags) == 1 and (limit := _time_limit(self.params)) is not None:

@@ -13,6 +13,7 @@ from omle_jax.core.limits import MAX_DIMENSIONS, MAX_LABELS
 from omle_jax.core.policy import next_allowed
 from omle_jax.core.regions import as_point
 from omle_jax.core.spec import Spec
+from omle_jax.core.tracing import unflattened
 
 MOST_DEFAULT_STATES = 64
 
@@ -42,11 +43,14 @@ class Space:
         inside = xp.all((digits >= 0) & (digits < self.sizes) & (digits % 1 == 0))
         return xp.where(inside, xp.sum(digits * self.strides), self.count).astype(np.int32)
 
-    def value(self, position: Any, xp: Any = np) -> Any:
+    def value(self, position: Any) -> Any:
         digits = position // self.strides % self.sizes + self.lows
-        pieces = xp.split(digits, np.cumsum([math.prod(shape) for shape in self.shapes])[:-1])
-        parts = zip(pieces, self.shapes, self.parts, strict=True)
-        return self.structure.unflatten([x.reshape(shape).astype(part.dtype)[()] for x, shape, part in parts])
+        parts = zip(unflattened(digits, self.shapes), self.parts, strict=True)
+        return self.structure.unflatten([x.astype(part.dtype)[()] for x, part in parts])
+
+    def plain_value(self, position: int) -> Any:
+        """In Python's integers, as many environments look their actions up in dicts or tables."""
+        return jax.tree.map(lambda x: x if x.ndim else x.item(), self.value(position))
 
     def allowed(self, position: int, mask: Any) -> int:
         # Libraries mask each part of a compound action apart, which could pass for a mask of the positions.
@@ -80,14 +84,13 @@ def observed(space: Any) -> Space | Vectors:
 
 def spec(actions: Space, observations: Space | Vectors, horizon: int | None) -> Spec:
     """What a simulator is taken to say of itself."""
+    is_small = not observations.dimensions and observations.count <= MOST_DEFAULT_STATES
     return Spec(
         actions.count,
         observations.count,
         reward_range=(0.0, 1.0),
         names=Names(None, actions.labels, observations.labels),
-        states=None
-        if observations.dimensions or observations.count > MOST_DEFAULT_STATES
-        else observations.count,
+        states=observations.count if is_small else None,
         dimensions=observations.dimensions,
         horizon=horizon,
     )

@@ -36,17 +36,11 @@ class Stepped:
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
         refuse_traced("a Gymnasium environment", policy, key)
-        names = self.spec.names
-        policy = jax.device_get(
-            policy_in(
-                policy, names, self.actions.count, self.observations.count, self.observations.dimensions
-            ).by_position()
-        )
+        policy = jax.device_get(policy_in(policy, self.spec).by_position())
         rng = generator(key)
         seen, taken, paid, ended = zip(*(self._episode(policy, rng) for _ in range(episodes)), strict=True)
-        return replace(
-            Episodes.from_lists(seen, taken, rewards=paid, terminated=np.array(ended)), names=names
-        )
+        data = Episodes.from_lists(seen, taken, rewards=paid, terminated=np.array(ended))
+        return replace(data, names=self.spec.names)
 
     def _episode(
         self, policy: Policy, rng: np.random.Generator
@@ -56,9 +50,7 @@ class Stepped:
         memory = policy.start_from(seen[0], rng.integers(2**31))
         for _ in range(policy.horizon):
             taken.append(policy.act(memory))
-            action = self.actions.value(self._allowed(taken[-1], info))
-            # Plain integers, as many environments look their actions up in dicts or tables.
-            result = self.env.step(jax.tree.map(lambda x: x if x.ndim else x.item(), action))
+            result = self.env.step(self.actions.plain_value(self._allowed(taken[-1], info)))
             observation, reward, terminated, truncated, info = _returned("step", result)
             seen.append(self._position(observation))
             paid.append(float(reward))

@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, Int
 from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.inference import logspace, scaled
-from omle_jax.inference.columns import Columns
 from omle_jax.inference.derivatives import differentiated_as
 from omle_jax.inference.layouts import Recursion, chunk_size, recursion_for
 from omle_jax.inference.measured import (
@@ -22,6 +21,7 @@ from omle_jax.inference.measured import (
     without_gaps,
 )
 from omle_jax.inference.mesh import over_mesh
+from omle_jax.inference.scaled import plain_forward
 from omle_jax.inference.seen import seen_counts
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions, Tables
@@ -97,7 +97,7 @@ def plain_log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
         found = offsets + jax.lax.cond(
             _needs_logs(probs, symbols),
             lambda: logspace.log_likelihood(probs, symbols),
-            lambda: _forward(probs, symbols).log_likelihood,
+            lambda: plain_forward(probs, symbols).log_likelihood,
         )
         return jnp.where(found == -jnp.inf, -jnp.inf, found)  # an impossible episode has no derivative
 
@@ -108,17 +108,20 @@ def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array
     """Filtered or smoothed beliefs, with derivatives of every order."""
 
     def fast(probs: Distributions, symbols: Symbols) -> Array:
-        passed, in_log_space = _forward(probs, symbols), partial(logspace.beliefs, probs, symbols, smoothed)
+        passed, in_log_space = (
+            plain_forward(probs, symbols),
+            partial(logspace.beliefs, probs, symbols, smoothed),
+        )
         found = scaled.beliefs(probs, symbols, passed, smoothed)
         return unless_underflowed(
-            probs, symbols, partial(_forward, probs, symbols), passed, found, in_log_space
+            probs, symbols, partial(plain_forward, probs, symbols), passed, found, in_log_space
         )
 
     def plain(probs: Distributions, symbols: Symbols) -> Array:
         return jax.lax.cond(
             _needs_logs(probs, symbols),
             lambda: logspace.beliefs(probs, symbols, smoothed),
-            lambda: scaled.beliefs(probs, symbols, _forward(probs, symbols), smoothed),
+            lambda: scaled.beliefs(probs, symbols, plain_forward(probs, symbols), smoothed),
         )
 
     def of_chunk(beliefs: Callable[..., Array], tables: Tables, chunk: Episodes) -> Array:
@@ -129,15 +132,9 @@ def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array
     )
 
 
-def _forward(probs: Distributions, symbols: Symbols) -> scaled.Forward:
-    return scaled.forward(
-        probs, symbols, Columns(symbols.action, probs.transition.shape[1]), len(symbols.action)
-    )
-
-
 def _needs_logs(probs: Distributions, symbols: Symbols) -> Array:
     """Whether the scaled recursion underflows, or its derivatives overflow: they hold powers of 1 / scale."""
-    forward = partial(_forward, *jax.lax.stop_gradient((probs, symbols)))
+    forward = partial(plain_forward, *jax.lax.stop_gradient((probs, symbols)))
     passed = forward()
     is_steep = anywhere(passed.least_scale < jnp.finfo(probs.start.dtype).tiny ** (1 / 6))
     return is_steep | has_underflowed(probs, symbols, forward, passed)

@@ -38,9 +38,9 @@ def sampled_counts(tables: Tables, data: Episodes, key: PRNGKeyArray) -> Distrib
 
 
 def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Array) -> Distributions:
-    (_, actions, states, _), horizon = probs.transition.shape, len(symbols.action)
-    layout = Columns(symbols.action, actions)
-    passed = scaled.forward(probs, symbols, layout, horizon)
+    states, horizon = len(probs.start), len(symbols.action)
+    passed = scaled.plain_forward(probs, symbols)
+    layout = passed.layout
     transposed = scaled.transposed_transitions(probs, layout)
 
     def tally(state: Array, used: Array | None, t: Array, table: Array) -> Array | None:
@@ -55,11 +55,8 @@ def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Arra
             onward *= residuals.reward_factor
         now = _drawn(residuals.mass * jnp.where(acted, onward, 1), draws[t])
         flows = layout.flows(t, later * weights * acted, now)
-        return now, (
-            flows,
-            tally(later, symbols.emission, t, probs.emission),
-            tally(now, symbols.reward, t, probs.reward),
-        )
+        emitted = tally(later, symbols.emission, t, probs.emission)
+        return now, (flows, emitted, tally(now, symbols.reward, t, probs.reward))
 
     def as_table(by_step: Array | None, table: Array | None) -> Array | None:
         if table is None or by_step is None:

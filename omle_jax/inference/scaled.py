@@ -102,6 +102,12 @@ def forward(
     return Forward(log_scales.sum(0), scales.min(0), least_mass, first, last, residuals, layout, steps)
 
 
+def plain_forward(probs: Distributions, symbols: Symbols, first: Array | None = None) -> Forward:
+    """In `Columns` and over the whole horizon, so that JAX can differentiate it."""
+    layout = Columns(symbols.action, probs.transition.shape[1])
+    return forward(probs, symbols, layout, len(symbols.action), first)
+
+
 def beliefs(
     probs: Distributions, symbols: Symbols, passed: Forward, smoothed: bool
 ) -> Float[Array, "H+1 S n"]:
@@ -178,13 +184,8 @@ def count_steps(
     emitted, last = empty(probs.emission), message * passed.last_mass
     emitted = add(emitted, horizon - 1, layout.tally(last, seen[-1], emitted.shape[1]))
     every = jnp.pad(last[None], ((horizon, 0), (0, 0), (0, 0))) if symbols.is_measured else None
-    carry = (
-        message,
-        empty(probs.transition),
-        emitted,
-        None if symbols.reward is None else empty(probs.reward),
-        every,
-    )
+    paid = None if symbols.reward is None else empty(probs.reward)
+    carry = message, empty(probs.transition), emitted, paid, every
     message, flows, emitted, paid, every = (
         jax.lax.fori_loop(0, passed.steps, step, carry) if horizon else carry
     )

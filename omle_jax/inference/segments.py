@@ -15,7 +15,6 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import MISSING
 from omle_jax.inference import scaled
-from omle_jax.inference.columns import Columns
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions
@@ -41,7 +40,7 @@ def forward(probs: Distributions, symbols: Symbols) -> Forward:
     first = scaled.first_mass(probs, symbols)
     before, gains = _carried(finite_log(first), log_matrices, reverse=False)
     # The likelihood alone does not read this pass.
-    passed = _filtered(probs, cut, jnp.moveaxis(jnp.exp(before), 0, 1).reshape(states, -1))
+    passed = scaled.plain_forward(probs, cut, jnp.moveaxis(jnp.exp(before), 0, 1).reshape(states, -1))
     offsets, scales, masses = (x.reshape(segments, episodes) for x in (*by_segment, passed.least_mass))
     opening, later = jnp.where(symbols.first < 0, 1, first.sum(0)), jnp.sum(offsets + gains, axis=0)
     return Forward(
@@ -87,18 +86,12 @@ def _cut(symbols: Symbols, segments: int) -> Symbols:
     return later._replace(first=jnp.full(segments * len(symbols.first), MISSING))
 
 
-def _filtered(probs: Distributions, cut: Symbols, beliefs: Float[Array, "S n"]) -> scaled.Forward:
-    return scaled.forward(
-        probs, cut, Columns(cut.action, probs.transition.shape[1]), len(cut.action), beliefs
-    )
-
-
 def _log_matrices(probs: Distributions, cut: Symbols) -> tuple[Float[Array, "S S n"], Array, Array]:
     """log P(a segment's evidence, the state after it | the state before it) less an offset; that offset; and
     a bound on the least scale that any belief meets in the segment."""
 
     def from_state(certain: Float[Array, " S"]) -> tuple[Array, Array, Array]:
-        passed = _filtered(probs, cut, jnp.tile(certain[:, None], len(cut.first)))
+        passed = scaled.plain_forward(probs, cut, jnp.tile(certain[:, None], len(cut.first)))
         total = passed.last_mass.sum(0)
         # An episode that has ended leaves no mass. Any state will do, since nothing follows.
         after = jnp.where(total > 0, passed.last_mass * scaled.reciprocal(total), 1 / len(certain))

@@ -193,7 +193,7 @@ class Tables(System):
 def policy_for(policy: Policy, system: System) -> Policy:
     """The policy with a model's axes, after checking that it can run there."""
     system.check_horizon("the policy", policy.horizon)
-    return policy_in(policy, system.names, system.actions, system.observations, system.dimensions)
+    return policy_in(policy, system)
 
 
 def built(model: Model) -> Any:

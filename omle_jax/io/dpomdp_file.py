@@ -92,11 +92,8 @@ class _TeamReader(Reader):
         if kind != "states" and set(words) == {"*"} and len(words) in (1, self.sizes["agents"]):
             return [slice(None)]
         if kind == "states" or len(words) != self.sizes["agents"]:
-            wanted = (
-                "one state"
-                if kind == "states"
-                else f"an {kind[:-1]} for each of the {self.sizes['agents']} agents"
-            )
+            each = f"an {kind[:-1]} for each of the {self.sizes['agents']} agents"
+            wanted = "one state" if kind == "states" else each
             raise self.tokens.error(f"expected {wanted}, but found '{' '.join(words)[:60]}'")
         own = zip(self.own(kind), words, strict=True)
         parts = [np.atleast_1d(np.arange(self.sizes[each])[self.index(each, word)]) for each, word in own]

@@ -17,9 +17,8 @@ FORMAT, VERSION = "omle-jax policy", 1
 class _Entry(msgspec.Struct, omit_defaults=True):
     probability: float
     node: list[int]  # by first observation; the last is for a missing one
-    centres: list[list[float]] | None = (
-        None  # a vector x is seen as the centre c with the shortest (x - c) @ axes
-    )
+    # A vector x is seen as the centre c with the shortest (x - c) @ axes.
+    centres: list[list[float]] | None = None
     axes: list[list[float]] | None = None
 
 
@@ -77,11 +76,8 @@ def policy_from_json(text: str | msgspec.Raw) -> Policy:
 
 def _policy(document: _Document) -> Policy:
     actions, action_labels = count_and_labels("actions", document.actions)
-    seen, labels = (
-        (0, None)
-        if document.observations is None
-        else count_and_labels("observations", document.observations)
-    )
+    shown = document.observations
+    seen, labels = (0, None) if shown is None else count_and_labels("observations", shown)
     if not (document.entries and document.steps and document.steps[0]):
         raise InputError("it has no entries or no nodes")
     layers = len(document.steps), len(document.steps[0]), actions
@@ -95,12 +91,8 @@ def _policy(document: _Document) -> Policy:
     for name, nodes in (("next", successors), ("entries", entries)):
         refuse_any(name, nodes, (nodes < 0) | (nodes >= layers[1]), "is {}, which is not a node")
     shares = check_distributions("entries", np.array([entry.probability for entry in document.entries]))
-    arrays = (
-        check_distributions("action_probs", probs),
-        successors.astype(np.int32),
-        entries.astype(np.int32),
-        shares,
-    )
+    check_distributions("action_probs", probs)
+    arrays = probs, successors.astype(np.int32), entries.astype(np.int32), shares
     discount = check_number("discount", document.discount, 0, 1)
     regions = _regions(document.entries, seen)
     columns = regions and checked_labels("columns", document.columns, regions.axes.shape[-1])

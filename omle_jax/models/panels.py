@@ -35,21 +35,16 @@ def panels(tables: Tables) -> Iterator[Panel]:
         deviations = np.sqrt(np.diagonal(normal.covariances, axis1=1, axis2=2))
         for title, values in (("means", normal.means), ("deviations", deviations)):
             yield Panel(title, rows[: len(values)], columns, values, is_amount=True)
-    if (
-        is_mixed
-        and probs.first_emission is not None
-        and (tables.emits_by_action or tables.horizon is not None)
-    ):
+    has_own_first = tables.emits_by_action or tables.horizon is not None
+    if is_mixed and has_own_first and probs.first_emission is not None:
         yield Panel("first emission", states, seen, probs.first_emission)
     for t, (transition, emission) in enumerate(zip(probs.transition, probs.emission, strict=True)):
         step = "" if tables.horizon is None else f", step {t + 1}"
-        for name, table, columns in (("transition", transition, states), ("emission", emission, seen))[
-            : 1 + is_mixed
-        ]:
+        shown = [("emission", emission, seen)] if is_mixed else []
+        for name, table, columns in [("transition", transition, states), *shown]:
             for action, matrix in zip(actions, table, strict=False):
-                yield Panel(
-                    name + (f" on {action}" if len(table) > 1 else "") + step, states, columns, matrix
-                )
+                title = name + (f" on {action}" if len(table) > 1 else "") + step
+                yield Panel(title, states, columns, matrix)
         if tables.rewards.by_observation[t].any():
             yield Panel(f"reward{step}", ("",), seen, tables.rewards.by_observation[t][None], is_amount=True)
         if tables.rewards.by_state[t].any():

@@ -15,7 +15,7 @@ from omle_jax.core.errors import InputError, check_count, on_host
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.limits import check_size
 from omle_jax.core.termination import Termination
-from omle_jax.core.tracing import at_step
+from omle_jax.core.tracing import at_step, in_float64
 from omle_jax.inference.likelihood import predictive_states
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.tables import EXACT, Model, System, Tables, system_of
@@ -90,7 +90,7 @@ class PSR(eqx.Module):
 
         It is the 1/γ of Liu, Netrapalli, Szepesvári and Jin 2022 (arXiv:2209.14997).
         """
-        system, outcomes = jax.tree.map(lambda x: np.asarray(x, float), (self.operators, self.outcomes))
+        system, outcomes = in_float64((self.operators, self.outcomes))
         system.check_horizon("the policy", check_count("horizon", horizon))
         branches = int(np.prod(system.matrices.shape[1:4]))
         if branches ** min(horizon, 64) * self.rank**2 > _MOST_BRANCH_ENTRIES:
@@ -129,7 +129,7 @@ class PSR(eqx.Module):
 
 def _on_the_host(system: System) -> Operators:
     """As operators in float64. A POMDP's act on its beliefs."""
-    host: Any = jax.tree.map(lambda x: np.asarray(x, float), system)
+    host = in_float64(system)
     if not isinstance(host, Tables):
         return host
     if host.is_measured:

@@ -13,14 +13,7 @@ import numpy as np
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
-from omle_jax.core.errors import (
-    InputError,
-    as_numbers,
-    check_count,
-    check_distributions,
-    on_host,
-    refuse_any,
-)
+from omle_jax.core.errors import InputError, as_numbers, check_count, check_distributions, on_host, refuse_any
 from omle_jax.core.limits import check_size
 from omle_jax.models.pomdp import POMDP
 
@@ -58,11 +51,8 @@ class FactoredMDP(eqx.Module):
         )
         for factor in (factor for factor, own in enumerate(checked) if len(set(own)) < len(own)):
             raise InputError(f"parents[{factor}] names a factor twice")
-        check_size(
-            "the transition table",
-            actions,
-            *[values ** check_count("the number of factors", len(parents))] * 2,
-        )
+        states = values ** check_count("the number of factors", len(parents))
+        check_size("the transition table", actions, states, states)
         logits = tuple(jnp.zeros((actions, values ** len(own), values)) for own in checked)
         return _checked(cls(logits, _known("start", start, 1), _known("reward", reward, 1), checked))
 
@@ -71,12 +61,9 @@ class FactoredMDP(eqx.Module):
         digits = np.indices([values] * len(self.parents)).reshape(len(self.parents), -1)
         transition = jnp.ones((actions, digits.shape[1], 1), self.logits[0].dtype)
         for logits, parents in zip(self.logits, self.parents, strict=True):
-            probabilities = jax.nn.softmax(logits)[
-                :, values ** np.arange(len(parents))[::-1] @ digits[list(parents)]
-            ]
-            transition = (transition[..., None] * probabilities[:, :, None]).reshape(
-                actions, digits.shape[1], -1
-            )
+            rows = values ** np.arange(len(parents))[::-1] @ digits[list(parents)]
+            joint = transition[..., None] * jax.nn.softmax(logits)[:, rows, None]
+            transition = joint.reshape(actions, digits.shape[1], -1)
         return POMDP.from_mdp(stop_gradient(self.start), transition, reward=self.reward)
 
 

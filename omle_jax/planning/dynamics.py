@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from omle_jax.core.errors import InputError
-from omle_jax.core.tracing import at_step
+from omle_jax.core.tracing import at_step, in_float64
 from omle_jax.inference.tables import Tables
 
 
@@ -57,7 +57,7 @@ class Dynamics(NamedTuple):
 
     @classmethod
     def of(cls, tables: Tables, horizon: int, discount: float) -> "Dynamics":
-        host = jax.tree.map(lambda table: np.asarray(table, float), tables)
+        host = in_float64(tables)
         if not all(np.isfinite(table).all() for table in jax.tree.leaves(host)):
             raise InputError("the model has a probability or a reward that is not finite")
         start, transition, emission, shown, _ = host.probs.on_host()

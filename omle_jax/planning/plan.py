@@ -166,11 +166,8 @@ class _Search:
         lower = self.lower[t + 1].best(branches.belief)[1]
         upper = (self.upper[t + 1].at if optimistic else self.upper[t + 1].informed_at)(branches.belief)
         assured, at_most = (step.action_values(beliefs, branches, bound) for bound in (lower, upper))
-        favour = (
-            np.zeros_like(at_most)
-            if optimistic
-            else _OTHER_ACTION_WEIGHT * (at_most > assured.max(1, keepdims=True))
-        )
+        may_be_better = at_most > assured.max(1, keepdims=True)
+        favour = np.zeros_like(at_most) if optimistic else _OTHER_ACTION_WEIGHT * may_be_better
         favour[np.arange(len(beliefs)), (at_most if optimistic else assured).argmax(1)] = 1
 
         first, group = distinct(branches.belief)

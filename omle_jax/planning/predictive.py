@@ -5,7 +5,7 @@ import numpy as np
 
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.policy import Policy
-from omle_jax.core.tracing import at_step
+from omle_jax.core.tracing import at_step, in_float64
 from omle_jax.inference.operators import Operators
 from omle_jax.planning.point_based import plan_graph
 
@@ -27,7 +27,7 @@ def _planned(system: Operators, horizon: int, discount: float, width: int) -> Po
 
 def _by_enumeration(system: Operators, horizon: int, discount: float) -> tuple[float, int]:
     """The optimum, and the most states at any step. Once those are too many, later steps pay their most."""
-    host, reward = jax.tree.map(lambda x: np.asarray(x, float), (system, system.step_reward()))
+    host, reward = in_float64((system, system.step_reward()))
     matrices, rounding = host.matrices.sum(2), np.finfo(system.dtype).eps
 
     def distinct(t: int, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

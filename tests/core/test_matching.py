@@ -128,5 +128,5 @@ def test_a_live_rule_knows_its_actions_and_the_marks_of_a_missing_value():
 def test_numbers_noted_from_a_live_policy_are_its_labels():
     model = named(actions=(2, 1), observations=(1, 2))
     noted = numbers_as_labels(om.Episodes.from_lists([[1, None, 2]], [[2, 2]]), model.names)
-    placed = matched(noted, model)
+    placed = matched(noted, model.tables())
     assert (placed.observations.tolist(), placed.actions.tolist()) == ([[0, -1, 1]], [[0, 0]])

@@ -81,7 +81,7 @@ def test_alignment_tells_apart_states_that_show_the_same():
         lambda x: om.Policy.reactive([0], 1).with_regions([[x]]),
         lambda x: om.Episodes.from_lists([[0, 1]], rewards=[[x]]),
         lambda x: om.SparseBandit.of([[x]]),
-        lambda x: om.KrausPSR.of(1, 1, 1, reward=[x]),
+        lambda x: om.KrausPSR.of(x.astype(int), 1, 1),
         lambda x: om.plan(om.worlds.dectiger(), 2),
         lambda x: om.simulate(om.worlds.dectiger(), [om.Policy.fixed([0])] * 2, 1, jax.random.key(0)),
         lambda x: om.to_gymnasium(om.worlds.tiger(x), 2),

@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.core.errors import InputError, suggest
+from omle_jax.core.errors import InputError, check_choice
 from omle_jax.core.policy import Policy
 from omle_jax.games.dispatch import simulate
 from omle_jax.games.envs.parallel import Parallel
@@ -48,8 +48,8 @@ class Opposed:
     opponent: str | Opponent
 
     def __post_init__(self) -> None:
-        if not callable(self.opponent) and self.opponent not in OPPONENTS:
-            raise InputError(f"unknown opponent {self.opponent!r}; {suggest(str(self.opponent), OPPONENTS)}")
+        if not callable(self.opponent):
+            check_choice("opponent", self.opponent, OPPONENTS)
         if isinstance(self.world, Parallel) and self.opponent in _INFORMED:
             raise InputError(
                 f"the opponent '{self.opponent}' must know the game, and a simulator hides it:"

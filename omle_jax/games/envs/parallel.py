@@ -96,7 +96,7 @@ class Parallel:
             # An agent that waits for its turn has a mask of zeros, and its action is ignored.
             if isinstance(holder, Mapping) and any(map(np.any, jax.tree.leaves(holder.get(_MASK)))):
                 action = space.allowed(action, holder[_MASK])
-        return jax.tree.map(lambda x: x if x.ndim else x.item(), space.value(action))
+        return space.plain_value(action)
 
     def _positions(self, shown: Mapping[Any, Any], before: np.ndarray) -> list[int]:
         def of(agent: Any, space: Space) -> int:

@@ -13,6 +13,7 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.spec import Spec
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.seats import Seat
 
@@ -66,10 +67,8 @@ def product(controllers: Sequence[Controller], horizon: int) -> Controller:
     """Several players as one, with joint actions and observations. Each part still reads only its own."""
 
     def of_two(one: Controller, other: Controller) -> Controller:
-        shape = (
-            horizon,
-            *(a * b for a, b in zip(one.successors.shape[1:], other.successors.shape[1:], strict=True)),
-        )
+        sizes = zip(one.successors.shape[1:], other.successors.shape[1:], strict=True)
+        shape = horizon, *(a * b for a, b in sizes)
         check_size("the players' policies together", *shape)
         shown, missing = (np.kron(one.opening[rows], other.opening[rows]) for rows in np.s_[:-1, -1:])
         probs = one.probs[:, :, None, :, None] * other.probs[:, None, :, None]
@@ -133,7 +132,7 @@ class Controllers:
                 f" not {policy.horizon} and {policy.discount:g}"
             )
         with jax.ensure_compile_time_eval():
-            own = jax.device_get(policy_in(jax.device_get(policy), seat.names, *seat.sizes, None))
+            own = jax.device_get(policy_in(jax.device_get(policy), Spec(*seat.sizes, names=seat.names)))
         probs, shares = (np.asarray(each, float) for each in (own.action_probs, own.entry_probs))
         opening = np.einsum(
             "m,mon->on", shares / shares.sum(), own.entries[..., None] == np.arange(probs.shape[1])

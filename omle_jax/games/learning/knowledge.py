@@ -30,10 +30,7 @@ class Knowledge(Protocol):
     def later_round(self, policy: JointPolicy, planned: int) -> int:
         """How many of the planned episodes to play before choosing again."""
 
-    def told(
-        self,
-        episodes: Any,
-    ) -> "Knowledge": ...
+    def told(self, episodes: Any) -> "Knowledge": ...
 
     def fitted(self, trusting: bool = False) -> StrategicGame:
         """The game of the fit; before any episode, a guess. With `trusting`, an unseen reward is the top."""

@@ -106,30 +106,18 @@ class GameLearner:
             fit = self.knowledge.fitted(trusting=self.settings.player is not None)
             policy = as_policies(fit, self._solved(fit, EACH_ROUND), labelled=False)
             self.recommended += (Recommendation(self.episodes, policy),)
-        count = (
-            int(Schedule(self.settings.growth).later_round(self.episodes))
-            if self.policies
-            else self.knowledge.first_round
-        )
+        schedule = Schedule(self.settings.growth)
+        count = int(schedule.later_round(self.episodes)) if self.policies else self.knowledge.first_round
         if self.settings.learner == "uniform" or not self.policies:
             blank = self.knowledge.fitted()
             unknown = (math.nan,) * len(blank.repertoires)
             policy = as_policies(blank, uniform_play(blank), labelled=False)
             return Pending(policy, GameRound(count, unknown, math.nan, math.nan, unknown))
-        last, everyone = self.policies[-1], range(self.policies[-1].players)
-        optimists = (
-            ()
-            if self.settings.learner == "greedy"
-            else everyone
-            if self.settings.player is None
-            else [self.settings.player]
-        )
-        strategic, beta, likelihood = self.knowledge.outlook(
-            optimists,
-            last,
-            self.episodes,
-            jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes),
-        )
+        last, player = self.policies[-1], self.settings.player
+        controlled = range(last.players) if player is None else [player]
+        optimists = () if self.settings.learner == "greedy" else controlled
+        key = jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes)
+        strategic, beta, likelihood = self.knowledge.outlook(optimists, last, self.episodes, key)
         joint = self._solved(strategic, EACH_ROUND, self._last_solution(strategic))
         policy = as_policies(strategic, joint, labelled=False)
         optimistic = tuple(values(strategic, joint).tolist())
@@ -139,13 +127,10 @@ class GameLearner:
     def result(self) -> GameRun:
         game, task = self.knowledge.final_game(), self.knowledge.task
         # What opponents never chose is taken to be bad for them, or the player would guard against a guess.
-        strategic = (
-            strategic_game(game, task)
-            if self.settings.player is None
-            else self.knowledge.fitted(trusting=True)
-        )
+        is_opposed = self.settings.player is not None
+        strategic = self.knowledge.fitted(trusting=True) if is_opposed else strategic_game(game, task)
         policy = as_policies(strategic, self._solved(strategic, AT_LENGTH, self._last_solution(strategic)))
-        if self.settings.player is None:
+        if not is_opposed:
             policy = policy.in_notion(self.settings.equilibrium)
         return GameRun(policy, game, self.history, self.policies, self.recommended, self.settings, *task)
 

@@ -67,11 +67,7 @@ def rivals(joint: JointPolicy, player: int, rng: np.random.Generator) -> Control
 
 @eqx.filter_jit
 def optimistic_models(
-    confidence: ConfidenceSet,
-    payouts: Payouts,
-    facing: Facing,
-    task: Task,
-    key: PRNGKeyArray,
+    confidence: ConfidenceSet, payouts: Payouts, facing: Facing, task: Task, key: PRNGKeyArray
 ) -> tuple[Params, Distributions]:
     """The models of the set in which the player's best response earns most, the best first."""
 

@@ -133,14 +133,8 @@ def _by_descent(payoffs: np.ndarray) -> list[np.ndarray]:
             tol=1e-12,
         ).x
         *mixtures, upper_bounds = np.split(point, edges)
-        found.append(
-            np.concatenate(
-                [
-                    *(_cleaned(each + 2 * _NEGLIGIBLE * (each == each.max())) for each in mixtures),
-                    upper_bounds,
-                ]
-            )
-        )
+        cleaned = (_cleaned(each + 2 * _NEGLIGIBLE * (each == each.max())) for each in mixtures)
+        found.append(np.concatenate([*cleaned, upper_bounds]))
         if gap(found[-1]) < 100 * _NEGLIGIBLE:
             break
     return np.split(min(found, key=gap), edges)[:-1]

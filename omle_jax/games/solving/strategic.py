@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Float
 
-from omle_jax.core.errors import InputError, suggest
+from omle_jax.core.errors import check_choice
 from omle_jax.games.forms.play import check_players
 from omle_jax.games.forms.policies import JointPolicy
 
@@ -99,9 +99,7 @@ class Deviation(NamedTuple):
 
 
 def check_notion(notion: Any) -> str:
-    if notion not in NOTIONS:
-        raise InputError(f"unknown equilibrium {notion!r}; {suggest(str(notion), NOTIONS)}")
-    return notion
+    return check_choice("equilibrium", notion, NOTIONS)
 
 
 def own_value(players: int, player: int) -> np.ndarray:
@@ -113,11 +111,7 @@ def values(game: StrategicGame, joint: JointPolicy) -> Float[np.ndarray, " P"]:
 
 
 def deviation(
-    game: StrategicGame,
-    joint: JointPolicy,
-    player: int,
-    sought: np.ndarray,
-    told: np.ndarray | None = None,
+    game: StrategicGame, joint: JointPolicy, player: int, sought: np.ndarray, told: np.ndarray | None = None
 ) -> Deviation:
     """What the player gains by its best change of strategy, and the new strategy that gains most.
 

@@ -27,11 +27,9 @@ class Teamwork(NamedTuple):
 def best_together(game: StrategicGame, effort: Effort, start: JointPolicy | None = None) -> Teamwork:
     if isinstance(game, OptimisticGame):
         return max((best_together(model, effort, start) for model in game.models), key=_value)
-    found = (
-        []
-        if start is None
-        else [_in_turns(game, JointPolicy.one_each(start.members(start.profiles[0])), effort)]
-    )
+    found = []
+    if start is not None:
+        found.append(_in_turns(game, JointPolicy.one_each(start.members(start.profiles[0])), effort))
     rng = np.random.default_rng(0)
     if isinstance(game, SequenceForm):
         return _by_listing(game, effort) or max([*found, _by_restarts(game, effort, rng)], key=_value)

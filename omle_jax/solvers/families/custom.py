@@ -1,6 +1,6 @@
 """The family of a user's own module, whose parameters are the floating-point arrays that its tables use."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -30,8 +30,6 @@ class Custom(Family):
     template: Any
     free: Int[Array, " P"]  # which of its numbers are parameters: those that some probability depends on
 
-    has_em: ClassVar[bool] = False
-
     @classmethod
     def of(cls, template: Model) -> "Custom":
         with jax.ensure_compile_time_eval():
@@ -54,14 +52,8 @@ class Custom(Family):
     def free_parameters(self) -> int:
         return len(self.free)
 
-    def highest_value(self, horizon: int, discount: float) -> float:
-        return np.inf  # its rewards may depend on its parameters
-
     def member(self, raw: Array) -> Vector:
         return raw
-
-    def loosened(self, params: Vector, counts: Rows, count: float) -> Vector:
-        return params
 
     def model(self, params: Vector | np.ndarray) -> Any:
         return _with_flat(self.template, _flat(self.template).at[self.free].set(params, unique_indices=True))
@@ -130,9 +122,9 @@ class Whitened(NamedTuple):
 
 def _stand_in(leaf: Any) -> Any:
     """For a traced array, any numbers of its shape show which of them the probabilities depend on."""
-    return (
-        np.random.default_rng(0).uniform(0.1, 0.9, leaf.shape).astype(leaf.dtype) if is_traced(leaf) else leaf
-    )
+    if not is_traced(leaf):
+        return leaf
+    return np.random.default_rng(0).uniform(0.1, 0.9, leaf.shape).astype(leaf.dtype)
 
 
 def _flat(model: Any) -> Any:

@@ -53,7 +53,7 @@ class Statistics(NamedTuple):
 class Family(eqx.Module):
     """What the fit, optimism and the intervals need of a model class. `counts` are laid out as `probs`."""
 
-    has_em: ClassVar[bool]  # whether `member` turns expected counts into the parameters that maximise them
+    has_em: ClassVar[bool] = False  # whether `member` is an M-step, given expected counts
 
     if TYPE_CHECKING:
 
@@ -68,17 +68,17 @@ class Family(eqx.Module):
     @abstractmethod
     def free_parameters(self) -> int | Array: ...
 
-    @abstractmethod
     def highest_value(self, horizon: int, discount: float) -> Array | float:
-        """A bound on every policy's value in every member."""
+        """A bound on every policy's value in every member. Rewards that are parameters have none."""
+        return np.inf
 
     @abstractmethod
     def member(self, raw: Array) -> Params:
         """The parameters that a start stands for."""
 
-    @abstractmethod
     def loosened(self, params: Params, counts: Rows, count: float) -> Params:
         """A fit with this count added to every cell, where the family has cells."""
+        return params
 
     @abstractmethod
     def model(self, params: Params | np.ndarray) -> Any: ...

@@ -4,7 +4,6 @@ Its parameters are one vector: the rows of probabilities, and then the rows of m
 """
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module
+from omle_jax.core.tracing import unflattened
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.measured import measures
@@ -76,12 +76,7 @@ class Gaussian(Family):
 
     def parts(self, vector: Any) -> list[Any]:
         """The rows of probabilities, and those of each block."""
-        shapes = [self.tabular.free.shape, *(block.shape for block in self.blocks)]
-        edges = np.cumsum([0, *map(math.prod, shapes)])
-        return [
-            vector[first:last].reshape(shape)
-            for shape, first, last in zip(shapes, edges, edges[1:], strict=False)
-        ]
+        return unflattened(vector, [self.tabular.free.shape, *(block.shape for block in self.blocks)])
 
     def rows_in(self, vector: Any) -> Any:
         return self.parts(vector)[0]
@@ -174,9 +169,8 @@ class Gaussian(Family):
         return jax.vmap(joined)([self.tabular.jittered(rows, used, thin, key), *moments])
 
     def _normals_of(self, model: POMDP) -> list[Gaussians]:
-        return [model.density] * (self.shown is not None) + (
-            [] if self.paid is None else [_rewards_of(model)]
-        )
+        shown = [] if self.shown is None else [model.density]
+        return shown if self.paid is None else [*shown, _rewards_of(model)]
 
     def _with_normals(self, model: POMDP, normals: Sequence[Gaussians]) -> POMDP:
         if self.shown is not None:

@@ -4,7 +4,7 @@ In place of counts it has *visits*: for each isometry, the sum of the states ρ 
 """
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,8 +28,6 @@ _SHAKES = (0.1, 0.3, 0.6)  # of the starts that vary the best, in turn
 class Isometries(Family):
     template: KrausPSR
 
-    has_em: ClassVar[bool] = False
-
     def stacks(self, vector: Vector) -> tuple[Float[Array, "1 M 1"], Float[Array, "K*A M r"]]:
         first, later = jnp.split(vector, [self.template.first_roots.size])
         steps, actions = self.template.amplitudes.shape[:2]
@@ -51,9 +49,6 @@ class Isometries(Family):
 
     def member(self, raw: Array) -> Vector:
         return joined(map(orthonormal, self.stacks(raw)))
-
-    def loosened(self, params: Vector, counts: Array, count: float) -> Vector:
-        return params
 
     def model(self, params: Vector | np.ndarray) -> KrausPSR:
         (first, later), like = self.stacks(jnp.asarray(params)), self.template

@@ -128,10 +128,8 @@ def _by_observation(system: System, data: Episodes) -> tuple[Any, Any]:
     xp = array_module(data)
     shape = (1 if system.horizon is None else system.horizon + 1, system.observations + 1)
     seen, paid = data.symbols[:, 1:], xp.asarray(data.rewards)
-    cells = (
-        np.arange(1, data.horizon + 1).clip(max=shape[0] - 1),
-        seen,
-    )  # a missing observation takes the last
+    # A missing observation takes the last column.
+    cells = np.arange(1, data.horizon + 1).clip(max=shape[0] - 1), seen
     table = xp.zeros(shape, paid.dtype)
     if xp is np:
         table[cells] = paid

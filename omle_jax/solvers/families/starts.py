@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from omle_jax.core.tracing import unflattened
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.moves import moved
 from omle_jax.solvers.families.rows import Rows, pack, unpack
@@ -51,6 +52,4 @@ def _own_observations(template: POMDP, draws: Float[Array, " O"]) -> Rows:
 
 def _exponentials(key: PRNGKeyArray, dtype: np.dtype, *shapes: tuple[int, ...]) -> list[Array]:
     """Arrays of these shapes from one draw, since each draw takes a quarter of a second to compile."""
-    edges = np.cumsum([math.prod(shape) for shape in shapes])
-    flat = jax.random.exponential(key, (int(edges[-1]),), dtype)
-    return [part.reshape(shape) for part, shape in zip(jnp.split(flat, edges[:-1]), shapes, strict=True)]
+    return unflattened(jax.random.exponential(key, (sum(map(math.prod, shapes)),), dtype), shapes)

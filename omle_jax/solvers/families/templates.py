@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, array_module, check_count, is_traced, shown_as, suggest
+from omle_jax.core.errors import InputError, array_module, check_choice, check_count, is_traced, shown_as
 from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_numbers, positions
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched
@@ -45,10 +45,8 @@ def from_spec(world: Spec, states: int, horizon: int) -> POMDP:
     if world.terminates or world.termination.has_end:
         labels, ends = or_numbers(names.observations, world.observations), ending_states(world.outcomes)
         if END not in labels:
-            labels, reward = (
-                (*labels, END),
-                None if reward is None else array_module(reward).insert(reward, len(labels), 0, -1),
-            )
+            reward = None if reward is None else array_module(reward).insert(reward, len(labels), 0, -1)
+            labels = (*labels, END)
         names = Names((*or_numbers(None, states), *ends), names.actions, labels)
     states, observations = states + len(ends), len(names.observations or ()) or world.observations
     steps = () if world.stationary else (horizon,)
@@ -74,10 +72,7 @@ def from_spec(world: Spec, states: int, horizon: int) -> POMDP:
 
 def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
     """A finite model that emits the numbers of components, with a standard normal for each."""
-    if world.covariance not in _COVARIANCES:
-        raise InputError(
-            f"unknown covariance {world.covariance!r}; {suggest(str(world.covariance), _COVARIANCES)}"
-        )
+    check_choice("covariance", world.covariance, _COVARIANCES)
     if world.components is None and world.emits_by_action:
         raise InputError(
             "vectors that depend on the action need components=, the number of densities to choose from"

@@ -64,9 +64,8 @@ class Problem(eqx.Module):
             return Candidate(params, counts, log_probs), gradient
         probs = jnp.where(self.prior > 0, params, 1)  # only free tables take a prior
         log_prior = jnp.sum(self.prior * jnp.log(probs))
-        return Candidate(
-            params, counts + self.prior, jnp.append(log_probs, log_prior)
-        ), gradient + self.prior / probs
+        candidate = Candidate(params, counts + self.prior, jnp.append(log_probs, log_prior))
+        return candidate, gradient + self.prior / probs
 
     def _evaluated(self, params: Params) -> Evaluated:
         data, hints = self.data, self.hints

@@ -16,12 +16,9 @@ from omle_jax.solvers.fitting.problem import Candidate, Problem
 def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
     """The fit, or the model with seen states where there is one and BIC prefers it."""
     family, data = problem.family.plain, problem.data
-    if (
-        family is None
-        or problem.alpha is not None
-        or family.template.emits_by_action
-        or not problem.stationary
-    ):
+    if family is None or family.template.emits_by_action:
+        return fit.params
+    if problem.alpha is not None or not problem.stationary:
         return fit.params
     form, zeros = family.template, family.unpack(jnp.zeros_like(fit.counts))
     states = form.states
@@ -31,9 +28,8 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
     own = jnp.where(
         final, jnp.argmax(form.support.emission & ended[:, None], axis=0), jnp.cumsum(is_seen) - 1
     )
-    path = jnp.append(own, states)[data.observations].clip(
-        0, states
-    )  # one more stands for a missing last one
+    # One more state stands for a missing last one.
+    path = jnp.append(own, states)[data.observations].clip(0, states)
 
     # A step's reward and observation count together. A POMDP needs further states to tie the two, as when a
     # goal both pays and ends the episode, but no value depends on that tie.
