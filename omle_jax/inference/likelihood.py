@@ -14,7 +14,7 @@ from omle_jax.inference import chunks, gradient, predictive
 from omle_jax.inference.measured import has_gaps, without_gaps
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.symbols import check_kind, check_symbols
-from omle_jax.inference.tables import Model, System, as_one_agent, system_of, tables_of
+from omle_jax.inference.tables import Model, System, Tables, as_one_agent, system_of, tables_of
 
 _SMALLEST_BATCH_STEPS = 2**12  # padding up to this many steps costs less than a call does
 
@@ -70,7 +70,7 @@ def _prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
 
 
 @eqx.filter_jit
-def _log_likelihood(system: Any, data: Episodes) -> Array:
+def _log_likelihood(system: Tables | Operators, data: Episodes) -> Array:
     # The barrier keeps XLA from folding data that a jitted caller closed over, which takes many seconds.
     data = jax.lax.optimization_barrier(data)
     if isinstance(system, Operators):

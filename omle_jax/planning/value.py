@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -12,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.regions import Regions
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.density import Density
 from omle_jax.inference.sums import short_sum
@@ -38,7 +38,7 @@ def graph_value(
     """`draws` and `anchor` are those of `quantised`."""
     policy = policy_for(policy, system)
 
-    def within(regions: Any, entries: Array, shares: Array) -> Array:
+    def within(regions: Regions | None, entries: Array, shares: Array) -> Array:
         finite = quantised(system, regions, draws, anchor)
         entered = replace(policy, entries=entries, entry_probs=shares)
         return _value(

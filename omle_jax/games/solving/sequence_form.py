@@ -36,7 +36,7 @@ class SequenceForm:
 
     @property
     def batch(self) -> int:
-        """How many plans to work on at once."""
+        """How many plans to handle at once."""
         sizes = (
             max(own.table.size, len(others))
             for own, (_, others) in zip(self.repertoires, self._faced, strict=True)

@@ -5,7 +5,6 @@ is planned against the mixture of those models that holds all policies so far do
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -13,13 +12,14 @@ import numpy as np
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import check_count
 from omle_jax.core.policy import Policy
-from omle_jax.inference.tables import tables_of
+from omle_jax.inference.tables import Model, tables_of
 from omle_jax.models.mixture import Mixture
 from omle_jax.models.quantising import regions_for
 from omle_jax.planning.matrix_game import saddle_point
 from omle_jax.planning.plan import plan
 from omle_jax.planning.value import value, value_function
 from omle_jax.solvers.confidence.intervals import check_pays, confidence_set, extreme
+from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.fitting.fit import Fit
 
 _SWEEPS = 8
@@ -55,10 +55,10 @@ def plan_pessimistic(
     check_pays(fit)
     regions = regions_for(tables := tables_of(fit.model))
     greedy = plan(fit.model, horizon, discount, seconds=None, sweeps=_SWEEPS).policy
-    adversaries: list[Any] = []
-    models: list[Any] = []
+    adversaries: list[Params] = []
+    models: list[Model] = []
 
-    def attack(policy: Policy, hint: Any = None) -> None:
+    def attack(policy: Policy, hint: Params | None = None) -> None:
         adversaries.append(extreme(confidence, value_function(policy, fit.model), -1, hint).params)
         models.append(confidence.problem.family.model(np.asarray(adversaries[-1])))
 
@@ -85,6 +85,6 @@ def plan_pessimistic(
     )
 
 
-def _payoffs(policies: list[Policy], models: list[Any]) -> np.ndarray:
+def _payoffs(policies: list[Policy], models: list[Model]) -> np.ndarray:
     functions = [eqx.filter_jit(value_function(policy, models[0])) for policy in policies]
     return np.array([[float(function(model)) for model in models] for function in functions])

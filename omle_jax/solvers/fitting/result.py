@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.inference.tables import Distributions, built
+from omle_jax.inference.tables import Distributions, built, system_of
 from omle_jax.models.alignment import canonical_order, in_order, matching_order, reordered
 from omle_jax.solvers.families.gaussian import Gaussian
 from omle_jax.solvers.families.rows import pack
@@ -27,8 +27,7 @@ def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any
     ended = model.termination.has_ended(len(order))
     order[~ended], order[ended] = order[~ended[order]], np.flatnonzero(ended)
     # Rewards that the likelihood does not read stay where the template has them, whatever the search did.
-    has_distribution = model.reward_values is not None or model.log_reward_noise is not None
-    moves_rewards = has_distribution and problem.data.rewards is not None
+    moves_rewards = system_of(tabular.template).rewards.is_evidence and problem.data.rewards is not None
     if _is_symmetry(order, tabular, prior, moves_rewards):
         model, counts = in_order(model, order, moves_rewards), reordered(counts, order)
     floored = floored_variances(model, family, problem.data) if isinstance(family, Gaussian) else ()

@@ -29,7 +29,7 @@ def changed(log, points):
     return om.Episodes.from_arrays(points, log.actions)
 
 
-def test_an_em_step_gives_the_weighted_moments_and_the_gradient_is_the_slope(float64):
+def test_an_em_step_gives_the_weighted_moments_and_the_gradient_is_the_derivative(float64):
     given, ragged = arguments("full"), episodes(12)
     data = dataclasses.replace(ragged, observations=jnp.nan_to_num(ragged.observations, nan=0.5))
     data = om.Episodes.from_arrays(data.observations, data.actions.clip(0), rewards=data.rewards)
