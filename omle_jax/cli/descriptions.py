@@ -1,28 +1,34 @@
 """The facts that the command reports of each kind of object."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
-from omle_jax.cli.facts import Facts, of_revealing
-from omle_jax.cli.games import of_game, of_joint_policy
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import Names
 from omle_jax.core.policy import Policy
+from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.games.forms.pomg import POMG
-from omle_jax.games.forms.tree import GameTree
+from omle_jax.games.forms.tree import CHANCE, GameTree
+from omle_jax.games.known import GamePlan, equilibrium_gap, game_values
 from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRun
+from omle_jax.games.solving.equilibrium import interests_in
+from omle_jax.games.solving.strategic import NOTIONS
 from omle_jax.inference.measured import with_gaps
 from omle_jax.inference.tables import Model, System, Tables, built, system_of, tables_of
+from omle_jax.models.confusion import by_steps
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
 from omle_jax.solvers.fitting.comparison import Comparison
 from omle_jax.solvers.fitting.fit import Fit
+
+Facts = dict[str, Any]
 
 
 def describe(found: Any) -> Facts:
@@ -128,3 +134,75 @@ def _of_log(data: Episodes) -> Facts:
 
 def _labels(names: Names) -> Facts:
     return {f"{kind[:-1]}_names": labels for kind, labels in names._asdict().items() if labels is not None}
+
+
+def of_game(game: Game) -> Facts:
+    heading = {"kind": "game", "players": game.players, "player_names": game.player_names}
+    interests = {"interests": interests_in(game).name.lower().replace("_", "-")}
+    return heading | interests | (_of_pomg(game) if isinstance(game, POMG) else _of_tree(game))
+
+
+def of_plan(found: GamePlan, notion: str) -> Facts:
+    return _values(found.values) | {
+        "upper_bound": found.upper_bound,
+        "equilibrium": notion,
+        "equilibrium_gap": found.equilibrium_gap,
+    }
+
+
+def of_policy(game: Game, policy: Any) -> Facts:
+    return _values(game_values(game, policy).tolist()) | {
+        f"{notion}_gap": equilibrium_gap(game, policy, notion) for notion in NOTIONS
+    }
+
+
+def of_joint_policy(policy: JointPolicy) -> Facts:
+    return {
+        "kind": "joint policy",
+        "players": policy.players,
+        "draws": len(policy.weights),
+        "policies_by_player": list(map(len, policy.pools)),
+    }
+
+
+def _values(each: Sequence[float]) -> Facts:
+    return {"value": each[0], "values": list(each)}
+
+
+def _of_pomg(game: POMG) -> Facts:
+    return {
+        "states": game.states,
+        "actions": game.joint.actions,
+        "observations": game.joint.observations,
+        "actions_by_player": game.actions,
+        "observations_by_player": game.observations,
+        "horizon": game.horizon,
+        **of_revealing(tables_of(game.joint)),
+        "state_names": game.joint.names.states,
+    }
+
+
+def _of_tree(game: GameTree) -> Facts:
+    """Its state is the node, which the joint history shows."""
+    tree = game.tree
+    infosets = [len(menu.infosets) for menu in tree.menus]
+    return {
+        "states": len(tree.parent),
+        "actions": max(int(menu.counts.max(initial=0)) for menu in tree.menus),
+        "observations": sum(infosets),
+        "information_sets_by_player": infosets,
+        "chance_nodes": int(np.sum(tree.mover == CHANCE)),
+        "leaves": len(tree.leaves),
+        "depth": len(tree.levels) - 1,
+        "payoff_range": [float(game.payoffs.min()), float(game.payoffs.max())],
+        "revealing": 1.0,
+    }
+
+
+def of_revealing(tables: Tables) -> Facts:
+    steps = list(by_steps(tables))
+    return {
+        "revealing": steps[0].sigma,
+        "least_revealing_m": next((each.m for each in steps if each.sigma > 0), None),
+        "by_m": [each._asdict() for each in steps],
+    }

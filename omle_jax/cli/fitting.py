@@ -7,12 +7,12 @@ from typing import Any
 import jax
 
 from omle_jax.cli import descriptions, options, reports
-from omle_jax.cli.logs import log_for
 from omle_jax.cli.options import Columns
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_count
-from omle_jax.inference.tables import tables_of
+from omle_jax.inference.tables import Model, system_of, tables_of
 from omle_jax.io.formats import check_destination, is_export, read_model, write_any
+from omle_jax.io.logs import read_log
 from omle_jax.io.pomdp_writer import check_holds, check_tables
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.solvers.fitting.comparison import compare_states
@@ -83,3 +83,11 @@ def _state_counts(text: str | None, init: Path | None) -> Any:
             "give --states as a number or a rising range, such as 3 or 1-6; or give --init MODEL"
         )
     return counts
+
+
+def log_for(model: Model | None, path: Path, columns: Columns) -> Episodes:
+    """A model of vectors may name their columns itself."""
+    known = (
+        model is not None and not {"observation", "labels"} & set(columns) and system_of(model).names.columns
+    )
+    return read_log(path, **({"numeric": known} if known else {}) | columns)

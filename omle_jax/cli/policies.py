@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
-from omle_jax.cli import games, reports
-from omle_jax.cli.logs import log_for
+from omle_jax.cli import descriptions, reports
+from omle_jax.cli.fitting import log_for
 from omle_jax.cli.options import Columns
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
@@ -41,7 +41,7 @@ def plan_model(
         policy = best.policy
         facts: dict[str, Any] = {"value": best.value, "upper_bound": best.upper_bound}
         if isinstance(known, Game):
-            facts = games.of_plan(best, equilibrium or "nash")
+            facts = descriptions.of_plan(best, equilibrium or "nash")
         elif data is not None:
             found = _fitted(model, known, data)
             safest = plan_pessimistic(found, data, policy.horizon, discount, level=level)
@@ -61,19 +61,15 @@ def evaluate_policy(
     with reports.plain_messages(), jax.enable_x64():
         known = _paying(model, log)
         if isinstance(known, Game):
-            return reports.show(games.of_policy(known, read_policy(policy)), as_json)
+            return reports.show(descriptions.of_policy(known, read_policy(policy)), as_json)
         rule: Any = read_policy(policy)
         facts: dict[str, Any] = {"value": float(value(known, rule))}
         if log is not None:
             data = log_for(known, log, columns)
             found = _fitted(model, known, data)
             low, high = value_interval(found, data, rule, level)
-            facts |= {
-                "fitted_value": float(value(found.model, rule)),
-                "low": low,
-                "high": high,
-                "level": level,
-            }
+            fitted_value = float(value(found.model, rule))
+            facts |= {"fitted_value": fitted_value, "low": low, "high": high, "level": level}
             facts["notes"] = list(found.notes)
     reports.show(facts | {"horizon": rule.horizon, "discount": rule.discount}, as_json)
 

@@ -1,5 +1,6 @@
 """The error that bad input raises, and the checks of plain arguments."""
 
+import importlib
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,12 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 ROW_SUM_TOLERANCE = 1e-4  # published model files are off by up to 1e-5
+_LIBRARIES = {  # the optional ones, by extra
+    "gymnasium": "Gymnasium",
+    "openspiel": "OpenSpiel",
+    "pettingzoo": "PettingZoo",
+    "slurm": "submitit",
+}
 
 
 class InputError(ValueError):
@@ -167,3 +174,10 @@ def check_probability(name: str, value: Any) -> float:
     if not 0 < (probability := check_number(name, value, 0, 1)) < 1:
         raise InputError(f"{name} must lie strictly between 0 and 1, not {value}")
     return probability
+
+
+def imported(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise InputError(f"this needs {_LIBRARIES[extra]}: pip install 'omle-jax[{extra}]'") from None

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from omle_jax.core.errors import InputError
-from omle_jax.core.extras import imported
+from omle_jax.core.errors import InputError, imported
 from omle_jax.core.spec import Environment
 from omle_jax.envs.functional import Functional
 from omle_jax.envs.simulated import Simulated

@@ -6,8 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from omle_jax.core.errors import InputError
-from omle_jax.core.extras import imported
+from omle_jax.core.errors import InputError, imported
 from omle_jax.experiments.process import configure_jax
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import Advance, run_missing

@@ -43,14 +43,8 @@ def forward(probs: Distributions, symbols: Symbols) -> Forward:
     passed = scaled.plain_forward(probs, cut, jnp.moveaxis(jnp.exp(before), 0, 1).reshape(states, -1))
     offsets, scales, masses = (x.reshape(segments, episodes) for x in (*by_segment, passed.least_mass))
     opening, later = jnp.where(symbols.first < 0, 1, first.sum(0)), jnp.sum(offsets + gains, axis=0)
-    return Forward(
-        jnp.log(opening) + jnp.where(later > LOG_ZERO / 2, later, -jnp.inf),
-        jnp.minimum(opening, scales.min(0)),
-        masses.min(0),
-        cut,
-        log_matrices,
-        passed,
-    )
+    total = jnp.log(opening) + jnp.where(later > LOG_ZERO / 2, later, -jnp.inf)
+    return Forward(total, jnp.minimum(opening, scales.min(0)), masses.min(0), cut, log_matrices, passed)
 
 
 def count(probs: Distributions, symbols: Symbols, whole: Forward, weights: Array) -> scaled.Counted:

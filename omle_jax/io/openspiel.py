@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.core.errors import InputError, suggest
-from omle_jax.core.extras import imported
+from omle_jax.core.errors import InputError, imported, suggest
 from omle_jax.core.limits import MAX_TREE_NODES
 from omle_jax.games.forms.play import check_players
 from omle_jax.games.forms.policies import JointPolicy, Strategy, as_joint

@@ -134,11 +134,8 @@ class Reader:
     def at_statement(self) -> bool:
         """Whether a statement or the end of the file comes next."""
         first, second, third = map(self.tokens.peek, range(3))
-        return (
-            first is None
-            or second == ":"
-            or (first == "start" and second in ("include", "exclude") and third == ":")
-        )
+        is_listing = first == "start" and second in ("include", "exclude") and third == ":"
+        return first is None or second == ":" or is_listing
 
     def items(self, kind: str) -> None:
         self.declare(kind, self.words(f"the number of {kind}, or their names"))

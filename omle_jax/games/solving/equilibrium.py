@@ -17,11 +17,10 @@ from omle_jax.games.solving.by_graphs import ByGraphs
 from omle_jax.games.solving.effort import Effort
 from omle_jax.games.solving.pools import Goal, by_pools
 from omle_jax.games.solving.regret import by_regret
-from omle_jax.games.solving.sequence_form import SequenceForm
+from omle_jax.games.solving.sequence_form import SequenceForm, saddle_point
 from omle_jax.games.solving.strategic import Interests, StrategicGame, gap
 from omle_jax.games.solving.team import best_together
 from omle_jax.games.solving.unrolling import is_short, unrolled
-from omle_jax.games.solving.zero_sum import saddle_point
 
 _MOST_FOR_DESCENT, _MOST_FOR_POOLS, _MOST_FOR_PROGRAM = 12, 500, 10_000  # sequences of a player
 

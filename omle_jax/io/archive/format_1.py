@@ -122,11 +122,8 @@ def _setup(estimate: Any) -> Setup:
     """A learner that began from `init` kept only the template made of it."""
     template, top = estimate.template, estimate.top_reward
     if estimate.world is not None:
-        return Setup(
-            dataclasses.replace(estimate.world, terminates=template.termination.has_end),
-            estimate.settings,
-            None,
-        )
+        spec = dataclasses.replace(estimate.world, terminates=template.termination.has_end)
+        return Setup(spec, estimate.settings, None)
     system = system_of(template)
     spec = Spec(system.actions, system.observations, dimensions=system.dimensions)
     if top is not None:

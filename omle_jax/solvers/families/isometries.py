@@ -113,10 +113,7 @@ class _Principal(NamedTuple):
     def point(self, params: Vector) -> Vector:
         parts = zip(self.family.stacks(params), self.axes, self.visits, strict=True)
         return joined(
-            (
-                jnp.matmul(part, axes, precision=EXACT) * 2 * jnp.sqrt(n + PRIOR_COUNT)
-                for part, axes, n in parts
-            )
+            jnp.matmul(x, axes, precision=EXACT) * 2 * jnp.sqrt(n + PRIOR_COUNT) for x, axes, n in parts
         )
 
     def params(self, point: Vector) -> Vector:

@@ -89,12 +89,8 @@ class Normals(eqx.Module):
         with jax.default_matmul_precision("highest"):
             lower = jnp.tril(shears.mT @ (by_slants + jax.vmap(jnp.diag)(by_scales))) / mass[..., None]
             step = jnp.einsum("kde,kd->ke", roots, gradient.means) / mass
-            scatter = (
-                jnp.eye(len(self.centre), dtype=lower.dtype)
-                + lower
-                + jnp.tril(lower, -1).mT
-                - step[..., None] * step[:, None]
-            )
+            identity = jnp.eye(len(self.centre), dtype=lower.dtype)
+            scatter = identity + lower + jnp.tril(lower, -1).mT - step[..., None] * step[:, None]
             moved = now.means + jnp.einsum("kde,ke->kd", roots, step)
             return visits[:, None] * self.rows(moved, roots @ scatter @ roots.mT)
 

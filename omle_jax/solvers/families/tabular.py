@@ -67,11 +67,8 @@ class Tabular(Family):
         """Each reward level's share moves to the nearest new level."""
         if before.levels is None or after.levels is None:
             return mass
-        moves = jax.nn.one_hot(
-            nearest_level(after.levels.values, before.levels.values),
-            len(after.levels.values),
-            dtype=mass.dtype,
-        )
+        nearest = nearest_level(after.levels.values, before.levels.values)
+        moves = jax.nn.one_hot(nearest, len(after.levels.values), dtype=mass.dtype)
         tables = self.unpack(mass)
         return pack(tables._replace(reward=jnp.matmul(tables.reward, moves, precision=EXACT)))
 

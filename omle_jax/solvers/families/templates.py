@@ -140,11 +140,8 @@ def for_data(data: Episodes, form: Form) -> POMDP:
     seen = np.zeros((1, 1), int) if is_hidden and data.dimensions else data.symbols
     observations, labels = _axis("observations", form.observations, data.names.observations, seen)
     shows_first, stationary = is_hidden or bool(np.any(seen[:, 0] >= 0)), form.stationary in (None, True)
-    by_action = (
-        (actions > 1 or data.rewards is not None) and not (shows_first or data.dimensions)
-        if form.emits_by_action is None
-        else bool(form.emits_by_action)
-    )
+    is_likely = (actions > 1 or data.rewards is not None) and not (shows_first or data.dimensions)
+    by_action = is_likely if form.emits_by_action is None else bool(form.emits_by_action)
     if not stationary and data.horizon == 0:
         raise InputError("stationary=False needs episodes with at least one action")
     names = Names(None, action_labels, labels, data.names.columns)
