@@ -127,7 +127,7 @@ class Agent:
             alpha=least_sigma(settings.alpha),
             top_reward=None if top is None else as_leaf(top),
             m=settings.m,
-            hints=hints_for(template, _CHUNK, is_declared=init is None),
+            hints=hints_for(template, _CHUNK, is_from_spec=init is None),
             stationary=system.horizon is None,
             has_guess=init is not None,
             forecasts=getattr(algorithm.radius, "needs_forecast", False),
@@ -240,7 +240,7 @@ class Agent:
     def _scores_rewards(self, state: State, system: System) -> bool:
         """Whether rewards of zero would be evidence, against the model or against the rewards so far."""
         if state.estimate.statistics.levels is None:
-            return system.reward_values is not None or getattr(system, "reward_noise", None) is not None
+            return system.rewards.is_evidence
         return not is_traced(paid := state.estimate.buffer.episodes.rewards) and bool(
             np.any(np.asarray(paid))
         )

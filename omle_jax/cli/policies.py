@@ -5,21 +5,14 @@ from typing import Any
 
 import jax
 
-from omle_jax.cli import games, reports
-from omle_jax.cli.logs import log_for
+from omle_jax.cli import descriptions, reports
+from omle_jax.cli.fitting import log_for
 from omle_jax.cli.options import Columns
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.games.dispatch import plan, value
 from omle_jax.games.forms.game import Game
-from omle_jax.io.formats import (
-    check_destination,
-    is_export,
-    read_fit,
-    read_policy,
-    read_world,
-    write_any,
-)
+from omle_jax.io.formats import check_destination, is_export, read_fit, read_policy, read_world, write_any
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.confidence.intervals import value_interval
 from omle_jax.solvers.confidence.pessimism import plan_pessimistic
@@ -48,7 +41,7 @@ def plan_model(
         policy = best.policy
         facts: dict[str, Any] = {"value": best.value, "upper_bound": best.upper_bound}
         if isinstance(known, Game):
-            facts = games.of_plan(best, equilibrium or "nash")
+            facts = descriptions.of_plan(best, equilibrium or "nash")
         elif data is not None:
             found = _fitted(model, known, data)
             safest = plan_pessimistic(found, data, policy.horizon, discount, level=level)
@@ -68,19 +61,15 @@ def evaluate_policy(
     with reports.plain_messages(), jax.enable_x64():
         known = _paying(model, log)
         if isinstance(known, Game):
-            return reports.show(games.of_policy(known, read_policy(policy)), as_json)
+            return reports.show(descriptions.of_policy(known, read_policy(policy)), as_json)
         rule: Any = read_policy(policy)
         facts: dict[str, Any] = {"value": float(value(known, rule))}
         if log is not None:
             data = log_for(known, log, columns)
             found = _fitted(model, known, data)
             low, high = value_interval(found, data, rule, level)
-            facts |= {
-                "fitted_value": float(value(found.model, rule)),
-                "low": low,
-                "high": high,
-                "level": level,
-            }
+            fitted_value = float(value(found.model, rule))
+            facts |= {"fitted_value": fitted_value, "low": low, "high": high, "level": level}
             facts["notes"] = list(found.notes)
     reports.show(facts | {"horizon": rule.horizon, "discount": rule.discount}, as_json)
 

@@ -1,7 +1,8 @@
 """The error that bad input raises, and the checks of plain arguments."""
 
+import importlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, ParamSpec, TypeVar
@@ -13,6 +14,12 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 ROW_SUM_TOLERANCE = 1e-4  # published model files are off by up to 1e-5
+_LIBRARIES = {  # the optional ones, by extra
+    "gymnasium": "Gymnasium",
+    "openspiel": "OpenSpiel",
+    "pettingzoo": "PettingZoo",
+    "slurm": "submitit",
+}
 
 
 class InputError(ValueError):
@@ -125,7 +132,9 @@ def refuse_any(name: str, values: np.ndarray, wrong: np.ndarray, complaint: str)
 
 
 def check_distributions(name: str, probs: np.ndarray) -> np.ndarray:
-    """`probs`, if each row along its last axis is a probability distribution."""
+    """`probs`, if each row along its last axis is a probability distribution, or if it is traced."""
+    if is_traced(probs):
+        return probs
     refuse_any(name, probs, ~np.isfinite(probs) | (probs < 0), "is {}, which is not a probability")
     sums = probs.sum(-1, dtype=float)
     refuse_any(name, sums, np.abs(sums - 1) > ROW_SUM_TOLERANCE, "sums to {}, not 1")
@@ -154,8 +163,21 @@ def suggest(word: str, known: Iterable[str], most: int = 12) -> str:
     return "expected one of " + ", ".join(choices[:most]) + (", ..." if len(choices) > most else "")
 
 
+def check_choice(name: str, value: Any, known: Collection[str]) -> str:
+    if value not in known:
+        raise InputError(f"unknown {name} {value!r}; {suggest(str(value), known)}")
+    return value
+
+
 def check_probability(name: str, value: Any) -> float:
     """A probability that is neither 0 nor 1."""
     if not 0 < (probability := check_number(name, value, 0, 1)) < 1:
         raise InputError(f"{name} must lie strictly between 0 and 1, not {value}")
     return probability
+
+
+def imported(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise InputError(f"this needs {_LIBRARIES[extra]}: pip install 'omle-jax[{extra}]'") from None

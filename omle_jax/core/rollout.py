@@ -112,10 +112,8 @@ def _play(
         )(jax.random.split(key, (episodes, 2)))
     over = terminated | truncated
     lengths = jnp.where(over.any(1), over.argmax(1) + 1, horizon)
-    happened, ended = (
-        jnp.arange(horizon + 1) <= lengths[:, None],
-        terminated[jnp.arange(episodes), lengths - 1],
-    )
+    happened = jnp.arange(horizon + 1) <= lengths[:, None]
+    ended = terminated[jnp.arange(episodes), lengths - 1]
     paid = jnp.where((taken >= 0) & (taken < world.actions), paid, jnp.nan)
     data = Episodes.from_arrays(seen, taken, lengths=lengths, rewards=paid, terminated=ended)
     kept = jnp.where(happened, states, MISSING) if keep_states else None
@@ -133,11 +131,8 @@ def _episode(
         (state, memory), (t, noise) = carry, inputs
         action = whole_number("the policy's action", policy.act(memory))
         state, outcome = world.step(state, t, action, noise)
-        return (state, policy.update(memory, outcome.observation)), (
-            state if keep_states else 0,
-            action,
-            outcome,
-        )
+        memory = policy.update(memory, outcome.observation)
+        return (state, memory), (state if keep_states else 0, action, outcome)
 
     noise = world.noise(keys[0], horizon + 1)
     state, first = world.reset(jax.tree.map(lambda rows: rows[0], noise))

@@ -1,7 +1,9 @@
 """For code that runs at once on concrete arrays, and as part of a program on traced ones."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -39,6 +41,27 @@ def repeat_while(
 def take(stack: Tree, index: Any) -> Tree:
     """Members of a tree whose leaves are stacked on a leading axis."""
     return jax.tree.map(lambda leaf: leaf[index], stack)
+
+
+def in_float64(tree: Any) -> Any:
+    """The tree with NumPy leaves, on the host."""
+    return jax.tree.map(lambda leaf: np.asarray(leaf, float), tree)
+
+
+def unflattened(flat: Any, shapes: Sequence[tuple[int, ...]]) -> list[Any]:
+    """Consecutive stretches of a vector, in these shapes."""
+    edges = pairwise(accumulate(map(math.prod, shapes), initial=0))
+    return [flat[first:last].reshape(shape) for shape, (first, last) in zip(shapes, edges, strict=True)]
+
+
+def at_step(table: Any, step: Any) -> Any:
+    """The row for an action step, counted from 0, of a table with a row for each step or one for all."""
+    return table[0] if table.shape[0] == 1 else table[step]
+
+
+def step_rows(table: Any, horizon: int) -> jax.Array:
+    """Each step's row of such a table."""
+    return jnp.minimum(jnp.arange(horizon), len(table) - 1)
 
 
 @dataclass_transform(frozen_default=True)

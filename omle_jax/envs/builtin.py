@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, check_traceable, is_traced
 from omle_jax.core.limits import MAX_HORIZON, check_size
+from omle_jax.core.tracing import unflattened
 from omle_jax.inference import linalg
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.pomdp import POMDP
@@ -61,10 +62,8 @@ def gaussian_lock(length: int, actions: int, noise: ArrayLike, key: PRNGKeyArray
 
 def lock_of(code: Int[ArrayLike, " H"], actions: int, shown: Float[ArrayLike, " H"]) -> POMDP:
     """The lock with this code. `shown` is the probability that the state shows before each action."""
-    transition, visible = (
-        _lock_transition(code, actions),
-        array_module(shown).append(shown, 1.0)[:, None, None],
-    )
+    transition = _lock_transition(code, actions)
+    visible = array_module(shown).append(shown, 1.0)[:, None, None]
     reward = np.zeros((len(visible), 3))
     reward[-1, 0] = 1
     return POMDP.from_probs(
@@ -97,7 +96,7 @@ def _lock_transition(code: Int[ArrayLike, " H"], actions: int) -> Float[Array, "
 
 
 def riverswim() -> POMDP:
-    """Six states in a river, seen through noise. The near bank pays a little, and the far one much."""
+    """RiverSwim (Strehl and Littman 2008) of six states, seen through noise. The far bank pays most."""
     left = np.eye(6, k=-1)
     left[0, 0] = 1
     right = 0.05 * np.eye(6, k=-1) + 0.6 * np.eye(6) + 0.35 * np.eye(6, k=1)
@@ -133,7 +132,7 @@ class Tiger(eqx.Module):
 
 
 def tiger(theta: ArrayLike) -> POMDP:
-    """A tiger behind one of two doors. A hint, right with probability 0.5 + `theta`, follows each listen."""
+    """The tiger of Kaelbling, Littman and Cassandra 1998. A hint is right with probability 0.5 + `theta`."""
     edge = check_traceable("theta", theta, 0, 0.5)
     left, right, rich, eaten = np.eye(4)
     heard, misheard = 0.5 + edge, 0.5 - edge
@@ -176,9 +175,8 @@ def random_tables(
 
 @jax.jit(static_argnums=2)
 def _drawn_tables(key: PRNGKeyArray, alpha: Array, shapes: tuple[tuple[int, ...], ...]) -> list[Array]:
-    ends = np.cumsum([math.prod(shape) for shape in shapes])
-    flat = jnp.split(jax.random.uniform(key, (ends[-1],), jnp.float32, minval=2**-24), ends[:-1])
-    *rows, reward, order = map(jnp.reshape, flat, shapes)
+    flat = jax.random.uniform(key, (sum(map(math.prod, shapes)),), jnp.float32, minval=2**-24)
+    *rows, reward, order = unflattened(flat, shapes)
     start, transition, emission = (jnp.log(each) / jnp.log(each).sum(-1, keepdims=True) for each in rows)
     if len(order) >= len(start):
         emission = _revealing(emission, jnp.argsort(order)[: len(start)], alpha.astype(jnp.float32))

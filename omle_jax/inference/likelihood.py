@@ -14,9 +14,9 @@ from omle_jax.inference import chunks, gradient, predictive
 from omle_jax.inference.measured import has_gaps, without_gaps
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.symbols import check_kind, check_symbols
-from omle_jax.inference.tables import Model, System, as_one_agent, system_of, tables_of
+from omle_jax.inference.tables import Model, System, Tables, as_one_agent, system_of, tables_of
 
-_SMALLEST_BATCH_STEPS = 2**12  # padding up to this much work costs less than a call does
+_SMALLEST_BATCH_STEPS = 2**12  # padding up to this many steps costs less than a call does
 
 
 def log_likelihood(model: Model, data: Episodes) -> Float[Array, " N"]:
@@ -59,7 +59,7 @@ def predictive_states(model: Model, data: Episodes) -> Float[Array, "N H+1 S"]:
 def _prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
     """Check the data where the host can see them, and round their size up so that programs are reused."""
     check_kind(tables, check_episodes(data))
-    data = matched(data, tables.names, tables.actions, tables.observations)
+    data = matched(data, tables)
     if is_traced(data.observations, data.actions) or is_split(data):
         return tables, data
     check_symbols(tables, data)
@@ -70,7 +70,7 @@ def _prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
 
 
 @eqx.filter_jit
-def _log_likelihood(system: Any, data: Episodes) -> Array:
+def _log_likelihood(system: Tables | Operators, data: Episodes) -> Array:
     # The barrier keeps XLA from folding data that a jitted caller closed over, which takes many seconds.
     data = jax.lax.optimization_barrier(data)
     if isinstance(system, Operators):

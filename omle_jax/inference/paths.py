@@ -5,11 +5,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.tracing import at_step
 from omle_jax.inference import scaled
 from omle_jax.inference.columns import Columns, one_hot
 from omle_jax.inference.layouts import chunk_size
 from omle_jax.inference.symbols import Symbols, encode
-from omle_jax.inference.tables import EXACT, Distributions, Tables, at_step
+from omle_jax.inference.tables import EXACT, Distributions, Tables
 from omle_jax.inference.unbatched import largest
 
 _CHUNK = 256
@@ -37,9 +38,9 @@ def sampled_counts(tables: Tables, data: Episodes, key: PRNGKeyArray) -> Distrib
 
 
 def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Array) -> Distributions:
-    (_, actions, states, _), horizon = probs.transition.shape, len(symbols.action)
-    layout = Columns(symbols.action, actions)
-    passed = scaled.forward(probs, symbols, layout, horizon)
+    states, horizon = len(probs.start), len(symbols.action)
+    passed = scaled.plain_forward(probs, symbols)
+    layout = passed.layout
     transposed = scaled.transposed_transitions(probs, layout)
 
     def tally(state: Array, used: Array | None, t: Array, table: Array) -> Array | None:
@@ -54,11 +55,8 @@ def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Arra
             onward *= residuals.reward_factor
         now = _drawn(residuals.mass * jnp.where(acted, onward, 1), draws[t])
         flows = layout.flows(t, later * weights * acted, now)
-        return now, (
-            flows,
-            tally(later, symbols.emission, t, probs.emission),
-            tally(now, symbols.reward, t, probs.reward),
-        )
+        emitted = tally(later, symbols.emission, t, probs.emission)
+        return now, (flows, emitted, tally(now, symbols.reward, t, probs.reward))
 
     def as_table(by_step: Array | None, table: Array | None) -> Array | None:
         if table is None or by_step is None:

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from omle_jax.core.episodes import MISSING
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.groups import Groups
 from omle_jax.inference.symbols import Symbols
-from omle_jax.inference.tables import Distributions, at_step
+from omle_jax.inference.tables import Distributions
 
 Layout = Columns | Groups
 
@@ -101,6 +102,12 @@ def forward(
     return Forward(log_scales.sum(0), scales.min(0), least_mass, first, last, residuals, layout, steps)
 
 
+def plain_forward(probs: Distributions, symbols: Symbols, first: Array | None = None) -> Forward:
+    """In `Columns` and over the whole horizon, so that JAX can differentiate it."""
+    layout = Columns(symbols.action, probs.transition.shape[1])
+    return forward(probs, symbols, layout, len(symbols.action), first)
+
+
 def beliefs(
     probs: Distributions, symbols: Symbols, passed: Forward, smoothed: bool
 ) -> Float[Array, "H+1 S n"]:
@@ -141,11 +148,9 @@ def count_steps(
 
     For evidence in real numbers, also the posterior at every step.
     """
-    horizon, layout, retreat = (
-        len(symbols.action),
-        passed.layout,
-        transposed_transitions(probs, passed.layout),
-    )
+    horizon = len(symbols.action)
+    layout = passed.layout
+    retreat = transposed_transitions(probs, passed.layout)
     tables, _, states, _ = probs.transition.shape
     span = 1 if tables > 1 else _STEPS_PER_SUM
     blocks = tables if tables > 1 else horizon // span + 1
@@ -179,13 +184,8 @@ def count_steps(
     emitted, last = empty(probs.emission), message * passed.last_mass
     emitted = add(emitted, horizon - 1, layout.tally(last, seen[-1], emitted.shape[1]))
     every = jnp.pad(last[None], ((horizon, 0), (0, 0), (0, 0))) if symbols.is_measured else None
-    carry = (
-        message,
-        empty(probs.transition),
-        emitted,
-        None if symbols.reward is None else empty(probs.reward),
-        every,
-    )
+    paid = None if symbols.reward is None else empty(probs.reward)
+    carry = message, empty(probs.transition), emitted, paid, every
     message, flows, emitted, paid, every = (
         jax.lax.fori_loop(0, passed.steps, step, carry) if horizon else carry
     )
@@ -218,10 +218,8 @@ def _step_back(
     """The message before an action, and what arrives after it. Message × mass is the weighted posterior."""
     arriving = message * residuals.emission_factor
     earlier = _times(layout.moved(t, arriving, at_step(retreat, t)), residuals.reward_factor)
-    has_ended, at_end = (
-        layout.per_episode(action < 0),
-        layout.per_episode(weights * reciprocal(residuals.scale)),
-    )
+    has_ended = layout.per_episode(action < 0)
+    at_end = layout.per_episode(weights * reciprocal(residuals.scale))
     return jnp.where(has_ended, at_end, earlier), arriving
 
 

@@ -1,7 +1,7 @@
 """The model interface: anything that builds a POMDP or a PSR, which lays itself out as a `System`."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -13,14 +13,41 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.labels import Names
 from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
+from omle_jax.core.termination import Termination
+from omle_jax.core.tracing import at_step
 from omle_jax.inference.density import Density
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.sums import short_sum
 
 # GPUs and TPUs round float32 products unless each product asks them not to.
 EXACT = jax.lax.Precision.HIGHEST
 
-# A POMDP, a PSR, or an `equinox.Module` whose `pomdp()` builds a POMDP from its parameters, differentiably.
-Model = Any
+
+@runtime_checkable
+class ModelClass(Protocol):
+    """An `equinox.Module` that builds a POMDP from its parameters, differentiably. A POMDP builds itself."""
+
+    def pomdp(self) -> Any: ...
+
+
+@runtime_checkable
+class Tabulated(Protocol):
+    """An `equinox.Module` that lays itself out, as POMDPs and PSRs do."""
+
+    def tables(self) -> "System": ...
+
+
+Model = ModelClass | Tabulated
+
+
+@runtime_checkable
+class _Game(Protocol):
+    players: int
+
+
+@runtime_checkable
+class _MarkovGame(_Game, Protocol):
+    joint: Model
 
 
 class Distributions(NamedTuple):
@@ -46,24 +73,22 @@ class System(eqx.Module):
     An axis K has a row for each action step, or one row that all steps share. `t` counts actions from 0.
     """
 
-    first_reward: Float[Array, " O"]
-    observation_reward: Float[Array, "K O"]
-    state_reward: Float[Array, "K A S"]
-    reward_values: Float[Array, " R"] | None
+    rewards: Rewards
     horizon: int | None = eqx.field(static=True)  # None where the steps share their tables
     names: Names = eqx.field(static=True)
+    termination: Termination = eqx.field(static=True)
 
     @property
     def states(self) -> int:
-        return self.state_reward.shape[-1]
+        return self.rewards.by_state.shape[-1]
 
     @property
     def actions(self) -> int:
-        return self.state_reward.shape[-2]
+        return self.rewards.by_state.shape[-2]
 
     @property
     def observations(self) -> int:
-        return self.first_reward.shape[-1]
+        return self.rewards.first.shape[-1]
 
     @property
     def dimensions(self) -> int | None:
@@ -72,7 +97,7 @@ class System(eqx.Module):
 
     @property
     def dtype(self) -> Any:
-        return self.state_reward.dtype
+        return self.rewards.by_state.dtype
 
     @property
     @abstractmethod
@@ -100,7 +125,12 @@ class System(eqx.Module):
 
     def start_reward(self) -> Float[Array, ""]:
         """The expected reward of o_0, which no policy can change."""
-        return jnp.sum(self.probabilities(0, self.first_outcomes()[:-1].T) * self.first_reward)
+        return jnp.sum(self.probabilities(0, self.first_outcomes()[:-1].T) * self.rewards.first)
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether some of the evidence is real numbers."""
+        return self.dimensions is not None or self.rewards.is_measured
 
     def check_horizon(self, what: str, horizon: int) -> None:
         if self.horizon is not None and horizon > self.horizon:
@@ -113,13 +143,12 @@ class Tables(System):
     An axis B has a row for each action, or one that all actions share. The arrays of `probs` are:
 
         start [S], transition [K, A, S, S], emission [K, B, S, O],
-        first_emission [S, O] or None, reward [K, A, S, R] over `reward_values` or None.
+        first_emission [S, O] or None, reward [K, A, S, R] over `rewards.values` or None.
 
     With a `density`, what a state emits is one of its O components, and a vector drawn from that is seen.
     """
 
     probs: Distributions
-    reward_noise: Float[Array, "K A S"] | None  # the deviation of a normal reward around `state_reward`
     density: Density | None
     emits_by_action: bool = eqx.field(static=True)
     shows_state: bool = eqx.field(static=True)  # whether the emission is known to be the identity
@@ -127,11 +156,6 @@ class Tables(System):
     @property
     def dimensions(self) -> int | None:
         return None if self.density is None else self.density.dimensions
-
-    @property
-    def is_measured(self) -> bool:
-        """Whether some of the evidence is real numbers."""
-        return self.density is not None or self.reward_noise is not None
 
     @property
     def shows_first_observation(self) -> bool:
@@ -162,46 +186,37 @@ class Tables(System):
         return jnp.einsum("asu,nau->nas", at_step(self.probs.transition, t), arriving, precision=EXACT)
 
     def step_reward(self) -> Float[Array, "K A S"]:
-        on_arrival = jnp.sum(self.probs.emission * self.observation_reward[:, None, None], axis=-1)
-        return self.state_reward + jnp.sum(self.probs.transition * on_arrival[:, :, None], axis=-1)
-
-
-def at_step(table: Any, step: Any) -> Any:
-    """The row of a K axis for the action step `step`, counted from 0."""
-    return table[0] if table.shape[0] == 1 else table[step]
+        on_arrival = jnp.sum(self.probs.emission * self.rewards.by_observation[:, None, None], axis=-1)
+        return self.rewards.by_state + jnp.sum(self.probs.transition * on_arrival[:, :, None], axis=-1)
 
 
 def policy_for(policy: Policy, system: System) -> Policy:
     """The policy with a model's axes, after checking that it can run there."""
     system.check_horizon("the policy", policy.horizon)
-    return policy_in(policy, system.names, system.actions, system.observations, system.dimensions)
+    return policy_in(policy, system)
 
 
 def built(model: Model) -> Any:
     """The POMDP or the PSR that a model is, or builds."""
-    return model.pomdp() if hasattr(model, "pomdp") else model
+    return model.pomdp() if isinstance(model, ModelClass) else model
 
 
 def as_one_agent(model: Any) -> Model:
     """A POMG as the POMDP of someone who sees and does everything. A model stays itself."""
-    return model.joint if _is_game(model) and hasattr(model, "joint") else model
-
-
-def _is_game(model: Any) -> bool:
-    return hasattr(model, "players") and not hasattr(model, "pomdp")
+    return model.joint if not isinstance(model, Model) and isinstance(model, _MarkovGame) else model
 
 
 def system_of(model: Model) -> System:
     """The model's layout, built by one compiled program."""
-    if _is_game(model):
-        hint = ": its POMDP of joint actions, without rewards, is game.joint" * hasattr(model, "joint")
-        raise InputError(f"this is for a model of one agent, not a {type(model).__name__}{hint}")
-    if not (isinstance(model, eqx.Module) and (hasattr(model, "pomdp") or hasattr(model, "tables"))):
-        raise InputError(
-            f"expected a POMDP, a PSR, or an equinox.Module whose pomdp() builds a POMDP,"
-            f" not {type(model).__name__}"
-        )
-    return _system_of(model)
+    if isinstance(model, eqx.Module) and isinstance(model, Model):
+        return _system_of(model)
+    name = type(model).__name__
+    if isinstance(model, _Game):
+        hint = ": its POMDP of joint actions, without rewards, is game.joint" * isinstance(model, _MarkovGame)
+        raise InputError(f"this is for a model of one agent, not a {name}{hint}")
+    raise InputError(
+        f"expected a POMDP, a PSR, or an equinox.Module whose pomdp() builds a POMDP, not {name}"
+    )
 
 
 def tables_of(model: Model) -> Tables:
@@ -217,6 +232,6 @@ def tables_of(model: Model) -> Tables:
 def _system_of(model: Model) -> System:
     with jax.default_matmul_precision("highest"):  # for the products in a user's own model
         found = built(model)
-    if not hasattr(found, "tables"):
+    if not isinstance(found, Tabulated):
         raise InputError(f"{type(model).__name__}.pomdp() must return a POMDP, not {type(found).__name__}")
     return found.tables()

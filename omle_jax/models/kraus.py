@@ -12,8 +12,10 @@ from jaxtyping import Array, Float
 from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, on_host
 from omle_jax.core.labels import END, Names, count_and_labels
 from omle_jax.core.limits import MAX_HORIZON, check_rewards, check_size
+from omle_jax.core.termination import Termination
 from omle_jax.inference import linalg
 from omle_jax.inference.operators import Operators
+from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import EXACT
 from omle_jax.models.psr import PSR
 
@@ -57,10 +59,8 @@ class KrausPSR(eqx.Module):
             reward_values: what else a step can pay. When it pays which is learned.
             first_observation: whether anything is seen before the first action.
         """
-        size, steps = (
-            check_count("size", size),
-            check_count("horizon", 1 if horizon is None else horizon, 1, MAX_HORIZON),
-        )
+        size = check_count("size", size)
+        steps = check_count("horizon", 1 if horizon is None else horizon, 1, MAX_HORIZON)
         actions, action_labels = count_and_labels("actions", actions)
         observations, labels = count_and_labels("observations", observations)
         if END in (labels or ()):
@@ -85,9 +85,13 @@ class KrausPSR(eqx.Module):
     def horizon(self) -> int | None:
         return None if self.stationary else self.amplitudes.shape[-7]
 
+    @property
+    def has_rewards(self) -> bool:
+        return self.reward is not None or self.reward_values is not None
+
     @on_host
     def with_rewards(self, reward: Any) -> "KrausPSR":
-        """The model with these rewards on its observations."""
+        """The model with these rewards on its observations: [O], or [H + 1, O] with a horizon."""
         steps, _, _, observations = self.amplitudes.shape[:4]
         shapes = [(observations,)] + [(steps + 1, observations)] * (not self.stationary)
         return dataclasses.replace(self, reward=_checked("reward", reward, shapes))
@@ -108,13 +112,12 @@ class KrausPSR(eqx.Module):
             0 if self.reward is None else self.reward
         )
         values = jnp.zeros(1, kraus.dtype) if self.reward_values is None else self.reward_values
+        by_state = jnp.einsum("karosu,u,r->kas", matrices, trace, values, precision=EXACT)
         return Operators(
-            first_reward=reward[0],
-            observation_reward=reward[1:],
-            state_reward=jnp.einsum("karosu,u,r->kas", matrices, trace, values, precision=EXACT),
-            reward_values=self.reward_values,
+            rewards=Rewards.of(reward[0], reward[1:], by_state, self.reward_values),
             horizon=self.horizon,
             names=self.names,
+            termination=Termination(),
             opening=jnp.pad(opening, ((0, 1) if self.shows_first_observation else (observations, 0), (0, 0))),
             matrices=matrices,
             totals=jnp.tile(trace, ((self.horizon or 0) + 1, 1)),
@@ -136,6 +139,4 @@ def _checked(name: str, rewards: Any, shapes: list[Any]) -> Array | None:
         return None
     if (rewards := as_numbers(name, rewards)).shape not in shapes:
         raise InputError(f"{name} must have shape {' or '.join(str(list(each)) for each in shapes)}")
-    if not is_traced(rewards):
-        check_rewards(name, rewards)
-    return jnp.asarray(rewards, float)
+    return jnp.asarray(check_rewards(name, rewards), float)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from omle_jax.core.labels import Labels, or_numbers
+from omle_jax.inference.rewards import NormalRewards
 from omle_jax.inference.tables import Tables
 from omle_jax.models.gaussians import Gaussians
 
@@ -29,34 +30,27 @@ def panels(tables: Tables) -> Iterator[Panel]:
     yield Panel("start", ("",), states, probs.start[None])
     is_mixed = tables.density is None or not tables.density.is_by_state
     if tables.density is not None and isinstance(normal := tables.density.components, Gaussians):
-        rows, columns = (
-            seen if is_mixed else states,
-            or_numbers(tables.names.columns, tables.density.dimensions),
-        )
+        rows = seen if is_mixed else states
+        columns = or_numbers(tables.names.columns, tables.density.dimensions)
         deviations = np.sqrt(np.diagonal(normal.covariances, axis1=1, axis2=2))
         for title, values in (("means", normal.means), ("deviations", deviations)):
             yield Panel(title, rows[: len(values)], columns, values, is_amount=True)
-    if (
-        is_mixed
-        and probs.first_emission is not None
-        and (tables.emits_by_action or tables.horizon is not None)
-    ):
+    has_own_first = tables.emits_by_action or tables.horizon is not None
+    if is_mixed and has_own_first and probs.first_emission is not None:
         yield Panel("first emission", states, seen, probs.first_emission)
     for t, (transition, emission) in enumerate(zip(probs.transition, probs.emission, strict=True)):
         step = "" if tables.horizon is None else f", step {t + 1}"
-        for name, table, columns in (("transition", transition, states), ("emission", emission, seen))[
-            : 1 + is_mixed
-        ]:
+        shown = [("emission", emission, seen)] if is_mixed else []
+        for name, table, columns in [("transition", transition, states), *shown]:
             for action, matrix in zip(actions, table, strict=False):
-                yield Panel(
-                    name + (f" on {action}" if len(table) > 1 else "") + step, states, columns, matrix
-                )
-        if tables.observation_reward[t].any():
-            yield Panel(f"reward{step}", ("",), seen, tables.observation_reward[t][None], is_amount=True)
-        if tables.state_reward[t].any():
-            yield Panel(f"state reward{step}", states, actions, tables.state_reward[t].T, is_amount=True)
-        if tables.reward_noise is not None:
-            yield Panel(f"reward noise{step}", states, actions, tables.reward_noise[t].T, is_amount=True)
+                title = name + (f" on {action}" if len(table) > 1 else "") + step
+                yield Panel(title, states, columns, matrix)
+        if tables.rewards.by_observation[t].any():
+            yield Panel(f"reward{step}", ("",), seen, tables.rewards.by_observation[t][None], is_amount=True)
+        if tables.rewards.by_state[t].any():
+            yield Panel(f"state reward{step}", states, actions, tables.rewards.by_state[t].T, is_amount=True)
+        if isinstance(tables.rewards, NormalRewards):
+            yield Panel(f"reward noise{step}", states, actions, tables.rewards.noise[t].T, is_amount=True)
 
 
 def as_text(tables: Tables) -> str:

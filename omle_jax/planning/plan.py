@@ -65,10 +65,8 @@ def plan(
         raise InputError("regions are for vector observations, and this model shows symbols")
     regions = None if regions is None else check_count("regions", regions, 1, MAX_LABELS)
     if beliefs is not None:
-        width, passes = (
-            check_count("beliefs", beliefs),
-            check_count("sweeps", _FIXED_SWEEPS if sweeps is None else sweeps),
-        )
+        width = check_count("beliefs", beliefs)
+        passes = check_count("sweeps", _FIXED_SWEEPS if sweeps is None else sweeps)
         branches = system.actions, (regions or system.observations) + 1
         check_size("the planner's tables", max(horizon, width, system.states), width, *branches)
         return _with_fixed_budget(system, int(horizon), discount, width, passes, regions)
@@ -168,11 +166,8 @@ class _Search:
         lower = self.lower[t + 1].best(branches.belief)[1]
         upper = (self.upper[t + 1].at if optimistic else self.upper[t + 1].informed_at)(branches.belief)
         assured, at_most = (step.action_values(beliefs, branches, bound) for bound in (lower, upper))
-        favour = (
-            np.zeros_like(at_most)
-            if optimistic
-            else _OTHER_ACTION_WEIGHT * (at_most > assured.max(1, keepdims=True))
-        )
+        may_be_better = at_most > assured.max(1, keepdims=True)
+        favour = np.zeros_like(at_most) if optimistic else _OTHER_ACTION_WEIGHT * may_be_better
         favour[np.arange(len(beliefs)), (at_most if optimistic else assured).argmax(1)] = 1
 
         first, group = distinct(branches.belief)

@@ -12,12 +12,13 @@ from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.tracing import at_step
 from omle_jax.games.forms.controllers import Controller, Controllers
 from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
 from omle_jax.games.forms.tree import GameTree
-from omle_jax.inference.tables import at_step, tables_of
+from omle_jax.inference.tables import tables_of
 from omle_jax.models.sampling import Noise, StateWorld
 
 
@@ -114,10 +115,8 @@ def plays_of(game: POMG, policy: JointPolicy, episodes: int, rng: np.random.Gene
         return [np.stack(steps, axis=1) for steps in (seen, taken, paid)]
 
     drawn = zip(policy.profiles, rng.multinomial(episodes, policy.weights), strict=True)
-    batches, order = (
-        [batch(policy.members(row), count) for row, count in drawn if count],
-        rng.permutation(episodes),
-    )
+    batches = [batch(policy.members(row), count) for row, count in drawn if count]
+    order = rng.permutation(episodes)
     return Plays.of(game.seats, *(np.concatenate(field)[order] for field in zip(*batches, strict=True)))
 
 
@@ -136,4 +135,4 @@ def leaf_distribution(game: GameTree, policy: JointPolicy) -> Float[np.ndarray, 
     for profile, weight in zip(plans.profiles, plans.weights, strict=True):
         own = zip(plans.members(profile), sequences, strict=True)
         reach += weight * np.prod([plan[at] for plan, at in own], axis=0)
-    return reach * game.leaf_chances
+    return reach * game.chance_reach

@@ -5,19 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from omle_jax.core.errors import is_traced
+from omle_jax.core.errors import array_module
 from omle_jax.core.labels import Names
 from omle_jax.core.limits import check_size
+from omle_jax.core.tracing import at_step
 from omle_jax.games.forms.controllers import Controller, Controllers, minimal, of_the_others, product
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.solving.facing import Facing, Process
 from omle_jax.games.solving.strategic import Interests, Response
-from omle_jax.inference.tables import at_step
 from omle_jax.planning.dynamics import Dynamics, Step
 from omle_jax.planning.plan import between_bounds
 
@@ -53,7 +52,7 @@ class ByGraphs:
 
 def profile_values(rules: Rules, controllers: Sequence[Controller], discount: float) -> Float[Any, " P"]:
     """Every player's expected return. It is differentiable in the rules."""
-    xp: Any = jnp if is_traced(rules) else np
+    xp = array_module(rules)
     together = minimal(*product(controllers, len(controllers[0].probs)))
     states, players = rules.reward.shape[2:]
     check_size("the values of the players' policies", *together.successors.shape[1:], states, players)

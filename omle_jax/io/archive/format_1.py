@@ -14,7 +14,6 @@ from omle_jax.agents.learner import Learner, Pending
 from omle_jax.agents.setup import Setup
 from omle_jax.core.batching import pad
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import has_end
 from omle_jax.games.learning.joint_estimate import JointEstimate
 from omle_jax.inference.tables import system_of
 from omle_jax.io.archive.schema import SCHEMAS
@@ -25,44 +24,41 @@ from omle_jax.solvers.fitting.merging import Merged
 from omle_jax.solvers.fitting.problem import family_of
 from omle_jax.solvers.fitting.triples import Triples
 
-_KINDS = dict(
-    pair.split("=")
-    for pair in [
-        "POMDP=pomdp",
-        "GaussianPOMDP=gaussian_pomdp",
-        "PSR=psr",
-        "KrausPSR=kraus_psr",
-        "FactoredMDP=factored_mdp",
-        "LinearMDP=linear_mdp",
-        "SparseBandit=sparse_bandit",
-        "Policy=policy",
-        "Episodes=episodes",
-        "Fit=fit",
-        "Run=run",
-        "POMG=pomg",
-        "GameTree=game_tree",
-        "JointPolicy=joint_policy",
-        "Strategy=strategy",
-        "GameRun=game_run",
-        "Names=names",
-        "Distributions=tables",
-        "Gaussians=gaussians",
-        "Operators=operators",
-        "Regions=regions",
-        "Assumptions=assumptions",
-        "Declaration=spec",
-        "Settings=settings",
-        "Round=round",
-        "Seat=seat",
-        "Menu=menu",
-        "TreeShape=tree",
-        "GameSettings=game_settings",
-        "GameRound=game_round",
-        "Recommendation=recommendation",
-        "LeafCounts=leaf_counts",
-        "Codebook=codebook",
-    ]
-)
+_KINDS = {
+    "POMDP": "pomdp",
+    "GaussianPOMDP": "gaussian_pomdp",
+    "PSR": "psr",
+    "KrausPSR": "kraus_psr",
+    "FactoredMDP": "factored_mdp",
+    "LinearMDP": "linear_mdp",
+    "SparseBandit": "sparse_bandit",
+    "Policy": "policy",
+    "Episodes": "episodes",
+    "Fit": "fit",
+    "Run": "run",
+    "POMG": "pomg",
+    "GameTree": "game_tree",
+    "JointPolicy": "joint_policy",
+    "Strategy": "strategy",
+    "GameRun": "game_run",
+    "Names": "names",
+    "Distributions": "tables",
+    "Gaussians": "gaussians",
+    "Operators": "operators",
+    "Regions": "regions",
+    "Assumptions": "assumptions",
+    "Declaration": "spec",
+    "Settings": "settings",
+    "Round": "round",
+    "Seat": "seat",
+    "Menu": "menu",
+    "TreeShape": "tree",
+    "GameSettings": "game_settings",
+    "GameRound": "game_round",
+    "Recommendation": "recommendation",
+    "LeafCounts": "leaf_counts",
+    "Codebook": "codebook",
+}
 _FIELDS = {"known_state_reward": "state_reward", "tests_by_step": "core_tests"}
 _OF_A_LEARNER = [
     "Estimate",
@@ -126,18 +122,15 @@ def _setup(estimate: Any) -> Setup:
     """A learner that began from `init` kept only the template made of it."""
     template, top = estimate.template, estimate.top_reward
     if estimate.world is not None:
-        return Setup(
-            dataclasses.replace(estimate.world, terminates=has_end(template.names)), estimate.settings, None
-        )
+        spec = dataclasses.replace(estimate.world, terminates=template.termination.has_end)
+        return Setup(spec, estimate.settings, None)
     system = system_of(template)
     spec = Spec(system.actions, system.observations, dimensions=system.dimensions)
     if top is not None:
         spec = dataclasses.replace(spec, reward_range=(top, top))
         if template.log_reward_noise is None:  # its levels were being learned
-            spec, template = (
-                dataclasses.replace(spec, observation_reward=template.reward),
-                template.with_rewards(),
-            )
+            spec = dataclasses.replace(spec, observation_reward=template.reward)
+            template = template.with_rewards()
     return Setup(spec, estimate.settings, template)
 
 

@@ -5,7 +5,6 @@ is planned against the mixture of those models that holds all policies so far do
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -13,13 +12,14 @@ import numpy as np
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import check_count
 from omle_jax.core.policy import Policy
-from omle_jax.inference.tables import tables_of
+from omle_jax.inference.tables import Model, tables_of
 from omle_jax.models.mixture import Mixture
 from omle_jax.models.quantising import regions_for
 from omle_jax.planning.matrix_game import saddle_point
 from omle_jax.planning.plan import plan
 from omle_jax.planning.value import value, value_function
 from omle_jax.solvers.confidence.intervals import check_pays, confidence_set, extreme
+from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.fitting.fit import Fit
 
 _SWEEPS = 8
@@ -28,7 +28,7 @@ _SETTLED = 1e-3  # a gain that is not worth another round, as a share of the val
 
 
 @dataclass(frozen=True)
-class CautiousPlan:
+class PessimisticPlan:
     """A policy, its value in the fit, and its least value over the confidence set."""
 
     policy: Policy = field(repr=False)
@@ -38,7 +38,7 @@ class CautiousPlan:
 
 def plan_pessimistic(
     fit: Fit, data: Episodes, horizon: int, discount: float = 1.0, *, level: float = 0.95, rounds: int = 8
-) -> CautiousPlan:
+) -> PessimisticPlan:
     """The policy found whose value interval at `level` has the highest lower end.
 
     It is the double oracle (McMahan, Gordon and Blum 2003) between policies and the set's models.
@@ -55,10 +55,10 @@ def plan_pessimistic(
     check_pays(fit)
     regions = regions_for(tables := tables_of(fit.model))
     greedy = plan(fit.model, horizon, discount, seconds=None, sweeps=_SWEEPS).policy
-    adversaries: list[Any] = []
-    models: list[Any] = []
+    adversaries: list[Params] = []
+    models: list[Model] = []
 
-    def attack(policy: Policy, hint: Any = None) -> None:
+    def attack(policy: Policy, hint: Params | None = None) -> None:
         adversaries.append(extreme(confidence, value_function(policy, fit.model), -1, hint).params)
         models.append(confidence.problem.family.model(np.asarray(adversaries[-1])))
 
@@ -80,9 +80,11 @@ def plan_pessimistic(
         attack(policies[-1], adversaries[weights.argmax()])
         payoffs = _payoffs(policies, models)
     best = int(payoffs.min(1).argmax())
-    return CautiousPlan(policies[best], float(value(fit.model, policies[best])), float(payoffs[best].min()))
+    return PessimisticPlan(
+        policies[best], float(value(fit.model, policies[best])), float(payoffs[best].min())
+    )
 
 
-def _payoffs(policies: list[Policy], models: list[Any]) -> np.ndarray:
+def _payoffs(policies: list[Policy], models: list[Model]) -> np.ndarray:
     functions = [eqx.filter_jit(value_function(policy, models[0])) for policy in policies]
     return np.array([[float(function(model)) for model in models] for function in functions])

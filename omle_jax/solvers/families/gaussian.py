@@ -4,7 +4,6 @@ Its parameters are one vector: the rows of probabilities, and then the rows of m
 """
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module
-from omle_jax.core.termination import has_ended
+from omle_jax.core.tracing import unflattened
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.measured import measures
@@ -47,19 +46,15 @@ class Gaussian(Family):
             found = found._replace(observations=Normals.of(template.density, points, variance_floor))
         if template.log_reward_noise is None or data.rewards is None:
             return found
-        (rewards, weights), means = (
-            unexplained_rewards(data, template.reward),
-            xp.asarray(template.state_reward),
-        )
+        rewards, weights = unexplained_rewards(data, template.reward)
+        means = xp.asarray(template.state_reward)
         highest = xp.maximum(means.max(), -np.inf if top_reward is None else top_reward)
         bounds = (
             xp.minimum(xp.min(rewards, where=weights > 0, initial=np.inf), means.min()),
             xp.maximum(xp.max(rewards, where=weights > 0, initial=-np.inf), highest),
         )
-        points, is_pooled = (
-            xp.where(weights > 0, rewards, np.nan)[:, None],
-            template.log_reward_noise.ndim == 0,
-        )
+        points = xp.where(weights > 0, rewards, np.nan)[:, None]
+        is_pooled = template.log_reward_noise.ndim == 0
         return found._replace(
             rewards=Normals.of(_rewards_of(template), points, variance_floor, is_pooled, bounds)
         )
@@ -81,12 +76,7 @@ class Gaussian(Family):
 
     def parts(self, vector: Any) -> list[Any]:
         """The rows of probabilities, and those of each block."""
-        shapes = [self.tabular.free.shape, *(block.shape for block in self.blocks)]
-        edges = np.cumsum([0, *map(math.prod, shapes)])
-        return [
-            vector[first:last].reshape(shape)
-            for shape, first, last in zip(shapes, edges, edges[1:], strict=False)
-        ]
+        return unflattened(vector, [self.tabular.free.shape, *(block.shape for block in self.blocks)])
 
     def rows_in(self, vector: Any) -> Any:
         return self.parts(vector)[0]
@@ -179,9 +169,8 @@ class Gaussian(Family):
         return jax.vmap(joined)([self.tabular.jittered(rows, used, thin, key), *moments])
 
     def _normals_of(self, model: POMDP) -> list[Gaussians]:
-        return [model.density] * (self.shown is not None) + (
-            [] if self.paid is None else [_rewards_of(model)]
-        )
+        shown = [] if self.shown is None else [model.density]
+        return shown if self.paid is None else [*shown, _rewards_of(model)]
 
     def _with_normals(self, model: POMDP, normals: Sequence[Gaussians]) -> POMDP:
         if self.shown is not None:
@@ -194,7 +183,7 @@ class Gaussian(Family):
         )
         return dataclasses.replace(
             model,
-            known_state_reward=jnp.where(has_ended(model.names, model.states), 0, means),
+            known_state_reward=jnp.where(model.termination.has_ended(model.states), 0, means),
             # Each density takes the gradient of its own copy of a shared deviation, which its EM step needs.
             log_reward_noise=noise,
         )

@@ -4,7 +4,7 @@ In place of counts it has *visits*: for each isometry, the sum of the states ρ 
 """
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,8 +28,6 @@ _SHAKES = (0.1, 0.3, 0.6)  # of the starts that vary the best, in turn
 class Isometries(Family):
     template: KrausPSR
 
-    has_em: ClassVar[bool] = False
-
     def stacks(self, vector: Vector) -> tuple[Float[Array, "1 M 1"], Float[Array, "K*A M r"]]:
         first, later = jnp.split(vector, [self.template.first_roots.size])
         steps, actions = self.template.amplitudes.shape[:2]
@@ -45,15 +43,12 @@ class Isometries(Family):
 
     def highest_value(self, horizon: int, discount: float) -> Array:
         system = self.template.tables()
-        return system.first_reward.max() + jnp.sum(
+        return system.rewards.first.max() + jnp.sum(
             system.highest_reward[:horizon] * discount ** jnp.arange(horizon)
         )
 
     def member(self, raw: Array) -> Vector:
         return joined(map(orthonormal, self.stacks(raw)))
-
-    def loosened(self, params: Vector, counts: Array, count: float) -> Vector:
-        return params
 
     def model(self, params: Vector | np.ndarray) -> KrausPSR:
         (first, later), like = self.stacks(jnp.asarray(params)), self.template
@@ -118,10 +113,7 @@ class _Principal(NamedTuple):
     def point(self, params: Vector) -> Vector:
         parts = zip(self.family.stacks(params), self.axes, self.visits, strict=True)
         return joined(
-            (
-                jnp.matmul(part, axes, precision=EXACT) * 2 * jnp.sqrt(n + PRIOR_COUNT)
-                for part, axes, n in parts
-            )
+            jnp.matmul(x, axes, precision=EXACT) * 2 * jnp.sqrt(n + PRIOR_COUNT) for x, axes, n in parts
         )
 
     def params(self, point: Vector) -> Vector:

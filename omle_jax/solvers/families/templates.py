@@ -8,14 +8,14 @@ import jax
 import numpy as np
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, array_module, check_count, is_traced, shown_as, suggest
+from omle_jax.core.errors import InputError, array_module, check_choice, check_count, is_traced, shown_as
 from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_numbers, positions
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import ending_states, has_end, has_ended, is_final, outcomes_in, outcomes_of
+from omle_jax.core.termination import Termination, ending_states, outcomes_in
 from omle_jax.inference.tables import Model, built, system_of
-from omle_jax.models.form import Form, check_form, form_of, has_rewards
+from omle_jax.models.form import Form, check_form, form_of
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
@@ -34,21 +34,19 @@ from omle_jax.solvers.families.rewards import (
 _COVARIANCES = ("full", "diagonal")
 
 
-def declared(world: Spec, states: int, horizon: int) -> POMDP:
-    """The uniform model of a declared form. If episodes terminate, it has further states for their end."""
+def from_spec(world: Spec, states: int, horizon: int) -> POMDP:
+    """The uniform model of a spec. If episodes terminate, it has further states for their end."""
     if world.dimensions is not None:
         return _with_vectors(world, states, horizon)
     if world.components is not None or world.covariance != "full":
         raise InputError("components and covariance are for vector observations, and these are symbols")
     names, reward = world.names._replace(states=None), world.observation_reward
     ends: Labels = ()
-    if world.terminates or has_end(names):
+    if world.terminates or world.termination.has_end:
         labels, ends = or_numbers(names.observations, world.observations), ending_states(world.outcomes)
         if END not in labels:
-            labels, reward = (
-                (*labels, END),
-                None if reward is None else array_module(reward).insert(reward, len(labels), 0, -1),
-            )
+            reward = None if reward is None else array_module(reward).insert(reward, len(labels), 0, -1)
+            labels = (*labels, END)
         names = Names((*or_numbers(None, states), *ends), names.actions, labels)
     states, observations = states + len(ends), len(names.observations or ()) or world.observations
     steps = () if world.stationary else (horizon,)
@@ -74,10 +72,7 @@ def declared(world: Spec, states: int, horizon: int) -> POMDP:
 
 def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
     """A finite model that emits the numbers of components, with a standard normal for each."""
-    if world.covariance not in _COVARIANCES:
-        raise InputError(
-            f"unknown covariance {world.covariance!r}; {suggest(str(world.covariance), _COVARIANCES)}"
-        )
+    check_choice("covariance", world.covariance, _COVARIANCES)
     if world.components is None and world.emits_by_action:
         raise InputError(
             "vectors that depend on the action need components=, the number of densities to choose from"
@@ -92,7 +87,7 @@ def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
     symbolic = dataclasses.replace(
         symbolic, names=Names(None, world.names.actions), terminates=world.terminates
     )
-    finite = declared(symbolic, states, horizon)
+    finite = from_spec(symbolic, states, horizon)
     own = np.broadcast_to(np.eye(finite.states, finite.observations), finite.logits.emission.shape)
     model = GaussianPOMDP.from_probs(
         finite.start,
@@ -125,13 +120,14 @@ def centred(template: POMDP, data: Episodes) -> POMDP:
 
 def _support(names: Names, states: int, observations: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where an episode can start and go, and what each state can show: anything, until it has ended."""
-    ended, final = has_ended(names, states), is_final(names, observations)
+    termination = Termination.of(names)
+    ended, final = termination.has_ended(states), termination.is_final(observations)
     moves, shows = np.ones((states, states), bool), np.tile(~final, (states, 1))
     if final.all():  # every episode ends with its first action
         moves[:], shows[:] = ended, True
     if ended.any():
         moves[ended] = np.arange(states) == states - 1
-        shows[ended] = np.array([*outcomes_of(names), END])[:, None] == names.observations
+        shows[ended] = np.eye(observations, dtype=bool)[list(termination.final)]
     return ~ended, moves, shows
 
 
@@ -144,11 +140,8 @@ def for_data(data: Episodes, form: Form) -> POMDP:
     seen = np.zeros((1, 1), int) if is_hidden and data.dimensions else data.symbols
     observations, labels = _axis("observations", form.observations, data.names.observations, seen)
     shows_first, stationary = is_hidden or bool(np.any(seen[:, 0] >= 0)), form.stationary in (None, True)
-    by_action = (
-        (actions > 1 or data.rewards is not None) and not (shows_first or data.dimensions)
-        if form.emits_by_action is None
-        else bool(form.emits_by_action)
-    )
+    is_likely = (actions > 1 or data.rewards is not None) and not (shows_first or data.dimensions)
+    by_action = is_likely if form.emits_by_action is None else bool(form.emits_by_action)
     if not stationary and data.horizon == 0:
         raise InputError("stationary=False needs episodes with at least one action")
     names = Names(None, action_labels, labels, data.names.columns)
@@ -166,9 +159,9 @@ def for_data(data: Episodes, form: Form) -> POMDP:
         terminates=terminates,
     )
     if terminates and data.dimensions is None:
-        placed = matched(data, names, actions, observations)
-        world = dataclasses.replace(world, outcomes=outcomes_in(placed, or_numbers(labels, observations)))
-    template = declared(world, check_count("states", form.states), data.horizon)
+        outcomes = outcomes_in(matched(data, world), or_numbers(labels, observations))
+        world = dataclasses.replace(world, outcomes=outcomes)
+    template = from_spec(world, check_count("states", form.states), data.horizon)
     return with_rewards_of(centred(template, data), data, bool(form.normal_rewards))
 
 
@@ -193,16 +186,17 @@ def like(init: Model, data: Episodes, form: Form) -> Model:
 
 def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tuple[Model, Any]:
     """The template for learning in a world, and the top of any rewards that it must learn."""
-    template = declared(world, states, horizon) if init is None else _in_world(init, world)
-    is_given = init is not None and has_rewards(built(init))
+    template = from_spec(world, states, horizon) if init is None else _in_world(init, world)
+    is_given = init is not None and built(init).has_rewards
     if world.reward_range is None or (is_given and not form_of(template).normal_rewards):
         return template, None
     low, top = world.reward_range
     if is_given:
         return template, top
+    assert isinstance(template, POMDP)  # any other model has stated its rewards
     if world.normal_rewards:
         return with_normal_rewards(template, (low + top) / 2, (top - low) / 2), top
-    slots = min(max(world.reward_levels or MOST_LEVELS, 3), MOST_LEVELS) + 1 + has_end(template.names)
+    slots = min(max(world.reward_levels or MOST_LEVELS, 3), MOST_LEVELS) + 1 + template.termination.has_end
     return with_reward_levels(template, Levels(np.zeros(slots), np.ones(slots, bool))), top  # type: ignore[arg-type]
 
 
@@ -221,11 +215,11 @@ def _in_world(init: Model, world: Spec) -> Model:
             " a fit may pay the wrong ones: leave the rewards out to have them learned, or give reward_probs",
             stacklevel=1,
         )
-    if has_rewards(built(init)):
+    if built(init).has_rewards:
         return init
     if isinstance(init, KrausPSR) and world.reward_range is not None:
         raise InputError(NEEDS_REWARD_VALUES)
-    if not (has_free_tables(init) or isinstance(init, KrausPSR)):
+    if not (isinstance(init, KrausPSR) or has_free_tables(init)):
         raise InputError(
             f"{type(init).__name__} must state its rewards: only a plain or Gaussian POMDP is given them"
         )

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from omle_jax.core.termination import has_ended
-from omle_jax.inference.tables import Distributions, built
+from omle_jax.inference.tables import Distributions, built, system_of
 from omle_jax.models.alignment import canonical_order, in_order, matching_order, reordered
 from omle_jax.solvers.families.gaussian import Gaussian
 from omle_jax.solvers.families.rows import pack
@@ -25,11 +24,10 @@ def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any
     evidence, prior = map(family.rows_in, (best.counts - prior, prior))
     counts, free = (tabular.unpack(np.asarray(rows)) for rows in (tabular.pooled(evidence), tabular.free))
     order = matching_order(model, tabular.template) if keeps_order else canonical_order(model, counts)
-    ended = has_ended(model.names, len(order))
+    ended = model.termination.has_ended(len(order))
     order[~ended], order[ended] = order[~ended[order]], np.flatnonzero(ended)
-    # Rewards that the likelihood does not score stay where the template has them, whatever the search did.
-    has_distribution = model.reward_values is not None or model.log_reward_noise is not None
-    moves_rewards = has_distribution and problem.data.rewards is not None
+    # Rewards that the likelihood does not read stay where the template has them, whatever the search did.
+    moves_rewards = system_of(tabular.template).rewards.is_evidence and problem.data.rewards is not None
     if _is_symmetry(order, tabular, prior, moves_rewards):
         model, counts = in_order(model, order, moves_rewards), reordered(counts, order)
     floored = floored_variances(model, family, problem.data) if isinstance(family, Gaussian) else ()

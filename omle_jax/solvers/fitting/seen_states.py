@@ -7,8 +7,6 @@ import jax.numpy as jnp
 from jax.scipy.special import xlogy
 from jaxtyping import Array
 
-from omle_jax.core.termination import has_ended, is_final
-from omle_jax.inference.symbols import reward_levels_of
 from omle_jax.inference.tables import Distributions
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.families.rows import USED, pack
@@ -18,33 +16,25 @@ from omle_jax.solvers.fitting.problem import Candidate, Problem
 def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
     """The fit, or the model with seen states where there is one and BIC prefers it."""
     family, data = problem.family.plain, problem.data
-    if (
-        family is None
-        or problem.alpha is not None
-        or family.template.emits_by_action
-        or not problem.stationary
-    ):
+    if family is None or family.template.emits_by_action:
+        return fit.params
+    if problem.alpha is not None or not problem.stationary:
         return fit.params
     form, zeros = family.template, family.unpack(jnp.zeros_like(fit.counts))
-    states, ended, final = (
-        form.states,
-        has_ended(form.names, form.states),
-        is_final(form.names, form.observations),
-    )
+    states = form.states
+    ended = form.termination.has_ended(form.states)
+    final = form.termination.is_final(form.observations)
     is_seen = (family.unpack(fit.counts).emission.sum(0) > USED) & ~final
     own = jnp.where(
         final, jnp.argmax(form.support.emission & ended[:, None], axis=0), jnp.cumsum(is_seen) - 1
     )
-    path = jnp.append(own, states)[data.observations].clip(
-        0, states
-    )  # one more stands for a missing last one
+    # One more state stands for a missing last one.
+    path = jnp.append(own, states)[data.observations].clip(0, states)
 
     # A step's reward and observation count together. A POMDP needs further states to tie the two, as when a
     # goal both pays and ends the episode, but no value depends on that tie.
-    levels, slots = (
-        reward_levels_of(family.tables(fit.params), data),
-        1 if zeros.reward is None else zeros.reward.shape[-1],
-    )
+    levels = family.tables(fit.params).rewards.symbols(data)
+    slots = 1 if zeros.reward is None else zeros.reward.shape[-1]
     cells = data.actions, path[:, :-1], path[:, 1:], 0 if levels is None else levels.T % slots
     steps = jnp.zeros((form.actions, states, states + 1, slots), problem.dtype)
     steps = steps.at[cells].add(jnp.where(data.actions >= 0, data.weights[:, None], 0))
