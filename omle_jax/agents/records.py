@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from omle_jax.agents.algorithms import algorithm_for
 from omle_jax.agents.settings import Settings
 from omle_jax.core.policy import Policy
-from omle_jax.inference.tables import Model
 
 
 class Round(NamedTuple):
@@ -31,7 +30,7 @@ class Run:
     """What `learn` returns."""
 
     policy: Policy = field(repr=False)  # recommended: the best for `model`
-    model: Model = field(repr=False)  # the fit to all episodes: a POMDP, or a model of the class of `init`
+    model: Any = field(repr=False)  # the fit to all episodes: a POMDP, or a model of the class of `init`
     history: tuple[Round, ...] = field(repr=False)
     policies: tuple[Policy, ...] = field(repr=False)  # the one chosen in each round
     settings: Settings

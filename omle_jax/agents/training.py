@@ -17,7 +17,7 @@ from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Environment
 from omle_jax.envs.adapters import environment
-from omle_jax.inference.tables import Model, built
+from omle_jax.inference.tables import built
 from omle_jax.inference.unbatched import anywhere, largest
 
 _BATCH_SHARE, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 32, 4096  # a batch is a share of the buffer
@@ -43,7 +43,7 @@ class Trained(NamedTuple):
     """
 
     policy: Policy
-    model: Model
+    model: Any
     history: Round
     policies: Policy | None
 
