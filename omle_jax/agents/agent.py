@@ -20,6 +20,7 @@ from omle_jax.agents.records import Round
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.selectors.selector import Task
 from omle_jax.agents.setup import Setup
+from omle_jax.agents.status import Status, check_status, status_of
 from omle_jax.core.batching import capacity_for, pad
 from omle_jax.core.buffer import Buffer
 from omle_jax.core.episodes import Episodes, check_episodes
@@ -162,18 +163,19 @@ class Agent:
     def update(self, state: State, episodes: Episodes, key: PRNGKeyArray) -> State:
         """The state with these episodes too, and fitted again. Those of weight 0 are left out.
 
-        Concrete episodes are checked. Traced ones that overfill the buffer make every later result NaN.
+        A fault raises if the episodes are concrete. Under a trace it makes the recommendation NaN.
         """
         after = self.record(state, self.admitted(state, episodes))
         if not is_traced(after) and after.estimate.buffer.has_overflowed:
-            raise InputError(
-                f"the agent has room for {int(self.episodes):,} episodes: make it with more episodes="
-            )
-        return self.refit(after, check_key(key))
+            check_status(Status.NEEDS_ROOM, self.estimator)
+        after = self.refit(after, check_key(key))
+        check_status(status_of(self.estimator, after.estimate), self.estimator)
+        return after
 
     def recommend(self, state: State) -> Policy:
         """The best policy for the fit, after a longer search for that than a round can afford."""
-        return self.conclude(self.final_fit(state))[0]
+        state = self.final_fit(state)
+        return self.conclude(state, status_of(self.estimator, state.estimate))[0]
 
     def model(self, state: State) -> Model:
         """The fit so far."""
@@ -215,9 +217,9 @@ class Agent:
     def final_fit(self, state: State) -> State:
         return self.refit(state, jax.random.wrap_key_data(state.key_data), True)
 
-    def conclude(self, state: State) -> tuple[Policy, Model]:
+    def conclude(self, state: State, status: Any = Status.DONE) -> tuple[Policy, Model]:
         """The policy to recommend and the model to report, for the fit as it stands."""
-        return _conclude(self, state)
+        return _conclude(self, state, array_module(status).asarray(status, np.int32))
 
     def confidence_set(self, state: State) -> ConfidenceSet:
         estimate, radius, system = state.estimate, self.algorithm.radius, _system(self, state)
@@ -346,10 +348,10 @@ def _refit(agent: Agent, state: State, key: PRNGKeyArray, is_final: Array) -> St
 
 
 @eqx.filter_jit
-def _conclude(agent: Agent, state: State) -> tuple[Policy, Model]:
+def _conclude(agent: Agent, state: State, status: Array) -> tuple[Policy, Model]:
     problem, fit = agent.estimator.problem(state.estimate), state.estimate.fit
     params = fit.params if agent.estimator.has_guess else unless_nothing_is_hidden(problem, fit)
     policy = agent.recommender(problem.family.tables(params), agent.task, state.tried)
-    is_sound = jnp.isfinite(problem.total(fit.log_probs)) & state.estimate.is_revealing
+    is_sound = (status == Status.RUNNING) | (status == Status.DONE)
     policy = dataclasses.replace(policy, action_probs=jnp.where(is_sound, policy.action_probs, jnp.nan))
     return policy, problem.family.model(params)

@@ -1,4 +1,4 @@
-"""An agent on the host, with its state and its records: `ask` and `tell`, and growth between programs."""
+"""An agent on the host, with its state and its records: `ask` and `tell`."""
 
 import dataclasses
 import warnings
@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.agents import growth
 from omle_jax.agents.agent import Agent, State
 from omle_jax.agents.records import Round, Run
 from omle_jax.agents.setup import Setup
-from omle_jax.agents.training import Rounds, Status, mean_return, status_of
-from omle_jax.core.batching import pad
-from omle_jax.core.buffer import Buffer
+from omle_jax.agents.status import Status, check_status, status_of
+from omle_jax.agents.training import Rounds, mean_return
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.labels import Names, count_and_labels
@@ -24,7 +23,6 @@ from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
 from omle_jax.core.tracing import take
 from omle_jax.inference.tables import Model, built
-from omle_jax.solvers.fitting.search import not_revealing
 
 _UNLIMITED = 2**31 - 1
 _ROUNDS_AT_ONCE = 32
@@ -141,11 +139,11 @@ class Learner:
             state = trial.agent.record(
                 trial.state, trial.agent.admitted(trial.state, check_episodes(episodes))
             )
-            if not trial.mend(_status(trial.agent, state)):
+            if not trial.mend(status_of(trial.agent.estimator, state.estimate)):
                 break
         paid = float(_mean_return(state, self.agent.task.discount))
         trial.state = trial.agent.refit(state, _keys(self.state)[2])
-        trial.mend(_status(trial.agent, trial.state))
+        trial.mend(status_of(trial.agent.estimator, trial.state.estimate))
         trial.warn_of_cuts()
         if self.pending is not None:
             record = self.pending.record._replace(episodes=trial.episodes - self.episodes, mean_return=paid)
@@ -174,65 +172,33 @@ class Learner:
         return self.concluded(rounds.state)
 
     def mend(self, status: Any) -> bool:
-        """Grow if that is what the next round needs, and say so. Raise if nothing would help."""
-        (spec, settings, _), agent, state = self.setup, self.agent, self.state
-        if status == Status.IMPOSSIBLE:
-            raise InputError("an episode was played that is impossible in every model with the zeros of init")
-        if status == Status.NOT_REVEALING:
-            raise not_revealing(settings.alpha, settings.m)
+        """Grow if that is what the episodes need, and say so. Raise if nothing would help."""
         if status == Status.NEEDS_ROOM:
-            self.agent = dataclasses.replace(agent, capacity=2 * agent.capacity)
-            self.state = _with_capacity(jax.device_get(state), self.agent.capacity)
+            self.agent = dataclasses.replace(self.agent, capacity=2 * self.agent.capacity)
+            self.state = growth.with_capacity(jax.device_get(self.state), self.agent.capacity)
         elif status == Status.NEEDS_END:
-            self.setup = self.setup._replace(spec=dataclasses.replace(spec, terminates=True))
-            self.agent, self.state = self._restarted(jax.device_get(state))
+            self.setup = self.setup._replace(spec=dataclasses.replace(self.setup.spec, terminates=True))
+            fresh = Learner.of(self.setup, jax.random.wrap_key_data(self.state.key_data), self.agent.capacity)
+            self.agent = fresh.agent
+            self.state = growth.with_end(
+                jax.device_get(self.state), fresh.agent, fresh.state, self.setup.spec.names
+            )
+        else:
+            check_status(status, self.agent.estimator)
         return status in (Status.NEEDS_ROOM, Status.NEEDS_END)
 
-    def _restarted(self, before: State) -> tuple[Agent, State]:
-        """With the same episodes, in the terms of another template, whose fit begins anew."""
-        fresh = Learner.of(self.setup, _key(before), self.agent.capacity)
-        agent, state = fresh.agent, fresh.state
-        if before.episodes > 0:
-            state = agent.update(
-                state,
-                dataclasses.replace(before.estimate.buffer.episodes, names=self.setup.spec.names),
-                _key(before),
-            )
-        return agent, state._replace(episodes=before.episodes)
-
     def warn_of_cuts(self) -> None:
-        data, template = (
-            jax.device_get(self.state.estimate.buffer.episodes),
-            self.agent.estimator.family.template,
-        )
-        if np.any(data.terminated & (data.actions[:, -1] < 0)) and not built(template).termination.has_end:
+        template = built(self.agent.estimator.family.template)
+        if self.state.estimate.buffer.episodes.ends_early and not template.termination.has_end:
             warnings.warn(
                 "episodes terminate, but init has no observation '(end)', so they count as cut off",
                 stacklevel=1,
             )
 
 
-def _with_capacity(state: State, capacity: int) -> State:
-    estimate = state.estimate
-    buffer, fit, merged = estimate.buffer, estimate.fit, estimate.merged
-
-    def padded(numbers: Any) -> Any:
-        return np.pad(numbers, (0, capacity - len(numbers)))
-
-    fit, inner = (each._replace(log_probs=padded(each.log_probs)) for each in (fit, merged.fit))
-    buffer = Buffer(pad(buffer.episodes, capacity), padded(buffer.recent))
-    return state._replace(
-        estimate=estimate._replace(buffer=buffer, fit=fit, merged=merged._replace(fit=inner))
-    )
-
-
 def _as_numbers(record: Round) -> Round:
     return Round(*(each.item() for each in jax.device_get(record)))
 
 
-def _key(state: State) -> PRNGKeyArray:
-    return jax.random.wrap_key_data(state.key_data)
-
-
 _keys = jax.jit(lambda state: tuple(state.keys()))
-_status, _mean_return = eqx.filter_jit(status_of), eqx.filter_jit(mean_return)
+_mean_return = eqx.filter_jit(mean_return)

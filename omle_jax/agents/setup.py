@@ -7,7 +7,7 @@ from omle_jax.agents.algorithms import warn_of_idle
 from omle_jax.agents.settings import Settings
 from omle_jax.core.errors import InputError
 from omle_jax.core.spec import Spec, check_range
-from omle_jax.inference.tables import Model, tables_of
+from omle_jax.inference.tables import Model
 from omle_jax.models.form import Form, check_form
 
 _OF_THE_FORM = ("emits_by_action", "components", "covariance", "normal_rewards")  # these overrule the world
@@ -31,7 +31,5 @@ class Setup(NamedTuple):
             raise InputError(
                 f"an episode has {settings.horizon} actions, but the world has tables for {spec.horizon}"
             )
-        if settings.learner == "reward_free" and init is not None:
-            tables_of(init)
         warn_of_idle(settings, {name for name, value in asked.items() if value is not None})
         return cls(spec.with_tables(settings.stationary, settings.horizon), settings, init)

@@ -1,7 +1,6 @@
 """`train`: whole runs on the device, as one loop of select, play and update."""
 
 import dataclasses
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,31 +11,22 @@ from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.agents.agent import Agent, State
 from omle_jax.agents.records import Round
+from omle_jax.agents.status import Status, check_status, status_of
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Environment
 from omle_jax.envs.adapters import environment
-from omle_jax.inference.tables import built
 from omle_jax.inference.unbatched import anywhere, largest
 
 _BATCH_SHARE, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 32, 4096  # a batch is a share of the buffer
-
-
-class Status(IntEnum):
-    RUNNING = 0
-    DONE = 1  # the state holds the final fit
-    NEEDS_ROOM = 2  # the buffer cannot hold the next round
-    NEEDS_END = 3  # in the next round an episode terminates, and the models have no state for that
-    IMPOSSIBLE = 4  # an episode has probability 0 in every model
-    NOT_REVEALING = 5
 
 
 class Trained(NamedTuple):
     """What `train` returns. R bounds the rounds of any run. Those after the last have 0 episodes, and NaN.
 
     Attributes:
-        policy: the recommendation. Its probabilities are NaN if the run failed where `learn` would raise.
+        policy: the recommendation. Its probabilities are NaN if a traced run failed, where any other raises.
         model: the final fit.
         history: a `Round` of arrays [R].
         policies: with `keep_policies`, the one chosen in each round, on a leading axis R.
@@ -82,22 +72,8 @@ def train(
     state, status, _, history, policies = run_rounds(
         agent, env, agent.init(key), jnp.int32(agent.rounds + 1), keep_policies
     )
-    state = state._replace(estimate=state.estimate._replace(is_revealing=status == Status.DONE))
-    return Trained(*agent.conclude(state), history, policies)
-
-
-def status_of(agent: Agent, state: State) -> Array:
-    """Whether the agent can go on from a state."""
-    estimate, data = state.estimate, state.estimate.buffer.episodes
-    may_end = agent.estimator.has_guess or built(agent.estimator.family.template).termination.has_end
-    # Ending with the last action changes no value, so it alone needs no state for the end.
-    faults = {
-        Status.NEEDS_ROOM: estimate.buffer.has_overflowed,
-        Status.NEEDS_END: jnp.any(data.terminated & (data.actions[:, -1] < 0)) & (not may_end),
-        Status.IMPOSSIBLE: ~jnp.isfinite(estimate.fit.log_probs).all(),
-        Status.NOT_REVEALING: ~estimate.is_revealing,
-    }
-    return jnp.select(list(faults.values()), list(map(jnp.int32, faults)), jnp.int32(Status.RUNNING))
+    check_status(status, agent.estimator)
+    return Trained(*agent.conclude(state, status), history, policies)
 
 
 def mean_return(state: State, discount: float) -> Array:
@@ -114,7 +90,7 @@ def run_rounds(
 ) -> Rounds:
     """Take at most this many turns, and record `agent.rounds` of them. A run's last turn is its final fit.
 
-    A round that meets a fault is undone. Under `vmap` all runs take their final fits in the same turn.
+    A round that fails or overfills the buffer is undone. Under `vmap` all final fits share a turn.
     """
     size = min(max(agent.capacity // _BATCH_SHARE, _SMALLEST_BATCH), _LARGEST_BATCH)
     if keep_policies:
@@ -139,8 +115,11 @@ def run_rounds(
         key = jnp.where(is_final, jax.random.wrap_key_data(before.key_data), keys[2])
         state = agent.refit(state, key, is_final)
 
-        fault, is_active = status_of(agent, state), is_playing | (is_final & (status == Status.RUNNING))
-        is_kept = is_active & (fault == Status.RUNNING)
+        fault, is_active = (
+            status_of(agent.estimator, state.estimate),
+            is_playing | (is_final & (status == Status.RUNNING)),
+        )
+        is_kept = is_active & ((fault == Status.RUNNING) | (fault == Status.NEEDS_END))
         row = jnp.where(is_kept & is_playing, played, agent.rounds)
         history, policies = jax.tree.map(
             lambda rows, new: rows.at[row].set(new, mode="drop"),

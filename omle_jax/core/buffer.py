@@ -74,9 +74,15 @@ def _merged(data: Episodes, capacity: int, recent: Any) -> tuple[Episodes, Any]:
         before = xp.roll(field, 1, axis=0)
         is_new |= xp.any((field != before) & ((field == field) | (before == before)), axis=1)  # NaN is a gap
     slots = xp.where(is_used[order], xp.cumsum(is_new) - 1, max(len(data), capacity))
-    weights, recent = (
-        tally(slots, each[order], capacity).astype(each.dtype) for each in (data.weights, recent)
-    )
+
+    def total(each: Any) -> Any:
+        # New copies are summed apart, since float32 cannot add 1 to a weight past 2²⁴.
+        old, new = (
+            tally(slots, each[order] * part, capacity) for part in (order < capacity, order >= capacity)
+        )
+        return (old + new).astype(each.dtype)
+
+    weights, recent = total(data.weights), total(recent)
     weights = xp.where(xp.any(is_used[order] & (slots >= capacity)), np.nan, weights)
 
     padded = pad(data, len(data) + 1, xp=xp)

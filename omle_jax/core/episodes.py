@@ -68,6 +68,12 @@ class Episodes(eqx.Module):
         return jnp.sum(self.actions >= 0, axis=-1)
 
     @property
+    def ends_early(self) -> Any:
+        """Whether some episode terminated before the horizon. An end at the horizon changes no value."""
+        xp = array_module(self)
+        return xp.any(xp.asarray(self.terminated)[:, None] & (xp.asarray(self.actions) < 0))
+
+    @property
     def dimensions(self) -> int | None:
         """The numbers in a vector observation, or None if observations are symbols."""
         return self.observations.shape[-1] if self.observations.ndim > self.actions.ndim else None

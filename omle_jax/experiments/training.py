@@ -77,12 +77,11 @@ class Training:
             )
         setup = Setup.of((env := environment(world, env_params)).spec, **settings)
         if setup.spec.terminates is None and isinstance(env, eqx.Module):
-            # Finding this out in the first round would cost a second compilation.
+            # These teach the learner nothing, but spare the compilation of a loop without an end state.
             tried = env.play(
                 Policy.uniform(setup.spec.actions, setup.settings.horizon), _FIRST_LOOK, play_key
             )
-            ends = bool(np.any(tried.terminated & (tried.lengths < tried.horizon)))
-            setup = setup._replace(spec=dataclasses.replace(setup.spec, terminates=ends))
+            setup = setup._replace(spec=dataclasses.replace(setup.spec, terminates=bool(tried.ends_early)))
         return cls(
             env,
             Learner.of(setup, key, min(episodes, _MOST_ROWS_AT_FIRST), setup.spec.has_gaps),

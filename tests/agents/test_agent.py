@@ -105,7 +105,7 @@ def test_a_users_scan_of_select_and_update_learns_a_bandit():
 
 def test_more_episodes_than_there_is_room_for_are_refused():
     agent = om.Agent.of(HIDDEN, horizon=12, episodes=10, learner="uniform")
-    with pytest.raises(om.InputError, match="room for 10 episodes"):
+    with pytest.raises(om.InputError, match="no room"):
         agent.update(agent.init(KEY), om.simulate(HIDDEN, om.Policy.uniform(2, 12), 500, KEY), KEY)
 
 

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -52,3 +54,25 @@ def test_episodes_that_are_refused_change_nothing(episodes, message):
         learner.tell(episodes)
     assert learner.episodes == 0
     assert learner.ask().policy is asked.policy
+
+
+def test_a_late_first_termination_keeps_the_forecast_and_the_rounds():
+    learner = om.Learner.start(
+        actions=1,
+        observations=2,
+        states=1,
+        horizon=2,
+        key=KEY,
+        learner=om.Algorithm(om.selectors.Uniform()),
+        beta="sequential",
+    )
+    steady = om.Episodes.from_lists([[0, 0, 0]], rewards=[[0, 0]], weights=[10])
+    for copies in (1, 100):
+        learner.ask()
+        learner.tell(dataclasses.replace(steady, weights=copies * steady.weights))
+    before = float(learner.state.estimate.forecast)
+    learner.ask()
+    learner.tell(om.Episodes.from_lists([[0, 1]], rewards=[[0]], terminated=[True]))
+    assert before - 20 < learner.state.estimate.forecast < before
+    assert learner.state.tried.episodes[:4].tolist() == [1000, 10, 1, 0]
+    assert learner.result().model.names.observations == ("0", "1", "(end)")

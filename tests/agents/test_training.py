@@ -70,9 +70,21 @@ def test_lanes_under_vmap_give_the_numbers_of_one_at_a_time():
         )
 
 
-def test_a_run_that_fails_is_an_error_in_learn_and_nan_in_train():
+def test_a_run_that_fails_is_an_error_unless_it_is_traced():
     init = om.POMDP.from_probs([1], np.ones((2, 1, 1)), [[[1, 0]], [[1, 0]]], reward=[0, 1])
     with pytest.raises(om.InputError, match="impossible in every model"):
         om.learn(coin(0.9), init=init, episodes=32, key=KEYS[0], horizon=1, learner="uniform")
     agent = om.Agent.of(coin(0.9), init=init, episodes=32, horizon=1, learner="uniform")
-    assert np.isnan(om.value(coin(0.9), om.train(agent, coin(0.9), KEYS[0]).policy))
+    assert np.isnan(jax.jit(lambda key: om.value(coin(0.9), om.train(agent, coin(0.9), key).policy))(KEYS[0]))
+
+
+@pytest.mark.slow
+def test_an_observation_that_init_lacks_is_named_as_the_cause():
+    world, init = (
+        om.POMDP.from_probs(
+            [1], [[[1]]], [np.ones(size) / size], reward=np.arange(size), observation_names=list("abc"[:size])
+        )
+        for size in (3, 2)
+    )
+    with pytest.raises(om.InputError, match="models lack: they have a, b"):
+        om.learn(world, init=init, episodes=32, key=KEYS[0], horizon=1, learner="uniform")

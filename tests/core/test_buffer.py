@@ -1,3 +1,4 @@
+import dataclasses
 from collections import Counter
 
 import jax
@@ -59,3 +60,14 @@ def test_a_buffer_that_is_too_small_says_so():
     size, add = len(counted(data := drawn(4))), jax.jit(Buffer.add)
     assert not add(Buffer.empty(size, 2, None, float), data).has_overflowed
     assert add(add(Buffer.empty(size - 1, 2, None, float), data), data[:1]).has_overflowed
+
+
+def test_a_weight_goes_on_growing_past_the_last_digit_of_float32():
+    add, copies = jax.jit(Buffer.add), om.Episodes.from_arrays(np.zeros((65, 2)), rewards=np.zeros((65, 1)))
+    full = add(
+        Buffer.empty(4, 1, None, float), dataclasses.replace(copies, weights=2.0**24 * (np.arange(65) == 0))
+    )
+    assert (
+        add(full, dataclasses.replace(copies, weights=1.0 * (np.arange(65) > 0))).episodes.weights[0]
+        == 2**24 + 64
+    )

@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.selectors.optimism import ValueSearch
 from omle_jax.agents.selectors.selector import Task
+from omle_jax.core.errors import InputError
 from omle_jax.core.tracing import static, take
 from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Tables
@@ -37,7 +38,9 @@ class Disagreement:
     beliefs: int = 16
 
     def __call__(self, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
-        regions = regions_for(fit := confidence.system())
+        if not isinstance(fit := confidence.system(), Tables):
+            raise InputError("reward-free learning needs a model with hidden states, and a PSR has none")
+        regions = regions_for(fit)
 
         def game_of(params: Params | None) -> Tables:
             return guessing_game(

@@ -9,6 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.algorithms import imported_learner
 from omle_jax.agents.settings import Settings
+from omle_jax.core.batching import capacity_for
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.spec import Spec
@@ -81,9 +82,9 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def shape(self) -> str:
-        """The same for configs that differ only in their seeds, episodes and real numbers."""
+        """The same for configs that differ only in what is not compiled in: seeds, and most real numbers."""
         parts = (msgspec.structs.asdict(each).items() for each in (self.env, self.learner))
-        return repr(
+        return repr((self.discount, capacity_for(self.episodes))) + repr(
             [(key, bool(each) if isinstance(each, float) else each) for part in parts for key, each in part]
         )
 

@@ -17,7 +17,7 @@ from omle_jax.core.errors import InputError
 
 OWN_ALGORITHM = "(own)"
 
-# Each name in the file is the list of the arrays of one part of the agent's state.
+# Each name in the file holds one part of the agent's state, as pairs of a field's name and its array.
 _STATE = {
     "count": "episodes",
     "key": "key_data",
@@ -48,10 +48,7 @@ def run_fields(run: Run) -> dict[str, Any]:
 def learner_fields(learner: Learner) -> dict[str, Any]:
     spec, settings, init = learner.setup
     records = {"history": learner.history, "policies": learner.policies, "pending": learner.pending}
-    state = {
-        name: jax.device_get(jax.tree.leaves(attrgetter(part)(learner.state)))
-        for name, part in _STATE.items()
-    }
+    state = {name: list(_arrays(attrgetter(part)(learner.state)).items()) for name, part in _STATE.items()}
     return (
         {"spec": spec, "settings": _marked(settings), "init": init, "capacity": learner.agent.capacity}
         | records
@@ -72,17 +69,22 @@ def learner_from(
     learner = Learner.of(Setup(spec, settings, init), jax.random.key(0), capacity)
     state = learner.state
     for name, part in _STATE.items():
-        blanks, structure = jax.tree.flatten(attrgetter(part)(state))
-        if list(map(np.shape, blanks)) != list(map(np.shape, arrays[name])):
+        blanks, saved = _arrays(blank := attrgetter(part)(state)), dict(arrays[name])
+        if jax.tree.map(np.shape, blanks) != jax.tree.map(np.shape, saved):
             raise InputError(
                 f"its {name} does not fit this learner: give the learner= and like= that it was made with"
             )
         if blanks:
-            filled = [
-                np.asarray(saved, blank.dtype) for saved, blank in zip(arrays[name], blanks, strict=True)
-            ]
-            state = eqx.tree_at(attrgetter(part), state, jax.tree.unflatten(structure, filled))
+            filled = [np.asarray(saved[path], leaf.dtype) for path, leaf in blanks.items()]
+            state = eqx.tree_at(
+                attrgetter(part), state, jax.tree.unflatten(jax.tree.structure(blank), filled)
+            )
     return replace(learner, state=state, history=history, policies=policies, pending=pending)
+
+
+def _arrays(tree: Any) -> dict[str, np.ndarray]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf) for path, leaf in leaves}
 
 
 def _marked(settings: Settings) -> Settings:

@@ -166,9 +166,7 @@ def _traced(
         eqx.combine(jax.lax.stop_gradient(eqx.filter(problem, eqx.is_array)), problem), key
     )
     model, parameters = problem.family.model(found.best.params), problem.family.free_parameters()
-    lacks_end = not built(model).termination.has_end and jnp.any(
-        data.terminated & (data.lengths < data.horizon)
-    )
+    lacks_end = not built(model).termination.has_end and data.ends_early
     is_sound = found.is_revealing & jnp.isfinite(found.log_likelihood) & ~jnp.asarray(lacks_end)
     total: Any = jnp.where(is_sound, unit * found.log_likelihood, jnp.nan)
     bic: Any = parameters * jnp.log(_sample_size(data)) - 2 * total

@@ -1,0 +1,56 @@
+"""Whether a run can go on. A compiled program cannot raise, so it reports this, and the host raises."""
+
+from enum import IntEnum
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from omle_jax.agents.estimator import Estimate, Estimator
+from omle_jax.core.errors import InputError, is_traced
+from omle_jax.core.labels import or_numbers
+from omle_jax.inference.tables import system_of
+from omle_jax.solvers.fitting.search import not_revealing
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    DONE = 1  # the state holds the final fit
+    NEEDS_ROOM = 2  # the buffer cannot hold the episodes
+    NEEDS_END = 3  # an episode has terminated, and the models have no state for that
+    UNKNOWN_SYMBOL = 4
+    IMPOSSIBLE = 5  # an episode has probability 0 in every model
+    NOT_REVEALING = 6
+
+
+@eqx.filter_jit
+def status_of(estimator: Estimator, estimate: Estimate) -> Array:
+    data, system = estimate.buffer.episodes, estimator.system(estimate)
+    faults = {
+        Status.NEEDS_ROOM: estimate.buffer.has_overflowed,
+        Status.UNKNOWN_SYMBOL: jnp.any(data.symbols >= system.observations)
+        | jnp.any(data.actions >= system.actions),
+        Status.NEEDS_END: data.ends_early & (not estimator.has_guess and not system.termination.has_end),
+        Status.IMPOSSIBLE: ~jnp.isfinite(estimate.fit.log_probs).all(),
+        Status.NOT_REVEALING: ~estimate.is_revealing,
+    }
+    return jnp.select(list(faults.values()), list(map(jnp.int32, faults)), jnp.int32(Status.RUNNING))
+
+
+def check_status(status: Any, estimator: Estimator) -> None:
+    """Raise for a fault, unless it is traced."""
+    if is_traced(status):
+        return
+    if status == Status.NEEDS_ROOM:
+        raise InputError("the agent has no room for so many episodes: make it with more episodes=")
+    if status == Status.NEEDS_END:
+        raise InputError("an episode terminated, but the agent was made for a world in which none does")
+    if status == Status.UNKNOWN_SYMBOL:
+        system = system_of(estimator.family.template)
+        known = ", ".join(or_numbers(system.names.observations, system.observations)[:12])
+        raise InputError(f"the world showed an observation that the learner's models lack: they have {known}")
+    if status == Status.IMPOSSIBLE:
+        raise InputError("an episode was played that is impossible in every model with the zeros of init")
+    if status == Status.NOT_REVEALING:
+        raise not_revealing(float(estimator.alpha or 0), estimator.m)
