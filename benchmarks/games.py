@@ -36,7 +36,7 @@ def known():
     with open(DATA / "game_values.csv", encoding="utf-8") as file:
         for each in csv.DictReader(file):
             game, began = om.read_game(DATA / each["file"]), time.perf_counter()
-            found = om.plan(game, int(each["horizon"] or 0) or None)
+            found = om.plan(game, int(each["horizon"] or 0) or None, discount=1)
             error, proved = abs(found.value - float(each["value"])), found.upper_bound - found.value < 1e-6
             row(
                 each["file"],
@@ -110,6 +110,7 @@ def dectiger():
         "dectiger",
         f"env={{name: file, path: {DATA.resolve() / 'dpomdp/dectiger.dpomdp'}, horizon: 3}}",
         "seeds=10",
+        "discount=1",
     )
     reached = sum(value >= 4.5 for value in runs["final_value"])
     row(

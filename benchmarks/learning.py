@@ -46,7 +46,7 @@ PROBLEMS = {
         for theta in (0.2, 0.3, 0.4)
     },
     **{
-        name: Problem(FILES / f"{name}.pomdp", f"horizon={horizon} episodes=3000")
+        name: Problem(FILES / f"{name}.pomdp", f"horizon={horizon} episodes=3000 discount=1")
         for name, horizon in {"cheese.95": 10, "4x3.95": 6, "tmaze5": 10}.items()
     },
 }

@@ -17,7 +17,7 @@ def conversion_errors(model):
     """The rank that was saved, and the errors of the log-likelihoods and of a planned policy's value."""
     psr, policy = (
         om.PSR.from_pomdp(model),
-        om.plan(model, HORIZON, sweeps=2, seconds=None).policy.smoothed(0.3),
+        om.plan(model, HORIZON, discount=1, sweeps=2, seconds=None).policy.smoothed(0.3),
     )
     data = om.simulate(model, policy, EPISODES, jax.random.key(0))
     paying = psr if psr.has_linear_rewards else om.PSR.from_pomdp(model, keep_rewards=True)

@@ -2,18 +2,18 @@
 # Run it from a folder that has those files under pomdp/.
 seeds: 5
 sweep:
-  env, episodes:
-    - [{name: lock}, 1000]
-    - [{name: riverswim}, 200]
-    - [{name: tiger, theta: 0.2}, 500]
-    - [{name: file, path: pomdp/1d.pomdp, horizon: 6}, 1000]
-    - [{name: file, path: pomdp/loadunload.pomdp, horizon: 10}, 1000]
-    - [{name: file, path: pomdp/network.pomdp, horizon: 6}, 1000]
-    - [{name: file, path: pomdp/paint.95.pomdp, horizon: 6}, 1000]
-    - [{name: file, path: pomdp/parr95.95.pomdp, horizon: 6}, 1000]
-    - [{name: file, path: pomdp/shuttle.95.pomdp, horizon: 10}, 1000]
-    - [{name: file, path: pomdp/stand-tiger.95.pomdp, horizon: 6}, 1000]
-    - [{name: file, path: pomdp/tiger.95.pomdp, horizon: 6}, 1000]
-    - [{name: file, path: pomdp/voicemail.pomdp, horizon: 6}, 1000]
-    - [{name: file, path: pomdp/web-ad.pomdp, horizon: 6}, 1000]
+  env, episodes, discount:
+    - [{name: lock}, 1000, 1]
+    - [{name: riverswim}, 200, 1]
+    - [{name: tiger, theta: 0.2}, 500, 0.99]
+    - [{name: file, path: pomdp/1d.pomdp, horizon: 6}, 1000, 1]
+    - [{name: file, path: pomdp/loadunload.pomdp, horizon: 10}, 1000, 1]
+    - [{name: file, path: pomdp/network.pomdp, horizon: 6}, 1000, 1]
+    - [{name: file, path: pomdp/paint.95.pomdp, horizon: 6}, 1000, 1]
+    - [{name: file, path: pomdp/parr95.95.pomdp, horizon: 6}, 1000, 1]
+    - [{name: file, path: pomdp/shuttle.95.pomdp, horizon: 10}, 1000, 1]
+    - [{name: file, path: pomdp/stand-tiger.95.pomdp, horizon: 6}, 1000, 1]
+    - [{name: file, path: pomdp/tiger.95.pomdp, horizon: 6}, 1000, 1]
+    - [{name: file, path: pomdp/voicemail.pomdp, horizon: 6}, 1000, 1]
+    - [{name: file, path: pomdp/web-ad.pomdp, horizon: 6}, 1000, 1]
   learner.name: [omle, minimax_regret, posterior_sampling, greedy]

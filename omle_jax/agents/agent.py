@@ -116,6 +116,8 @@ class Agent:
         """By default its buffer holds all the episodes, even if no two are alike."""
         spec, settings, init = setup
         template, top = templates.for_world(spec, settings.states, settings.horizon, init)
+        if is_free := isinstance(template, POMDP | KrausPSR):
+            template = dataclasses.replace(template, discount=settings.discount)
         system, algorithm, schedule = system_of(template), algorithm_for(settings), Schedule(settings.growth)
         system.check_horizon("an episode", settings.horizon)
         check_attainable(system, 0 if is_traced(settings.alpha) else settings.alpha, settings.m)
@@ -133,7 +135,6 @@ class Agent:
             forecasts=getattr(algorithm.radius, "needs_forecast", False),
         )
         # A model class of the user's own can be acted on at once. Free tables first need some uniform play.
-        is_free = isinstance(template, POMDP | KrausPSR)
         first = schedule.first_round(settings.states, system.actions, settings.horizon) if is_free else 0
         rounds = schedule.most_rounds(episodes, algorithm.trial_rounds)
         return cls(
@@ -257,12 +258,14 @@ def _choose(selector: Any, confidence: ConfidenceSet, task: Task, key: PRNGKeyAr
         choice.policy, Policy
     ):
         raise InputError(f"a selector must return confidence.choice(policy), not a {type(choice).__name__}")
-    if (choice.policy.horizon, choice.policy.discount) != task:
+    if (choice.policy.horizon, choice.policy.discount_or(task.discount)) != task:
         raise InputError(
             f"the selector's policy must have the horizon {task.horizon} and the discount {task.discount:g}"
         )
     system = confidence.system()
-    policy = policy_for(choice.policy, system).named(system.names)
+    policy = policy_for(dataclasses.replace(choice.policy, discount=task.discount), system).named(
+        system.names
+    )
     policy = jax.tree.map(
         lambda x: jnp.asarray(x, system.dtype if eqx.is_inexact_array(x) else jnp.int32), policy
     )

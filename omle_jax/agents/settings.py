@@ -47,7 +47,11 @@ class Settings:
         known = [field.name for field in fields(cls)]
         for name in set(asked) - set(known):
             raise InputError(f"unknown setting '{name}'; {suggest(name, known)}")
-        given = {"states": world.states, "horizon": world.horizon, "stationary": world.stationary}
+        given: dict[str, Any] = {
+            "states": world.states,
+            "horizon": world.horizon,
+            "stationary": world.stationary,
+        }
         if init is not None:
             check_form(init, Form(asked.get("states"), stationary=asked.get("stationary")))
             form = form_of(init)
@@ -55,17 +59,19 @@ class Settings:
                 "states": form.states,
                 "horizon": system_of(init).horizon or world.horizon,
                 "stationary": form.stationary,
+                "discount": system_of(init).discount,
             }
-        given |= {name: value for name, value in asked.items() if value is not None}
+        for stated in ({"discount": world.discount}, asked):
+            given |= {name: value for name, value in stated.items() if value is not None}
         for name, meaning in (
             ("horizon", "actions in an episode"),
             ("states", "hidden states to learn with"),
         ):
             if given[name] is None:
                 raise InputError(f"learning needs {name}=, the number of {meaning}")
-        tests, checked = given.pop("core_actions", None), cls(**given)._checked()  # type: ignore[arg-type]
+        tests, checked = given.pop("core_actions", None), cls(**given)._checked()
         if tests is None and isinstance(init, KrausPSR):
-            tests = [[None] * checked.m]  # type: ignore[assignment]
+            tests = [[None] * checked.m]
         return checked if tests is None else replace(checked, core_actions=_sequences(tests, world))
 
     def _checked(self) -> "Settings":

@@ -138,7 +138,10 @@ def plan_command(
     equilibrium: Annotated[
         str | None, typer.Option(help="For a game: nash, ce or cce.", show_default="nash")
     ] = None,
-    discount: Annotated[float, typer.Option(help="The file's own discount is not used.")] = 1.0,
+    discount: Annotated[
+        float | None,
+        typer.Option(help="The weight of each reward against the last.", show_default="the model's"),
+    ] = None,
     seconds: Annotated[
         float, typer.Option(help="How long to search if the bounds do not meet.")
     ] = PLANNING_SECONDS,

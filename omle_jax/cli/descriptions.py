@@ -107,6 +107,7 @@ def _of_model(model: Model) -> Facts:
         "kind": "model",
         **_sizes(tables_of(model)),
         "horizon": model.horizon,
+        "discount": model.discount,
         **of_revealing(tables_of(model)),
         "stationary": model.stationary,
         "emits_by_action": model.emits_by_action,

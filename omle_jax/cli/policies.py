@@ -23,7 +23,7 @@ from omle_jax.solvers.fitting.fit import Fit, fit
 def plan_model(
     model: Path,
     horizon: int | None,
-    discount: float,
+    discount: float | None,
     seconds: float,
     equilibrium: str | None,
     log: Path | None,
@@ -34,6 +34,7 @@ def plan_model(
 ) -> None:
     with reports.plain_messages(), jax.enable_x64():
         known = _paying(model, log)
+        discount = getattr(known, "discount", 1.0) if discount is None else discount  # a tree has none
         for path in out:
             check_destination("joint policy" if isinstance(known, Game) else "policy", path, model, log)
         data = None if log is None else log_for(known, log, columns)
@@ -71,7 +72,7 @@ def evaluate_policy(
             fitted_value = float(value(found.model, rule))
             facts |= {"fitted_value": fitted_value, "low": low, "high": high, "level": level}
             facts["notes"] = list(found.notes)
-    reports.show(facts | {"horizon": rule.horizon, "discount": rule.discount}, as_json)
+    reports.show(facts | {"horizon": rule.horizon, "discount": rule.discount_or(known.discount)}, as_json)
 
 
 def _paying(path: Path, log: Path | None) -> Any:

@@ -80,7 +80,7 @@ class Policy(eqx.Module):
     entries: Int[Array, "M O+1"]
     entry_probs: Float[Array, " M"]
     regions: Regions | None = eqx.field(default=None, kw_only=True)
-    discount: float = eqx.field(static=True, default=1.0, kw_only=True)
+    discount: float | None = eqx.field(static=True, default=None, kw_only=True)  # None: the model's
     names: Names = eqx.field(static=True, default=Names(), kw_only=True)
     # True for a rule written in labels, whose positions mean nothing to any model.
     order_is_arbitrary: bool = eqx.field(static=True, default=False, kw_only=True)
@@ -102,6 +102,9 @@ class Policy(eqx.Module):
     def dimensions(self) -> int | None:
         """The length of the vectors that the policy sees, if it does."""
         return None if self.regions is None else self.regions.centres.shape[-1]
+
+    def discount_or(self, default: float) -> float:
+        return default if self.discount is None else self.discount
 
     def start(self, observation: Any = None, *, key: PRNGKeyArray | None = None) -> Memory:
         """The memory of a new episode.
@@ -192,7 +195,9 @@ class Policy(eqx.Module):
         return dataclasses.replace(self, regions=each)
 
     @classmethod
-    def uniform(cls, actions: int | Sequence[Any], horizon: int, *, discount: float = 1.0) -> "Policy":
+    def uniform(
+        cls, actions: int | Sequence[Any], horizon: int, *, discount: float | None = None
+    ) -> "Policy":
         """Each of these many actions, or of these labels, equally likely at every step."""
         count, labels = count_and_labels("actions", actions)
         shape = (check_count("horizon", horizon), 1, count)
@@ -200,13 +205,15 @@ class Policy(eqx.Module):
 
     @classmethod
     @on_host
-    def fixed(cls, sequence: ArrayLike | Sequence[int | str], *, discount: float = 1.0) -> "Policy":
+    def fixed(cls, sequence: ArrayLike | Sequence[int | str], *, discount: float | None = None) -> "Policy":
         """The actions of `sequence` [H], which are positions or labels, whatever is observed."""
         rows, labels = _one_hot("sequence", sequence)
         return _rule(rows[:, None], np.zeros(1), discount, Names(actions=labels))
 
     @classmethod
-    def reactive(cls, table: Any, horizon: int, *, missing: Any = None, discount: float = 1.0) -> "Policy":
+    def reactive(
+        cls, table: Any, horizon: int, *, missing: Any = None, discount: float | None = None
+    ) -> "Policy":
         """Act on the last observation alone.
 
         Args:
@@ -214,7 +221,7 @@ class Policy(eqx.Module):
                 over actions for each [O, A].
             horizon: the number of actions.
             missing: the action to take where the last observation is missing; by default the first.
-            discount: the weight of each reward relative to the one before.
+            discount: the weight of each reward relative to the one before; by default the model's.
         """
         seen = checked_labels("table", list(table), len(table)) if isinstance(table, Mapping) else None
         table = list(table.values()) if isinstance(table, Mapping) else table
@@ -239,7 +246,8 @@ class Policy(eqx.Module):
         cls, policies: Sequence["Policy"], weights: ArrayLike | Sequence[float] | None = None
     ) -> "Policy":
         """Draw one of M policies at the start of each episode, in proportion to `weights` [M]."""
-        if len({(policy.horizon, policy.discount) for policy in map(_as_policy, policies)}) != 1:
+        discounts = {policy.discount for policy in map(_as_policy, policies)} - {None}
+        if len({policy.horizon for policy in policies}) != 1 or len(discounts) > 1:
             raise InputError("a mixture needs at least one policy, and the same horizon and discount in all")
         shares = checked_shares(weights, len(policies))
         if len({(p.dimensions, p.regions and p.observations) for p in policies if p.observations}) > 1:
@@ -259,7 +267,9 @@ class Policy(eqx.Module):
             np.concatenate([part.entry_probs * share for part, _, share in placed]),
         )
         regions = jax.device_put(_regions_by_entry(parts))
-        mixed = cls(*jax.device_put(union), regions=regions, discount=parts[0].discount).named(names)
+        mixed = cls(*jax.device_put(union), regions=regions, discount=next(iter(discounts), None)).named(
+            names
+        )
         return dataclasses.replace(mixed, order_is_arbitrary=any(p.order_is_arbitrary for p in policies))
 
 
@@ -348,15 +358,14 @@ def _union(choices: Sequence[Labels | None]) -> Labels | None:
     return tuple(dict.fromkeys(label for labels in choices for label in labels or ())) or None
 
 
-def _rule(action_probs: np.ndarray, node_after: np.ndarray, discount: float, names: Names) -> Policy:
+def _rule(action_probs: np.ndarray, node_after: np.ndarray, discount: float | None, names: Names) -> Policy:
     """A graph whose node depends on the last observation alone."""
     check_size("the policy", *action_probs.shape, len(node_after))
     node_after = node_after.astype(np.int32)
     successors = np.broadcast_to(node_after, (*action_probs.shape, len(node_after)))
     arrays = jax.device_put((action_probs, successors, node_after[None], np.ones(1)))
-    return Policy(
-        *arrays, discount=check_number("discount", discount, 0, 1), names=names, order_is_arbitrary=any(names)
-    )
+    discount = None if discount is None else check_number("discount", discount, 0, 1)
+    return Policy(*arrays, discount=discount, names=names, order_is_arbitrary=any(names))
 
 
 def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:

@@ -28,6 +28,7 @@ class Spec:
     outcomes: Labels = ()  # observations that end an episode
     states: int | None = None  # the learner's default
     horizon: int | None = None  # likewise
+    discount: float | None = field(default=None, kw_only=True)  # likewise; a simulator has none
     dimensions: int | None = None  # of vector observations, for which `observations` means nothing
     components: int | None = None  # normal densities that the states share; by default each has its own
     covariance: str = "full"

@@ -45,6 +45,7 @@ class Simulated(eqx.Module):
             outcomes=tuple(labels[at] for at in model.termination.outcomes),
             states=model.states - len(model.termination.states),
             horizon=model.horizon,
+            discount=model.discount,
             dimensions=system_of(model).dimensions,
             components=form.components,
             covariance=form.covariance or "full",

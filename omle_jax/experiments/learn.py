@@ -31,7 +31,7 @@ def learn(
     normal_rewards: bool | None = None,
     core_actions: Sequence[Sequence[Any]] | None = None,
     reward_range: tuple[float, float] | None = None,
-    discount: float = 1.0,
+    discount: float | None = None,
     beta: float | str | None = None,
     delta: float = Settings.delta,
     operator_radius: float = Settings.operator_radius,
@@ -71,7 +71,8 @@ def learn(
             with them. By default a `KrausPSR` has every sequence of m actions; [] turns that off.
         reward_range: the least and the most that a step may pay; (0, 1) for a simulator. It widens with
             what is seen.
-        discount: the weight of each reward relative to the one before.
+        discount: the weight of each reward relative to the one before. By default a model's own, or for a
+            simulator that of `init`, or else 1.
         beta: the radius of the confidence set, in nats, or a rule for it: "theorem", "wilks" or
             "sequential". By default it grows with the log of the episodes, and is 1 for "minimax_regret".
         delta: the probability of losing the true model that those rules allow.

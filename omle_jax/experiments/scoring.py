@@ -115,4 +115,4 @@ class Scorer:
 
 def _by_play(env: Any, policy: Policy, key: PRNGKeyArray) -> float:
     rewards = np.asarray(environment(env).play(policy, TRIAL_EPISODES, key).rewards)
-    return float(rewards.mean(0) @ policy.discount ** np.arange(rewards.shape[1]))
+    return float(rewards.mean(0) @ policy.discount_or(1) ** np.arange(rewards.shape[1]))

@@ -27,7 +27,7 @@ from omle_jax.planning.plan import Plan
 def plan(  # type: ignore[overload-overlap]
     model: Game,
     horizon: int | None = ...,
-    discount: float = ...,
+    discount: float | None = ...,
     *,
     seconds: float | None = ...,
     equilibrium: str | None = ...,
@@ -36,7 +36,7 @@ def plan(  # type: ignore[overload-overlap]
 def plan(
     model: Model,
     horizon: int | None = ...,
-    discount: float = ...,
+    discount: float | None = ...,
     *,
     seconds: float | None = ...,
     sweeps: int | None = ...,
@@ -46,7 +46,7 @@ def plan(
 def plan(
     model: Model | Game,
     horizon: int | None = None,
-    discount: float = 1.0,
+    discount: float | None = None,
     *,
     seconds: float | None = PLANNING_SECONDS,
     sweeps: int | None = None,
@@ -63,7 +63,7 @@ def plan(
     Args:
         model: a POMDP, a PSR, a model class or a game.
         horizon: the number of actions. A model with per-step tables has its own, and a game tree takes none.
-        discount: the weight of each reward relative to the one before.
+        discount: the weight of each reward relative to the one before; by default the model's.
         seconds: about how long HSVI may search, if its bounds do not meet. With None, results repeat.
         sweeps: the most passes over the horizon; for PBVI, 4 by default.
         regions: for vector observations, how many the policy branches on; by default 16 to 64. The upper
@@ -86,7 +86,7 @@ def plan(
 
 
 def value(model: Model | Game, policy: Any) -> Array | np.ndarray:
-    """The expected return of `policy`, over its own horizon and with its own discount.
+    """The expected return of `policy`, over its own horizon and with its own discount or the model's.
 
     It is exact, by a backward recursion over nodes and states, except that regions' probabilities are sampled
     unless one normal number is seen. For one agent it traces in both arguments, and has derivatives of every

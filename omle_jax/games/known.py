@@ -12,7 +12,7 @@ from omle_jax.agents.selectors.selector import Task
 from omle_jax.core.errors import InputError, check_count, check_number, is_traced, refuse_traced
 from omle_jax.core.limits import MAX_HORIZON
 from omle_jax.games.forms.game import Game
-from omle_jax.games.forms.play import as_controllers, first_policy
+from omle_jax.games.forms.play import as_controllers, horizon_and_discount
 from omle_jax.games.forms.policies import JointPolicy, as_joint
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import CHANCE, GameTree
@@ -53,7 +53,7 @@ class GamePlan:
 
 
 def game_plan(
-    game: Game, horizon: int | None, discount: float, seconds: float | None, notion: str
+    game: Game, horizon: int | None, discount: float | None, seconds: float | None, notion: str
 ) -> GamePlan:
     notion, task = check_notion(notion), task_in(game, horizon, discount)
     strategic = _strategic_game(game, task)
@@ -107,15 +107,15 @@ def gap_in(strategic: StrategicGame, policy: JointPolicy, notion: str) -> float:
     return strategic_games.gap(strategic, joint, notion)
 
 
-def task_in(game: Game, horizon: int | None, discount: float) -> Task:
+def task_in(game: Game, horizon: int | None, discount: float | None) -> Task:
     if isinstance(game, GameTree):
-        if horizon is not None or discount != 1:
+        if horizon is not None or discount not in (None, 1):
             raise InputError("a game tree is played to its end: it takes no horizon and no discount")
         return Task(1, 1.0)
     if (horizon := game.horizon if horizon is None else horizon) is None:
         raise InputError("this game needs a horizon, the number of actions of each player")
     tables_of(game.joint).check_horizon("the policy", check_count("horizon", horizon, 1, MAX_HORIZON))
-    return Task(horizon, check_number("discount", discount, 0, 1))
+    return Task(horizon, game.discount if discount is None else check_number("discount", discount, 0, 1))
 
 
 def task_of(game: Game, policy: JointPolicy) -> Task:
@@ -123,7 +123,7 @@ def task_of(game: Game, policy: JointPolicy) -> Task:
         raise InputError(f"expected a POMG or a game tree, not {type(game).__name__}")
     if isinstance(game, GameTree):
         return task_in(game, None, 1)
-    return task_in(game, (first := first_policy(policy, game.seats)).horizon, first.discount)
+    return task_in(game, *horizon_and_discount(policy, game.seats, game.discount))
 
 
 def _strategic_game(game: Game, task: Task) -> StrategicGame:

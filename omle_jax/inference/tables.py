@@ -77,6 +77,7 @@ class System(eqx.Module):
     horizon: int | None = eqx.field(static=True)  # None where the steps share their tables
     names: Names = eqx.field(static=True)
     termination: Termination = eqx.field(static=True)
+    discount: float = eqx.field(static=True, kw_only=True, default=1.0)
 
     @property
     def states(self) -> int:

@@ -37,6 +37,7 @@ class _TeamReader(Reader):
             transition.reshape(*actions, len(start), -1),
             emission.reshape(*actions, len(start), *observations),
             state_reward=np.zeros((len(actions), *actions, len(start))),
+            discount=self.discount,
             player_names=tuple(self.names["agents"]) or None,
             state_names=tuple(self.names["states"]) or None,
             action_names=[tuple(self.names[own]) or None for own in self.own("actions")],

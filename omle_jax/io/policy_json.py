@@ -33,7 +33,7 @@ class Heading(msgspec.Struct):
 
 
 class _Document(Heading, omit_defaults=True):
-    discount: float
+    discount: float | None  # null for the model's
     actions: int | list[str]
     observations: int | list[str] | None  # null if the policy ignores them
     entries: list[_Entry]
@@ -93,7 +93,7 @@ def _policy(document: _Document) -> Policy:
     shares = check_distributions("entries", np.array([entry.probability for entry in document.entries]))
     check_distributions("action_probs", probs)
     arrays = probs, successors.astype(np.int32), entries.astype(np.int32), shares
-    discount = check_number("discount", document.discount, 0, 1)
+    discount = document.discount and check_number("discount", document.discount, 0, 1)
     regions = _regions(document.entries, seen)
     columns = regions and checked_labels("columns", document.columns, regions.axes.shape[-1])
     names = Names(None, action_labels, labels, columns)

@@ -31,10 +31,7 @@ _AXES = {
 
 
 def read_pomdp(path: str | Path) -> POMDP:
-    """The model in a .pomdp file: tied tables, emissions by action, no o_0, and costs negated.
-
-    The file's discount is checked but not kept: a discount belongs to a policy, and is given to `plan`.
-    """
+    """The model in a .pomdp file: tied tables, emissions by action, no o_0, and costs negated."""
     text = read_text(path)
     return Reader(Tokens(plain_words(text), str(path))).model(text)
 
@@ -58,7 +55,7 @@ class Reader:
         self.declared: set[str] = set()
         self.sizes: dict[str, int] = {}
         self.names: dict[str, dict[str, int]] = {}
-        self.sign = 1.0
+        self.sign, self.discount = 1.0, 1.0
         self.start: np.ndarray | None = None
         self.tables: dict[str, np.ndarray] = {}
         self.lines: dict[str, np.ndarray] = {}  # where each row was last set
@@ -79,6 +76,7 @@ class Reader:
         model = POMDP.from_probs(
             *probs,
             state_reward=np.zeros_like(reward),
+            discount=self.discount,
             state_names=self.labels("states", text),
             action_names=self.labels("actions", text),
             observation_names=self.labels("observations", text),
@@ -115,7 +113,8 @@ class Reader:
         elif keyword == "start":
             self.start = self.first_belief(listing)
         elif keyword == "discount":
-            if not 0 <= tokens.number("the discount") <= 1:
+            self.discount = tokens.number("the discount")
+            if not 0 <= self.discount <= 1:
                 raise tokens.error("the discount must be from 0 to 1")
         elif (sense := tokens.take("'reward' or 'cost'")) in ("reward", "cost"):
             self.sign = 1.0 if sense == "reward" else -1.0

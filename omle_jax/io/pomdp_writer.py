@@ -22,11 +22,12 @@ _KINDS = ("states", "actions", "observations")
 _RESERVED = (*KEYWORDS, "uniform", "identity", "reset", "include", "exclude", "reward", "cost")
 
 
-def write_pomdp(model: Model, path: str | Path, discount: float = 1.0) -> None:
+def write_pomdp(model: Model, path: str | Path, discount: float | None = None) -> None:
     """Write a model with tied tables, if every policy has the same value in the file as in the model."""
     tables = jax.device_get(tables_of(model))
     check_tables(path, tables)
     check_replaceable(path, ".pomdp")
+    discount = tables.discount if discount is None else discount
     lines = [f"# {SIGNATURE}", *_preamble(tables, discount), *_statements(tables), ""]
     if _first_observation_tells(tables):
         warnings.warn(f"{path} leaves out the first observation, on which no value depends", stacklevel=2)

@@ -34,6 +34,7 @@ class KrausPSR(eqx.Module):
     names: Names = eqx.field(static=True)
     stationary: bool = eqx.field(static=True)
     shows_first_observation: bool = eqx.field(static=True)
+    discount: float = eqx.field(static=True, kw_only=True, default=1.0)
 
     @classmethod
     @on_host
@@ -116,6 +117,7 @@ class KrausPSR(eqx.Module):
         return Operators(
             rewards=Rewards.of(reward[0], reward[1:], by_state, self.reward_values),
             horizon=self.horizon,
+            discount=self.discount,
             names=self.names,
             termination=Termination(),
             opening=jnp.pad(opening, ((0, 1) if self.shows_first_observation else (observations, 0), (0, 0))),

@@ -15,6 +15,7 @@ from omle_jax.core.errors import (
     array_module,
     as_numbers,
     check_distributions,
+    check_number,
     is_traced,
     refuse_any,
 )
@@ -49,6 +50,7 @@ class POMDP(eqx.Module):
     emits_by_action: bool = eqx.field(static=True, kw_only=True)
     shows_state: bool = eqx.field(static=True, kw_only=True, default=False)
     density_is_by_state: bool = eqx.field(static=True, kw_only=True, default=False)
+    discount: float = eqx.field(static=True, kw_only=True, default=1.0)
 
     @classmethod
     def from_mdp(cls, start: Any, transition: Any, **rest: Any) -> "POMDP":
@@ -74,6 +76,7 @@ class POMDP(eqx.Module):
         reward_noise: Any = None,
         reward_probs: Any = None,
         reward_values: Any = None,
+        discount: float = 1.0,
         stationary: bool = True,
         state_names: Sequence[str] | None = None,
         action_names: Sequence[str] | None = None,
@@ -95,6 +98,7 @@ class POMDP(eqx.Module):
                 episodes then count in the likelihood.
             reward_probs: [A, S, R], in place of `state_reward`: a distribution over `reward_values` [R].
                 The rewards in episodes then count in the likelihood.
+            discount: the weight of each reward relative to the one before, wherever no other is given.
             stationary: False gives every table but `start` and `first_emission` a leading step axis,
                 H + 1 long for an [S, O] emission and for `reward`, and H long for the others.
         """
@@ -144,6 +148,7 @@ class POMDP(eqx.Module):
             termination=termination,
             stationary=bool(stationary),
             emits_by_action=emits_by_action,
+            discount=check_number("discount", discount, 0, 1),
         )
 
     @property
@@ -279,6 +284,7 @@ class POMDP(eqx.Module):
             rewards=rewards,
             density=None if self.density is None else Density.of(self.density, self.density_is_by_state),
             horizon=self.horizon,
+            discount=self.discount,
             emits_by_action=self.emits_by_action,
             shows_state=self.shows_state,
             names=self.names,

@@ -62,6 +62,10 @@ class PSR(eqx.Module):
         return self.operators.states
 
     @property
+    def discount(self) -> float:
+        return self.operators.discount
+
+    @property
     def has_linear_rewards(self) -> bool:
         """Whether values can be found. They cannot if a reward tells apart states that no test can."""
         return self.operators.has_linear_rewards
@@ -142,6 +146,7 @@ def _on_the_host(system: System) -> Operators:
     return Operators(
         rewards=host.rewards,
         horizon=host.horizon,
+        discount=host.discount,
         names=host.names._replace(states=None),
         termination=Termination(host.termination.end),
         opening=opening,

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -28,6 +28,7 @@ class FactoredMDP(eqx.Module):
     start: Float[Array, " S"]
     reward: Float[Array, " S"]
     parents: tuple[tuple[int, ...], ...] = eqx.field(static=True)
+    discount: ClassVar[float] = 1.0
 
     @classmethod
     @on_host
@@ -78,6 +79,7 @@ class LinearMDP(eqx.Module):
     arrivals: Float[Array, "E S"]
     start: Float[Array, " S"]
     reward: Float[Array, " S"]
+    discount: ClassVar[float] = 1.0
 
     @classmethod
     @on_host
@@ -99,6 +101,7 @@ class SparseBandit(eqx.Module):
 
     logits: Float[Array, "2 D"]  # of each weight's positive and negative part, beside 0 for what is left
     features: Float[Array, "A D"]
+    discount: ClassVar[float] = 1.0
 
     @classmethod
     @on_host

@@ -50,7 +50,7 @@ class Plan:
 def plan(
     model: Model,
     horizon: int,
-    discount: float = 1.0,
+    discount: float | None = None,
     *,
     seconds: float | None = PLANNING_SECONDS,
     sweeps: int | None = None,
@@ -59,7 +59,8 @@ def plan(
 ) -> Plan:
     """The best policy found for a known model of one agent. `omle_jax.plan` describes the arguments."""
     seconds = math.inf if seconds is None else check_number("seconds", seconds)
-    system, discount = system_of(model), check_number("discount", discount, 0, 1)
+    system = system_of(model)
+    discount = system.discount if discount is None else check_number("discount", discount, 0, 1)
     system.check_horizon("the plan", check_count("horizon", horizon, 1, MAX_HORIZON))
     if regions is not None and system.dimensions is None:
         raise InputError("regions are for vector observations, and this model shows symbols")

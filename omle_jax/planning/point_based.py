@@ -63,7 +63,7 @@ def replan(tables: System, previous: Graph) -> Graph:
     regions = previous.policy.regions
     tables = quantised(tables, regions and regions.of_entry(0))
     horizon, width, _ = previous.policy.action_probs.shape
-    discount, reward = previous.policy.discount, tables.step_reward()
+    discount, reward = previous.policy.discount_or(tables.discount), tables.step_reward()
     informed = jnp.any(previous.values != 0)
 
     def greedy(t: Array, beliefs: Array, onward: Float[Array, "O+1 A N"]) -> Float[Array, "A N"]:
@@ -108,7 +108,7 @@ def _by_value_iteration(tables: Tables, like: Policy) -> Graph:
 
     def back_up(later: Float[Array, "A S"], t: Array) -> tuple[Array, Array]:
         onward = jnp.dot(at_step(tables.probs.transition, t), later.max(0), precision=EXACT)
-        return (worth := at_step(reward, t) + like.discount * onward), worth
+        return (worth := at_step(reward, t) + like.discount_or(tables.discount) * onward), worth
 
     at_end = jnp.zeros_like(reward[0])
     values = jnp.concatenate(

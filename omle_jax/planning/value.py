@@ -23,7 +23,7 @@ _ANCHORED_DRAWS = 2**10
 
 
 def value(model: Model, policy: Policy) -> Float[Array, ""]:
-    """The expected return of `policy`, over its own horizon and with its own discount.
+    """The expected return of `policy`, over its own horizon and with its own discount or the model's.
 
     It is exact, except that regions' probabilities are sampled unless one normal number is seen.
     """
@@ -107,10 +107,10 @@ class _ByDistinctRows(eqx.Module):
 
 
 def _value(system: System, policy: Policy, continued: Callable[[Array, Array], Array]) -> Float[Array, ""]:
-    reward = system.step_reward()
+    reward, discount = system.step_reward(), policy.discount_or(system.discount)
 
     def step(later: Array, t: Array) -> tuple[Array, None]:
-        worth = at_step(reward, t) + policy.discount * continued(t, later)
+        worth = at_step(reward, t) + discount * continued(t, later)
         return short_sum(policy.action_probs[t, :, :, None].astype(system.dtype) * worth, 1), None
 
     at_end = jnp.zeros((policy.action_probs.shape[1], system.states), system.dtype)

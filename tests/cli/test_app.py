@@ -14,7 +14,7 @@ from tests.oracles import TIGER, TIGER_OPTIMUM
 
 
 def test_run_reports_and_writes_everything(command, tiger_file):
-    words = ("run", tiger_file, "horizon=3", "episodes=40", "seeds=[3, 1]")
+    words = ("run", tiger_file, "horizon=3", "discount=1", "episodes=40", "seeds=[3, 1]")
     result = command(*words, "--json")
     facts, folder, tiger = json.loads(result.stdout), Path("runs/tiger"), om.read_pomdp(tiger_file)
     assert "80/80" in result.stderr
@@ -123,7 +123,9 @@ def test_inspect_names_the_states_that_each_m_confuses(command):
 
 
 def test_plan_and_inspect(command, tiger_file):
-    planned = json.loads(command("plan", tiger_file, "--horizon", 6, "--out", "policy", "--json").stdout)
+    planned = json.loads(
+        command("plan", tiger_file, "--horizon", 6, "--discount", 1, "--out", "policy", "--json").stdout
+    )
     assert (planned["value"], planned["upper_bound"]) == pytest.approx((TIGER_OPTIMUM[6],) * 2, abs=1e-6)
     assert json.loads(command("inspect", "policy", "--json").stdout)["horizon"] == 6
     om.save(om.read_pomdp(tiger_file), "model")
@@ -176,7 +178,7 @@ def test_the_version(command):
 
 
 def test_the_module_runs_as_a_command(tiger_file):
-    words = [sys.executable, "-m", "omle_jax", "plan", tiger_file, "--horizon", "3", "--json"]
+    words = [sys.executable, "-m", "omle_jax", "plan", tiger_file, "--horizon=3", "--discount=1", "--json"]
     assert json.loads(subprocess.check_output(words))["value"] == pytest.approx(TIGER_OPTIMUM[3])
 
 

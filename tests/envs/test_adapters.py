@@ -204,7 +204,7 @@ def test_an_exposed_model_pays_its_value(tiger_file):
     tiger = om.read_pomdp(tiger_file)
     env, policy = om.to_gymnasium(tiger, 3), om.Policy.reactive([2, 1, 0], 3)
     paid = np.asarray(environment(env).play(policy, 3000, KEY).rewards).sum(1)
-    expected = float(om.value(tiger, om.Policy.reactive([2, 1], 3, missing=0)))
+    expected = float(om.value(tiger, om.Policy.reactive([2, 1], 3, missing=0, discount=1)))
     assert paid.mean() == pytest.approx(expected, abs=4 * paid.std() / np.sqrt(len(paid)))
 
 

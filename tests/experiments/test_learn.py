@@ -31,7 +31,7 @@ def test_a_buffer_that_fills_grows_and_changes_no_number(monkeypatch):
 @pytest.mark.slow
 def test_rewards_on_hidden_states_are_learned(tiger_file):
     tiger = om.read_pomdp(tiger_file)
-    run = om.learn(tiger, states=2, horizon=3, episodes=600, key=KEY)
+    run = om.learn(tiger, states=2, horizon=3, discount=1, episodes=600, key=KEY)
     assert om.value(tiger, run.policy) == pytest.approx(TIGER_OPTIMUM[3], abs=1e-3)
     np.testing.assert_allclose(om.align(run.model, tiger).state_reward, tiger.state_reward, atol=25)
 
@@ -52,7 +52,8 @@ def test_a_model_class_with_one_unknown_is_learned():
 
 def test_a_world_declares_no_probability_and_no_hidden_reward(tiger_file):
     declared = Simulated(om.read_pomdp(tiger_file)).spec
-    assert dataclasses.replace(declared, names=None) == Spec(
+    assert declared.discount == 0.95
+    assert dataclasses.replace(declared, names=None, discount=None) == Spec(
         3,
         2,
         True,

@@ -78,7 +78,7 @@ def test_the_published_values_are_met(public_data, float64):
     with open(public_data / "game_values.csv", encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["horizon"] != "4"]
     for row in rows:
-        found = om.plan(om.read_game(public_data / row["file"]), int(row["horizon"] or 0) or None)
+        found = om.plan(om.read_game(public_data / row["file"]), int(row["horizon"] or 0) or None, discount=1)
         assert (found.value, found.upper_bound) == pytest.approx([float(row["value"])] * 2, abs=1e-5), row
     assert len(rows) >= 13
 

@@ -38,7 +38,7 @@ def test_the_compiled_planner_finds_the_optimum(reference):
 
 
 def test_a_live_policy_listens_until_it_is_sure(tiger_file):
-    found = om.plan(om.read_pomdp(tiger_file), 6)
+    found = om.plan(om.read_pomdp(tiger_file), 6, discount=1)
     assert found.value == pytest.approx(TIGER_OPTIMUM[6], abs=1e-5)
     policy = found.policy
 

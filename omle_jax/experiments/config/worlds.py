@@ -169,7 +169,7 @@ class File(_Env, tag="file", frozen=True):
             raise InputError(
                 f"{self.path} does not say how long an episode is: add horizon=H, its number of actions"
             )
-        return World(truth, horizon)
+        return World(truth, horizon, discount=truth.discount)
 
 
 class Gymnasium(_Env, tag="gymnasium", frozen=True):

@@ -126,10 +126,11 @@ class Controllers:
 
     def strategy(self, policy: Any) -> Controller:
         seat = self.seat
-        if (check_policy(policy, seat.names).horizon, policy.discount) != (self.horizon, self.discount):
+        discount = check_policy(policy, seat.names).discount_or(self.discount)
+        if (policy.horizon, discount) != (self.horizon, self.discount):
             raise InputError(
                 f"every player's policy needs the horizon {self.horizon} and the discount {self.discount:g},"
-                f" not {policy.horizon} and {policy.discount:g}"
+                f" not {policy.horizon} and {discount:g}"
             )
         with jax.ensure_compile_time_eval():
             own = jax.device_get(policy_in(jax.device_get(policy), Spec(*seat.sizes, names=seat.names)))

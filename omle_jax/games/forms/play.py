@@ -75,16 +75,20 @@ class Player:
 
 def as_controllers(policy: JointPolicy, seats: Sequence[Seat]) -> JointPolicy:
     check_players(policy, len(seats))
-    first = first_policy(policy, seats)
-    repertoires = [Controllers(seat, first.horizon, first.discount) for seat in seats]
+    task = horizon_and_discount(policy, seats)
+    repertoires = [Controllers(seat, *task) for seat in seats]
     return policy.mapped(lambda player, each: repertoires[player].strategy(each))
 
 
-def first_policy(policy: JointPolicy, seats: Sequence[Seat]) -> Policy:
-    """It has the horizon and the discount that all must share."""
+def horizon_and_discount(
+    policy: JointPolicy, seats: Sequence[Seat], default: float = 1.0
+) -> tuple[int, float]:
+    """Those that all the players must share. `default` is the discount if no policy has one."""
     if isinstance(policy.pools[0][0], Strategy):
         raise InputError("this policy is for a game tree, and the game is a POMG")
-    return check_policy(policy.pools[0][0], seats[0].names)
+    policies = (each for pool in policy.pools for each in pool if isinstance(each, Policy))
+    discount = next((each.discount for each in policies if each.discount is not None), default)
+    return check_policy(policy.pools[0][0], seats[0].names).horizon, discount
 
 
 def check_players(policy: JointPolicy, players: int) -> None:

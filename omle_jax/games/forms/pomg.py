@@ -42,6 +42,7 @@ class POMG(eqx.Module):
         first_emission: Any = None,
         reward: Sequence[Any] | None = None,
         state_reward: Any = None,
+        discount: float = 1.0,
         stationary: bool = True,
         player_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
@@ -57,6 +58,7 @@ class POMG(eqx.Module):
             first_emission: [S, O1, ..., OP], as for a POMDP.
             reward: for each player [Oi], paid with its own observations.
             state_reward: [P, A1, ..., AP, S].
+            discount: as for a POMDP.
             stationary: False adds a step axis as for a POMDP. In the rewards it follows the player's.
             action_names: a list for each player, as are `observation_names`.
         """
@@ -80,6 +82,7 @@ class POMG(eqx.Module):
                 *((*steps, math.prod(actions)) if by_action else moments), *states, math.prod(observations)
             ),
             first_emission=first_emission,
+            discount=discount,
             stationary=stationary,
             state_names=state_names,
         )
@@ -125,6 +128,10 @@ class POMG(eqx.Module):
     def horizon(self) -> int | None:
         """The number of actions that per-step tables cover, or None if the tables are tied."""
         return self.joint.horizon
+
+    @property
+    def discount(self) -> float:
+        return self.joint.discount
 
     @property
     def labels(self) -> tuple[Names, ...]:

@@ -107,7 +107,12 @@ class JointEstimate:
         start, transition, *shows, _ = jax.device_get(fitted.probs)
         emission, first = (without_end(table, self.shown.shape[1]) for table in shows)
         joint = POMDP.from_probs(
-            start, transition, emission, first_emission=first, stationary=fitted.stationary
+            start,
+            transition,
+            emission,
+            first_emission=first,
+            discount=self.task.discount,
+            stationary=fitted.stationary,
         )
         hidden = self._payouts(is_optimistic=False).hidden(tables_of(fitted).probs.on_host())
         shown, hidden = (

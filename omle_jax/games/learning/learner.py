@@ -83,6 +83,8 @@ class GameLearner:
         for setting in sorted(given.keys() - {"beta", *_OF_A_POMG}):
             raise InputError(f"{setting} is for worlds of one agent, and this is a game")
         ends = None if reward_range is None else check_range(reward_range)
+        if isinstance(world, MarkovSpec):  # even a discount of 1 overrules the game's
+            given["discount"] = settings.get("discount")
         knowledge = (
             _of_tree(world, ends, given) if isinstance(world, TreeSpec) else _of_pomg(world, ends, given, key)
         )

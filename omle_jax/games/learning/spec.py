@@ -42,6 +42,7 @@ class MarkovSpec(NamedTuple):
             reward_levels=hidden.shape[0] * hidden.shape[2] + 1,  # the codes of one action
             states=joint.states,
             horizon=joint.horizon,
+            discount=joint.discount,
         )
         return cls(game.seats, shown, spec)
 

@@ -61,7 +61,7 @@ def _pomdp(cls: type) -> Schema:
     return _record(
         cls,
         "logits support reward state_reward=known_state_reward reward_values log_reward_noise density names"
-        " stationary emits_by_action shows_state density_is_by_state",
+        " stationary emits_by_action shows_state density_is_by_state discount",
         lambda **given: cls(**given, termination=Termination.of(given["names"])),
     )
 
@@ -77,7 +77,8 @@ OBJECTS = {
     "gaussian_pomdp": _pomdp(GaussianPOMDP),
     "psr": _record(PSR, "operators outcomes core_tests=tests_by_step"),
     "kraus_psr": _record(
-        KrausPSR, "first_roots amplitudes reward reward_values names stationary shows_first_observation"
+        KrausPSR,
+        "first_roots amplitudes reward reward_values names stationary shows_first_observation discount",
     ),
     "factored_mdp": _record(FactoredMDP, "logits start reward parents"),
     "linear_mdp": _record(LinearMDP, "logits features arrivals start reward"),
@@ -113,7 +114,7 @@ SCHEMAS = OBJECTS | {
         Operators,
         "first_reward=rewards.first observation_reward=rewards.by_observation state_reward=rewards.by_state"
         " reward_values=rewards.values horizon names opening matrices totals highest_reward"
-        " shows_first_observation has_linear_rewards",
+        " shows_first_observation has_linear_rewards discount",
         _operators,
     ),
     "regions": _record(Regions, "centres axes"),
@@ -122,7 +123,7 @@ SCHEMAS = OBJECTS | {
         Spec,
         "actions observations stationary emits_by_action shows_first_observation observation_reward"
         " reward_range names outcomes states horizon dimensions components covariance normal_rewards"
-        " reward_levels terminates has_gaps",
+        " reward_levels terminates has_gaps discount",
     ),
     "settings": _record(
         Settings,

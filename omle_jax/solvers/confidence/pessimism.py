@@ -37,7 +37,13 @@ class PessimisticPlan:
 
 
 def plan_pessimistic(
-    fit: Fit, data: Episodes, horizon: int, discount: float = 1.0, *, level: float = 0.95, rounds: int = 8
+    fit: Fit,
+    data: Episodes,
+    horizon: int,
+    discount: float | None = None,
+    *,
+    level: float = 0.95,
+    rounds: int = 8,
 ) -> PessimisticPlan:
     """The policy found whose value interval at `level` has the highest lower end.
 
@@ -47,7 +53,7 @@ def plan_pessimistic(
         fit: the result of `fit`.
         data: the episodes.
         horizon: the number of actions.
-        discount: the weight of each reward relative to the one before.
+        discount: the weight of each reward relative to the one before; by default the model's.
         level: of the confidence set.
         rounds: the most policies to try after the fit's own, which is kept unless one beats it.
     """
