@@ -238,7 +238,7 @@ def _check_values(seen: np.ndarray, taken: np.ndarray, paid: np.ndarray | None, 
     is_weight = (counted >= 0) & (counted <= MAX_MEASUREMENT)
     refuse_any("weights", counted, ~is_weight, f"is {{}}: use finite numbers from 0 to {MAX_MEASUREMENT:g}")
     if paid is not None:
-        check_rewards("rewards", paid)
+        check_rewards("rewards", paid, MAX_MEASUREMENT)
 
 
 def _row_lengths(name: str, rows: Sequence[Sequence[Any]]) -> np.ndarray:

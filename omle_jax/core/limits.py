@@ -1,16 +1,21 @@
 """Sizes past which input is refused before anything is allocated."""
 
 import math
+from typing import Any
 
+import jax
 import numpy as np
 
 from omle_jax.core.errors import InputError, is_traced, refuse_any
+
+USE_FLOAT64 = "build the model in float64, with JAX_ENABLE_X64=1"
 
 MAX_TABLE_ENTRIES = 200_000_000
 MAX_HORIZON = 10_000  # of planning and learning; episodes and simulations may be longer
 MAX_LABELS = 10_000  # different actions or observations in a file or a simulator
 MAX_DIMENSIONS = 1_000  # of a vector observation
-MAX_MEASUREMENT = 1e15  # or reward: its square must fit a float32
+MAX_MEASUREMENT = 1e15  # or observed reward: its square must fit a float32
+MAX_REWARD = 1e30  # of a model, where one such as -1e20 forbids an action; a sum of them must fit a float32
 MAX_EPISODES = 100_000_000  # of one run
 MAX_TREE_NODES = 1_000_000
 MAX_WINDOW = 100  # the m of the revealing condition
@@ -18,12 +23,30 @@ MAX_PLAYERS = 16
 MAX_SETTING = 1e12  # a learner's β, γ or growth
 
 
-def check_rewards(name: str, rewards: np.ndarray) -> np.ndarray:
+def check_rewards(name: str, rewards: np.ndarray, limit: float = MAX_REWARD) -> np.ndarray:
     """`rewards`, if they are within the limit or traced."""
     if not is_traced(rewards):
-        complaint = f"is {{}}: rewards must be finite, and the limit is {MAX_MEASUREMENT:g} either way"
-        refuse_any(name, rewards, ~(np.abs(rewards) <= MAX_MEASUREMENT), complaint)
+        complaint = f"is {{}}: rewards must be finite, and the limit is {limit:g} either way"
+        refuse_any(name, rewards, ~(np.abs(rewards) <= limit), complaint)
     return rewards
+
+
+def rounded_rewards(name: str, rewards: Any, dtype: Any) -> jax.Array:
+    """In this precision, unless it would blur the differences between rewards that share an offset."""
+    if not is_traced(rewards):
+        values = np.unique(rewards).astype(float)
+        reach, errors = np.abs(values) / 2, np.abs(values - values.astype(dtype))
+        lowest, past = (
+            np.searchsorted(values, values - reach),
+            np.searchsorted(values, values + reach, "right"),
+        )
+        spreads = values[past - 1] - values[lowest]  # of the rewards of about the same size
+        for value in values[(errors > np.maximum(spreads / 100, 1e-4)) & (spreads > 1e-12 * reach)]:
+            raise InputError(
+                f"{name} has {value:.15g}, which {np.dtype(dtype)} cannot keep apart from rewards near it:"
+                f" subtract a constant from them, or {USE_FLOAT64}"
+            )
+    return jax.numpy.asarray(rewards, dtype)
 
 
 def check_size(what: str, *shape: int) -> None:

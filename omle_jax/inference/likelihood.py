@@ -4,17 +4,19 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.batching import first_rows, rounded_up
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import is_split, is_traced
+from omle_jax.core.errors import InputError, is_split, is_traced
+from omle_jax.core.limits import USE_FLOAT64
 from omle_jax.core.matching import matched
 from omle_jax.inference import chunks, gradient, predictive
 from omle_jax.inference.measured import has_gaps, without_gaps
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.symbols import check_kind, check_symbols
-from omle_jax.inference.tables import Model, System, Tables, as_one_agent, system_of, tables_of
+from omle_jax.inference.tables import Distributions, Model, System, Tables, as_one_agent, system_of, tables_of
 
 _SMALLEST_BATCH_STEPS = 2**12  # padding up to this many steps costs less than a call does
 
@@ -32,7 +34,13 @@ def log_likelihood(model: Model, data: Episodes) -> Float[Array, " N"]:
     Returns:
         [N], unweighted. An impossible episode has -inf, and adds nothing to a derivative.
     """
-    return first_rows(_log_likelihood(*_prepared(system_of(as_one_agent(model)), data)), len(data))
+    found = first_rows(_log_likelihood(*_prepared(system_of(as_one_agent(model)), data)), len(data))
+    if not is_traced(found) and _underflows(model) and np.isneginf(found).any():
+        raise InputError(
+            f"episode {np.argmin(found)} seems impossible, but the model has probabilities too small for"
+            f" {found.dtype}: {USE_FLOAT64}"
+        )
+    return found
 
 
 def beliefs(model: Model, data: Episodes, smoothed: bool = False) -> Float[Array, "N H+1 S"]:
@@ -49,11 +57,24 @@ def beliefs(model: Model, data: Episodes, smoothed: bool = False) -> Float[Array
         [N, H + 1, S]. Past an episode's end its last belief repeats. Impossible evidence gives zeros.
     """
     found = _beliefs(*_prepared(tables_of(as_one_agent(model)), data), bool(smoothed))
+    if not is_traced(found) and _underflows(model):
+        log_likelihood(model, data)  # which refuses evidence that only rounding may have made impossible
     return first_rows(found, len(data), data.horizon + 1)
 
 
 def predictive_states(model: Model, data: Episodes) -> Float[Array, "N H+1 S"]:
     return first_rows(_filtered(*_prepared(system_of(model), data)).states, len(data), data.horizon + 1)
+
+
+def _underflows(model: Any) -> bool:
+    """Whether a probability that the model's logits hold rounds to zero."""
+    own: Any = as_one_agent(model)
+    return isinstance(getattr(own, "logits", None), Distributions) and any(
+        np.min(logits, where=np.asarray(support), initial=0) < np.log(np.finfo(logits.dtype).tiny)
+        for logits, support in zip(
+            map(np.asarray, jax.tree.leaves(own.logits)), jax.tree.leaves(own.support), strict=True
+        )
+    )
 
 
 def _prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:

@@ -11,7 +11,7 @@ import numpy as np
 from omle_jax.core.limits import MAX_PLAYERS
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.io.files import read_text
-from omle_jax.io.pomdp_file import KEYWORDS, Reader, with_penalties
+from omle_jax.io.pomdp_file import KEYWORDS, Reader
 from omle_jax.io.pomdp_rewards import Index
 from omle_jax.io.tokens import Tokens, plain_words
 
@@ -32,18 +32,17 @@ class _TeamReader(Reader):
     def game(self) -> POMG:
         start, transition, emission, reward = self.arrays()
         actions, observations = (self.counts(kind) for kind in ("actions", "observations"))
-        game = POMG.from_probs(
+        return POMG.from_probs(
             start,
             transition.reshape(*actions, len(start), -1),
             emission.reshape(*actions, len(start), *observations),
-            state_reward=np.zeros((len(actions), *actions, len(start))),
+            state_reward=np.stack([reward.reshape(*actions, -1)] * len(actions)),
             discount=self.discount,
             player_names=tuple(self.names["agents"]) or None,
             state_names=tuple(self.names["states"]) or None,
             action_names=[tuple(self.names[own]) or None for own in self.own("actions")],
             observation_names=[tuple(self.names[own]) or None for own in self.own("observations")],
         )
-        return with_penalties(game, "state_reward", reward)
 
     def own(self, kind: str) -> list[str]:
         return [f"agent {agent + 1} {kind}" for agent in range(self.sizes["agents"])]

@@ -4,16 +4,13 @@ import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import equinox as eqx
-import jax.numpy as jnp
 import msgspec
 import numpy as np
 
 from omle_jax.core.errors import ROW_SUM_TOLERANCE, InputError, suggest
 from omle_jax.core.labels import Labels, checked_labels
-from omle_jax.core.limits import MAX_LABELS, check_size
+from omle_jax.core.limits import MAX_LABELS, MAX_REWARD, check_size
 from omle_jax.io.files import read_text
 from omle_jax.io.pomdp_rewards import Index, RewardStatement, expected_rewards
 from omle_jax.io.tokens import Tokens, is_index, is_number, plain_words
@@ -22,7 +19,6 @@ from omle_jax.models.pomdp import POMDP
 _KINDS = ("states", "actions", "observations")
 KEYWORDS = ("discount", "values", *_KINDS, "start", "T", "O", "R")
 LABELS_COMMENT = "# labels of the"  # then the kind, a colon and a JSON list: labels that the grammar forbids
-_MAX_PENALTY = 1e30  # files forbid an action by a reward such as -1e20; a sum of them must fit a float32
 _AXES = {
     "T": ("actions", "states", "states"),
     "O": ("actions", "states", "observations"),
@@ -38,13 +34,6 @@ def read_pomdp(path: str | Path) -> POMDP:
 
 def looks_like_pomdp(opening: bytes) -> bool:
     return re.search(rb"^[ \t]*(states|discount|values)\s*:", opening, re.MULTILINE) is not None
-
-
-def with_penalties(model: Any, field: str, reward: np.ndarray) -> Any:
-    """With a file's rewards, which may lie past the limit of `from_probs`."""
-    zeros = getattr(model, field)
-    exact = jnp.broadcast_to(jnp.asarray(reward, zeros.dtype), zeros.shape)
-    return eqx.tree_at(lambda each: getattr(each, field), model, exact)
 
 
 class Reader:
@@ -73,15 +62,14 @@ class Reader:
 
     def model(self, text: str) -> POMDP:
         *probs, reward = self.arrays()
-        model = POMDP.from_probs(
+        return POMDP.from_probs(
             *probs,
-            state_reward=np.zeros_like(reward),
+            state_reward=reward,
             discount=self.discount,
             state_names=self.labels("states", text),
             action_names=self.labels("actions", text),
             observation_names=self.labels("observations", text),
         )
-        return with_penalties(model, "known_state_reward", reward)
 
     def labels(self, kind: str, text: str) -> Labels | None:
         comment = re.search(f"^{LABELS_COMMENT} {kind}: (.*)$", text, re.MULTILINE)
@@ -259,8 +247,8 @@ class Reader:
             value = self.tokens.number(f"{count} for the '{table}:' of line {line}")
             if table != "R" and not 0 <= value <= 1 + ROW_SUM_TOLERANCE:
                 raise self.tokens.error(f"{value:g} is not a probability")
-            if abs(value) > _MAX_PENALTY:
-                raise self.tokens.error(f"the reward is {value:g}; the limit is {_MAX_PENALTY:g} either way")
+            if abs(value) > MAX_REWARD:
+                raise self.tokens.error(f"the reward is {value:g}; the limit is {MAX_REWARD:g} either way")
             values.flat[position], lines.flat[position] = value, self.tokens.line
         return values, lines[..., -1] if shape else lines
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, on_host
 from omle_jax.core.labels import END, Names, count_and_labels
-from omle_jax.core.limits import MAX_HORIZON, check_rewards, check_size
+from omle_jax.core.limits import MAX_HORIZON, check_rewards, check_size, rounded_rewards
 from omle_jax.core.termination import Termination
 from omle_jax.inference import linalg
 from omle_jax.inference.operators import Operators
@@ -141,4 +141,4 @@ def _checked(name: str, rewards: Any, shapes: list[Any]) -> Array | None:
         return None
     if (rewards := as_numbers(name, rewards)).shape not in shapes:
         raise InputError(f"{name} must have shape {' or '.join(str(list(each)) for each in shapes)}")
-    return jnp.asarray(check_rewards(name, rewards), float)
+    return rounded_rewards(name, check_rewards(name, rewards), jnp.result_type(float))

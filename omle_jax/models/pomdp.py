@@ -20,7 +20,7 @@ from omle_jax.core.errors import (
     refuse_any,
 )
 from omle_jax.core.labels import Labels, Names, checked_labels, position_of
-from omle_jax.core.limits import check_rewards
+from omle_jax.core.limits import check_rewards, rounded_rewards
 from omle_jax.core.termination import Termination
 from omle_jax.inference.density import Components, Density
 from omle_jax.inference.rewards import Rewards
@@ -136,11 +136,14 @@ class POMDP(eqx.Module):
         )
         dtype = jnp.result_type(float, *dtypes)
         probs = Distributions(*(arrays.get(name) for name in distributions))
-        rewards = (arrays.get(name) for name in ("reward", "state_reward", "reward_values"))
+        rewards = (
+            rounded_rewards(name, arrays[name], dtype) if name in arrays else None
+            for name in ("reward", "state_reward", "reward_values")
+        )
         return cls(
             jax.tree.map(lambda table: jnp.asarray(_logits(table), dtype), probs),
             jax.tree.map(lambda table: jnp.asarray(table > 0), probs),
-            *(None if table is None else jnp.asarray(table, dtype) for table in rewards),
+            *rewards,
             log_reward_noise=None if noise is None else jnp.log(jnp.asarray(noise, dtype)),
             density=density,
             density_is_by_state=is_by_state,

@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 
 from omle_jax.core.policy import Policy
 from omle_jax.planning.dynamics import Dynamics, Step
-from omle_jax.planning.lower import Nodes
+from omle_jax.planning.lower import LEAST_GAIN, Nodes
 
 _HUBS = 48  # the nodes of a step that are open to an episode which has left the plan
 _OFF_PLAN_WEIGHT = 1e-3
@@ -22,7 +22,12 @@ def extract_policy(dynamics: Dynamics, layers: list[Nodes]) -> Policy:
     start = dynamics.first_outcomes.sum(0)
     arrivals = _informative(dynamics.first_emission) * (start + _SURPRISE)
     arrivals *= np.where(dynamics.first_outcomes.any(1, keepdims=True), 1, _OFF_PLAN_WEIGHT)
-    kept, entries = np.unique(layers[0].best(arrivals)[0], return_inverse=True)
+    wary, (best, worth) = layers[0].best(arrivals)[0], layers[0].best(dynamics.first_outcomes)
+    # A surprise may only break ties, however large the penalty in a state that is ruled out.
+    is_tied = np.sum(dynamics.first_outcomes * layers[0].values[wary], axis=1) >= worth - LEAST_GAIN * abs(
+        worth
+    )
+    kept, entries = np.unique(np.where(is_tied, wary, best), return_inverse=True)
     mass, possible = np.zeros((len(kept), len(start))), np.zeros((len(kept), len(start)), bool)
     np.add.at(mass, entries, arrivals)
     np.logical_or.at(possible, entries, dynamics.first_outcomes > 0)

@@ -5,6 +5,7 @@ from jaxtyping import Float, Int
 
 from omle_jax.planning.dynamics import Branches, Step
 
+LEAST_GAIN = 1e-12  # for which a node is added, as a share of the value
 _PRODUCTS_AT_ONCE = 2**18
 
 
@@ -39,7 +40,7 @@ class Nodes:
         """Add the best node for each belief, where it beats those that exist."""
         following, worth = later.best(branches.belief)
         by_action, known = step.action_values(beliefs, branches, worth), self.best(beliefs)[1]
-        actions, improved = by_action.argmax(1), by_action.max(1) > known + 1e-12 * np.abs(known)
+        actions, improved = by_action.argmax(1), by_action.max(1) > known + LEAST_GAIN * np.abs(known)
 
         # An observation that is impossible at the belief gets the node for the states that could show it.
         suited = later.best(step.emission.reshape(-1, beliefs.shape[1]))[0].reshape(len(step.reward), -1)

@@ -21,7 +21,7 @@ from omle_jax.models.quantising import FINE, quantised, regions_for
 from omle_jax.planning.dynamics import Dynamics
 from omle_jax.planning.extraction import extract_policy
 from omle_jax.planning.informed import informed_bound
-from omle_jax.planning.lower import Nodes
+from omle_jax.planning.lower import LEAST_GAIN, Nodes
 from omle_jax.planning.point_based import plan_graph
 from omle_jax.planning.predictive import policy_and_upper_bound
 from omle_jax.planning.upper import UpperBound, distinct
@@ -118,10 +118,14 @@ class _Search:
         self.dynamics, self.has_time = dynamics, has_time
         self.lower = Nodes.blind(dynamics.steps)
         self.upper = UpperBound.informed_bounds(dynamics.steps, has_time)
-        self.rounding = 1e-13 * np.abs(self.lower[0].values).max()
+        # Only gains can cancel losses to a small value, so a huge penalty must not set this scale.
+        self.rounding = 1e-13 * (
+            abs(dynamics.first_reward) + sum(step.reward.max(initial=0) for step in dynamics.steps)
+        )
         first = dynamics.first_outcomes[dynamics.first_outcomes.any(1)]
         self.roots, self.root_probs = first / first.sum(1, keepdims=True), first.sum(1)
         self.rng = np.random.default_rng(0)
+        self.first_gap = np.ptp(self.bounds())
 
     def bounds(self) -> tuple[float, float]:
         at_roots = np.array([self.lower[0].best(self.roots)[1], self.upper[0].at(self.roots)])
@@ -130,7 +134,9 @@ class _Search:
 
     def is_settled(self) -> bool:
         lower, upper = self.bounds()
-        return upper - lower <= _RELATIVE_GAP * abs(upper) + self.rounding
+        # An offset in the rewards inflates the value, and a penalty the first gap.
+        wanted = _RELATIVE_GAP * min(abs(upper), self.first_gap)
+        return upper - lower <= wanted + self.rounding + LEAST_GAIN * len(self.lower) * abs(upper)
 
     def sweep(self, width: int, optimistic: bool) -> None:
         """Go forward through at most `width` beliefs a step, and back them up on the way home."""

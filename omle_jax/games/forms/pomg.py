@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.errors import InputError, as_numbers, is_traced
 from omle_jax.core.labels import Labels, Names, checked_labels, or_numbers
-from omle_jax.core.limits import check_rewards
+from omle_jax.core.limits import check_rewards, rounded_rewards
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
 from omle_jax.inference.tables import tables_of
@@ -91,10 +90,10 @@ class POMG(eqx.Module):
             own = zip(_one_each("reward", reward, players), observations, strict=True)
             tables = [_rewards(f"reward[{at}]", table, (*moments, n)) for at, (table, n) in enumerate(own)]
             spread = [table[..., part] for table, part in zip(tables, digits(observations).T, strict=True)]
-            shown = jnp.asarray(as_numbers("reward", spread), dtype)
+            shown = rounded_rewards("reward", as_numbers("reward", spread), dtype)
         if state_reward is not None:
             table = _rewards("state_reward", state_reward, (players, *steps, *actions, *states))
-            hidden = jnp.asarray(table.reshape(players, *steps, -1, *states), dtype)
+            hidden = rounded_rewards("state_reward", table.reshape(players, *steps, -1, *states), dtype)
         labels = zip(
             _labels("action_names", action_names, actions),
             _labels("observation_names", observation_names, observations),

@@ -7,7 +7,7 @@ import numpy as np
 
 from omle_jax.core.errors import ROW_SUM_TOLERANCE, InputError
 from omle_jax.core.labels import Labels, label_of
-from omle_jax.core.limits import MAX_PLAYERS, MAX_TREE_NODES, check_rewards, check_size
+from omle_jax.core.limits import MAX_MEASUREMENT, MAX_PLAYERS, MAX_TREE_NODES, check_rewards, check_size
 from omle_jax.games.forms.policies import Menu
 from omle_jax.games.forms.tree import CHANCE, LEAF, GameTree, TreeShape
 
@@ -89,7 +89,7 @@ class TreeBuilder:
         )
         for menu in menus:
             check_size("a strategy", len(menu.counts), int(menu.counts.max(initial=0)))
-        check_rewards("payoffs", payoffs := np.array(self._payoffs))
+        check_rewards("payoffs", payoffs := np.array(self._payoffs), MAX_MEASUREMENT)
         parent, branch, mover, infoset = np.array(self._nodes).T
         tree = TreeShape(parent, branch, mover, infoset, menus, self.player_names)
         return GameTree(tree, np.array(self._probs), payoffs)
