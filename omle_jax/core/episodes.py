@@ -16,6 +16,7 @@ from omle_jax.core.errors import (
     array_module,
     as_numbers,
     check_count,
+    has_mask,
     is_traced,
     on_host,
     refuse_any,
@@ -99,6 +100,7 @@ class Episodes(eqx.Module):
 
         Args:
             observations: [N, H + 1], with -1 where one is missing; or vectors [N, H + 1, D], with NaN.
+                A masked one is missing too.
             actions: [N, H]. Left out, every action is 0, as in a hidden Markov model.
             lengths: [N], each episode's number of actions. Whatever lies past it is ignored.
             rewards: [N, H], the reward that came with each action.
@@ -111,6 +113,8 @@ class Episodes(eqx.Module):
                 "observations must have shape [episodes, horizon + 1], or [episodes, horizon + 1, dimensions]"
                 f" for vectors, not {list(seen.shape)}"
             )
+        if seen.ndim == 2 and has_mask(observations):
+            seen = as_numbers("observations", observations, masked=np.float64(MISSING))
         count, horizon = seen.shape[0], seen.shape[1] - 1
         if actions is not None and (actions := as_numbers("actions", actions)).shape == seen.shape[:2]:
             raise _miscount("each episode", horizon + 1, horizon + 1)
@@ -133,6 +137,7 @@ class Episodes(eqx.Module):
         if not traced:
             wrong_length = ~np.isin(steps, np.arange(horizon + 1))
             refuse_any("lengths", steps, wrong_length, f"is {{}}: a length counts actions, 0 to {horizon}")
+            refuse_any("terminated", ended, np.isnan(ended), "is {}: use true or false")
             _check_values(seen, np.where(played[:, 1:], taken, 0), paid, counted)
         episodes = cls(
             observations=seen if are_vectors else seen.astype(np.int32),
@@ -259,6 +264,7 @@ def _check_one_per_step(name: str, given: np.ndarray, lengths: np.ndarray) -> No
 
 def _numbered(name: str, rows: Sequence[Sequence[Any]]) -> tuple[list[list[Any]], Labels | None]:
     """The rows with -1 for None and positions for labels, and those labels if there are any."""
+    rows = [row.tolist() if np.ma.isMaskedArray(row) else row for row in rows]  # type: ignore[attr-defined]
     texts = {symbol for row in rows for symbol in row if isinstance(symbol, str)}
     if not (labels := in_natural_order(set(map(label_of, texts)))):
         return [[MISSING if symbol is None else symbol for symbol in row] for row in rows], None

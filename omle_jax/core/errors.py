@@ -110,8 +110,13 @@ def check_key(key: Any) -> Any:
     raise InputError(f"key must be one JAX key, such as jax.random.key(0), not {key!r}")
 
 
-def as_numbers(name: str, values: Any) -> Any:
-    """`values` as a NumPy array of numbers, or as a JAX array if they are traced."""
+def has_mask(values: Any) -> bool:
+    """Whether it is a masked array, or a list of them, with some entry masked."""
+    return any(map(np.ma.is_masked, values if isinstance(values, list | tuple) else [values]))
+
+
+def as_numbers(name: str, values: Any, masked: float = np.nan) -> Any:
+    """`values` as a NumPy array of numbers, or as a JAX array if they are traced. `masked` fills a mask."""
     if not isinstance(values, np.ndarray) and is_traced(values):
         return jax.numpy.asarray(values)
     try:
@@ -120,7 +125,7 @@ def as_numbers(name: str, values: Any) -> Any:
         raise InputError(f"{name} has rows of different lengths") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold numbers only")
-    return array
+    return np.where(np.ma.getmaskarray(np.ma.asarray(values)), masked, array) if has_mask(values) else array
 
 
 def refuse_any(name: str, values: np.ndarray, wrong: np.ndarray, complaint: str) -> None:

@@ -14,7 +14,7 @@ from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
 from omle_jax.core.rollout import Outcome, rollout
 from omle_jax.core.spec import Spec
-from omle_jax.envs.spaces import Space, observed, spec
+from omle_jax.envs.spaces import Space, mask_in, observed, spec
 
 
 class _Simulator:
@@ -69,10 +69,12 @@ class Functional(eqx.Module):
 
     def reset(self, noise: PRNGKeyArray) -> tuple[Any, Array]:
         shown, state = self.simulator.env.reset(noise, self.params)
-        return state, self.simulator.observations.position(shown, jnp)
+        return (state, mask_in(shown)), self.simulator.observations.position(shown, jnp)
 
     def step(self, state: Any, t: Array, action: Array, noise: PRNGKeyArray) -> tuple[Any, Outcome]:
         env, actions, seen = self.simulator.env, self.simulator.actions, self.simulator.observations
+        state, mask = state
+        action = action if mask is None else actions.allowed(action, mask)
         shown, state, reward, *flags, info = env.step(noise, state, actions.value(action), self.params)
         terminated, over = jnp.asarray(flags[0], bool), jnp.any(jnp.array(flags))
         # Before version 1, gymnax has one flag for both terminated and truncated.
@@ -83,7 +85,7 @@ class Functional(eqx.Module):
         if "final_observation" in info:
             final = seen.position(info["final_observation"], jnp)
         observation = jnp.where(over, final, seen.position(shown, jnp))
-        return state, Outcome(observation, jnp.asarray(reward, float), terminated, over)
+        return (state, mask_in(shown)), Outcome(observation, jnp.asarray(reward, float), terminated, over)
 
 
 def _time_limit(params: Any) -> Any:

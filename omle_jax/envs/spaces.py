@@ -52,7 +52,7 @@ class Space:
         """In Python's integers, as many environments look their actions up in dicts or tables."""
         return jax.tree.map(lambda x: x if x.ndim else x.item(), self.value(position))
 
-    def allowed(self, position: int, mask: Any) -> int:
+    def allowed(self, position: Any, mask: Any) -> Any:
         # Libraries mask each part of a compound action apart, which could pass for a mask of the positions.
         if len(self.sizes) > 1:
             raise InputError("an action mask needs a Discrete action space, not one of several parts")
@@ -80,6 +80,11 @@ class Vectors:
 def observed(space: Any) -> Space | Vectors:
     has_box = any(hasattr(part.space, "low") for part in jax.tree.leaves(_parts(space)))
     return Vectors(space) if has_box else Space(space, "observation")
+
+
+def mask_in(observation: Any) -> Any:
+    """The action mask that a dict holds beside the rest of an observation, if any."""
+    return observation.get("action_mask") if isinstance(observation, Mapping) else None
 
 
 def spec(actions: Space, observations: Space | Vectors, horizon: int | None) -> Spec:

@@ -12,7 +12,7 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
-from omle_jax.envs.spaces import Space, observed, spec
+from omle_jax.envs.spaces import Space, mask_in, observed, spec
 
 _RETURNS = {
     "reset": ("observation", "info"),
@@ -50,7 +50,7 @@ class Stepped:
         memory = policy.start_from(seen[0], rng.integers(2**31))
         for _ in range(policy.horizon):
             taken.append(policy.act(memory))
-            result = self.env.step(self.actions.plain_value(self._allowed(taken[-1], info)))
+            result = self.env.step(self.actions.plain_value(self._allowed(taken[-1], observation, info)))
             observation, reward, terminated, truncated, info = _returned("step", result)
             seen.append(self._position(observation))
             paid.append(float(reward))
@@ -59,8 +59,8 @@ class Stepped:
             memory = policy.update(memory, seen[-1])
         return seen, taken, paid, bool(terminated)
 
-    def _allowed(self, action: int, info: dict[str, Any]) -> int:
-        if (mask := info.get("action_mask")) is None:
+    def _allowed(self, action: int, observation: Any, info: dict[str, Any]) -> int:
+        if (mask := info.get("action_mask", mask_in(observation))) is None:
             if (method := _attribute(self.env, "action_masks")) is None:
                 return action
             mask = method()

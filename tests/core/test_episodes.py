@@ -45,3 +45,19 @@ def test_equal_counts_are_refused_with_both_readings(build):
 def test_bad_values_are_named_with_their_place(fields, message):
     with pytest.raises(om.InputError, match=message):
         Episodes.from_arrays(**{"observations": [[0, 1]], "actions": [[0]], **fields})
+
+
+def test_masked_is_missing():
+    seen = np.ma.array([[0, 7, 1]], np.uint8, mask=[[0, 1, 0]])
+    for data in (
+        Episodes.from_arrays(seen),
+        Episodes.from_arrays(list(seen)),
+        Episodes.from_lists(seen),
+    ):
+        assert data.observations.tolist() == [[0, -1, 1]]
+    for build in (Episodes.from_arrays, Episodes.from_lists):
+        np.testing.assert_array_equal(build(seen[..., None]).observations, [[[0], [np.nan], [1]]])
+    for name in ("actions", "rewards"):
+        with pytest.raises(om.InputError, match=name):
+            Episodes.from_arrays(seen, **{name: seen[:, :2]})
+        assert Episodes.from_arrays(seen, lengths=[1], **{name: seen[:, :2]}).lengths == 1

@@ -217,3 +217,35 @@ def test_a_class_or_an_older_interface_is_refused():
         environment(Lock)
     with pytest.raises(om.InputError, match=r"step must return \(observation, reward, terminated"):
         environment(Older()).play(om.Policy.fixed(["6"]), 1, KEY)
+
+
+class Guarded:
+    """Only action 2 is allowed, and a step pays its action."""
+
+    action_space = spaces.Discrete(3)
+    observation_space = spaces.Dict(observation=spaces.Discrete(1), action_mask=spaces.MultiBinary(3))
+
+    def reset(self, seed=None):
+        return {"observation": 0, "action_mask": np.array([0, 0, 1], np.int8)}, {}
+
+    def step(self, action):
+        return self.reset()[0], action, False, False, {}
+
+
+class PureGuarded:
+    def action_space(self, params):
+        return Guarded.action_space
+
+    def observation_space(self, params):
+        return Guarded.observation_space
+
+    def reset(self, key, params):
+        return Guarded().reset()
+
+    def step(self, key, state, action, params):
+        return Guarded().reset()[0], state, action, False, False, {}
+
+
+@pytest.mark.parametrize("env", [Guarded(), PureGuarded()])
+def test_a_mask_in_a_dict_observation_is_obeyed(env):
+    assert environment(env).play(om.Policy.fixed([0, 1]), 1, KEY).rewards.tolist() == [[2, 2]]

@@ -1,7 +1,6 @@
 """Templates: a POMDP whose shapes, zeros, labels and known rewards every fitted model will share."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import jax
@@ -209,12 +208,6 @@ def _in_world(init: Model, world: Spec) -> Model:
         raise InputError(
             f"init shows {shown_as(dimensions)}, but the world shows {shown_as(world.dimensions)}"
         )
-    if has_free_tables(init) and _has_loose_rewards(init):
-        warnings.warn(
-            "no likelihood reads the state_reward of init, and it has no zeros that tell its states apart, so"
-            " a fit may pay the wrong ones: leave the rewards out to have them learned, or give reward_probs",
-            stacklevel=1,
-        )
     if built(init).has_rewards:
         return init
     if isinstance(init, KrausPSR) and world.reward_range is not None:
@@ -229,8 +222,17 @@ def _in_world(init: Model, world: Spec) -> Model:
     return init.with_rewards(known)
 
 
-def _has_loose_rewards(model: POMDP) -> bool:
+def has_loose_rewards(model: POMDP) -> bool:
+    """Whether states that its zeros do not tell apart differ in a reward that no likelihood reads."""
     if model.known_state_reward is None or model.log_reward_noise is not None or is_traced(model):
         return False
-    has_zeros = not all(np.all(table) for table in jax.tree.leaves(model.support))
-    return bool(np.ptp(model.known_state_reward, axis=-1).any()) and not has_zeros
+    start, moves, *shows, _ = jax.device_get(model.support)
+    marks = [start, moves.sum(-1), moves.sum(-2), moves.diagonal(0, -2, -1)]
+    if model.density is None:  # free densities can trade places
+        marks += [table.swapaxes(-1, -2) for table in shows if table is not None]
+
+    def kinds(*tables: Any) -> int:
+        rows = np.vstack([np.asarray(table).reshape(-1, model.states) for table in tables])
+        return np.unique(rows, axis=1).shape[1]
+
+    return kinds(*marks, model.known_state_reward) > kinds(*marks)

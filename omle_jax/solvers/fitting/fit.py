@@ -23,7 +23,7 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing_or_nan
 from omle_jax.solvers.families import templates
 from omle_jax.solvers.families.assumptions import Assumptions, ByTable, assumed
-from omle_jax.solvers.fitting.maximum import MOST_ITERATIONS, MaximumLikelihood, posed
+from omle_jax.solvers.fitting.maximum import MOST_ITERATIONS, MaximumLikelihood, are_shares, posed
 from omle_jax.solvers.fitting.notes import disagreements, first_reward_notes
 from omle_jax.solvers.fitting.problem import Problem
 from omle_jax.solvers.fitting.result import presented
@@ -169,7 +169,11 @@ def _traced(
     lacks_end = not built(model).termination.has_end and jnp.any(
         data.terminated & (data.lengths < data.horizon)
     )
-    is_sound = found.is_revealing & jnp.isfinite(found.log_likelihood) & ~jnp.asarray(lacks_end)
+    is_sound = (
+        found.is_revealing
+        & jnp.isfinite(found.log_likelihood)
+        & ~(lacks_end | are_shares(jnp.asarray(data.weights)))
+    )
     total: Any = jnp.where(is_sound, unit * found.log_likelihood, jnp.nan)
     bic: Any = parameters * jnp.log(_sample_size(data)) - 2 * total
     revealing: Any = problem.revealing(found.best.params)
@@ -182,4 +186,4 @@ def _sample_size(data: Episodes) -> Any:
     weights = xp.asarray(data.weights, float)
     count = xp.count_nonzero(weights)
     observations = xp.sum(weights * xp.count_nonzero(data.symbols >= 0, axis=1))
-    return xp.where(count == 1, xp.maximum(observations, 1), xp.maximum(weights.sum(), count))
+    return xp.where(count == 1, xp.maximum(observations, 1), weights.sum())

@@ -33,17 +33,27 @@ class Maximum(NamedTuple):
     converged: Any
 
 
+def are_shares(weights: Any) -> Any:
+    """Whether they are fractions of about one episode in all, which no counts are."""
+    return (weights.sum() < 2) & (weights % 1 != 0).any()
+
+
 def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, Any]:
     """The problem of fitting a user's episodes, and what a weight of 1 in it stands for."""
     xp, system = array_module(check_episodes(data)), system_of(template)
     weights = xp.asarray(data.weights)
     if xp is np and not np.any(weights > 0):
         raise InputError("there is nothing to fit: no episode has a positive weight")
+    if xp is np and are_shares(weights):
+        raise InputError(
+            f"the weights sum to {weights.sum():.3g}, but a weight is a count of episodes, on which BIC and"
+            " intervals depend: multiply shares by the number of episodes that they stand for"
+        )
     data = placed(system, data)
     check_attainable(system, 0 if is_traced(assumptions.alpha) else assumptions.alpha, assumptions.m)
     if data.rewards is None:
         assumptions = with_rewards_pinned(assumptions, template)
-    # The search's scales assume that a weight of 1 is an episode, so shares of a total are scaled up.
+    # The search's scales assume that a weight of 1 is an episode, so smaller weights are scaled up.
     unit = xp.minimum(1, xp.mean(weights, where=weights > 0))
     if assumptions.prior is not None:
         assumptions = assumptions._replace(prior=assumptions.prior / unit)

@@ -48,7 +48,7 @@ def test_two_fits_agree_after_alignment_and_the_second_compiles_nothing(compilat
 def test_weights_count_as_copies_at_any_scale():
     data = played(model_m())
     copies = om.fit(data[[*range(400), *range(100)]], states=2, key=KEY)
-    for scale in (1, 1e-6):
+    for scale in (1, 0.1):
         weights = scale * np.repeat([2, 1], [100, 300])
         weighted = om.fit(
             om.Episodes.from_arrays(data.observations, data.actions, weights=weights), states=2, key=KEY
@@ -163,3 +163,9 @@ def test_the_penalty_parts_states_that_start_alike_and_that_the_data_keep_alike(
     for seen in ([0, 0, 0], [1, 1, 1], [0, 1, 2]):
         fit = om.fit(om.Episodes.from_lists([seen]), init=alike, alpha=0.3, restarts=0, key=KEY)
         assert np.linalg.svd(fit.model.emission, compute_uv=False).min() >= 0.299
+
+
+@pytest.mark.parametrize("weights", [[0.5, 0.25, 0.25], [0.34, 0.34, 0.34], [1e-6] * 3])
+def test_weights_that_are_shares_are_refused(weights):
+    with pytest.raises(om.InputError, match="a weight is a count"):
+        om.fit(om.Episodes.from_lists([[0, 1], [1, 1], [0, 0]], weights=weights), states=2, key=KEY)

@@ -26,7 +26,17 @@ def test_unscored_rewards_stay_with_their_states_when_the_search_swaps_those(kin
     np.testing.assert_allclose(model.state_reward, init.state_reward, atol=1e-6)
 
 
-def test_a_learner_is_warned_of_rewards_that_nothing_ties_to_a_state():
+@pytest.mark.parametrize(
+    ("moves", "shows", "is_learned"),
+    [(MOVES, SHOWS, True), ([np.eye(2)], SHOWS, True), (MOVES, np.eye(2), False)],
+)
+def test_a_learner_scores_rewards_that_no_zeros_tie_to_a_state(moves, shows, is_learned):
+    init = om.POMDP.from_probs([0.5, 0.5], moves, shows, **REWARDS["known"])
+    agent = om.Agent.of(init, horizon=1, episodes=9, init=init)
+    assert agent.estimator.family.template.tables().rewards.is_evidence == is_learned
+
+
+def test_such_rewards_are_refused_if_the_world_does_not_pay_them():
     init = om.POMDP.from_probs([0.5, 0.5], MOVES, SHOWS, **REWARDS["known"])
-    with pytest.warns(UserWarning, match="may pay the wrong ones"):
-        om.Learner.start(actions=1, observations=2, horizon=1, init=init, key=jax.random.key(0))
+    with pytest.raises(om.InputError, match="nothing ties"):
+        om.Agent.of(init.with_rewards(), horizon=1, episodes=9, init=init)
