@@ -16,6 +16,9 @@ from omle_jax.core.rollout import Outcome, rollout
 from omle_jax.core.spec import Spec
 from omle_jax.envs.spaces import Space, mask_in, observed, spec
 
+_LIMIT = "max_steps_in_episode"
+_NO_LIMIT = 1000  # gymnax's default where episodes end by themselves, as Catch's do after 9 steps
+
 
 class _Simulator:
     """An environment and its spaces. Two of the same environment are equal, and so share programs."""
@@ -24,8 +27,7 @@ class _Simulator:
         self.env = env
         self.actions = Space(env.action_space(params), "action")
         self.observations = seen = observed(env.observation_space(params))
-        limit = _time_limit(params)
-        self.spec = spec(self.actions, seen, None if limit is None or is_traced(limit) else int(limit))
+        self.spec = spec(self.actions, seen, _horizon(params))
         sizes = self.actions.count, seen.count, seen.dimensions
         self._identity = id(env), sizes, self.spec.names, self.spec.horizon
 
@@ -89,4 +91,19 @@ class Functional(eqx.Module):
 
 
 def _time_limit(params: Any) -> Any:
-    return getattr(params, "max_steps_in_episode", None)
+    """None if the parameters only inherit the default of gymnax's base class, which no environment chose."""
+    limit = getattr(params, _LIMIT, None)
+    owner = next((cls for cls in type(params).__mro__ if _LIMIT in vars(cls)), type(params))
+    is_inherited = owner is not type(params) and owner.__module__ == "gymnax.environments.environment"
+    return None if is_inherited and _is_default(params) else limit
+
+
+def _horizon(params: Any) -> int | None:
+    if (limit := _time_limit(params)) is None or is_traced(limit):
+        return None
+    return None if limit >= _NO_LIMIT and _is_default(params) else int(limit)
+
+
+def _is_default(params: Any) -> bool:
+    limit, default = getattr(params, _LIMIT), getattr(type(params), _LIMIT, None)
+    return isinstance(default, int | float) and not is_traced(limit) and bool(limit == default)

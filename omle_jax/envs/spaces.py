@@ -70,7 +70,14 @@ class Vectors:
     count, labels = 1, None
 
     def __init__(self, space: Any) -> None:
-        sizes = (math.prod(part.space.shape or ()) for part in jax.tree.leaves(_parts(space)))
+        parts = [part.space for part in jax.tree.leaves(_parts(space))]
+        for part in parts:
+            if not any(hasattr(part, name) for name in ("low", "n", "nvec")):
+                raise InputError(
+                    f"the observation space holds a {type(part).__name__}, which is not a Box or discrete:"
+                    " wrap the environment so that it leaves that part out"
+                )
+        sizes = (math.prod(part.shape or ()) for part in parts)
         self.dimensions = check_count("the length of an observation", sum(sizes), 1, MAX_DIMENSIONS)
 
     def position(self, value: Any, xp: Any = np) -> Any:

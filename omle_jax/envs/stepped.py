@@ -1,6 +1,8 @@
 """A Gymnasium environment as a world, played one step at a time on the host."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import jax
@@ -14,6 +16,8 @@ from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
 from omle_jax.envs.spaces import Space, mask_in, observed, spec
 
+# Of TimeLimit, POPGym and MiniGrid. `env.spec` is None unless gymnasium.make built the environment.
+_LIMITS = "_max_episode_steps", "max_episode_length", "max_steps"
 _RETURNS = {
     "reset": ("observation", "info"),
     "step": ("observation", "reward", "terminated", "truncated", "info"),
@@ -30,9 +34,7 @@ class Stepped:
         self.env = env
         self.actions = Space(env.action_space, "action")
         self.observations = observed(env.observation_space)
-        # TimeLimit's own field, as `env.spec` is None unless gymnasium.make built the environment.
-        limit = _attribute(env, "_max_episode_steps")
-        self.spec = spec(self.actions, self.observations, limit)
+        self.spec = spec(self.actions, self.observations, min(_time_limits(env), default=None))
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
         refuse_traced("a Gymnasium environment", policy, key)
@@ -80,6 +82,14 @@ def _returned(method: str, result: Any) -> tuple[Any, ...]:
     if not (isinstance(result, tuple) and len(result) == len(parts) and isinstance(result[-1], dict)):
         raise InputError(f"the environment's {method} must return ({', '.join(parts)}), as in Gymnasium")
     return result
+
+
+def _time_limits(env: Any) -> Iterator[int]:
+    """Those of every layer, any of which ends an episode."""
+    limits = (getattr(env, name, None) for name in _LIMITS)
+    yield from (int(limit) for limit in limits if isinstance(limit, Integral) and int(limit) > 0)
+    if hasattr(env, "env") and getattr(env, "unwrapped", env) is not env:
+        yield from _time_limits(env.env)
 
 
 def _attribute(env: Any, name: str) -> Any:

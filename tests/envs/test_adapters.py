@@ -1,3 +1,4 @@
+import dataclasses
 import sys
 from typing import NamedTuple
 
@@ -249,3 +250,28 @@ class PureGuarded:
 @pytest.mark.parametrize("env", [Guarded(), PureGuarded()])
 def test_a_mask_in_a_dict_observation_is_obeyed(env):
     assert environment(env).play(om.Policy.fixed([0, 1]), 1, KEY).rewards.tolist() == [[2, 2]]
+
+
+@pytest.mark.parametrize("name", ["_max_episode_steps", "max_episode_length", "max_steps"])
+def test_the_smallest_time_limit_binds(name):
+    setattr(env := Lock(), name, 4)
+    limited = gymnasium.wrappers.TimeLimit
+    envs = env, limited(env, 9), limited(limited(env, 2), 9), limited(limited(env, 9), 3)
+    assert [environment(each).spec.horizon for each in envs] == [4, 4, 2, 3]
+
+
+def test_a_placeholder_of_gymnax_is_no_horizon():
+    def params(default):
+        return dataclasses.make_dataclass("EnvParams", [("max_steps_in_episode", int, default)])
+
+    (base := params(1)).__module__ = "gymnax.environments.environment"
+    inheriting = dataclasses.make_dataclass("Own", [], bases=(base,))
+    given = inheriting(), params(1000)(), inheriting(7), params(1)(), params(100)(1000)
+    assert [environment(PureCoin(2), each).spec.horizon for each in given] == [None, None, 7, 1, 1000]
+
+
+def test_text_beside_a_box_is_refused():
+    env = Lock()
+    env.observation_space = spaces.Dict(image=spaces.Box(0, 1, (2,)), mission=spaces.Text(5))
+    with pytest.raises(om.InputError, match="holds a Text"):
+        environment(env)
