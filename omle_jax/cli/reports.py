@@ -16,6 +16,7 @@ from rich.table import Column, Table
 
 from omle_jax.cli.descriptions import Facts
 from omle_jax.core.errors import InputError
+from omle_jax.experiments.process import dropped_from_cache
 from omle_jax.inference.tables import Model, built
 from omle_jax.io.rows import Rows
 from omle_jax.models.panels import printable
@@ -49,8 +50,13 @@ def _console(stderr: bool = False) -> Console:
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Bad input and warnings as one line each, with no traceback or source line."""
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if not dropped_from_cache(str(message)):
+            warn(str(message))
+
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: warn(str(message))  # type: ignore[assignment, misc]
+        warnings.showwarning = show
         try:
             yield
         except InputError as error:

@@ -12,6 +12,7 @@ from omle_jax.experiments import hosts, sweep_report
 from omle_jax.experiments.cluster import run_as_jobs
 from omle_jax.experiments.config.reading import read_assignments, read_config, read_grid
 from omle_jax.experiments.folders import first_free, released_if_unused
+from omle_jax.experiments.process import leave_devices_to_jobs
 from omle_jax.experiments.results import Results, identity
 from omle_jax.experiments.run_report import summarise, write_run_report
 from omle_jax.experiments.runs import own_episodes, run_missing
@@ -59,6 +60,8 @@ def sweep_grid(
     with _resumable():
         if (job and not on) or (on and among[0]):
             raise InputError("--job needs --on, and --on does not go with --coordinator")
+        if on:
+            leave_devices_to_jobs()
         hosts.join(*among, out)
         grid = read_grid(source, overrides)
         folder = out or first_free(source.stem, grid.text)

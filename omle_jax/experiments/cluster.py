@@ -1,8 +1,10 @@
 """A sweep's cells as jobs of Slurm, or as processes of this machine, through submitit."""
 
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import Advance, run_missing
 
 _MINUTES = 24 * 60  # submitit's own default is five
+_CPUS, _GIGABYTES = 4, 16  # submitit asks for none, and Slurm then gives one core
+_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 def run_as_jobs(
@@ -26,10 +30,12 @@ def run_as_jobs(
     for results in lacking:
         for seed in results.unfinished():
             results.forget_error(seed)
+    chooses_gpus = cluster == "slurm" or any("gpus" in name for name in options)
+    work = _CellJob({} if chooses_gpus else {_GPUS: os.environ.get(_GPUS)})
     # The local executor would start them all at once, and each can use every core.
     for batch in [lacking] if cluster == "slurm" and lacking else [[results] for results in lacking]:
         try:
-            jobs = executor.map_array(_CellJob(), batch)
+            jobs = executor.map_array(work, batch)
         except _submitit().core.utils.FailedJobError as error:
             raise InputError(f"{cluster} refused the jobs: {str(error).strip()[-300:]}") from None
         try:
@@ -43,8 +49,14 @@ def run_as_jobs(
             raise
 
 
+@dataclass(frozen=True)
 class _CellJob:
+    restored: dict[str, str | None]  # the variables with which submitit's local executor hides every GPU
+
     def __call__(self, results: Results) -> None:
+        for name, value in self.restored.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
         configure_jax()
         run_missing([results], keep_going=True)
 
@@ -54,9 +66,13 @@ class _CellJob:
 
 
 def _executor(cluster: str, options: dict[str, Any], logs: Path) -> Any:
+    defaults: dict[str, Any] = {"name": "omle-jax", "timeout_min": _MINUTES}
+    for kind, name, amount in (("cpus", "cpus_per_task", _CPUS), ("mem", "mem_gb", _GIGABYTES)):
+        if cluster == "slurm" and not any(kind in given for given in options):  # Slurm refuses two of a kind
+            defaults[name] = amount
     try:
         executor = _submitit().AutoExecutor(logs, cluster=cluster)
-        executor.update_parameters(**{"name": "omle-jax", "timeout_min": _MINUTES, **options})
+        executor.update_parameters(**defaults | options)
     except (RuntimeError, NameError, ValueError, AssertionError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"submitit cannot use '{cluster}' with the options {options}: {cause}") from None

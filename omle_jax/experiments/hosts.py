@@ -29,6 +29,8 @@ def join(coordinator: str | None, processes: int | None, process: int | None, ou
         raise InputError("several processes need --out, a folder that they all share")
     count = check_count("--processes", processes)
     number = check_count("--process", process, 0, count - 1)
+    # Processes on one host see the same GPUs, and the first would take three quarters of each.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jax.distributed.initialize(coordinator, count, number, cluster_detection_method="deactivate")
     report = os.dup(1)
     os.dup2(2, 1)  # Gloo greets on standard output when the processes first meet

@@ -2,10 +2,14 @@
 
 import os
 import platform
+import re
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import platformdirs
+
+_exported: list[str] = []  # the variables that `configure_jax` set
 
 
 def configure_jax() -> None:
@@ -22,8 +26,29 @@ def configure_jax() -> None:
         ("jax_persistent_cache_min_compile_time_secs", 0),
         ("jax_num_cpu_devices", cores),
     ):
+        if name.upper() in os.environ:
+            continue
         if "jax" not in sys.modules:
-            os.environ.setdefault(name.upper(), str(value))
-        elif name.upper() not in os.environ:
+            os.environ[name.upper()] = str(value)
+            _exported.append(name.upper())
+        else:
             with suppress(RuntimeError):  # the devices are fixed once they have been used
                 sys.modules["jax"].config.update(name, value)
+
+
+def leave_devices_to_jobs() -> None:
+    """After JAX is loaded and before it is used, as it would then take most of a GPU's memory."""
+    sys.modules["jax"].config.update("jax_platforms", "cpu")
+    while _exported:  # a job would inherit this machine's cache and count of cores
+        del os.environ[_exported.pop()]
+
+
+def dropped_from_cache(warning: str) -> bool:
+    """Whether JAX warns of an entry that it cannot read. It never overwrites one, so that is deleted."""
+    if program := re.match(r"Error reading persistent compilation cache entry for '(.+?)': ", warning):
+        with suppress(OSError):
+            for entry in Path(sys.modules["jax"].config.jax_compilation_cache_dir).iterdir():
+                if re.fullmatch(rf"{re.escape(program[1])}-[0-9a-f]+-cache", entry.name):
+                    entry.unlink(missing_ok=True)
+            return True
+    return False

@@ -113,7 +113,8 @@ def _failing(seeds: list["_Seed"]) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # a user's simulator or selector may raise anything
-        if not seeds[0].keeps_going:
+        # submitit ends a job that is out of time by raising wherever the job happens to be.
+        if not seeds[0].keeps_going or type(error).__module__.startswith("submitit."):
             raise
         for seed in seeds:
             seed.results.fail(
