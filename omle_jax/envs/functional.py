@@ -14,7 +14,10 @@ from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
 from omle_jax.core.rollout import Outcome, rollout
 from omle_jax.core.spec import Spec
-from omle_jax.envs.spaces import Space, observed, spec
+from omle_jax.envs.spaces import Space, mask_in, observed, spec
+
+_LIMIT = "max_steps_in_episode"
+_NO_LIMIT = 1000  # gymnax's default where episodes end by themselves, as Catch's do after 9 steps
 
 
 class _Simulator:
@@ -24,8 +27,7 @@ class _Simulator:
         self.env = env
         self.actions = Space(env.action_space(params), "action")
         self.observations = seen = observed(env.observation_space(params))
-        limit = _time_limit(params)
-        self.spec = spec(self.actions, seen, None if limit is None or is_traced(limit) else int(limit))
+        self.spec = spec(self.actions, seen, _horizon(params))
         sizes = self.actions.count, seen.count, seen.dimensions
         self._identity = id(env), sizes, self.spec.names, self.spec.horizon
 
@@ -69,10 +71,12 @@ class Functional(eqx.Module):
 
     def reset(self, noise: PRNGKeyArray) -> tuple[Any, Array]:
         shown, state = self.simulator.env.reset(noise, self.params)
-        return state, self.simulator.observations.position(shown, jnp)
+        return (state, mask_in(shown)), self.simulator.observations.position(shown, jnp)
 
     def step(self, state: Any, t: Array, action: Array, noise: PRNGKeyArray) -> tuple[Any, Outcome]:
         env, actions, seen = self.simulator.env, self.simulator.actions, self.simulator.observations
+        state, mask = state
+        action = action if mask is None else actions.allowed(action, mask)
         shown, state, reward, *flags, info = env.step(noise, state, actions.value(action), self.params)
         terminated, over = jnp.asarray(flags[0], bool), jnp.any(jnp.array(flags))
         # Before version 1, gymnax has one flag for both terminated and truncated.
@@ -83,8 +87,23 @@ class Functional(eqx.Module):
         if "final_observation" in info:
             final = seen.position(info["final_observation"], jnp)
         observation = jnp.where(over, final, seen.position(shown, jnp))
-        return state, Outcome(observation, jnp.asarray(reward, float), terminated, over)
+        return (state, mask_in(shown)), Outcome(observation, jnp.asarray(reward, float), terminated, over)
 
 
 def _time_limit(params: Any) -> Any:
-    return getattr(params, "max_steps_in_episode", None)
+    """None if the parameters only inherit the default of gymnax's base class, which no environment chose."""
+    limit = getattr(params, _LIMIT, None)
+    owner = next((cls for cls in type(params).__mro__ if _LIMIT in vars(cls)), type(params))
+    is_inherited = owner is not type(params) and owner.__module__ == "gymnax.environments.environment"
+    return None if is_inherited and _is_default(params) else limit
+
+
+def _horizon(params: Any) -> int | None:
+    if (limit := _time_limit(params)) is None or is_traced(limit):
+        return None
+    return None if limit >= _NO_LIMIT and _is_default(params) else int(limit)
+
+
+def _is_default(params: Any) -> bool:
+    limit, default = getattr(params, _LIMIT), getattr(type(params), _LIMIT, None)
+    return isinstance(default, int | float) and not is_traced(limit) and bool(limit == default)

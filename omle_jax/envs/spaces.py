@@ -52,7 +52,7 @@ class Space:
         """In Python's integers, as many environments look their actions up in dicts or tables."""
         return jax.tree.map(lambda x: x if x.ndim else x.item(), self.value(position))
 
-    def allowed(self, position: int, mask: Any) -> int:
+    def allowed(self, position: Any, mask: Any) -> Any:
         # Libraries mask each part of a compound action apart, which could pass for a mask of the positions.
         if len(self.sizes) > 1:
             raise InputError("an action mask needs a Discrete action space, not one of several parts")
@@ -70,7 +70,14 @@ class Vectors:
     count, labels = 1, None
 
     def __init__(self, space: Any) -> None:
-        sizes = (math.prod(part.space.shape or ()) for part in jax.tree.leaves(_parts(space)))
+        parts = [part.space for part in jax.tree.leaves(_parts(space))]
+        for part in parts:
+            if not any(hasattr(part, name) for name in ("low", "n", "nvec")):
+                raise InputError(
+                    f"the observation space holds a {type(part).__name__}, which is not a Box or discrete:"
+                    " wrap the environment so that it leaves that part out"
+                )
+        sizes = (math.prod(part.shape or ()) for part in parts)
         self.dimensions = check_count("the length of an observation", sum(sizes), 1, MAX_DIMENSIONS)
 
     def position(self, value: Any, xp: Any = np) -> Any:
@@ -80,6 +87,11 @@ class Vectors:
 def observed(space: Any) -> Space | Vectors:
     has_box = any(hasattr(part.space, "low") for part in jax.tree.leaves(_parts(space)))
     return Vectors(space) if has_box else Space(space, "observation")
+
+
+def mask_in(observation: Any) -> Any:
+    """The action mask that a dict holds beside the rest of an observation, if any."""
+    return observation.get("action_mask") if isinstance(observation, Mapping) else None
 
 
 def spec(actions: Space, observations: Space | Vectors, horizon: int | None) -> Spec:

@@ -1,3 +1,4 @@
+import dataclasses
 import sys
 from typing import NamedTuple
 
@@ -204,7 +205,7 @@ def test_an_exposed_model_pays_its_value(tiger_file):
     tiger = om.read_pomdp(tiger_file)
     env, policy = om.to_gymnasium(tiger, 3), om.Policy.reactive([2, 1, 0], 3)
     paid = np.asarray(environment(env).play(policy, 3000, KEY).rewards).sum(1)
-    expected = float(om.value(tiger, om.Policy.reactive([2, 1], 3, missing=0)))
+    expected = float(om.value(tiger, om.Policy.reactive([2, 1], 3, missing=0, discount=1)))
     assert paid.mean() == pytest.approx(expected, abs=4 * paid.std() / np.sqrt(len(paid)))
 
 
@@ -217,3 +218,60 @@ def test_a_class_or_an_older_interface_is_refused():
         environment(Lock)
     with pytest.raises(om.InputError, match=r"step must return \(observation, reward, terminated"):
         environment(Older()).play(om.Policy.fixed(["6"]), 1, KEY)
+
+
+class Guarded:
+    """Only action 2 is allowed, and a step pays its action."""
+
+    action_space = spaces.Discrete(3)
+    observation_space = spaces.Dict(observation=spaces.Discrete(1), action_mask=spaces.MultiBinary(3))
+
+    def reset(self, seed=None):
+        return {"observation": 0, "action_mask": np.array([0, 0, 1], np.int8)}, {}
+
+    def step(self, action):
+        return self.reset()[0], action, False, False, {}
+
+
+class PureGuarded:
+    def action_space(self, params):
+        return Guarded.action_space
+
+    def observation_space(self, params):
+        return Guarded.observation_space
+
+    def reset(self, key, params):
+        return Guarded().reset()
+
+    def step(self, key, state, action, params):
+        return Guarded().reset()[0], state, action, False, False, {}
+
+
+@pytest.mark.parametrize("env", [Guarded(), PureGuarded()])
+def test_a_mask_in_a_dict_observation_is_obeyed(env):
+    assert environment(env).play(om.Policy.fixed([0, 1]), 1, KEY).rewards.tolist() == [[2, 2]]
+
+
+@pytest.mark.parametrize("name", ["_max_episode_steps", "max_episode_length", "max_steps"])
+def test_the_smallest_time_limit_binds(name):
+    setattr(env := Lock(), name, 4)
+    limited = gymnasium.wrappers.TimeLimit
+    envs = env, limited(env, 9), limited(limited(env, 2), 9), limited(limited(env, 9), 3)
+    assert [environment(each).spec.horizon for each in envs] == [4, 4, 2, 3]
+
+
+def test_a_placeholder_of_gymnax_is_no_horizon():
+    def params(default):
+        return dataclasses.make_dataclass("EnvParams", [("max_steps_in_episode", int, default)])
+
+    (base := params(1)).__module__ = "gymnax.environments.environment"
+    inheriting = dataclasses.make_dataclass("Own", [], bases=(base,))
+    given = inheriting(), params(1000)(), inheriting(7), params(1)(), params(100)(1000)
+    assert [environment(PureCoin(2), each).spec.horizon for each in given] == [None, None, 7, 1, 1000]
+
+
+def test_text_beside_a_box_is_refused():
+    env = Lock()
+    env.observation_space = spaces.Dict(image=spaces.Box(0, 1, (2,)), mission=spaces.Text(5))
+    with pytest.raises(om.InputError, match="holds a Text"):
+        environment(env)
