@@ -5,6 +5,7 @@ import platform
 import re
 import sys
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import platformdirs
@@ -34,6 +35,10 @@ def configure_jax() -> None:
         else:
             with suppress(RuntimeError):  # the devices are fixed once they have been used
                 sys.modules["jax"].config.update(name, value)
+    # XLA's older code generator compiles a learner faster, in half the memory. Later versions lack it.
+    if "XLA_FLAGS" not in os.environ and version("jaxlib").startswith("0.10."):
+        os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+        _exported.append("XLA_FLAGS")
 
 
 def leave_devices_to_jobs() -> None:
