@@ -1,4 +1,4 @@
-"""Whole runs on the lock as one program, `jax.jit(jax.vmap(one_seed))`, with its peak memory.
+"""Whole runs on the lock as one program, `jax.jit(jax.vmap(one_seed))`, with CPU seconds and peak memory.
 
 python benchmarks/vmapped.py [SEEDS]
 """
@@ -13,11 +13,11 @@ from _shared import header, one_lock, row
 
 
 def main(seeds):
-    keys, began = jax.random.split(jax.random.key(2026), seeds), time.perf_counter()
+    keys, began = jax.random.split(jax.random.key(2026), seeds), time.process_time()
     program = jax.jit(jax.vmap(one_lock)).lower(keys).compile()
-    compiled = time.perf_counter()
+    compiled = time.process_time()
     values, regrets = jax.device_get(program(keys))
-    seconds, peak = time.perf_counter() - compiled, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    seconds, peak = time.process_time() - compiled, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     header("Seeds", "Opened", "Of the first 64", "Median regret", "Compiling", "A seed", "Peak memory")
     opened = (np.sum(each > 0.99) for each in (values, values[:64]))
     row(
