@@ -1,12 +1,14 @@
 """Joining, merging and padding episodes on the host, so that similar data share one compiled program."""
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
 from omle_jax.core.episodes import MISSING, Episodes
+from omle_jax.core.types import Tree
 
 _MOST_ROUNDED_ENTRIES = 2**22  # past this, padding costs more than compiling does
 
@@ -16,7 +18,7 @@ def capacity_for(count: int) -> int:
     return 1 << max(count - 1, 0).bit_length()
 
 
-def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: Any = np) -> Episodes:
+def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: ModuleType = np) -> Episodes:
     """Add empty episodes and steps, which change no likelihood. Pass `xp=jnp` for traced data."""
     rows = (0, episodes - len(data))
     steps = (0, 0 if horizon is None else horizon - data.horizon)
@@ -30,7 +32,7 @@ def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: Any = np)
     )
 
 
-def map_chunks(function: Callable[[Episodes], Any], data: Episodes, size: int) -> Any:
+def map_chunks(function: Callable[[Episodes], Tree], data: Episodes, size: int) -> Tree:
     """Results for each episode, `size` at a time. A backward pass computes each chunk again."""
     count = max(1, -(-len(data) // size))
     chunks = jax.tree.map(
@@ -49,7 +51,7 @@ def rounded_up(data: Episodes, at_least: int) -> Episodes:
     return pad(data, capacity_for(max(len(data), at_least)), horizon)
 
 
-def first_rows(result: Any, *sizes: int) -> Any:
+def first_rows(result: Array, *sizes: int) -> Array:
     """Cut padding off a result. On the host where possible, as a JAX slice compiles for each size."""
     index = tuple(slice(size) for size in sizes)
     if result.shape[: len(sizes)] == sizes:

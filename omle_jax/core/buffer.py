@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from omle_jax.core.batching import pad
@@ -22,7 +23,7 @@ class Buffer(NamedTuple):
     recent: Float[Array, " N"]  # the part of each weight that came after the last `settled`
 
     @classmethod
-    def empty(cls, capacity: int, horizon: int, dimensions: int | None, dtype: Any) -> "Buffer":
+    def empty(cls, capacity: int, horizon: int, dimensions: int | None, dtype: DTypeLike) -> "Buffer":
         shape = (0, horizon + 1) if dimensions is None else (0, horizon + 1, dimensions)
         nothing = Episodes(
             jnp.zeros(shape, jnp.int32 if dimensions is None else dtype),
@@ -61,7 +62,7 @@ def merge_identical(data: Episodes) -> Episodes:
     return jax.tree.map(lambda field: field[: xp.count_nonzero(merged.weights)], merged)
 
 
-def _merged(data: Episodes, capacity: int, recent: Any) -> tuple[Episodes, Any]:
+def _merged(data: Episodes, capacity: int, recent: Array) -> tuple[Episodes, Array]:
     """Sorting by a hash brings copies together. They are compared in full, so a collision does no harm."""
     xp, is_used = array_module(data), data.weights != 0
     fields = [
@@ -75,7 +76,7 @@ def _merged(data: Episodes, capacity: int, recent: Any) -> tuple[Episodes, Any]:
         is_new |= xp.any((field != before) & ((field == field) | (before == before)), axis=1)  # NaN is a gap
     slots = xp.where(is_used[order], xp.cumsum(is_new) - 1, max(len(data), capacity))
 
-    def total(each: Any) -> Any:
+    def total(each: Array) -> Any:
         # New copies are summed apart, since float32 cannot add 1 to a weight past 2²⁴.
         old, new = (
             tally(slots, each[order] * part, capacity) for part in (order < capacity, order >= capacity)
@@ -92,7 +93,7 @@ def _merged(data: Episodes, capacity: int, recent: Any) -> tuple[Episodes, Any]:
     return dataclasses.replace(jax.tree.map(lambda field: field[rows], padded), weights=weights), recent
 
 
-def _hashes(fields: list[Any]) -> Any:
+def _hashes(fields: list[Array]) -> Any:
     xp, rng, total = array_module(fields), np.random.default_rng(0), np.uint32(0)
     for field in fields:
         bits = xp.nan_to_num(field.astype(np.float32), nan=0.123).view(np.uint32)

@@ -8,8 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from omle_jax.core.errors import (
     InputError,
@@ -24,6 +23,7 @@ from omle_jax.core.errors import (
 from omle_jax.core.labels import Labels, Names, in_natural_order, label_of, positions
 from omle_jax.core.limits import MAX_DIMENSIONS, MAX_MEASUREMENT, check_rewards, check_size
 from omle_jax.core.regions import as_point, by_columns
+from omle_jax.core.types import Integer, Numbers
 
 MISSING = -1
 _LARGEST_SYMBOL = np.iinfo(np.int32).max
@@ -50,7 +50,7 @@ class Episodes(eqx.Module):
     def __len__(self) -> int:
         return self.actions.shape[-2]
 
-    def __getitem__(self, rows: Any) -> "Episodes":
+    def __getitem__(self, rows: Integer | slice | list[int] | np.ndarray) -> "Episodes":
         """The episodes chosen by an index, a slice, a list of indices or a mask. Indices may be traced."""
         if is_traced(self, rows):
             picked = jnp.atleast_1d(jnp.arange(len(self))[np.array(rows) if isinstance(rows, list) else rows])
@@ -69,7 +69,7 @@ class Episodes(eqx.Module):
         return jnp.sum(self.actions >= 0, axis=-1)
 
     @property
-    def ends_early(self) -> Any:
+    def ends_early(self) -> Bool[Array, ""]:
         """Whether some episode terminated before the horizon. An end at the horizon changes no value."""
         xp = array_module(self)
         return xp.any(xp.asarray(self.terminated)[:, None] & (xp.asarray(self.actions) < 0))
@@ -85,7 +85,7 @@ class Episodes(eqx.Module):
         return MISSING if self.dimensions is None else np.nan
 
     @property
-    def symbols(self) -> Any:
+    def symbols(self) -> Int[Array, "N H+1"]:
         """The observations as [N, H + 1] whole numbers. A vector is 0, or -1 if all of it is missing."""
         xp = array_module(self.observations)
         seen = xp.asarray(self.observations)
@@ -131,7 +131,7 @@ class Episodes(eqx.Module):
         ended = _shaped("terminated", terminated, (count,), default=False)
 
         traced = is_traced(seen, taken, steps, paid, counted, ended)
-        xp: Any = jnp if traced else np
+        xp = jnp if traced else np
         played = xp.arange(horizon + 1) <= steps[:, None]
         are_vectors = seen.ndim == 3
         seen = (
@@ -204,7 +204,7 @@ def labelled_episodes(arrays: dict[str, Any], names: Names) -> Episodes:
     return replace(Episodes.from_arrays(**arrays), names=names, order_is_arbitrary=True)
 
 
-def check_episodes(data: Any) -> Episodes:
+def check_episodes(data: object) -> Episodes:
     if not isinstance(data, Episodes):
         raise InputError(f"data must be Episodes (see Episodes.from_lists), not {type(data).__name__}")
     if data.actions.ndim != 2:
@@ -225,7 +225,7 @@ def _miscount(which: str, observations: int, actions: int) -> InputError:
     return InputError(message)
 
 
-def _shaped(name: str, values: Any, shape: tuple[int, ...], default: float) -> Any:
+def _shaped(name: str, values: Numbers | None, shape: tuple[int, ...], default: float) -> Any:
     array = np.full(shape, default) if values is None else as_numbers(name, values)
     if array.shape != shape:
         raise InputError(
@@ -252,7 +252,7 @@ def _check_values(seen: np.ndarray, taken: np.ndarray, paid: np.ndarray | None, 
         check_rewards("rewards", paid, MAX_MEASUREMENT)
 
 
-def _row_lengths(name: str, rows: Sequence[Sequence[Any]]) -> np.ndarray:
+def _row_lengths(name: str, rows: Sequence[Sequence[object]]) -> np.ndarray:
     try:
         return np.array([len(row) for row in rows], dtype=int)
     except TypeError:
@@ -301,7 +301,7 @@ def _vectors(rows: Sequence[Sequence[Any]], width: int) -> tuple[np.ndarray | No
     return padded, columns
 
 
-def _rectangle(name: str, rows: Sequence[Sequence[Any]], width: int) -> np.ndarray:
+def _rectangle(name: str, rows: Sequence[Sequence[float]], width: int) -> np.ndarray:
     padded = np.zeros((len(rows), width))
     for episode, row in enumerate(rows):
         values = as_numbers(f"{name}[{episode}]", row)

@@ -5,10 +5,14 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from omle_jax.core.types import AnyArray, Numbers, Scalar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -26,17 +30,17 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the place and the cause."""
 
 
-def is_traced(*trees: Any) -> bool:
+def is_traced(*trees: object) -> bool:
     """Whether any value is hidden by jit, grad or vmap, so that the host cannot check it."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def array_module(*trees: Any) -> Any:
+def array_module(*trees: object) -> ModuleType:
     """`jax.numpy` if any value is traced. Otherwise NumPy, which compiles nothing."""
     return jax.numpy if is_traced(*trees) else np
 
 
-def refuse_traced(what: str, *trees: Any, advice: str = "") -> None:
+def refuse_traced(what: str, *trees: object, advice: str = "") -> None:
     """For what runs on the host only."""
     if is_traced(*trees):
         raise InputError(f"{what} runs on the host: call it outside jit, grad and vmap{advice}")
@@ -61,7 +65,7 @@ def on_host(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
     return explaining_tracers(message)(function)
 
 
-def is_split(*trees: Any) -> bool:
+def is_split(*trees: object) -> bool:
     """Whether any array lies in pieces on several devices, from where the host should not gather it."""
     arrays = (leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, jax.Array) and not is_traced(leaf))
     return not all(array.is_fully_replicated for array in arrays)
@@ -86,12 +90,12 @@ def check_number(name: str, value: Any, least: float = 0, most: float = math.inf
     return float(value)
 
 
-def _refuse_tracer(name: str, value: Any) -> None:
+def _refuse_tracer(name: str, value: object) -> None:
     if isinstance(value, jax.core.Tracer):
         raise InputError(f"{name} cannot be traced: give a Python number, or make it a static argument")
 
 
-def check_traceable(name: str, value: Any, least: float = 0, most: float = math.inf) -> Any:
+def check_traceable(name: str, value: object, least: float = 0, most: float = math.inf) -> Scalar:
     """As `check_number`, but of a traced number only the shape can be checked."""
     if not is_traced(value):
         return check_number(name, value, least, most)
@@ -100,7 +104,7 @@ def check_traceable(name: str, value: Any, least: float = 0, most: float = math.
     return number
 
 
-def check_key(key: Any) -> Any:
+def check_key(key: Any) -> PRNGKeyArray:
     """`key` as one typed JAX key. The older kind, from `jax.random.PRNGKey`, gives the same draws."""
     dtype, shape = getattr(key, "dtype", None), np.shape(key)
     if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) and shape == ():
@@ -110,7 +114,7 @@ def check_key(key: Any) -> Any:
     raise InputError(f"key must be one JAX key, such as jax.random.key(0), not {key!r}")
 
 
-def has_mask(values: Any) -> bool:
+def has_mask(values: object) -> bool:
     """Whether it is a masked array, or a list of them, with some entry masked."""
     return any(map(np.ma.is_masked, values if isinstance(values, list | tuple) else [values]))
 
@@ -128,7 +132,7 @@ def as_numbers(name: str, values: Any, masked: float = np.nan) -> Any:
     return np.where(np.ma.getmaskarray(np.ma.asarray(values)), masked, array) if has_mask(values) else array
 
 
-def refuse_any(name: str, values: np.ndarray, wrong: np.ndarray, complaint: str) -> None:
+def refuse_any(name: str, values: AnyArray, wrong: AnyArray, complaint: str) -> None:
     """Raise at the first wrong entry. `complaint` has a `{}` for its value."""
     if np.any(wrong):
         index = np.unravel_index(np.argmax(wrong), np.shape(wrong))
@@ -146,7 +150,7 @@ def check_distributions(name: str, probs: np.ndarray) -> np.ndarray:
     return probs
 
 
-def checked_shares(weights: Any, count: int) -> np.ndarray:
+def checked_shares(weights: Numbers | None, count: int) -> np.ndarray:
     """A mixture's weights, which are equal by default, as probabilities."""
     shares = np.ones(count) if weights is None else as_numbers("weights", weights)
     if shares.shape != (count,) or not (np.all(shares >= 0) and 0 < shares.sum() < np.inf):
@@ -168,20 +172,20 @@ def suggest(word: str, known: Iterable[str], most: int = 12) -> str:
     return "expected one of " + ", ".join(choices[:most]) + (", ..." if len(choices) > most else "")
 
 
-def check_choice(name: str, value: Any, known: Collection[str]) -> str:
+def check_choice(name: str, value: str, known: Collection[str]) -> str:
     if value not in known:
         raise InputError(f"unknown {name} {value!r}; {suggest(str(value), known)}")
     return value
 
 
-def check_probability(name: str, value: Any) -> float:
+def check_probability(name: str, value: object) -> float:
     """A probability that is neither 0 nor 1."""
     if not 0 < (probability := check_number(name, value, 0, 1)) < 1:
         raise InputError(f"{name} must lie strictly between 0 and 1, not {value}")
     return probability
 
 
-def imported(module: str, extra: str) -> Any:
+def imported(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Int
 
 from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, suggest
+from omle_jax.core.types import Integer
 
 END = "(end)"  # the absorbing state after an episode terminates, and the observation that it shows
 # What programs and people write for a missing value.
@@ -29,7 +31,7 @@ class Names(NamedTuple):
     columns: Labels | None = None  # of a vector observation
 
 
-def checked_labels(what: str, names: Sequence[Any] | None, count: int) -> Labels | None:
+def checked_labels(what: str, names: Sequence[object] | None, count: int) -> Labels | None:
     if names is None:
         return None
     labels = tuple(map(label_of, names))
@@ -40,7 +42,7 @@ def checked_labels(what: str, names: Sequence[Any] | None, count: int) -> Labels
     return labels
 
 
-def count_and_labels(what: str, given: int | Sequence[Any]) -> tuple[int, Labels | None]:
+def count_and_labels(what: str, given: int | Sequence[object]) -> tuple[int, Labels | None]:
     """An argument that is either a count or a list of labels."""
     if np.ndim(np.asarray(given, object)) == 0:
         return check_count(what, given), None
@@ -48,13 +50,13 @@ def count_and_labels(what: str, given: int | Sequence[Any]) -> tuple[int, Labels
     return check_count(what, len(labels)), checked_labels(what, labels, len(labels))
 
 
-def label_of(value: Any) -> str:
+def label_of(value: object) -> str:
     """The label of a value as a simulator gives it: text, a number, or a tuple, array or dict of them."""
     # An accented letter has two spellings in Unicode, and systems differ in which they write.
     return unicodedata.normalize("NFC", str(_plain(value)))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any) -> object:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
         return {key: _plain(value[key]) for key in sorted(value)}
@@ -75,7 +77,7 @@ def are_integers(labels: Labels | None) -> bool:
 def in_natural_order(labels: Iterable[str]) -> Labels:
     """Sorted, with numbers by value: bin2 comes before bin10."""
 
-    def key(label: str) -> tuple[list[Any], str]:
+    def key(label: str) -> tuple[list[float | str], str]:
         return [float(part) if at % 2 else part for at, part in enumerate(_DIGITS.split(label))], label
 
     return tuple(sorted(labels, key=key))
@@ -109,7 +111,7 @@ def unknown_label(kind: str, label: str, holder: str, known: Labels) -> InputErr
     return InputError(f"{holder} has no {kind} {label!r}; {suggest(label, known)}")
 
 
-def position_of(kind: str, value: Any, labels: Labels | None, count: int, holder: str) -> Any:
+def position_of(kind: str, value: object, labels: Labels | None, count: int, holder: str) -> Integer:
     """A user's label as a position. A whole number is a position, unless some label is a whole number.
 
     A traced number cannot be refused, so one that stands for nothing gives `count`.
@@ -128,7 +130,7 @@ def position_of(kind: str, value: Any, labels: Labels | None, count: int, holder
     return labels.index(label)
 
 
-def observation_position(value: Any, labels: Labels | None, count: int, holder: str) -> Any:
+def observation_position(value: object, labels: Labels | None, count: int, holder: str) -> Integer:
     """The same for an observation, with -1 for a missing one."""
     if is_traced(value):
         position = position_of("observation", value, labels, count, holder)
@@ -143,7 +145,7 @@ def as_integers(labels: Labels) -> np.ndarray:
     return np.array([int(label) if _INTEGER.fullmatch(label) else -1 for label in labels])
 
 
-def whole_number(what: str, value: Any) -> Any:
+def whole_number(what: str, value: object) -> Int[Array, ""]:
     """One integer for a traced program."""
     number = jnp.asarray(as_numbers(what, value))
     if number.ndim or number.dtype.kind not in "biu":

@@ -1,12 +1,13 @@
 """Sizes past which input is refused before anything is allocated."""
 
 import math
-from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 from omle_jax.core.errors import InputError, is_traced, refuse_any
+from omle_jax.core.types import AnyArray
 
 USE_FLOAT64 = "build the model in float64, with JAX_ENABLE_X64=1"
 
@@ -31,7 +32,7 @@ def check_rewards(name: str, rewards: np.ndarray, limit: float = MAX_REWARD) -> 
     return rewards
 
 
-def rounded_rewards(name: str, rewards: Any, dtype: Any) -> jax.Array:
+def rounded_rewards(name: str, rewards: AnyArray, dtype: DTypeLike) -> jax.Array:
     """In this precision, unless it would blur the differences between rewards that share an offset."""
     if not is_traced(rewards):
         values = np.unique(rewards).astype(float)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, is_traced, shown_as
@@ -78,7 +79,7 @@ def numbers_as_labels(data: Episodes, names: Names) -> Episodes:
     return data
 
 
-def _renumbered(kind: str, data: Episodes, known: Labels | None, count: int) -> Any:
+def _renumbered(kind: str, data: Episodes, known: Labels | None, count: int) -> Array:
     symbols, labels = getattr(data, f"{kind}s"), getattr(data.names, f"{kind}s")
     if labels is None and known is not None and not is_traced(symbols):
         _check_plain_numbers(kind, "the episodes", np.asarray(symbols), known)
@@ -173,7 +174,7 @@ def _widened(policy: "Policy", actions: int, observations: int | None) -> "Polic
     if policy.observations not in (None, observations):
         raise InputError(f"the policy has {policy.observations} observations, but the model {observations}")
     slots, more = (observations or 0) + 1, (0, actions - policy.actions)
-    xp: Any = np if isinstance(policy.successors, np.ndarray) else jnp  # JAX would compile for each width
+    xp = np if isinstance(policy.successors, np.ndarray) else jnp  # JAX would compile for each width
     successors = xp.pad(policy.successors, ((0, 0), (0, 0), more, (0, 0)), mode="edge")
     return replace(
         policy,

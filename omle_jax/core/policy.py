@@ -9,8 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from omle_jax.core.draws import pick, uniform_at
 from omle_jax.core.episodes import MISSING
@@ -44,6 +43,7 @@ from omle_jax.core.labels import (
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import check_labels, matched_policy
 from omle_jax.core.regions import Regions, by_columns
+from omle_jax.core.types import Integer, Label, Numbers
 
 
 class Memory(NamedTuple):
@@ -52,13 +52,13 @@ class Memory(NamedTuple):
     Outside a trace it holds Python integers, so that it can be stored as JSON between steps.
     """
 
-    step: Any
-    node: Any  # -1 after traced input that would have been refused
-    entry: Any
-    seed: Any
+    step: Integer
+    node: Integer  # -1 after traced input that would have been refused
+    entry: Integer
+    seed: Integer
 
     @classmethod
-    def of(cls, stored: Any) -> "Memory":
+    def of(cls, stored: Sequence[Integer]) -> "Memory":
         try:
             return cls(*(stored if is_traced(stored) else map(operator.index, stored)))
         except TypeError:
@@ -106,7 +106,7 @@ class Policy(eqx.Module):
     def discount_or(self, default: float) -> float:
         return default if self.discount is None else self.discount
 
-    def start(self, observation: Any = None, *, key: PRNGKeyArray | None = None) -> Memory:
+    def start(self, observation: object = None, *, key: PRNGKeyArray | None = None) -> Memory:
         """The memory of a new episode.
 
         `start`, `act` and `update` also work under `jit`, `vmap` and `scan`. Bad values cannot raise there,
@@ -125,7 +125,7 @@ class Policy(eqx.Module):
             raise InputError("this policy is random, so start needs key=jax.random.key(seed)")
         return memory if xp is np else memory._replace(node=jnp.where(is_random, -1, memory.node))
 
-    def start_from(self, observation: Any, seed: Any) -> Memory:
+    def start_from(self, observation: object, seed: Integer) -> Memory:
         """`start` with a seed of 31 bits in place of a key, which needs no device."""
         xp = array_module(self, observation, seed)
         seed = int(seed) if xp is np else seed
@@ -133,7 +133,7 @@ class Policy(eqx.Module):
         node = _follow(self, xp.asarray(self.entries)[entry], observation, entry)
         return Memory.of((0, node, entry, seed))
 
-    def act(self, memory: Memory, *, mask: ArrayLike | None = None) -> Any:
+    def act(self, memory: Memory, *, mask: ArrayLike | None = None) -> Integer:
         """The action to take now: its position, or its label if the labels are whole numbers.
 
         Args:
@@ -151,7 +151,7 @@ class Policy(eqx.Module):
         action = _action(self, Memory.of(memory), mask)
         return str(action) if self.names.actions is None else self.names.actions[action]
 
-    def update(self, memory: Memory, observation: Any, *, action: Any = None) -> Memory:
+    def update(self, memory: Memory, observation: object, *, action: object = None) -> Memory:
         """The memory after an observation, given as for `start`.
 
         Give `action` if it was not the one that `act` returned without a mask.
@@ -196,7 +196,7 @@ class Policy(eqx.Module):
 
     @classmethod
     def uniform(
-        cls, actions: int | Sequence[Any], horizon: int, *, discount: float | None = None
+        cls, actions: int | Sequence[Label], horizon: int, *, discount: float | None = None
     ) -> "Policy":
         """Each of these many actions, or of these labels, equally likely at every step."""
         count, labels = count_and_labels("actions", actions)
@@ -212,7 +212,12 @@ class Policy(eqx.Module):
 
     @classmethod
     def reactive(
-        cls, table: Any, horizon: int, *, missing: Any = None, discount: float | None = None
+        cls,
+        table: Numbers | Mapping[Any, int | str],
+        horizon: int,
+        *,
+        missing: int | str | None = None,
+        discount: float | None = None,
     ) -> "Policy":
         """Act on the last observation alone.
 
@@ -274,7 +279,7 @@ class Policy(eqx.Module):
 
 
 # These are not methods, as Equinox takes tens of microseconds to look one up.
-def _action(policy: Policy, memory: Memory, mask: ArrayLike | None) -> Any:
+def _action(policy: Policy, memory: Memory, mask: ArrayLike | None) -> Integer:
     if not is_traced(memory.step) and memory.step >= policy.horizon:
         raise InputError(f"the policy has taken all {policy.horizon} of its actions; call start again")
     xp = array_module(policy, memory, mask)
@@ -290,7 +295,7 @@ def _action(policy: Policy, memory: Memory, mask: ArrayLike | None) -> Any:
     return jnp.where((memory.step < policy.horizon) & (memory.node >= 0), action, -1)
 
 
-def _taken(policy: Policy, action: Any, successors: Int[Array, "A O+1"]) -> Any:
+def _taken(policy: Policy, action: Any, successors: Int[Array, "A O+1"]) -> Integer:
     """A rule without labels may have a short action axis, and moves on alike after any action."""
     is_alike = policy.names.actions is None and (successors == successors[0]).all()
     if not is_traced(action, is_alike) and is_alike:
@@ -300,7 +305,7 @@ def _taken(policy: Policy, action: Any, successors: Int[Array, "A O+1"]) -> Any:
     return position_of("action", action, policy.names.actions, policy.actions, "the policy")
 
 
-def _follow(policy: Policy, nodes: Int[Array, " O+1"], observation: Any, entry: Any) -> Any:
+def _follow(policy: Policy, nodes: Int[Array, " O+1"], observation: object, entry: Integer) -> Integer:
     if observation is None or (count := policy.observations) is None:
         return nodes[MISSING]
     if policy.regions is not None:
@@ -316,13 +321,13 @@ def _seed(key: PRNGKeyArray) -> Int[Array, ""]:
     return (jax.random.bits(key, (), jnp.uint32) >> 1).astype(jnp.int32)
 
 
-def check_policy(policy: Any, names: Names) -> Policy:
+def check_policy(policy: object, names: Names) -> Policy:
     """`policy`, if it is one whose labels can be matched to these."""
-    check_labels(_as_policy(policy), names)
+    check_labels(policy := _as_policy(policy), names)
     return policy
 
 
-def _as_policy(policy: Any) -> Policy:
+def _as_policy(policy: object) -> Policy:
     if not isinstance(policy, Policy):
         raise InputError(f"expected a Policy, such as plan(...).policy, not {type(policy).__name__}")
     return policy
@@ -368,7 +373,7 @@ def _rule(action_probs: np.ndarray, node_after: np.ndarray, discount: float | No
     return Policy(*arrays, discount=discount, names=names, order_is_arbitrary=any(names))
 
 
-def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
+def _one_hot(name: str, actions: Numbers) -> tuple[np.ndarray, Labels | None]:
     """A row for each of the actions, and their labels if they are given as text."""
     if isinstance(actions, list | tuple) and actions and all(isinstance(action, str) for action in actions):
         labels = tuple(dict.fromkeys(spelled := tuple(map(label_of, actions))))
@@ -386,7 +391,7 @@ def _one_hot(name: str, actions: Any) -> tuple[np.ndarray, Labels | None]:
     return (chosen[:, None] == np.arange(chosen.max() + 1)).astype(float), None
 
 
-def next_allowed(action: Any, mask: Any, actions: int) -> Any:
+def next_allowed(action: Integer, mask: ArrayLike | Sequence[int], actions: int) -> Int[Array, ""]:
     """The first action from this one on, going round, that the mask allows; -1 if a traced one has none."""
     flags = jnp.asarray(mask) if is_traced(mask) else np.asarray(mask, object)
     if flags.shape != (actions,) or not (

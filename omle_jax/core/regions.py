@@ -1,14 +1,16 @@
 """The regions of observation space on which a policy branches: each is the points nearest to a centre."""
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from omle_jax.core.errors import InputError, array_module, as_numbers
 from omle_jax.core.labels import Labels, column_order
+from omle_jax.core.types import AnyArray, Integer
 
 
 class Regions(NamedTuple):
@@ -17,7 +19,7 @@ class Regions(NamedTuple):
     centres: Float[Array, "*entries C D"]
     axes: Float[Array, "*entries D D"]
 
-    def of_entry(self, entry: Any) -> "Regions":
+    def of_entry(self, entry: Integer | list[int]) -> "Regions":
         return Regions(self.centres[entry], self.axes[entry])
 
     def nearest(self, points: Float[Array, "... D"]) -> Int[Array, "..."]:
@@ -28,7 +30,7 @@ class Regions(NamedTuple):
             closeness = (points - origin) @ self.axes @ centres.T - jnp.sum(centres**2, axis=1) / 2
         return jnp.where(jnp.isnan(points).any(-1), -1, closeness.argmax(-1))
 
-    def holding(self, observation: Any) -> Any:
+    def holding(self, observation: PyTree) -> Int[Array, ""]:
         """The region of one point, or -1. Its gaps take the values that bring each centre nearest."""
         xp = array_module(self, observation)
         point, (centres, axes) = as_point(observation, xp), (xp.asarray(each, float) for each in self)
@@ -36,7 +38,7 @@ class Regions(NamedTuple):
             raise InputError(f"an observation must be {centres.shape[1]} finite numbers, not {observation!r}")
         gaps = xp.isnan(point)
 
-        def without_direction(_: Any, vectors: tuple[Array, Array]) -> tuple[Array, Array]:
+        def without_direction(_: Integer, vectors: tuple[Array, Array]) -> tuple[Array, Array]:
             offsets, free = vectors
             longest = free[xp.sum(free**2, axis=1).argmax()]
             projection = xp.outer(longest, longest) / (longest @ longest)
@@ -61,7 +63,7 @@ def by_columns(observation: Any, columns: Labels | None) -> Any:
     return [values[at] for at in column_order(tuple(map(str, keys)), columns, may_have_more=True)]
 
 
-def as_point(observation: Any, xp: Any = np) -> Any:
+def as_point(observation: PyTree, xp: ModuleType = np) -> Float[AnyArray, " D"]:
     """A number, an array, or a tuple or dict of those, as one vector. None is NaN."""
     parts = jax.tree.leaves(observation, is_leaf=lambda part: part is None)
     return xp.concatenate(

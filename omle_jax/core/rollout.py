@@ -2,19 +2,20 @@
 
 import inspect
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray, PyTree
 
 from omle_jax.core.batching import capacity_for, first_rows
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, check_key, explaining_tracers, is_traced
 from omle_jax.core.labels import Names, whole_number
 from omle_jax.core.policy import Policy
+from omle_jax.core.types import Scalar
 
 _SMALLEST_BATCH_STEPS = 2**12  # sampling this much costs less than a call does
 _MUST_TRACE = (
@@ -31,20 +32,20 @@ class Actor(Protocol):
     If `start` has an argument `key`, each episode gives it one of its own.
     """
 
-    def start(self, observation: Any, /) -> Any: ...
+    def start(self, observation: Array, /) -> PyTree: ...
 
-    def act(self, memory: Any, /) -> Any: ...
+    def act(self, memory: PyTree, /) -> ArrayLike: ...
 
-    def update(self, memory: Any, observation: Any, /) -> Any: ...
+    def update(self, memory: PyTree, observation: Array, /) -> PyTree: ...
 
 
 class Outcome(NamedTuple):
     """What follows an action, as in Gymnasium."""
 
-    observation: Any
-    reward: Any
-    terminated: Any
-    truncated: Any = False
+    observation: Array
+    reward: Scalar
+    terminated: Bool[Array, ""]
+    truncated: bool | Array = False
 
 
 class World(Protocol):
@@ -59,13 +60,13 @@ class World(Protocol):
     def matched(self, policy: Policy) -> Policy:
         """The policy with this world's axes."""
 
-    def noise(self, key: PRNGKeyArray, count: int) -> Any:
+    def noise(self, key: PRNGKeyArray, count: int) -> PyTree:
         """The randomness of `count` calls of `reset` or `step`, along a first axis."""
 
-    def reset(self, noise: Any) -> tuple[Any, Any]:
+    def reset(self, noise: PyTree) -> tuple[PyTree, Array]:
         """The first state and observation."""
 
-    def step(self, state: Any, t: Any, action: Any, noise: Any) -> tuple[Any, Outcome]: ...
+    def step(self, state: PyTree, t: Array, action: Array, noise: PyTree) -> tuple[PyTree, Outcome]: ...
 
 
 def rollout(
@@ -127,7 +128,7 @@ _compiled = eqx.filter_jit(_play)
 def _episode(
     world: World, policy: Actor, horizon: int, keys: PRNGKeyArray, keep_states: bool
 ) -> tuple[Array, Array, Array, Outcome]:
-    def step(carry: tuple[Any, Any], inputs: tuple[Array, Any]) -> tuple[tuple[Any, Any], tuple[Any, ...]]:
+    def step(carry: PyTree, inputs: tuple[Array, PyTree]) -> tuple[PyTree, tuple[PyTree, Array, Outcome]]:
         (state, memory), (t, noise) = carry, inputs
         action = whole_number("the policy's action", policy.act(memory))
         state, outcome = world.step(state, t, action, noise)

@@ -1,16 +1,18 @@
 """All that a learner may know of a world: its spec, and the episodes that it plays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import ArrayLike, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, as_numbers, is_traced
 from omle_jax.core.labels import Labels, Names
 from omle_jax.core.policy import Policy
 from omle_jax.core.termination import Termination
+from omle_jax.core.types import Scalar
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Spec:
     emits_by_action: bool = False
     shows_first_observation: bool = True
     observation_reward: Any = None  # [O] or [H + 1, O], known to the learner
-    reward_range: tuple[Any, Any] | None = None  # of any further reward, which must be learned
+    reward_range: tuple[Scalar, Scalar] | None = None  # of any further reward, which must be learned
     names: Names = field(default_factory=Names)
     outcomes: Labels = ()  # observations that end an episode
     states: int | None = None  # the learner's default
@@ -59,7 +61,7 @@ class Spec:
         return replace(spec, observation_reward=None, reward_range=ends, reward_levels=None)
 
 
-def check_range(rewards: Any) -> tuple[Any, Any]:
+def check_range(rewards: ArrayLike | Sequence[Scalar]) -> tuple[Scalar, Scalar]:
     ends = as_numbers("reward_range", rewards)
     if ends.shape != (2,) or not (is_traced(ends) or (np.isfinite(ends).all() and ends[0] <= ends[1])):
         raise InputError(f"reward_range must be two finite numbers, the lower first, not {rewards}")

@@ -5,13 +5,16 @@ that only ever comes last. A state of its own, such as `(end) cured`, shows it a
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool
 
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import array_module
 from omle_jax.core.labels import END, Labels, Names
+from omle_jax.core.types import AnyArray
 
 _MOST_OUTCOMES = 16  # each costs a state
 
@@ -72,7 +75,7 @@ def outcomes_in(data: Episodes, labels: Labels) -> Labels:
     return tuple(labels[at] for at in sorted(commonest[:_MOST_OUTCOMES]) if labels[at] != END)
 
 
-def at_ends(data: Episodes, xp: Any) -> Any:
+def at_ends(data: Episodes, xp: ModuleType) -> Bool[AnyArray, "N H+1"]:
     """[N, H + 1]: true at the last observation of each episode that terminated."""
     lengths = xp.sum(xp.asarray(data.actions) >= 0, axis=1)
     last = xp.where(xp.asarray(data.terminated) & (lengths > 0), lengths, MISSING)

@@ -4,23 +4,23 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import ArrayLike, PyTree
 
 from omle_jax.core.errors import is_traced
+from omle_jax.core.types import AnyArray, Integer, Tree
 
-Tree = TypeVar("Tree")
 
-
-def as_leaf(number: Any) -> Any:
+def as_leaf(number: Any) -> AnyArray:
     """A number as an array, so that programs which differ only in it are one program."""
     return number if is_traced(number) else np.asarray(number, float)
 
 
-def tally(index: Any, weights: Any, size: int) -> Any:
+def tally(index: AnyArray, weights: AnyArray, size: int) -> AnyArray:
     """The sum of the weights at each index below `size`. Larger indices are dropped."""
     if is_traced(index, weights):
         return jnp.bincount(jnp.ravel(index), jnp.ravel(weights), length=size)
@@ -28,7 +28,7 @@ def tally(index: Any, weights: Any, size: int) -> Any:
 
 
 def repeat_while(
-    condition: Callable[[Tree], Any], body: Callable[[Tree], Tree], state: Tree, *inputs: Any
+    condition: Callable[[Tree], ArrayLike], body: Callable[[Tree], Tree], state: Tree, *inputs: PyTree
 ) -> Tree:
     """`lax.while_loop` if the state or the body's `inputs` are traced. Else Python's, which Ctrl-C stops."""
     if is_traced(state, inputs):
@@ -38,28 +38,28 @@ def repeat_while(
     return state
 
 
-def take(stack: Tree, index: Any) -> Tree:
+def take(stack: Tree, index: ArrayLike | slice) -> Tree:
     """Members of a tree whose leaves are stacked on a leading axis."""
     return jax.tree.map(lambda leaf: leaf[index], stack)
 
 
-def in_float64(tree: Any) -> Any:
+def in_float64(tree: PyTree) -> PyTree:
     """The tree with NumPy leaves, on the host."""
     return jax.tree.map(lambda leaf: np.asarray(leaf, float), tree)
 
 
-def unflattened(flat: Any, shapes: Sequence[tuple[int, ...]]) -> list[Any]:
+def unflattened(flat: AnyArray, shapes: Sequence[tuple[int, ...]]) -> list[Any]:
     """Consecutive stretches of a vector, in these shapes."""
     edges = pairwise(accumulate(map(math.prod, shapes), initial=0))
     return [flat[first:last].reshape(shape) for shape, (first, last) in zip(shapes, edges, strict=True)]
 
 
-def at_step(table: Any, step: Any) -> Any:
+def at_step(table: Any, step: Integer) -> Any:
     """The row for an action step, counted from 0, of a table with a row for each step or one for all."""
     return table[0] if table.shape[0] == 1 else table[step]
 
 
-def step_rows(table: Any, horizon: int) -> jax.Array:
+def step_rows(table: AnyArray, horizon: int) -> jax.Array:
     """Each step's row of such a table."""
     return jnp.minimum(jnp.arange(horizon), len(table) - 1)
 

@@ -2,24 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.inference import logspace, scaled
 from omle_jax.inference.derivatives import differentiated_as
 from omle_jax.inference.layouts import Recursion, chunk_size, recursion_for
-from omle_jax.inference.measured import (
-    MeasuresGradient,
-    evidence_in,
-    evidence_with_vjp,
-    measures,
-    without_gaps,
-)
+from omle_jax.inference.measured import Measures, evidence_in, evidence_with_vjp, measures, without_gaps
 from omle_jax.inference.mesh import over_mesh
 from omle_jax.inference.scaled import plain_forward
 from omle_jax.inference.seen import seen_counts
@@ -41,7 +35,7 @@ class Hints(NamedTuple):
 
 _NO_HINTS = Hints()
 
-OfChunk = Callable[[Recursion, Tables, Episodes], tuple[Array, Any]]
+OfChunk = Callable[[Recursion, Tables, Episodes], tuple[Array, PyTree]]
 
 
 def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
@@ -60,13 +54,13 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
 
 def expected_counts(
     tables: Tables, data: Episodes, weights: Array, hints: Hints = _NO_HINTS
-) -> tuple[Float[Array, " N"], Distributions, MeasuresGradient]:
+) -> tuple[Float[Array, " N"], Distributions, Measures]:
     """Each episode's log-likelihood; and EM's E-step, which is the weighted total's gradient in two parts."""
 
     if hints.are_states_seen:
         return *seen_counts(tables, data, weights), measures(tables)
 
-    def of_chunk(recursion: Recursion, tables: Tables, chunk: Episodes) -> tuple[Array, Any]:
+    def of_chunk(recursion: Recursion, tables: Tables, chunk: Episodes) -> tuple[Array, PyTree]:
         probs = tables.probs
         weights = chunk.weights
         symbols, offsets, completed = evidence_with_vjp(
@@ -151,7 +145,7 @@ def _mapped(of_chunk: Callable[[Tables, Episodes], Array], tables: Tables, data:
 
 def _accumulate(
     of_chunk: OfChunk, counting: bool, hints: Hints, tables: Tables, data: Episodes, weights: Array
-) -> tuple[Array, Any]:
+) -> tuple[Array, PyTree]:
     """Gather the chunks' log-likelihoods and sum their counts. Trailing empty chunks cost nothing."""
     size = chunk_size(tables, len(data), data.horizon, hints.chunk)
     count, recursion = max(1, -(-len(data) // size)), recursion_for(tables, size, data.horizon)
@@ -165,7 +159,7 @@ def _accumulate(
     holds_data = jnp.maximum(padded.symbols[:, 0], padded.actions[:, 0] if data.horizon else MISSING)
     holds_data = (holds_data if order is None else holds_data[order]).reshape(count, size).max(1) >= 0
 
-    def add_chunk(index: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
+    def add_chunk(index: Array, carry: tuple[Array, PyTree]) -> tuple[Array, PyTree]:
         def part(field: Array) -> Array:
             return jax.lax.dynamic_slice_in_dim(field, index * size, size, allow_negative_indices=False)
 

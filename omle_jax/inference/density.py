@@ -1,11 +1,11 @@
 """The densities from which a model draws vector observations."""
 
 import dataclasses
-from typing import Any, Protocol
+from typing import Protocol
 
 import equinox as eqx
 import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from omle_jax.core.errors import InputError
 
@@ -26,8 +26,8 @@ class Components(Protocol):
 class Density(eqx.Module):
     """Components with arrays as their only leaves, so that they can pass through any JAX transformation."""
 
-    arrays: Any
-    rest: Any = eqx.field(static=True)
+    arrays: PyTree
+    rest: PyTree = eqx.field(static=True)
     count: int = eqx.field(static=True)
     dimensions: int = eqx.field(static=True)
     is_by_state: bool = eqx.field(static=True)  # whether state s always shows component s
@@ -54,7 +54,7 @@ class Density(eqx.Module):
         return cls(*eqx.partition(components, eqx.is_array), count, dimensions, is_by_state)
 
     @property
-    def components(self) -> Any:
+    def components(self) -> Components:
         return eqx.combine(self.arrays, self.rest)
 
     def log_density(self, points: Float[Array, "n D"]) -> Float[Array, "n K"]:

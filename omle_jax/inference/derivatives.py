@@ -8,7 +8,7 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.tree import unflatten
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 Result = TypeVar("Result")
 
@@ -21,10 +21,10 @@ def differentiated_as(plain: Callable[..., Result], fast: Callable[..., Result])
 
 
 def linear_map(
-    forward: Callable[[Any, Any], Array],
-    transpose: Callable[[Any, Array], Any],
-    fixed: Any,
-    vector: Any,
+    forward: Callable[[PyTree, PyTree], Array],
+    transpose: Callable[[PyTree, Array], PyTree],
+    fixed: PyTree,
+    vector: PyTree,
     like: Array,
 ) -> Array:
     """`forward(fixed, vector)`, linear in `vector`. Reverse mode runs `transpose(fixed, cotangent)`.
@@ -43,11 +43,11 @@ def linear_map(
     )
 
 
-def _apply(like: Array, *operands: Array, count: int, forward: Any, transpose: Any) -> Array:
+def _apply(like: Array, *operands: Array, count: int, forward: Callable, transpose: Callable) -> Array:
     return forward(operands[:count], operands[count:])
 
 
-def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> tuple[Array, Array]:
+def _jvp(primals: Sequence[Array], tangents: Sequence[Array | ad.Zero], **params: Any) -> tuple[Array, Array]:
     moving = tuple(None if isinstance(each, ad.Zero) else each for each in tangents)
     if all(each is None for each in moving[1:]):
         return _linear.bind(*primals, **params), jax.numpy.zeros_like(primals[0])

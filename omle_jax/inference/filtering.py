@@ -1,13 +1,11 @@
 """The Bayes filter one step at a time, on the same evidence as the likelihood."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import (
@@ -23,6 +21,7 @@ from omle_jax.core.labels import observation_position, position_of, whole_number
 from omle_jax.core.limits import MAX_MEASUREMENT
 from omle_jax.core.regions import as_point, by_columns
 from omle_jax.core.tracing import at_step
+from omle_jax.core.types import AnyArray
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.logspace import LOG_ZERO
 from omle_jax.inference.measured import evidence_in
@@ -33,7 +32,7 @@ from omle_jax.inference.tables import EXACT, Distributions, Model, Tables, as_on
 _LARGEST_LOG_FACTOR = 30.0  # only a state without mass reaches it, and 0 × inf would be NaN
 
 
-def first_belief(model: Model, observation: Any = None) -> Float[Array, " S"]:
+def first_belief(model: Model, observation: object = None) -> Float[Array, " S"]:
     """P(s_0 | o_0), with which `update_belief` begins.
 
     Args:
@@ -50,8 +49,8 @@ def first_belief(model: Model, observation: Any = None) -> Float[Array, " S"]:
 def update_belief(
     model: Model,
     belief: ArrayLike,
-    action: Any,
-    observation: Any,
+    action: object,
+    observation: object,
     step: ArrayLike = 0,
     *,
     reward: ArrayLike | None = None,
@@ -90,7 +89,7 @@ def update_belief(
 
 
 def _episode(
-    tables: Tables, seen: list[Any], taken: list[Any], reward: Any = None, terminated: Any = False
+    tables: Tables, seen: list, taken: list, reward: ArrayLike | None = None, terminated: ArrayLike = False
 ) -> Episodes:
     """One short episode in the model's positions, checked where the host can see it."""
     seen = [_observed(tables, each) for each in seen]
@@ -106,7 +105,7 @@ def _episode(
     return data
 
 
-def _observed(tables: Tables, observation: Any) -> Any:
+def _observed(tables: Tables, observation: object) -> AnyArray | int:
     if tables.dimensions is None:
         return observation_position(observation, tables.names.observations, tables.observations, "the model")
     xp = array_module(observation)

@@ -7,21 +7,20 @@ Forward mode and higher orders are JAX's own derivatives of the plain recursion.
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.inference import chunks
 from omle_jax.inference.derivatives import differentiated_as, linear_map
-from omle_jax.inference.measured import MeasuresGradient, measures, with_measures
+from omle_jax.inference.measured import Measures, measures, with_measures
 from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.inference.unbatched import anywhere
 
-Numbers = tuple[Distributions, MeasuresGradient]  # laid out as the probabilities, and as the measures
+Numbers = tuple[Distributions, Measures]  # laid out as the probabilities, and as the measures
 _Saved = tuple[Tables, Episodes, Numbers]  # the last is the weighted total's gradient
 
 
@@ -42,7 +41,7 @@ log_likelihoods = eqx.filter_custom_jvp(chunks.log_likelihoods)  # with derivati
 
 
 @log_likelihoods.def_jvp
-def _log_likelihoods_jvp(primals: tuple[Tables, Episodes], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
+def _log_likelihoods_jvp(primals: tuple[Tables, Episodes], tangents: PyTree) -> tuple[Array, Array]:
     (tables, data), (by_tables, by_data) = primals, tangents
     # The counts say nothing of a derivative by real-valued evidence itself.
     paid = (by_data.rewards, by_tables.rewards.by_observation) if tables.rewards.is_measured else None

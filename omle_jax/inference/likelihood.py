@@ -66,7 +66,7 @@ def predictive_states(model: Model, data: Episodes) -> Float[Array, "N H+1 S"]:
     return first_rows(_filtered(*_prepared(system_of(model), data)).states, len(data), data.horizon + 1)
 
 
-def _underflows(model: Any) -> bool:
+def _underflows(model: Model) -> bool:
     """Whether a probability that the model's logits hold rounds to zero."""
     own: Any = as_one_agent(model)
     return isinstance(getattr(own, "logits", None), Distributions) and any(

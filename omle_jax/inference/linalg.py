@@ -6,27 +6,27 @@ such a call, the process hangs for good. So there these take one matrix at a tim
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
+from omle_jax.core.types import Tree
 from omle_jax.inference.tables import EXACT
 
 
-def _in_turn(factorise: Any) -> Callable[[Array], Any]:
+def _in_turn(factorise: Callable[[Array], Tree]) -> Callable[[Array], Tree]:
     """The factors count as constants in a derivative."""
 
     @jax.custom_batching.custom_vmap
-    def of_each(matrices: Array) -> Any:
+    def of_each(matrices: Array) -> Tree:
         if matrices.ndim == 2 or jax.default_backend() != "cpu":
             return factorise(matrices)
         found = jax.lax.map(factorise, matrices.reshape(-1, *matrices.shape[-2:]))
         return jax.tree.map(lambda part: part.reshape(*matrices.shape[:-2], *part.shape[1:]), found)
 
     @of_each.def_vmap
-    def of_more(size: int, batched: list[bool], matrices: Array) -> tuple[Any, Any]:
+    def of_more(size: int, batched: list[bool], matrices: Array) -> tuple[Tree, PyTree]:
         return (found := of_each(matrices)), jax.tree.map(lambda _: True, found)
 
     return lambda matrices: of_each(jax.lax.stop_gradient(matrices))
@@ -34,9 +34,8 @@ def _in_turn(factorise: Any) -> Callable[[Array], Any]:
 
 column_basis = _in_turn(lambda matrix: jnp.linalg.qr(matrix).Q)
 eigh = _in_turn(jnp.linalg.eigh)
-_inverse, _svd, _svdvals = map(
-    _in_turn, (jnp.linalg.inv, partial(jnp.linalg.svd, full_matrices=False), jnp.linalg.svdvals)
-)
+_inverse, _svdvals = _in_turn(jnp.linalg.inv), _in_turn(jnp.linalg.svdvals)
+_svd = _in_turn(partial(jnp.linalg.svd, full_matrices=False))
 
 
 @jax.custom_jvp

@@ -5,13 +5,13 @@ right there, but many times slower, so it runs only on a chunk that has such an 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from omle_jax.core.tracing import at_step
+from omle_jax.core.types import Scalar
 from omle_jax.inference.columns import as_columns
 from omle_jax.inference.scaled import Counted
 from omle_jax.inference.symbols import Symbols
@@ -61,7 +61,7 @@ def _logs(probs: Distributions) -> Distributions:
 
 
 def _each_episode(
-    function: Callable[..., Array], probs: Distributions, symbols: Symbols, extra: Any = None
+    function: Callable[..., Array], probs: Distributions, symbols: Symbols, extra: PyTree = None
 ) -> Array:
     """Map over episodes, as many at once as keeps their [S, S] intermediates small."""
     episodes = len(symbols.first)
@@ -80,7 +80,7 @@ def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) 
         nudges = jnp.zeros((len(episode.action) + 1, 1), logs.start.dtype)
 
     @jax.checkpoint
-    def step(belief: Array, inputs: tuple[Any, ...]) -> tuple[Array, tuple[Array, Array]]:
+    def step(belief: Array, inputs: tuple[PyTree, ...]) -> tuple[Array, tuple[Array, Array]]:
         t, now, nudge = inputs
         source = belief + _evidence(
             None if reward is None else at_step(reward, t), now.reward, now.log_reward
@@ -106,7 +106,7 @@ def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) 
     return jnp.where(possible[-1], scales.sum(), -jnp.inf), filtered
 
 
-def _evidence(table: Array | None, symbol: Any, logs: Array | None) -> Any:
+def _evidence(table: Array | None, symbol: Array, logs: Array | None) -> Scalar:
     if logs is not None or table is None:
         return 0 if logs is None else logs
     return jnp.where(symbol < 0, 0, table.at[:, symbol].get(mode="fill", fill_value=LOG_ZERO))

@@ -5,31 +5,31 @@ Each step's factors are divided by their largest, so that no outlier underflows.
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.termination import at_ends
 from omle_jax.core.tracing import step_rows
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
 from omle_jax.inference.symbols import Symbols, encode
-from omle_jax.inference.tables import Distributions, Tables
+from omle_jax.inference.tables import AnySystem, Distributions, Tables
 
-MeasuresGradient = Any  # a gradient by the `measures` of some tables
+Measures: TypeAlias = PyTree  # the `measures` of some tables, or a gradient by them
 
 
-def measures(tables: Tables) -> Any:
+def measures(tables: Tables) -> Measures:
     """The numbers, other than probabilities, that the likelihood depends on."""
     arrays = None if tables.density is None else eqx.filter(tables.density.arrays, eqx.is_inexact_array)
     return arrays, *tables.rewards.measures
 
 
-def with_measures(tables: Tables, numbers: Any) -> Tables:
+def with_measures(tables: Tables, numbers: Measures) -> Tables:
     (arrays, *of_rewards), density = numbers, tables.density
     if density is not None:
         density = dataclasses.replace(density, arrays=eqx.combine(arrays, density.arrays))
@@ -45,8 +45,8 @@ def has_gaps(data: Episodes) -> bool:
     return data.dimensions is not None and bool(with_gaps(data).any())
 
 
-def without_gaps(tables: Any) -> Any:
-    if tables.dimensions is None:
+def without_gaps(tables: AnySystem) -> AnySystem:
+    if not isinstance(tables, Tables) or tables.density is None:
         return tables
     return dataclasses.replace(tables, density=tables.density.without_gaps())
 
@@ -58,19 +58,17 @@ def evidence_in(tables: Tables, data: Episodes) -> tuple[Symbols, Array | float]
 
 def evidence_with_vjp(
     tables: Tables, data: Episodes
-) -> tuple[
-    Symbols, Array | float, Callable[[Distributions, Array | None], tuple[Distributions, MeasuresGradient]]
-]:
+) -> tuple[Symbols, Array | float, Callable[[Distributions, Array | None], tuple[Distributions, Measures]]]:
     """Also a function from the recursion's counts and posteriors to all counts, and the gradient."""
     probs = tables.probs
 
-    def log_factors(weights: tuple[Array, Array | None], numbers: Any) -> tuple[Array | None, Array | None]:
+    def log_factors(weights: PyTree, numbers: Measures) -> tuple[Array | None, Array | None]:
         changed = probs._replace(emission=weights[0], first_emission=weights[1])
         return _log_factors(with_measures(dataclasses.replace(tables, probs=changed), numbers), data)
 
     (shown, paid), pull = jax.vjp(log_factors, (probs.emission, probs.first_emission), measures(tables))
 
-    def completed(counts: Distributions, posteriors: Any) -> tuple[Distributions, MeasuresGradient]:
+    def completed(counts: Distributions, posteriors: Any) -> tuple[Distributions, Measures]:
         by_weights, gradient = pull(
             (None if shown is None else posteriors, None if paid is None else posteriors[:-1])
         )

@@ -1,23 +1,22 @@
 """A pass over the episodes, shared among the devices of the mesh that `jax.set_mesh` has set."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.sharding import AxisType, PartitionSpec
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from omle_jax.core.batching import pad
 from omle_jax.core.episodes import Episodes
 from omle_jax.inference.tables import Tables
 
-Pass = Callable[[Tables, Episodes, Array], tuple[Array, Any]]  # gives a result by episode, and summed counts
+Pass = Callable[[Tables, Episodes, Array], tuple[Array, PyTree]]  # results by episode, and summed counts
 
 
 def over_mesh(
     one_pass: Pass, tables: Tables, data: Episodes, weights: Array, dealt: bool = False
-) -> tuple[Array, Any]:
+) -> tuple[Array, PyTree]:
     """Each device passes over its own episodes. Only the results travel.
 
     Sorted episodes are `dealt` in turn, or the last devices would get the short ones and the padding.
@@ -28,7 +27,7 @@ def over_mesh(
         return one_pass(tables, data, weights)
     spare, whole, split = -len(data) % mesh.size, PartitionSpec(), PartitionSpec(mesh.axis_names)
 
-    def own_share(tables: Tables, data: Episodes, weights: Array) -> tuple[Array, Any]:
+    def own_share(tables: Tables, data: Episodes, weights: Array) -> tuple[Array, PyTree]:
         results, counts = one_pass(tables, data, weights)
         return jax.lax.all_gather(results, mesh.axis_names, tiled=True), jax.lax.psum(counts, mesh.axis_names)
 

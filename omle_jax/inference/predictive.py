@@ -1,10 +1,10 @@
 """The filter of a model given by operators. JAX itself differentiates it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import Episodes
@@ -39,7 +39,7 @@ def with_gradient(
     size = max(1, min(len(data), _CHUNK))
     padded, steps = pad(data, -(-len(data) // size) * size, xp=jnp), len(system.matrices)
 
-    def add_chunk(index: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
+    def add_chunk(index: Array, carry: tuple[Array, PyTree]) -> tuple[Array, PyTree]:
         chunk = jax.tree.map(lambda field: jax.lax.dynamic_slice_in_dim(field, index * size, size), padded)
         found, pull, states = jax.vjp(lambda system: _of_chunk(system, chunk), system, has_aux=True)
         weights = chunk.weights.astype(system.dtype)

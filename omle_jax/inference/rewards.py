@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from omle_jax.core.draws import pick
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.tracing import at_step, step_rows
+from omle_jax.core.types import Integer
 
 
 @dataclass(frozen=True)  # Equinox's methods would take most of the time of a step on the host
@@ -29,7 +30,11 @@ class Rewards(ABC):
 
     @staticmethod
     def of(
-        first: Any, by_observation: Any, by_state: Any, values: Any = None, noise: Any = None
+        first: Array,
+        by_observation: Array,
+        by_state: Array,
+        values: Array | None = None,
+        noise: Array | None = None,
     ) -> "Rewards":
         if values is not None:
             return CategoricalRewards(first, by_observation, by_state, values)
@@ -38,7 +43,7 @@ class Rewards(ABC):
         return KnownRewards(first, by_observation, by_state)
 
     @abstractmethod
-    def sample(self, t: Any, action: Any, state: Any, probs: Any, uniform: Any, normal: Any) -> Any:
+    def sample(self, t: Integer, action: Array, state: Array, probs: Any, uniform: Any, normal: Any) -> Array:
         """The hidden amount, from the model's `probs.reward` and a draw of each standard distribution."""
 
     @property
@@ -89,7 +94,7 @@ class Rewards(ABC):
 class KnownRewards(Rewards):
     """The hidden amount is its mean, and no likelihood reads it."""
 
-    def sample(self, t: Any, action: Any, state: Any, probs: Any, uniform: Any, normal: Any) -> Any:
+    def sample(self, t: Integer, action: Array, state: Array, probs: Any, uniform: Any, normal: Any) -> Array:
         return at_step(self.by_state, t)[action, state]
 
 
@@ -106,7 +111,7 @@ class CategoricalRewards(Rewards):
     def values(self) -> Float[Array, " R"]:
         return self.levels
 
-    def sample(self, t: Any, action: Any, state: Any, probs: Any, uniform: Any, normal: Any) -> Any:
+    def sample(self, t: Integer, action: Array, state: Array, probs: Any, uniform: Any, normal: Any) -> Array:
         return self.levels[pick(at_step(probs, t)[action, state], uniform)]
 
     def paid_at(self, level: Array, expected: Array) -> Array:
@@ -129,7 +134,7 @@ class NormalRewards(Rewards):
 
     is_evidence = is_measured = True
 
-    def sample(self, t: Any, action: Any, state: Any, probs: Any, uniform: Any, normal: Any) -> Any:
+    def sample(self, t: Integer, action: Array, state: Array, probs: Any, uniform: Any, normal: Any) -> Array:
         return at_step(self.by_state, t)[action, state] + at_step(self.noise, t)[action, state] * normal
 
     def log_densities(self, data: Episodes) -> Float[Array, "H S n"] | None:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from omle_jax.core.episodes import MISSING
 from omle_jax.core.tracing import at_step
+from omle_jax.core.types import Integer
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.groups import Groups
 from omle_jax.inference.symbols import Symbols
@@ -42,7 +43,7 @@ class Forward(NamedTuple):
     last_mass: Float[Array, "S n"]
     residuals: Residuals
     layout: Layout
-    steps: Any
+    steps: Integer
 
 
 class Counted(NamedTuple):
@@ -60,7 +61,7 @@ def first_mass(probs: Distributions, symbols: Symbols) -> Float[Array, "S n"]:
 
 
 def forward(
-    probs: Distributions, symbols: Symbols, layout: Layout, steps: Any, first: Array | None = None
+    probs: Distributions, symbols: Symbols, layout: Layout, steps: Integer, first: Array | None = None
 ) -> Forward:
     """Filter a chunk. An impossible episode has log-likelihood -inf, and no mass from there on.
 
@@ -116,7 +117,7 @@ def beliefs(
     if smoothed and len(symbols.action):
         weights, retreat = jnp.ones_like(passed.log_likelihood), transposed_transitions(probs, passed.layout)
 
-        def step(message: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
+        def step(message: Array, inputs: tuple[PyTree, ...]) -> tuple[Array, Array]:
             return _step_back(retreat, passed.layout, weights, message, *inputs)[0], message
 
         inputs = (jnp.arange(len(symbols.action)), symbols.action, passed.residuals)
@@ -158,7 +159,7 @@ def count_steps(
     def empty(table: Array) -> Array:
         return jnp.zeros((blocks, table.shape[1] * table.shape[3], states), table.dtype)
 
-    def add(sums: Array, t: Any, amount: Array) -> Array:
+    def add(sums: Array, t: Integer, amount: Array) -> Array:
         return sums + amount if blocks == 1 else sums.at[t // span].add(amount)
 
     def total(sums: Array | None, table: Array) -> Array:

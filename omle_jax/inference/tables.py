@@ -1,7 +1,7 @@
 """The model interface: anything that builds a POMDP or a PSR, which lays itself out as a `System`."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -38,6 +38,7 @@ class Tabulated(Protocol):
 
 
 Model = ModelClass | Tabulated
+AnySystem = TypeVar("AnySystem", bound="System")
 
 
 @runtime_checkable
@@ -97,7 +98,7 @@ class System(eqx.Module):
         return None
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype:
         return self.rewards.by_state.dtype
 
     @property

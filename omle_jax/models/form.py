@@ -1,11 +1,12 @@
 """A model's form: its sizes and the kinds of its tables, with none of their numbers."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from omle_jax.core.errors import InputError
+from omle_jax.core.types import Label
 from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
@@ -16,8 +17,8 @@ class Form(NamedTuple):
     """None where a user left it open, or where it does not apply."""
 
     states: int | None
-    actions: int | Sequence[Any] | None = None
-    observations: int | Sequence[Any] | None = None
+    actions: int | Sequence[Label] | None = None
+    observations: int | Sequence[Label] | None = None
     stationary: bool | None = None
     emits_by_action: bool | None = None
     components: int | None = None

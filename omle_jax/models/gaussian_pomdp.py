@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from omle_jax.core.errors import InputError, as_numbers, is_traced, refuse_any
 from omle_jax.core.limits import check_size
+from omle_jax.core.types import AnyArray, Numbers
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
 
@@ -19,12 +20,12 @@ class GaussianPOMDP(POMDP):
     @classmethod
     def from_probs(  # type: ignore[override]
         cls,
-        start: Any,
-        transition: Any,
-        means: Any,
-        covariances: Any,
+        start: Numbers,
+        transition: Numbers,
+        means: Numbers,
+        covariances: Numbers,
         *,
-        weights: Any = None,
+        weights: Numbers | None = None,
         stationary: bool = True,
         column_names: Sequence[str] | None = None,
         **rest: Any,
@@ -73,7 +74,7 @@ class GaussianPOMDP(POMDP):
         return self.density.covariances
 
 
-def _check_moments(means: Any, covariances: Any, is_by_step: bool) -> None:
+def _check_moments(means: AnyArray, covariances: AnyArray, is_by_step: bool) -> None:
     if means.ndim != 2 + is_by_step or not means.size:
         raise InputError(f"means must have shape [states, dimensions], not {list(means.shape)}")
     full = (*means.shape, means.shape[-1])

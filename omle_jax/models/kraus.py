@@ -13,6 +13,7 @@ from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced,
 from omle_jax.core.labels import END, Names, count_and_labels
 from omle_jax.core.limits import MAX_HORIZON, check_rewards, check_size, rounded_rewards
 from omle_jax.core.termination import Termination
+from omle_jax.core.types import Label, Numbers
 from omle_jax.inference import linalg
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.rewards import Rewards
@@ -41,11 +42,11 @@ class KrausPSR(eqx.Module):
     def of(
         cls,
         size: int,
-        actions: int | Sequence[Any],
-        observations: int | Sequence[Any],
+        actions: int | Sequence[Label],
+        observations: int | Sequence[Label],
         *,
         horizon: int | None = None,
-        reward: Any = None,
+        reward: Numbers | None = None,
         reward_values: Any = None,
         first_observation: bool = True,
     ) -> "KrausPSR":
@@ -91,7 +92,7 @@ class KrausPSR(eqx.Module):
         return self.reward is not None or self.reward_values is not None
 
     @on_host
-    def with_rewards(self, reward: Any) -> "KrausPSR":
+    def with_rewards(self, reward: Numbers | None) -> "KrausPSR":
         """The model with these rewards on its observations: [O], or [H + 1, O] with a horizon."""
         steps, _, _, observations = self.amplitudes.shape[:4]
         shapes = [(observations,)] + [(steps + 1, observations)] * (not self.stationary)
@@ -136,7 +137,7 @@ def orthonormal(matrices: Float[Array, "... M r"]) -> Float[Array, "... M r"]:
     return jnp.einsum("...mj,...ij->...mi", matrices, shares, precision=EXACT)
 
 
-def _checked(name: str, rewards: Any, shapes: list[Any]) -> Array | None:
+def _checked(name: str, rewards: Numbers | None, shapes: Sequence[tuple[int, ...]]) -> Array | None:
     if rewards is None:
         return None
     if (rewards := as_numbers(name, rewards)).shape not in shapes:

@@ -22,6 +22,7 @@ from omle_jax.core.errors import (
 from omle_jax.core.labels import Labels, Names, checked_labels, position_of
 from omle_jax.core.limits import check_rewards, rounded_rewards
 from omle_jax.core.termination import Termination
+from omle_jax.core.types import AnyArray, ByLabel, Numbers
 from omle_jax.inference.density import Components, Density
 from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Distributions, Tables
@@ -53,7 +54,7 @@ class POMDP(eqx.Module):
     discount: float = eqx.field(static=True, kw_only=True, default=1.0)
 
     @classmethod
-    def from_mdp(cls, start: Any, transition: Any, **rest: Any) -> "POMDP":
+    def from_mdp(cls, start: Numbers, transition: Numbers, **rest: Any) -> "POMDP":
         """A model whose observation is its state, which fits by counting and plans by value iteration.
 
         The other arguments are those of `from_probs`. The observations take the states' names.
@@ -65,17 +66,17 @@ class POMDP(eqx.Module):
     @classmethod
     def from_probs(
         cls,
-        start: Any,
-        transition: Any,
-        emission: Any = None,
+        start: Numbers,
+        transition: Numbers,
+        emission: Numbers | None = None,
         *,
         density: Components | None = None,
-        first_emission: Any = None,
-        reward: Any = None,
-        state_reward: Any = None,
-        reward_noise: Any = None,
-        reward_probs: Any = None,
-        reward_values: Any = None,
+        first_emission: Numbers | None = None,
+        reward: Numbers | None = None,
+        state_reward: Numbers | None = None,
+        reward_noise: Numbers | None = None,
+        reward_probs: Numbers | None = None,
+        reward_values: Numbers | None = None,
         discount: float = 1.0,
         stationary: bool = True,
         state_names: Sequence[str] | None = None,
@@ -213,7 +214,7 @@ class POMDP(eqx.Module):
         """The model with other probabilities, which must be positive on its support."""
         return dataclasses.replace(self, logits=jax.device_put(jax.tree.map(_logits, probs)))
 
-    def with_rewards(self, reward: Any = None, state_reward: Any = None) -> "POMDP":
+    def with_rewards(self, reward: ByLabel | None = None, state_reward: ByLabel | None = None) -> "POMDP":
         """The model with these rewards in place of all that it has.
 
         Args:
@@ -310,14 +311,14 @@ class POMDP(eqx.Module):
         return jnp.sum(probs.reward * self.reward_values, axis=-1)
 
 
-def _identity(start: Any, transition: Any, stationary: bool) -> np.ndarray:
+def _identity(start: Numbers, transition: Numbers, stationary: bool) -> np.ndarray:
     """The emission in which each state has an observation of its own."""
     shape = np.shape(as_numbers("transition", transition))
     steps = () if stationary or not shape else (shape[0] + 1,)
     return np.tile(np.eye(np.size(as_numbers("start", start)), dtype=np.float32), (*steps, 1, 1))
 
 
-def _check_density(components: Components, count: int, reward: Any) -> int:
+def _check_density(components: Components, count: int, reward: Numbers | None) -> int:
     """Gives the length of its vectors."""
     if reward is not None:
         raise InputError(_NO_REWARD_ON_VECTORS)
@@ -326,8 +327,8 @@ def _check_density(components: Components, count: int, reward: Any) -> int:
     return density.dimensions
 
 
-def _logits(probs: Any) -> Any:
-    xp: Any = np if isinstance(probs, np.ndarray) else jnp
+def _logits(probs: AnyArray) -> AnyArray:
+    xp = np if isinstance(probs, np.ndarray) else jnp
     return xp.log(xp.where(probs > 0, probs, 1.0))
 
 
@@ -335,7 +336,7 @@ def _softmax(logits: Array, support: Array) -> Array:
     return jax.nn.softmax(jnp.where(support, logits, -jnp.inf))
 
 
-def _by_label(kind: str, table: Any, labels: Labels | None, count: int) -> Any:
+def _by_label(kind: str, table: ByLabel | None, labels: Labels | None, count: int) -> Any:
     """A dict from labels to rows as an array, with zeros for the labels that it leaves out."""
     if not isinstance(table, Mapping):
         return table

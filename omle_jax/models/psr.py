@@ -196,7 +196,7 @@ def _testable(system: Any, keep_rewards: bool, tolerance: float) -> tuple[Operat
     return dataclasses.replace(reduced, has_linear_rewards=bool(is_linear)), tests
 
 
-def _in_basis(system: Any, backs: list[np.ndarray], forths: list[np.ndarray]) -> Any:
+def _in_basis(system: Operators, backs: list[np.ndarray], forths: list[np.ndarray]) -> Operators:
     """At each step, a state x becomes x @ forth, and one of the result stands for itself @ back."""
     back, forth = _stacked(backs, 1), np.swapaxes(_stacked([each.T for each in forths], 1), 1, 2)
     before, after = back[: len(system.matrices)], forth[-len(system.matrices) :]

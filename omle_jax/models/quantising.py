@@ -14,7 +14,7 @@ from omle_jax.core.regions import Regions
 from omle_jax.core.termination import Termination
 from omle_jax.inference import linalg
 from omle_jax.inference.density import Density
-from omle_jax.inference.tables import EXACT
+from omle_jax.inference.tables import EXACT, System, Tables
 from omle_jax.models.gaussians import Gaussians
 
 COARSE, FINE = 2**8, 2**13  # draws from each component: in a search, and for a value that is reported
@@ -24,9 +24,9 @@ _IDLE_WEIGHT = 0.01  # of a direction in which the components' means do not diff
 
 
 @eqx.filter_jit
-def regions_for(tables: Any, count: int | None = None) -> Regions | None:
+def regions_for(tables: System, count: int | None = None) -> Regions | None:
     """k-means on draws from every component, by a distance that stresses what tells them apart."""
-    if tables.dimensions is None:
+    if not isinstance(tables, Tables) or tables.density is None:
         return None
     density = tables.density
     count = count or min(max(capacity_for(4 * density.count), _FEWEST_REGIONS), _MOST_REGIONS)
@@ -59,13 +59,13 @@ def _telling_axes(drawn: Float[Array, "n K D"]) -> Float[Array, "D D"]:
 
 
 def quantised(
-    tables: Any, regions: Regions | None, draws: int = COARSE, anchor: Density | None = None
+    tables: System, regions: Regions | None, draws: int = COARSE, anchor: Density | None = None
 ) -> Any:
     """The tables with regions for observations. Without regions, the components themselves are seen.
 
     Sampled probabilities are smooth in the model if the draws come from one `anchor`, which must be near it.
     """
-    if tables.dimensions is None:
+    if not isinstance(tables, Tables) or tables.density is None:
         return tables
     finite = dataclasses.replace(tables, density=None)
     if regions is None:

@@ -1,12 +1,12 @@
 """Models as worlds, and playing a policy in one."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from omle_jax.core.draws import pick
 from omle_jax.core.episodes import MISSING, Episodes
@@ -16,11 +16,10 @@ from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy, check_policy
 from omle_jax.core.rollout import Actor, Outcome, rollout
 from omle_jax.core.tracing import at_step
+from omle_jax.core.types import Integer
 from omle_jax.inference.density import Density
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import EXACT, Model, System, Tables, policy_for, system_of, tables_of
-
-Layout = TypeVar("Layout", bound=System)
+from omle_jax.inference.tables import EXACT, AnySystem, Model, Tables, policy_for, system_of, tables_of
 
 
 def simulate(
@@ -50,15 +49,15 @@ def simulate(
 class Noise(NamedTuple):
     """The randomness of one step of a model. Only real-valued evidence needs the last two."""
 
-    uniform: Any  # [3]: for the state, the observation and the reward
+    uniform: Float[Array, " 3"]  # for the state, the observation and the reward
     normal: Any = None
     key: Any = None
 
 
 @dataclass(frozen=True)  # Equinox's methods would take most of the time of a step on the host
-class _ModelWorld(Generic[Layout]):
-    system: Layout
-    is_final: Any  # [O]
+class _ModelWorld(Generic[AnySystem]):
+    system: AnySystem
+    is_final: Bool[np.ndarray, " O"]
 
     @classmethod
     def of(cls, system: Any) -> Self:
@@ -92,14 +91,14 @@ class _ModelWorld(Generic[Layout]):
 class StateWorld(_ModelWorld[Tables]):
     """A POMDP. With NumPy tables and noise it steps on the host, and for symbols a batch at a time too."""
 
-    def reset(self, noise: Noise) -> tuple[Any, Any]:
+    def reset(self, noise: Noise) -> tuple[Array, Array]:
         probs = self.system.probs
         state = pick(probs.start, noise.uniform[0])
         if probs.first_emission is None:
             return state, self._shown(array_module(state).full_like(state, MISSING), noise)
         return state, self._shown(pick(probs.first_emission[state], noise.uniform[1]), noise)
 
-    def step(self, state: Any, t: Any, action: Any, noise: Noise) -> tuple[Any, Outcome]:
+    def step(self, state: Array, t: Integer, action: Array, noise: Noise) -> tuple[Array, Outcome]:
         tables, probs = self.system, self.system.probs
         after = pick(at_step(probs.transition, t)[action, state], noise.uniform[0])
         emitted = pick(at_step(probs.emission, t)[action * tables.emits_by_action, after], noise.uniform[1])
@@ -107,7 +106,7 @@ class StateWorld(_ModelWorld[Tables]):
         paid += at_step(tables.rewards.by_observation, t)[emitted]
         return after, Outcome(self._shown(emitted, noise), paid, self.is_final[emitted])
 
-    def _shown(self, emitted: Any, noise: Noise) -> Any:
+    def _shown(self, emitted: Array, noise: Noise) -> Array:
         density = self.system.density
         return emitted if density is None else _vector(density, emitted, noise.key).astype(self.system.dtype)
 

@@ -26,7 +26,7 @@ class Span(NamedTuple):
 
 
 def spans(
-    roots: Sequence[Span], matrices: Sequence[np.ndarray], labels: Sequence[Any], tolerance: float
+    roots: Sequence[Span], matrices: Sequence[np.ndarray], labels: Sequence[object], tolerance: float
 ) -> list[Span]:
     """For each step, the span of its roots and of the step before's rows times each matrix [M, S, S].
 

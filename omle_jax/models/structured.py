@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import equinox as eqx
 import jax
@@ -15,7 +15,11 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.errors import InputError, as_numbers, check_count, check_distributions, on_host, refuse_any
 from omle_jax.core.limits import check_size
+from omle_jax.core.types import Numbers
+from omle_jax.inference.tables import ModelClass
 from omle_jax.models.pomdp import POMDP
+
+Structured = TypeVar("Structured", bound=ModelClass)
 
 
 class FactoredMDP(eqx.Module):
@@ -33,7 +37,13 @@ class FactoredMDP(eqx.Module):
     @classmethod
     @on_host
     def of(
-        cls, parents: Sequence[Sequence[int]], actions: int, *, start: Any, reward: Any, values: int = 2
+        cls,
+        parents: Sequence[Sequence[int]],
+        actions: int,
+        *,
+        start: Numbers,
+        reward: Numbers,
+        values: int = 2,
     ) -> "FactoredMDP":
         """The most even member of the class.
 
@@ -83,7 +93,7 @@ class LinearMDP(eqx.Module):
 
     @classmethod
     @on_host
-    def of(cls, features: Any, arrivals: Any, *, start: Any, reward: Any) -> "LinearMDP":
+    def of(cls, features: Numbers, arrivals: Numbers, *, start: Numbers, reward: Numbers) -> "LinearMDP":
         """`features` [A, S, D] is φ, and `arrivals` [E, S] is ψ. `start` [S] and `reward` [S] are known."""
         phi, psi = _known("features", features, 3), _known("arrivals", arrivals, 2)
         for name, table in (("features", phi), ("arrivals", psi)):
@@ -105,7 +115,7 @@ class SparseBandit(eqx.Module):
 
     @classmethod
     @on_host
-    def of(cls, features: Any) -> "SparseBandit":
+    def of(cls, features: Numbers) -> "SparseBandit":
         """`features` [A, D] lie from -1 to 1."""
         known = _known("features", features, 2)
         refuse_any("features", np.asarray(known), np.abs(known) > 1, "is {}: scale them to lie from -1 to 1")
@@ -123,7 +133,7 @@ class SparseBandit(eqx.Module):
         return POMDP.from_probs([1], np.ones((len(emission), 1, 1)), emission, reward=[0, 1])
 
 
-def _known(name: str, values: Any, axes: int) -> Array:
+def _known(name: str, values: Numbers, axes: int) -> Array:
     array = as_numbers(name, values)
     if array.ndim != axes or not array.size:
         raise InputError(
@@ -133,6 +143,6 @@ def _known(name: str, values: Any, axes: int) -> Array:
     return jnp.asarray(array, float)
 
 
-def _checked(model: Any) -> Any:
+def _checked(model: Structured) -> Structured:
     model.pomdp()
     return model

@@ -15,6 +15,7 @@ from jaxtyping import Float
 from omle_jax.core.defaults import PLANNING_SECONDS
 from omle_jax.core.errors import InputError, check_count, check_number, refuse_traced
 from omle_jax.core.limits import MAX_HORIZON, MAX_LABELS, check_size
+from omle_jax.core.policy import Policy
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.tables import Model, System, system_of
 from omle_jax.models.quantising import FINE, quantised, regions_for
@@ -42,7 +43,7 @@ class Plan:
     The two numbers are floats, or with `beliefs=` JAX scalars.
     """
 
-    policy: Any = field(repr=False)
+    policy: Policy = field(repr=False)
     value: float
     upper_bound: float
 

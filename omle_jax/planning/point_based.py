@@ -5,11 +5,11 @@ successors. Given the previous pass's values, it favours the beliefs that greedy
 columns, so that every operation runs along them.
 """
 
-from typing import Any, NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import at_step
@@ -79,7 +79,7 @@ def replan(tables: System, previous: Graph) -> Graph:
         favour = jnp.where(informed, jnp.maximum(chosen, _OTHER_ACTION_WEIGHT), 1)
         return (outcomes[:, :-1] * (reach * favour)).reshape(mass.shape), beliefs
 
-    def back_up(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, Any]:
+    def back_up(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, PyTree]:
         t, beliefs = inputs
         outcomes = tables.outcomes(t, beliefs)
         onward, successors = largest_with_index(

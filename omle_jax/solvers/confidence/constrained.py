@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.family import Params
@@ -23,15 +23,15 @@ _LEAST_BETA = 1e-30  # to divide by
 class Objective(Protocol):
     """A function of the model and of a response to it, such as a policy, which is renewed at each stage."""
 
-    def respond(self, params: Params, response: Any) -> Any: ...
+    def respond(self, params: Params, response: PyTree) -> PyTree: ...
 
-    def __call__(self, params: Params, response: Any, progress: Array) -> Array:
+    def __call__(self, params: Params, response: PyTree, progress: Array) -> Array:
         """`progress` runs from 0 at the first step to 1 at the last."""
 
 
 class Optimum(NamedTuple):
     params: Params
-    response: Any
+    response: PyTree
     value: Array
     gap: Array
     multiplier: Array  # λ, in the objective's units per nat
@@ -68,22 +68,22 @@ class Method(Protocol):
         centre: Array,
         beta: Array,
         scale: Callable[[], Array],
-    ) -> Any:
+    ) -> PyTree:
         """`scale` gives the length of the objective's gradient at the first point."""
 
-    def admitted(self, preconditioner: Preconditioner, state: Any) -> tuple[Array, Array]:
+    def admitted(self, preconditioner: Preconditioner, state: PyTree) -> tuple[Array, Array]:
         """The point to evaluate, and whether its model is revealing."""
 
-    def step(self, state: Any, here: Evaluation) -> tuple[Any, Array]:
+    def step(self, state: PyTree, here: Evaluation) -> tuple[PyTree, Array]:
         """The next state, and the multiplier at this iterate."""
 
-    def end_stage(self, preconditioner: Preconditioner, state: Any, has_stalled: Array) -> tuple[Any, Any]:
+    def end_stage(self, preconditioner: Preconditioner, state: PyTree, has_stalled: Array) -> PyTree:
         """The state that begins the next stage, and whether the search has converged."""
 
 
 class _Search(NamedTuple):
-    state: Any
-    response: Any
+    state: PyTree
+    response: PyTree
     best: Optimum
     least_gap: Array
 

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 from scipy.special import chdtri
 
 from omle_jax.core.episodes import Episodes, check_episodes
@@ -17,6 +17,7 @@ from omle_jax.core.labels import or_numbers
 from omle_jax.core.matching import actions_used, matched
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import take
+from omle_jax.core.types import Scalar
 from omle_jax.inference.tables import Model, policy_for, system_of
 from omle_jax.planning.value import value_function
 from omle_jax.solvers.confidence.constrained import Optimum, maximise
@@ -37,7 +38,7 @@ class Interval(NamedTuple):
     high: float
 
 
-def interval(fit: Fit, data: Episodes, function: Callable[[Any], Any], level: float = 0.95) -> Interval:
+def interval(fit: Fit, data: Episodes, function: Callable[[Any], ArrayLike], level: float = 0.95) -> Interval:
     """A profile-likelihood interval (Venzon and Moolgavkar 1988) for a function of the true model.
 
     Args:
@@ -95,7 +96,7 @@ def confidence_set(fit: Fit, data: Episodes, level: float) -> ConfidenceSet:
 
 
 def extreme(
-    confidence: ConfidenceSet, function: Callable[[Model], Any], sign: int, hint: Params | None = None
+    confidence: ConfidenceSet, function: Callable[[Model], ArrayLike], sign: int, hint: Params | None = None
 ) -> Optimum:
     """The largest `sign * function(model)` in the set. One search starts at `hint`. The result repeats."""
     objective = _OfModel(confidence.problem.family, function, np.array(sign, confidence.problem.dtype))
@@ -110,13 +111,13 @@ def extreme(
 
 class _OfModel(NamedTuple):
     family: Family
-    function: Callable[[Model], Any]
-    sign: Any
+    function: Callable[[Model], ArrayLike]
+    sign: np.ndarray
 
     def respond(self, params: Params, response: None) -> None:
         return None
 
-    def __call__(self, params: Params, response: None = None, progress: Any = 1) -> Array:
+    def __call__(self, params: Params, response: None = None, progress: Scalar = 1) -> Array:
         return jnp.asarray(self.sign * self.function(self.family.model(params)), params.dtype)
 
 
@@ -133,7 +134,7 @@ def _largest(confidence: ConfidenceSet, objective: _OfModel, hint: Params) -> tu
     return take(found, jnp.argmax(found.value)), least_gaps.min()
 
 
-def _checked(fit: Any) -> Fit:
+def _checked(fit: object) -> Fit:
     if not isinstance(fit, Fit):
         raise InputError(f"expected the result of fit, not {type(fit).__name__}: try fit(data, init=model)")
     return fit

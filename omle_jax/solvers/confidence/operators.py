@@ -1,6 +1,6 @@
 """OOM-UCB's confidence set: the models whose operators carry the counts of pairs to those of triples."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -84,7 +84,7 @@ def operators(tables: Tables) -> Float[Array, "K O A O O"]:
     return jnp.einsum("kun,kasu,kso,ksp->koanp", after, probs.transition, now, inverse, precision=EXACT)
 
 
-def misfits(tables: Any, triples: Triples) -> Float[Array, " constraints"]:
+def misfits(tables: Tables, triples: Triples) -> Float[Array, " constraints"]:
     """Each constraint's squared Frobenius norm, over the number of episodes that it rests on."""
     first, later = (jnp.asarray(counts, tables.dtype) for counts in triples)
     pairs = later.sum(-1)

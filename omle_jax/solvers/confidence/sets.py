@@ -9,6 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import static
+from omle_jax.core.types import Scalar
 from omle_jax.inference.tables import Model, System
 from omle_jax.planning.value import graph_value
 from omle_jax.solvers.confidence.posterior import Posterior
@@ -87,7 +88,7 @@ class ConfidenceSet(NamedTuple):
     constraint: Constraint = LikelihoodGap()
 
     @classmethod
-    def around(cls, problem: Problem, fit: Candidate, beta: float) -> "ConfidenceSet":
+    def around(cls, problem: Problem, fit: Candidate, beta: Scalar) -> "ConfidenceSet":
         return cls(
             problem, fit, np.array(beta, problem.dtype), Merged(fit, np.zeros((), problem.dtype)), fit.params
         )

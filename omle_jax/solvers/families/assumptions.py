@@ -18,6 +18,7 @@ from omle_jax.core.errors import (
     suggest,
 )
 from omle_jax.core.limits import MAX_WINDOW
+from omle_jax.core.types import Numbers, Scalar
 from omle_jax.inference.tables import Distributions, Model
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
@@ -25,7 +26,7 @@ from omle_jax.solvers.families.rows import pack
 
 TABLE_NAMES = Distributions("start", "transition", "emission", "first_emission", "reward_probs")
 
-ByTable = Mapping[str, Any]
+ByTable = Mapping[str, Numbers]
 
 
 class Assumptions(NamedTuple):
@@ -50,11 +51,11 @@ def has_free_tables(model: Model) -> TypeGuard[POMDP]:
 
 def assumed(
     model: Model,
-    alpha: Any,
+    alpha: Scalar,
     m: int,
     pinned: ByTable | None,
     tied: ByTable | None,
-    prior: Any,
+    prior: float | ByTable | None,
     variance_floor: float = VARIANCE_FLOOR,
 ) -> Assumptions:
     """The arguments of `fit`, checked against the model's tables."""
@@ -129,7 +130,7 @@ def _ties(tied: ByTable, probs: Distributions, pinned: np.ndarray | None) -> np.
         for name, table in zip(jax.tree.leaves(_present(probs)), jax.tree.leaves(groups), strict=True)
         for row, group in np.ndenumerate(table)
     ]
-    firsts: dict[Any, int] = {}
+    firsts: dict[tuple[str, object], int] = {}
     ties = np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)], np.int32)
     rows = np.asarray(pack(probs))
     fixed = np.where((rows == 0) | (False if pinned is None else pinned), rows, -1)

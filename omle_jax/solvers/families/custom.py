@@ -1,13 +1,13 @@
 """The family of a user's own module, whose parameters are the floating-point arrays that its tables use."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, is_traced
@@ -27,7 +27,7 @@ _SPREADS = (1.0, 0.3, 2.0, 0.1)  # of the noise on the starts, in turn
 
 
 class Custom(Family):
-    template: Any
+    template: Model
     free: Int[Array, " P"]  # which of its numbers are parameters: those that some probability depends on
 
     @classmethod
@@ -55,7 +55,7 @@ class Custom(Family):
     def member(self, raw: Array) -> Vector:
         return raw
 
-    def model(self, params: Vector | np.ndarray) -> Any:
+    def model(self, params: Vector | np.ndarray) -> Model:
         return _with_flat(self.template, _flat(self.template).at[self.free].set(params, unique_indices=True))
 
     def tables(self, params: Vector) -> Tables:
@@ -120,18 +120,18 @@ class Whitened(NamedTuple):
         return self.centre + self.scaled(point, -1)
 
 
-def _stand_in(leaf: Any) -> Any:
+def _stand_in(leaf: PyTree) -> PyTree:
     """For a traced array, any numbers of its shape show which of them the probabilities depend on."""
     if not is_traced(leaf):
         return leaf
     return np.random.default_rng(0).uniform(0.1, 0.9, leaf.shape).astype(leaf.dtype)
 
 
-def _flat(model: Any) -> Any:
+def _flat(model: Model) -> Vector:
     return ravel_pytree(eqx.filter(model, eqx.is_inexact_array))[0]
 
 
-def _with_flat(model: Any, params: Any) -> Any:
+def _with_flat(model: Model, params: Vector) -> Model:
     arrays, rest = eqx.partition(model, eqx.is_inexact_array)
     return eqx.combine(ravel_pytree(arrays)[1](params), rest)
 
@@ -156,7 +156,7 @@ def _root(probs: Rows) -> Rows:
 
 
 @eqx.filter_jit
-def _moves_a_probability(model: Any) -> Bool[Array, " P"]:
+def _moves_a_probability(model: Model) -> Bool[Array, " P"]:
     rng, guess = np.random.default_rng(0), _flat(model)
 
     def blend(params: Vector) -> Array:

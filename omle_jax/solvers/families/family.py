@@ -10,11 +10,14 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.chunks import Hints
+from omle_jax.inference.tables import Model
 from omle_jax.solvers.families.levels import Levels
 from omle_jax.solvers.families.rows import Rows
 
 if TYPE_CHECKING:
+    from omle_jax.solvers.families.normals import Normals
     from omle_jax.solvers.families.tabular import Tabular
 
 Params = Float[Array, "*shape"]
@@ -46,8 +49,8 @@ class Statistics(NamedTuple):
     """What a family takes from the episodes besides their likelihood. Each is None where it has no use."""
 
     levels: Levels | None = None
-    observations: Any = None  # the `Normals` of vector observations
-    rewards: Any = None  # those of normal rewards
+    observations: "Normals | None" = None  # the `Normals` of vector observations
+    rewards: "Normals | None" = None  # those of normal rewards
 
 
 class Family(eqx.Module):
@@ -58,11 +61,11 @@ class Family(eqx.Module):
     if TYPE_CHECKING:
 
         @property
-        def template(self) -> Any:
+        def template(self) -> Model:
             """The model whose form all members share."""
 
     @abstractmethod
-    def guess(self) -> Any:
+    def guess(self) -> Params:
         """The parameters that the family was built from."""
 
     @abstractmethod
@@ -81,7 +84,7 @@ class Family(eqx.Module):
         return params
 
     @abstractmethod
-    def model(self, params: Params | np.ndarray) -> Any: ...
+    def model(self, params: Params | np.ndarray) -> Model: ...
 
     @abstractmethod
     def tables(self, params: Params) -> Any:
@@ -110,7 +113,9 @@ class Family(eqx.Module):
         """The family itself if it is nothing but tables of probabilities, as some searches need."""
         return None
 
-    def statistics(self, data: Episodes, variance_floor: Any, top_reward: Any = None) -> Statistics:
+    def statistics(
+        self, data: Episodes, variance_floor: Scalar, top_reward: Scalar | None = None
+    ) -> Statistics:
         """With a `top_reward` the rewards are still being learned, and may turn out that high."""
         return Statistics()
 
@@ -127,5 +132,5 @@ class Family(eqx.Module):
         return jnp.zeros((), params.dtype)
 
 
-def joined(parts: Iterable[Any]) -> Float[Array, " P"]:
+def joined(parts: Iterable[AnyArray]) -> Float[Array, " P"]:
     return jnp.concatenate([part.ravel() for part in parts])

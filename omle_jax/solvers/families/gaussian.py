@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module
 from omle_jax.core.tracing import unflattened
+from omle_jax.core.types import AnyArray, Integer, Scalar
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.measured import measures
@@ -25,7 +26,7 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.family import Coordinates, Evaluated, Family, Statistics, joined
 from omle_jax.solvers.families.normals import Moments, Normals
 from omle_jax.solvers.families.rewards import unexplained_rewards
-from omle_jax.solvers.families.rows import draws_of
+from omle_jax.solvers.families.rows import Rows, draws_of
 from omle_jax.solvers.families.tabular import Tabular
 
 Vector = Float[Array, " P"]
@@ -38,7 +39,9 @@ class Gaussian(Family):
 
     has_em: ClassVar[bool] = True
 
-    def statistics(self, data: Episodes, variance_floor: Any, top_reward: Any = None) -> Statistics:
+    def statistics(
+        self, data: Episodes, variance_floor: Scalar, top_reward: Scalar | None = None
+    ) -> Statistics:
         template, xp = self.template, array_module(data, self.template, top_reward)
         found = self.tabular.statistics(data, variance_floor, top_reward)
         if template.density is not None:
@@ -74,14 +77,14 @@ class Gaussian(Family):
     def blocks(self) -> list[Normals]:
         return [block for block in (self.shown, self.paid) if block is not None]
 
-    def parts(self, vector: Any) -> list[Any]:
+    def parts(self, vector: AnyArray) -> list[Array]:
         """The rows of probabilities, and those of each block."""
         return unflattened(vector, [self.tabular.free.shape, *(block.shape for block in self.blocks)])
 
     def rows_in(self, vector: Any) -> Any:
         return self.parts(vector)[0]
 
-    def _with_blocks(self, *vectors: Any) -> tuple[list[Any], list[tuple[Any, ...]]]:
+    def _with_blocks(self, *vectors: AnyArray) -> tuple[list[Rows], list[tuple[Any, ...]]]:
         """The vectors' rows of probabilities, and each block with its part of them."""
         parts = list(map(self.parts, vectors))
         return [each[0] for each in parts], list(zip(self.blocks, *(each[1:] for each in parts), strict=True))
@@ -92,7 +95,7 @@ class Gaussian(Family):
         rows = [block.rows(own.means, own.covariances) for block, own in normals]
         return joined([self.tabular.guess(), *rows])
 
-    def free_parameters(self) -> Any:
+    def free_parameters(self) -> Integer:
         return self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
 
     def highest_value(self, horizon: int, discount: float) -> Array | float:

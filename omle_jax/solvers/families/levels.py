@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from omle_jax.core.errors import array_module
 from omle_jax.core.tracing import repeat_while, tally
+from omle_jax.core.types import AnyArray, Scalar
 
 MOST_LEVELS = 15
 _MOST_LLOYD_STEPS = 1000
@@ -20,13 +21,13 @@ class Levels(NamedTuple):
 
 
 def reward_levels(
-    rewards: Any,
-    weights: Any,
+    rewards: Float[AnyArray, " n"],
+    weights: Float[AnyArray, " n"],
     count: int = MOST_LEVELS,
     *,
-    top: Any = None,
+    top: Scalar | None = None,
     has_end: bool = False,
-    known: Any = 0.0,
+    known: Scalar = 0.0,
 ) -> Levels:
     """`count` slots for the distinct rewards in order, or for the means of groups if there are more.
 
@@ -62,7 +63,7 @@ def reward_levels(
     return Levels(levels, is_seen | is_only | ((xp.arange(len(levels)) == count) & is_apart))
 
 
-def nearest_level(levels: Any, rewards: Any) -> Any:
+def nearest_level(levels: Float[AnyArray, " R"], rewards: Float[AnyArray, " n"]) -> Int[Array, " n"]:
     """The first slot among those nearest to each reward."""
     xp = array_module(levels, rewards)
     ordered = xp.sort(levels)
@@ -70,7 +71,7 @@ def nearest_level(levels: Any, rewards: Any) -> Any:
     return firsts[xp.searchsorted((ordered[1:] + ordered[:-1]) / 2, rewards)]
 
 
-def _group_means(values: Any, weights: Any, count: int, is_needed: Any) -> Any:
+def _group_means(values: AnyArray, weights: AnyArray, count: int, is_needed: Array) -> Float[Array, " count"]:
     """Lloyd's algorithm on sorted values. Each level ends as the mean of the rewards nearest to it."""
     xp, middle = array_module(values, weights), values[len(values) // 2]
     mass, paid = (xp.append(0, xp.cumsum(each)) for each in (weights, weights * (values - middle)))

@@ -3,7 +3,7 @@
 A row is a mass times (1, mean, covariance). The covariance is about that mean, so no digits cancel.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.errors import array_module
+from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.tables import EXACT
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.solvers.families.family import PRIOR_COUNT
@@ -37,10 +38,10 @@ class Normals(eqx.Module):
     def of(
         cls,
         like: Gaussians,
-        points: Any,
-        floor: Any,
+        points: Float[AnyArray, "n D"],
+        floor: Scalar,
         is_pooled: bool = False,
-        bounds: tuple[Any, Any] = (-np.inf, np.inf),
+        bounds: tuple[Scalar, Scalar] = (-np.inf, np.inf),
     ) -> "Normals":
         """`floor` is the least variance, as a share of that of the `points` [n, D], which may have gaps."""
         xp, (centre, variances) = array_module(points, floor, bounds), middle_and_variance(points)
@@ -160,7 +161,7 @@ class Standardised(NamedTuple):
             return normals.member(normals.rows(means, roots @ roots.mT))
 
 
-def middle_and_variance(points: Any) -> tuple[Any, Any]:
+def middle_and_variance(points: Float[AnyArray, "n D"]) -> tuple[Float[Array, " D"], Float[Array, " D"]]:
     """Of each column, with its most extreme values drawn in. Never zero, so that a constant has a scale."""
     xp = array_module(points)
     values = xp.sort(points.astype(float), axis=0)  # the gaps go last

@@ -6,10 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, array_module, is_traced
 from omle_jax.core.matching import matched
+from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.symbols import check_kind, check_symbols
 from omle_jax.inference.tables import Model, System, system_of
 from omle_jax.models.kraus import KrausPSR
@@ -70,7 +72,7 @@ def with_observed_rewards_of(model: KrausPSR, data: Episodes) -> KrausPSR:
     return model.with_rewards(table)
 
 
-def with_normal_rewards(model: POMDP, mean: Any, deviation: Any) -> POMDP:
+def with_normal_rewards(model: POMDP, mean: Scalar, deviation: Scalar) -> POMDP:
     """The template with a mean for each action and state, and one deviation."""
     xp = array_module(mean, deviation)
     dtype = model.logits.start.dtype
@@ -82,7 +84,7 @@ def with_normal_rewards(model: POMDP, mean: Any, deviation: Any) -> POMDP:
     )
 
 
-def levels_of(model: POMDP, data: Episodes, count: int, top: Any = None) -> Levels:
+def levels_of(model: POMDP, data: Episodes, count: int, top: Scalar | None = None) -> Levels:
     """For what the model's rewards on observations leave of the episodes'."""
     known = 0.0 if model.reward is None else abs(model.reward).max()
     paid, weights = unexplained_rewards(data, model.reward)
@@ -103,7 +105,7 @@ def with_reward_levels(model: POMDP, levels: Levels) -> POMDP:
     )
 
 
-def unexplained_rewards(data: Episodes, observation_reward: Any) -> tuple[Any, Any]:
+def unexplained_rewards(data: Episodes, observation_reward: AnyArray | None) -> tuple[Any, Any]:
     """Each step's reward, less the part that is known to come with its observation, and its weight."""
     xp = array_module(data, observation_reward)
     paid, seen = xp.asarray(data.rewards), data.symbols[:, 1:]
@@ -121,7 +123,7 @@ def _lacks_rewards_of(model: POMDP | KrausPSR, data: Episodes) -> bool:
     return is_traced(data.rewards) or bool(np.any(np.asarray(data.rewards)))
 
 
-def _by_observation(system: System, data: Episodes) -> tuple[Any, Any]:
+def _by_observation(system: System, data: Episodes) -> tuple[Any, ArrayLike]:
     """A table [O], or [H + 1, O] for a model with a horizon, and whether it explains every reward."""
     if data.dimensions is not None:
         return None, False

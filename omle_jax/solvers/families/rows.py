@@ -31,7 +31,7 @@ def draws_of(counts: Distributions) -> Any:
     return sum(table.reshape(-1, table.shape[-1]).sum(0) for table in tables)
 
 
-def unpack(rows: Any, like: Distributions) -> Distributions:
+def unpack(rows: Rows | np.ndarray, like: Distributions) -> Distributions:
     """The tables that `pack` made these rows of, given any tables of the same shapes."""
     tables, structure = jax.tree.flatten(like)
     edges = np.cumsum([0] + [math.prod(table.shape[:-1]) for table in tables])

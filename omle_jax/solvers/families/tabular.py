@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module
+from omle_jax.core.types import Integer, Scalar
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.tables import EXACT, Distributions, Tables
@@ -51,7 +52,9 @@ class Tabular(Family):
     def rows_in(self, params: Any) -> Any:
         return params
 
-    def statistics(self, data: Episodes, variance_floor: Any, top_reward: Any = None) -> Statistics:
+    def statistics(
+        self, data: Episodes, variance_floor: Scalar, top_reward: Scalar | None = None
+    ) -> Statistics:
         if top_reward is None or (values := self.template.reward_values) is None:
             return Statistics()
         return Statistics(
@@ -72,10 +75,10 @@ class Tabular(Family):
         tables = self.unpack(mass)
         return pack(tables._replace(reward=jnp.matmul(tables.reward, moves, precision=EXACT)))
 
-    def guess(self) -> Any:
+    def guess(self) -> Rows:
         return pack(self.template.probs)
 
-    def free_parameters(self) -> Any:
+    def free_parameters(self) -> Integer:
         xp = array_module(self.free, self.ties)
         counts = xp.maximum(xp.asarray(self.free).sum(1) - 1, 0)
         return xp.sum(counts, where=self.ties is None or xp.asarray(self.ties) == xp.arange(len(counts)))

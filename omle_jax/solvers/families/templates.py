@@ -1,7 +1,7 @@
 """Templates: a POMDP whose shapes, zeros, labels and known rewards every fitted model will share."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched
 from omle_jax.core.spec import Spec
 from omle_jax.core.termination import Termination, ending_states, outcomes_in
+from omle_jax.core.types import AnyArray, Label, Scalar
 from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import Form, check_form, form_of
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
@@ -164,7 +165,9 @@ def for_data(data: Episodes, form: Form) -> POMDP:
     return with_rewards_of(centred(template, data), data, bool(form.normal_rewards))
 
 
-def _axis(what: str, given: Any, labels: Labels | None, symbols: Any) -> tuple[int, Labels | None]:
+def _axis(
+    what: str, given: int | Sequence[Label] | None, labels: Labels | None, symbols: AnyArray
+) -> tuple[int, Labels | None]:
     if given is None and labels is None and is_traced(symbols):
         raise InputError(f"the episodes are traced, so fit needs {what}=, their number")
     if given is None:
@@ -183,7 +186,7 @@ def like(init: Model, data: Episodes, form: Form) -> Model:
     return with_rewards_of(init, data, bool(form.normal_rewards)) if isinstance(init, POMDP) else init
 
 
-def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tuple[Model, Any]:
+def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tuple[Model, Scalar | None]:
     """The template for learning in a world, and the top of any rewards that it must learn."""
     template = from_spec(world, states, horizon) if init is None else _in_world(init, world)
     is_given = init is not None and built(init).has_rewards
@@ -231,7 +234,7 @@ def has_loose_rewards(model: POMDP) -> bool:
     if model.density is None:  # free densities can trade places
         marks += [table.swapaxes(-1, -2) for table in shows if table is not None]
 
-    def kinds(*tables: Any) -> int:
+    def kinds(*tables: AnyArray | None) -> int:
         rows = np.vstack([np.asarray(table).reshape(-1, model.states) for table in tables])
         return np.unique(rows, axis=1).shape[1]
 

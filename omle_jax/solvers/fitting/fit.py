@@ -10,11 +10,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.defaults import VARIANCE_FLOOR
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
+from omle_jax.core.types import ByLabel, Label, Scalar
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.tables import Model, built
 from omle_jax.models.form import Form
@@ -47,7 +48,7 @@ class Fit:
     notes: tuple[str, ...] = field(metadata={"static": True})  # what the data could not tell
     assumptions: Assumptions = field(repr=False)
 
-    def with_rewards(self, reward: Any = None, state_reward: Any = None) -> "Fit":
+    def with_rewards(self, reward: Any = None, state_reward: ByLabel | None = None) -> "Fit":
         """The fit with `model.with_rewards(...)` as its model, for planning and intervals."""
         if isinstance(self.model, KrausPSR):
             if state_reward is not None:
@@ -74,8 +75,8 @@ def fit(
     restarts: int = 12,
     max_iterations: int = MOST_ITERATIONS,
     stationary: bool | None = None,
-    actions: int | Sequence[Any] | None = None,
-    observations: int | Sequence[Any] | None = None,
+    actions: int | Sequence[Label] | None = None,
+    observations: int | Sequence[Label] | None = None,
     emits_by_action: bool | None = None,
     components: int | None = None,
     covariance: str | None = None,
@@ -159,7 +160,7 @@ def _traced(
     solver: MaximumLikelihood,
     key: PRNGKeyArray,
     data: Episodes,
-    unit: Any,
+    unit: Scalar,
     assumptions: Assumptions,
 ) -> Fit:
     found, iterations, converged = solver(
@@ -175,7 +176,7 @@ def _traced(
     return Fit(model, total, converged & is_sound, bic, parameters, revealing, iterations, (), assumptions)  # type: ignore[arg-type]
 
 
-def _sample_size(data: Episodes) -> Any:
+def _sample_size(data: Episodes) -> Float[Array, ""]:
     """The n of BIC: the episodes, or the observations if there is only one episode."""
     xp = array_module(data)
     weights = xp.asarray(data.weights, float)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from omle_jax.core.batching import capacity_for, rounded_up
 from omle_jax.core.buffer import merge_identical
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, is_traced
 from omle_jax.core.tracing import repeat_while, static
+from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.tables import Model, system_of
 from omle_jax.models.revealing import check_attainable
 from omle_jax.solvers.families.assumptions import Assumptions, with_rewards_pinned
@@ -33,12 +34,12 @@ class Maximum(NamedTuple):
     converged: Any
 
 
-def are_shares(weights: Any) -> Any:
+def are_shares(weights: Float[AnyArray, " N"]) -> Bool[Array, ""]:
     """Whether they are fractions of about one episode in all, which no counts are."""
     return (weights.sum() < 2) & (weights % 1 != 0).any()
 
 
-def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, Any]:
+def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, Scalar]:
     """The problem of fitting a user's episodes, and what a weight of 1 in it stands for."""
     xp, system = array_module(check_episodes(data)), system_of(template)
     weights = xp.asarray(data.weights)

@@ -4,7 +4,7 @@ A fit spends spare states on noise. The true model then lies far below it, and n
 to picture what has not been seen yet, or to remember what has.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ import optax
 from jaxtyping import Array, Bool, Float
 
 from omle_jax.core.tracing import static
+from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.tables import EXACT, Distributions
 from omle_jax.solvers.families.rows import USED, Rows, pack
 from omle_jax.solvers.families.tabular import Tabular
@@ -23,7 +24,7 @@ Pairs = Bool[Array, "layers S S"]  # a layer is a step's states, or those of all
 
 class Merged(NamedTuple):
     fit: Candidate
-    loss: Any  # the log-likelihood that the merges cost
+    loss: Float[AnyArray, ""]  # the log-likelihood that the merges cost
 
 
 @static
@@ -38,7 +39,7 @@ class StateMerging:
     tries: int = 24
     em_steps: int = 3
 
-    def __call__(self, problem: Problem, fit: Candidate, price: Any) -> Merged:
+    def __call__(self, problem: Problem, fit: Candidate, price: Scalar) -> Merged:
         """Each cell in use must earn `price` nats. Only tables over hidden states have any to merge."""
         family, nothing = problem.family.plain, jnp.zeros((), problem.dtype)
         if family is None or family.template.shows_state:

@@ -1,7 +1,7 @@
 """The constrained likelihood problem that every search climbs."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module, is_traced
 from omle_jax.core.tracing import as_leaf
+from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.chunks import Hints
 from omle_jax.inference.measured import has_gaps
 from omle_jax.inference.seen import are_states_seen
@@ -125,7 +126,7 @@ def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) 
     return Problem(family, *arrays, m=assumptions.m, hints=hints, stationary=system.horizon is None)
 
 
-def least_sigma(alpha: Any) -> Any:
+def least_sigma(alpha: Scalar) -> AnyArray | None:
     """α as a `Problem` holds it: a plain 0 compiles no constraint."""
     return as_leaf(alpha) if is_traced(alpha) or alpha > 0 else None
 

@@ -1,10 +1,9 @@
 """The model that a fit hands over: with its states in order, and with notes on what the data left open."""
 
-from typing import Any
-
 import numpy as np
 
-from omle_jax.inference.tables import Distributions, built, system_of
+from omle_jax.core.types import AnyArray
+from omle_jax.inference.tables import Distributions, Model, built, system_of
 from omle_jax.models.alignment import canonical_order, in_order, matching_order, reordered
 from omle_jax.solvers.families.gaussian import Gaussian
 from omle_jax.solvers.families.rows import pack
@@ -13,13 +12,13 @@ from omle_jax.solvers.fitting.notes import floored_variances, unsupported_rows
 from omle_jax.solvers.fitting.problem import Candidate, Problem
 
 
-def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any, tuple[str, ...]]:
+def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Model, tuple[str, ...]]:
     """With `keeps_order`, the states match the template's."""
-    family, model = problem.family, problem.family.model(best.params)
+    family = problem.family
     if not isinstance(family, Tabular | Gaussian):
-        built(model)  # on the host, its probabilities are checked
-        return model, ()
-    tabular = family.tabular
+        built(own := family.model(best.params))  # on the host, its probabilities are checked
+        return own, ()
+    tabular, model = family.tabular, family.model(best.params)
     prior = np.zeros_like(best.counts) if problem.prior is None else np.asarray(problem.prior)
     evidence, prior = map(family.rows_in, (best.counts - prior, prior))
     counts, free = (tabular.unpack(np.asarray(rows)) for rows in (tabular.pooled(evidence), tabular.free))
@@ -37,7 +36,7 @@ def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Any
 def _is_symmetry(order: np.ndarray, family: Tabular, prior: np.ndarray, moves_rewards: bool) -> bool:
     """Whether a model stays in the family, and as likely, with its states in this order."""
 
-    def moved(rows: Any) -> np.ndarray:
+    def moved(rows: AnyArray) -> np.ndarray:
         tables: Distributions = family.unpack(np.asarray(rows))
         return np.asarray(pack(reordered(tables, order, family.template.density_is_by_state, moves_rewards)))
 

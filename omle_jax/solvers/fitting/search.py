@@ -1,6 +1,6 @@
 """The search for the largest likelihood: many starts under `vmap`, of which the best few are finished."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from omle_jax.core.errors import InputError
 from omle_jax.core.tracing import take
+from omle_jax.core.types import Integer, Scalar
 from omle_jax.solvers.fitting.climb import expectation_maximisation, polish
 from omle_jax.solvers.fitting.problem import Candidate, Problem
 
@@ -18,9 +19,9 @@ Population = Float[Array, "size *shape"]
 class Effort(NamedTuple):
     """The steps of one generation. As arrays, none of them is compiled in."""
 
-    em_steps: Any
-    lbfgs_steps: Any
-    penalty_weight: Any  # in units of the likelihood's curvature
+    em_steps: Integer
+    lbfgs_steps: Integer
+    penalty_weight: Scalar  # in units of the likelihood's curvature
 
 
 class Generation(NamedTuple):

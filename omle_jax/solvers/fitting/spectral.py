@@ -10,6 +10,7 @@ from jaxtyping import Float
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.matching import matched
+from omle_jax.core.types import AnyArray
 from omle_jax.inference.tables import Distributions, Tables, tables_of
 from omle_jax.models.form import Form
 from omle_jax.models.pomdp import POMDP
@@ -96,13 +97,13 @@ def _emission(later: Float[np.ndarray, "A+1 A O O O"], states: int) -> Float[np.
     return _distributions(np.diagonal(np.linalg.pinv(vectors) @ diagonals @ vectors, axis1=1, axis2=2).real.T)
 
 
-def _extremes(joint: Float[np.ndarray, "A S O"], states: int) -> Float[np.ndarray, "S O"]:
+def _extremes(joint: Float[AnyArray, "A S O"], states: int) -> Float[np.ndarray, "S O"]:
     """The first and last observations have one neighbour. Their states are its most distinct forecasts."""
     forecasts = _distributions(joint.reshape(-1, joint.shape[-1]))
     return forecasts[scipy.linalg.qr(forecasts.T, mode="r", pivoting=True)[1][:states]]
 
 
-def _distributions(mass: np.ndarray) -> np.ndarray:
+def _distributions(mass: AnyArray) -> np.ndarray:
     kept = np.maximum(mass, 0)
     kept = kept + _LEAST_SHARE * kept.sum(-1, keepdims=True) + np.finfo(float).tiny
     return kept / kept.sum(-1, keepdims=True)

@@ -1,7 +1,7 @@
 """Counts of three observations in a row, which are all that OOM-UCB and the spectral estimator read."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -10,6 +10,7 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module
 from omle_jax.core.limits import check_size
 from omle_jax.core.tracing import tally
+from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.tables import System, Tables
 
 
@@ -19,15 +20,15 @@ class Triples(NamedTuple):
     At t = 0 a further action stands for a_0, and the first observation for o_{-1}.
     """
 
-    first: Float[Any, " O"]
-    later: Float[Any, "K A+1 A O O O"]
+    first: Float[AnyArray, " O"]
+    later: Float[AnyArray, "K A+1 A O O O"]
 
 
 def triples_shape(tables: System) -> tuple[int, ...]:
     return tables.horizon or 1, tables.actions + 1, tables.actions, *[tables.observations] * 3
 
 
-def counted_triples(tables: System, data: Episodes, shares: Any = 1.0) -> Triples:
+def counted_triples(tables: System, data: Episodes, shares: Scalar = 1.0) -> Triples:
     """`shares` [N, H] says how much each episode counts at each step. A triple with a gap is left out."""
     shape, xp = triples_shape(tables), array_module(data, shares)
     check_size("the counts of observation triples", *shape)
