@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from omle_jax.agents.algorithms import Algorithm, algorithm_for
 from omle_jax.agents.estimator import Estimate, Estimator
@@ -18,7 +18,7 @@ from omle_jax.agents.radii import Evidence
 from omle_jax.agents.recommendation import Recommender, Tried
 from omle_jax.agents.records import Round
 from omle_jax.agents.schedule import Schedule
-from omle_jax.agents.selectors.selector import Task
+from omle_jax.agents.selectors.selector import Selector, Task
 from omle_jax.agents.setup import Setup
 from omle_jax.agents.status import Status, check_status, status_of
 from omle_jax.core.batching import capacity_for, pad
@@ -29,6 +29,7 @@ from omle_jax.core.limits import MAX_EPISODES, check_size
 from omle_jax.core.matching import numbers_as_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import as_leaf
+from omle_jax.core.types import AnyArray, Integer
 from omle_jax.envs.adapters import environment
 from omle_jax.inference.tables import Model, System, policy_for, system_of
 from omle_jax.inference.unbatched import anywhere
@@ -87,7 +88,7 @@ class Agent:
     estimator: Estimator
     algorithm: Algorithm
     schedule: Schedule
-    episodes: Any  # to play in all
+    episodes: Int[AnyArray, ""]  # to play in all
     task: Task = field(metadata=_STATIC)
     first_round: int = field(metadata=_STATIC)  # of uniform play; 0 where the model class needs none
     capacity: int = field(metadata=_STATIC)  # in distinct episodes
@@ -95,7 +96,7 @@ class Agent:
     recommender: Recommender = field(default=Recommender(), metadata=_STATIC)
 
     @classmethod
-    def of(cls, world: Any, *, episodes: int, env_params: Any = None, **settings: Any) -> "Agent":
+    def of(cls, world: object, *, episodes: int, env_params: PyTree = None, **settings: Any) -> "Agent":
         """An agent for a world, of which it reads only the spec: the sizes, labels and declared rewards.
 
         The default is OMLE, from Liu, Chung, Szepesvári and Jin (2022), *When is partially observable
@@ -121,7 +122,7 @@ class Agent:
             template = dataclasses.replace(template, discount=settings.discount)
         system, algorithm, schedule = system_of(template), algorithm_for(settings), Schedule(settings.growth)
         system.check_horizon("an episode", settings.horizon)
-        check_attainable(system, 0 if is_traced(settings.alpha) else settings.alpha, settings.m)
+        check_attainable(system, 0 if is_traced(settings.alpha) else float(settings.alpha), settings.m)
         jax.eval_shape(lambda: algorithm.constraint.empty(system, top is not None))  # which may refuse it
         capacity = capacity_for(max(capacity or episodes, _LEAST_CAPACITY))
         check_size("the buffer of episodes", capacity, settings.horizon + 1, system.dimensions or 1)
@@ -138,22 +139,14 @@ class Agent:
         # A model class of the user's own can be acted on at once. Free tables first need some uniform play.
         first = schedule.first_round(settings.states, system.actions, settings.horizon) if is_free else 0
         rounds = schedule.most_rounds(episodes, algorithm.trial_rounds)
-        return cls(
-            estimator,
-            algorithm,
-            schedule,
-            np.array(episodes, np.int32),
-            settings.task,
-            first,
-            capacity,
-            rounds,
-        )
+        total = np.array(episodes, np.int32)
+        return cls(estimator, algorithm, schedule, total, settings.task, first, capacity, rounds)
 
     def init(self, key: PRNGKeyArray) -> State:
         """The state before any episode."""
         return _init(self, check_key(key))
 
-    def select(self, state: State, key: PRNGKeyArray) -> tuple[State, Policy, Round]:
+    def select(self, state: State, key: PRNGKeyArray) -> tuple[State, Policy, Round[Array, Array]]:
         """The new state, the policy to play with its exploration, and the facts of the choice.
 
         The `Round` has the number of `episodes` to play before the next `update`, and no `mean_return` yet.
@@ -211,23 +204,21 @@ class Agent:
         episodes, buffer = _record(state.episodes, state.estimate.buffer, batch)
         return state._replace(episodes=episodes, estimate=state.estimate._replace(buffer=buffer))
 
-    def refit(self, state: State, key: PRNGKeyArray, is_final: Any = False) -> State:
+    def refit(self, state: State, key: PRNGKeyArray, is_final: bool | Array = False) -> State:
         """The second half."""
         return _refit(self, state, key, array_module(is_final).asarray(is_final))
 
     def final_fit(self, state: State) -> State:
         return self.refit(state, jax.random.wrap_key_data(state.key_data), True)
 
-    def conclude(self, state: State, status: Any = Status.DONE) -> tuple[Policy, Model]:
+    def conclude(self, state: State, status: Integer = Status.DONE) -> tuple[Policy, Model]:
         """The policy to recommend and the model to report, for the fit as it stands."""
         return _conclude(self, state, array_module(status).asarray(status, np.int32))
 
     def confidence_set(self, state: State) -> ConfidenceSet:
         estimate, radius, system = state.estimate, self.algorithm.radius, _system(self, state)
-        problem, sizes = (
-            self.estimator.problem(estimate),
-            (system.states, system.actions, system.observations),
-        )
+        problem = self.estimator.problem(estimate)
+        sizes = (system.states, system.actions, system.observations)
         facts = (
             state.episodes,
             problem.total(estimate.fit.log_probs),
@@ -254,7 +245,7 @@ def _system(agent: Agent, state: State) -> System:
 
 
 @eqx.filter_jit
-def _choose(selector: Any, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
+def _choose(selector: Selector, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
     """As a program of its own, it is traced once for its shapes and for its use."""
     if not isinstance(choice := selector(confidence, task, key), Choice) or not isinstance(
         choice.policy, Policy
@@ -288,7 +279,7 @@ def _init(agent: Agent, key: PRNGKeyArray) -> State:
         Buffer.empty(agent.capacity, agent.task.horizon, system.dimensions, system.dtype)
     )
     constraint, nothing = agent.algorithm.constraint.empty(system, False), jnp.int32(0)
-    blank: Any = State(nothing, jax.random.key_data(key), estimate, constraint, *[None] * 4)  # type: ignore[arg-type]
+    blank = State(nothing, jax.random.key_data(key), estimate, constraint, *[None] * 4)  # type: ignore[arg-type]
     policy = _uniform(_choose(agent.algorithm.selector, agent.confidence_set(blank), agent.task, key).policy)
     tried = jax.tree.map(lambda x: jnp.stack([x] * agent.recommender.rounds), Tried(policy, nothing))
     return blank._replace(policy=policy, is_pending=jnp.bool_(False), last=policy, tried=tried)

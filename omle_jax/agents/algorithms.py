@@ -14,13 +14,14 @@ import equinox as eqx
 from omle_jax.agents import explorers, radii, selectors
 from omle_jax.agents.selectors.selector import Selector
 from omle_jax.core.errors import InputError, is_traced, suggest
+from omle_jax.core.types import Scalar
 from omle_jax.solvers.confidence.operators import OperatorMisfit
 from omle_jax.solvers.confidence.sets import Constraint, LikelihoodGap
 
 if TYPE_CHECKING:
     from omle_jax.agents.settings import Settings
 
-BETA_RULES: dict[str, Callable[[float], radii.Radius]] = {
+BETA_RULES: dict[str, Callable[[Scalar], radii.Radius]] = {
     "theorem": radii.Theorem,
     "wilks": radii.Wilks,
     "sequential": radii.Sequential,

@@ -6,12 +6,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.buffer import Buffer
 from omle_jax.core.defaults import VARIANCE_FLOOR
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.tracing import static
+from omle_jax.core.types import AnyArray
 from omle_jax.inference.chunks import Hints
 from omle_jax.inference.tables import System
 from omle_jax.inference.unbatched import largest
@@ -66,8 +67,8 @@ class Estimator(eqx.Module):
     """A model class, and how it is fitted."""
 
     family: Family  # before it is given any statistics
-    alpha: Array | None
-    top_reward: Array | None  # of those that must be learned; None if the template has them all
+    alpha: AnyArray | None
+    top_reward: Float[Any, ""] | None  # of those that must be learned; None if the template has them all
     m: int = eqx.field(static=True)
     hints: Hints = eqx.field(static=True)
     stationary: bool = eqx.field(static=True)
@@ -124,10 +125,8 @@ class Estimator(eqx.Module):
         )
         found = generation(problem, known, counts, solver.restarts, effort, key)
 
-        is_due, prices = (
-            (before.fits + 1) % solver.high_price_every == 0,
-            jnp.array([solver.price, solver.high_price]),
-        )
+        is_due = (before.fits + 1) % solver.high_price_every == 0
+        prices = jnp.array([solver.price, solver.high_price])
 
         def merge(turn: Array, carry: tuple[Merged, Candidate]) -> tuple[Merged, Candidate]:
             merged = solver.merging(problem, carry[1], prices[turn])
@@ -165,7 +164,7 @@ class Estimator(eqx.Module):
         )
 
 
-def _forecast(problem: Problem, recent: Array, params: Params, counts: Array) -> Any:
+def _forecast(problem: Problem, recent: Array, params: Params, counts: Array) -> Float[Array, ""]:
     """The log-likelihood of the recent episodes by the earlier fit, smoothed so that none can cost much."""
     family, earlier = problem.family, jnp.sum(problem.weights - recent)
     if family.has_em:

@@ -2,21 +2,23 @@
 
 import dataclasses
 from abc import abstractmethod
-from typing import Any, Protocol
+from typing import Protocol
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from omle_jax.core.errors import array_module
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import as_leaf, static
+from omle_jax.core.types import AnyArray, Scalar
 
 __all__ = ["AfterPrefix", "AroundEachStep", "AsChosen", "CoreTests", "EpsilonGreedy"]
 
 ANY_ACTION = -1
+Overrides = tuple[Float[AnyArray, "V H"], Int[np.ndarray, "V H"] | int]
 
 
 class Explorer(Protocol):
@@ -37,18 +39,16 @@ class Overriding(eqx.Module):
     """Each episode draws one of several variants of the policy, in which some actions are overridden."""
 
     @abstractmethod
-    def overrides(self, horizon: int) -> tuple[Any, Any]:
+    def overrides(self, horizon: int) -> Overrides:
         """By variant and step, the probability of an override; and the action taken then, or `ANY_ACTION`."""
 
-    def variants(self, policy: Policy) -> Float[Any, "V H N A"]:
+    def variants(self, policy: Policy) -> Float[AnyArray, "V H N A"]:
         """The action probabilities of each variant."""
         xp, (probs, actions) = array_module(self, policy), self.overrides(policy.horizon)
         check_size("the exploring policy", len(probs), *policy.successors.shape)
-        own, probs, forced = (
-            xp.asarray(policy.action_probs),
-            probs[..., None, None],
-            np.asarray(actions)[..., None, None],
-        )
+        own = xp.asarray(policy.action_probs)
+        probs = probs[..., None, None]
+        forced = np.asarray(actions)[..., None, None]
         instead = np.where(forced == ANY_ACTION, 1 / policy.actions, forced == np.arange(policy.actions))
         return ((1 - probs) * own + probs * instead).astype(own.dtype)
 
@@ -70,9 +70,9 @@ class Overriding(eqx.Module):
 class EpsilonGreedy(Overriding):
     """Each action is uniform with probability `epsilon`."""
 
-    epsilon: Any = eqx.field(converter=as_leaf, default=0.02)
+    epsilon: Scalar = eqx.field(converter=as_leaf, default=0.02)
 
-    def overrides(self, horizon: int) -> tuple[Any, Any]:
+    def overrides(self, horizon: int) -> Overrides:
         return self.epsilon * np.ones((1, horizon), np.float32), ANY_ACTION
 
 
@@ -81,7 +81,7 @@ class AfterPrefix(Overriding):
 
     m: int = eqx.field(static=True)
 
-    def overrides(self, horizon: int) -> tuple[Any, Any]:
+    def overrides(self, horizon: int) -> Overrides:
         return 1 - np.tri(horizon - self.m + 2, horizon, k=-1), ANY_ACTION
 
 
@@ -93,7 +93,7 @@ class CoreTests(Overriding):
 
     tests: tuple[tuple[int, ...], ...] = eqx.field(static=True)
 
-    def overrides(self, horizon: int) -> tuple[Any, Any]:
+    def overrides(self, horizon: int) -> Overrides:
         check_size("the exploration", *(shape := (horizon, len(self.tests), horizon)))
         probs, actions = np.zeros(shape), np.full(shape, ANY_ACTION)
         for prefix, number in np.ndindex(*shape[:2]):
@@ -106,5 +106,5 @@ class CoreTests(Overriding):
 class AroundEachStep(Overriding):
     """OOM-UCB's: variant t makes the action into step t uniform, and the action out of it."""
 
-    def overrides(self, horizon: int) -> tuple[Any, Any]:
+    def overrides(self, horizon: int) -> Overrides:
         return np.eye(horizon) + np.eye(horizon, k=-1), ANY_ACTION

@@ -5,19 +5,21 @@ On a CPU a device takes one lane. On an accelerator it takes many, under `vmap`.
 
 import dataclasses
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
+from omle_jax.agents.agent import Agent, State
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.training import Rounds, run_rounds
 from omle_jax.core.spec import Environment
 from omle_jax.core.tracing import take
 
 _WIDEST, _MOST_BYTES = 1024, 2**30  # of one accelerator's lanes, and of their policies and states
+_Inputs = tuple[Agent, Environment, State, np.ndarray]  # of `run_rounds`
 
 
 class Lanes(NamedTuple):
@@ -62,7 +64,7 @@ def program_of(learner: Learner, env: Environment) -> Hashable:
     )
 
 
-def _inputs(learner: Learner, env: Environment, episodes: int, turns: int) -> tuple[Any, ...]:
+def _inputs(learner: Learner, env: Environment, episodes: int, turns: int) -> _Inputs:
     agent = dataclasses.replace(
         learner.agent.expecting(env.spec.has_gaps), episodes=np.array(episodes, np.int32)
     )
@@ -70,14 +72,16 @@ def _inputs(learner: Learner, env: Environment, episodes: int, turns: int) -> tu
 
 
 @eqx.filter_jit
-def _side_by_side(lanes: Lanes, stacked: tuple[Any, ...]) -> Rounds:
+def _side_by_side(lanes: Lanes, stacked: _Inputs) -> Rounds:
     arrays, rest = eqx.partition(stacked, eqx.is_array)
 
-    def of_lane(own: Any) -> Rounds:
+    def of_lane(own: _Inputs) -> Rounds:
         return run_rounds(*eqx.combine(own, rest))
 
-    def of_device(own: Any) -> Rounds:
-        return jax.vmap(of_lane)(own) if lanes.width > 1 else take(of_lane(take(own, 0)), None)
+    def of_device(own: _Inputs) -> Rounds:
+        if lanes.width > 1:
+            return jax.vmap(of_lane)(own)
+        return jax.tree.map(lambda leaf: leaf[None], of_lane(take(own, 0)))
 
     mesh, split = Mesh(jax.local_devices()[: lanes.devices], "runs", (AxisType.Auto,)), PartitionSpec("runs")
     return jax.shard_map(of_device, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(arrays)

@@ -4,11 +4,11 @@ import dataclasses
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.agents import growth
 from omle_jax.agents.agent import Agent, State
@@ -22,24 +22,27 @@ from omle_jax.core.labels import Names, count_and_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
 from omle_jax.core.tracing import take
+from omle_jax.core.types import Integer, Label
 from omle_jax.inference.tables import Model, built
 
 _UNLIMITED = 2**31 - 1
 _ROUNDS_AT_ONCE = 32
+Played = TypeVar("Played")  # a `Policy`, or in a game a `JointPolicy`
+Record = TypeVar("Record")
 
 
-class Request(NamedTuple):
+class Request(NamedTuple, Generic[Played]):
     """A policy to play, and for how many episodes before the learner would choose again."""
 
-    policy: Any
+    policy: Played
     episodes: int
 
 
-class Pending(NamedTuple):
+class Pending(NamedTuple, Generic[Played, Record]):
     """A round that has been asked for and not yet told."""
 
-    policy: Any  # without its exploration
-    record: Any
+    policy: Played  # without its exploration
+    record: Record
 
 
 @dataclass(eq=False, repr=False)
@@ -52,18 +55,18 @@ class Learner:
     setup: Setup
     agent: Agent
     state: State
-    history: tuple[Round, ...] = ()
+    history: tuple[Round[int, float], ...] = ()
     policies: tuple[Policy, ...] = ()
-    pending: Pending | None = None
+    pending: Pending[Policy, Round[int, float]] | None = None
 
     @classmethod
     def start(
         cls,
         *,
-        actions: int | Sequence[Any],
+        actions: int | Sequence[Label],
         horizon: int,
         key: PRNGKeyArray,
-        observations: int | Sequence[Any] | None = None,
+        observations: int | Sequence[Label] | None = None,
         dimensions: int | Sequence[str] | None = None,
         init: Model | None = None,
         reward_range: tuple[float, float] = (0, 1),
@@ -101,12 +104,8 @@ class Learner:
             names=Names(None, action_labels, observation_labels, columns),
             dimensions=length,
         )
-        form: dict[str, Any] = {
-            "init": init,
-            "reward_range": reward_range,
-            "emits_by_action": emits_by_action,
-        }
-        return cls.of(Setup.of(spec, horizon=horizon, **form, **settings), key)
+        settings |= {"horizon": horizon, "emits_by_action": emits_by_action}
+        return cls.of(Setup.of(spec, init=init, reward_range=reward_range, **settings), key)
 
     @classmethod
     def of(cls, setup: Setup, key: PRNGKeyArray, capacity: int = 1024, has_gaps: bool = True) -> "Learner":
@@ -125,7 +124,7 @@ class Learner:
         """How many it has been told."""
         return int(self.state.episodes)
 
-    def ask(self) -> Request:
+    def ask(self) -> Request[Policy]:
         """The policy to play next. Until `tell`, asking again gives the same."""
         if self.pending is None:
             self.state, _, record = self.agent.select(self.state, _keys(self.state)[0])
@@ -171,7 +170,7 @@ class Learner:
         self.warn_of_cuts()
         return self.concluded(rounds.state)
 
-    def mend(self, status: Any) -> bool:
+    def mend(self, status: Integer) -> bool:
         """Grow if that is what the episodes need, and say so. Raise if nothing would help."""
         if status == Status.NEEDS_ROOM:
             self.agent = dataclasses.replace(self.agent, capacity=2 * self.agent.capacity)
@@ -196,7 +195,7 @@ class Learner:
             )
 
 
-def _as_numbers(record: Round) -> Round:
+def _as_numbers(record: Round[Array, Array]) -> Round[int, float]:
     return Round(*(each.item() for each in jax.device_get(record)))
 
 

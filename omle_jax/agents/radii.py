@@ -6,10 +6,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Float, Int
 
 from omle_jax.core.errors import array_module
 from omle_jax.core.tracing import as_leaf, static
+from omle_jax.core.types import Integer, Scalar
 
 __all__ = ["Fixed", "Logarithmic", "OperatorRadius", "Sequential", "Theorem", "Wilks"]
 
@@ -25,10 +26,10 @@ class Evidence(NamedTuple):
         parameters: the free ones of the model class, whose sizes follow.
     """
 
-    episodes: Array
-    log_likelihood: Array
+    episodes: Int[Array, ""]
+    log_likelihood: Float[Array, ""]
     forecast: Any
-    parameters: Any
+    parameters: Scalar
     states: int
     actions: int
     observations: int
@@ -38,15 +39,15 @@ class Evidence(NamedTuple):
 class Radius(Protocol):
     """A pure function that gives β. It runs under `jit`."""
 
-    def __call__(self, evidence: Evidence) -> Any: ...
+    def __call__(self, evidence: Evidence) -> Scalar: ...
 
 
 class Fixed(eqx.Module):
     """The same `beta` in every round."""
 
-    beta: Any = eqx.field(converter=as_leaf)
+    beta: Scalar = eqx.field(converter=as_leaf)
 
-    def __call__(self, evidence: Evidence) -> Any:
+    def __call__(self, evidence: Evidence) -> Scalar:
         return self.beta
 
 
@@ -63,10 +64,10 @@ class Logarithmic:
     # Tables for each step fit so much noise that this radius also holds around the merged fit.
     forgives_merging: ClassVar[bool] = True
 
-    def __call__(self, evidence: Evidence) -> Any:
+    def __call__(self, evidence: Evidence) -> Scalar:
         return self.after(evidence.episodes)
 
-    def after(self, episodes: Any) -> Any:
+    def after(self, episodes: Integer) -> Scalar:
         xp = array_module(episodes)
         return xp.log(xp.maximum(episodes / self.episodes, math.exp(self.least)))
 
@@ -74,7 +75,7 @@ class Logarithmic:
 class Theorem(eqx.Module):
     """That of Liu et al. (2022, arXiv:2204.08967), with its unstated constant at 1 and `delta` as δ."""
 
-    delta: Any = eqx.field(converter=as_leaf, default=0.05)
+    delta: Scalar = eqx.field(converter=as_leaf, default=0.05)
 
     def __call__(self, evidence: Evidence) -> Array:
         *_, states, actions, observations, horizon = evidence
@@ -88,7 +89,7 @@ class Theorem(eqx.Module):
 class Wilks(eqx.Module):
     """Half the 1 - `delta` quantile of χ², with a degree for each free parameter (Wilks 1938)."""
 
-    delta: Any = eqx.field(converter=as_leaf, default=0.05)
+    delta: Scalar = eqx.field(converter=as_leaf, default=0.05)
 
     def __call__(self, evidence: Evidence) -> Array:
         shape = jnp.maximum(evidence.parameters, 1) / 2
@@ -107,7 +108,7 @@ class Sequential(eqx.Module):
     probability δ at most (Wasserman, Ramdas and Balakrishnan 2020). The set always keeps the fit.
     """
 
-    delta: Any = eqx.field(converter=as_leaf, default=0.05)
+    delta: Scalar = eqx.field(converter=as_leaf, default=0.05)
 
     needs_forecast: ClassVar[bool] = True
 
@@ -118,7 +119,7 @@ class Sequential(eqx.Module):
 class OperatorRadius(eqx.Module):
     """OOM-UCB's `gamma`² ln K, which bounds a squared misfit for each episode counted."""
 
-    gamma: Any = eqx.field(converter=as_leaf, default=0.5)
+    gamma: Scalar = eqx.field(converter=as_leaf, default=0.5)
 
     def __call__(self, evidence: Evidence) -> Array:
         return self.gamma**2 * jnp.log(evidence.episodes + 2)

@@ -1,28 +1,32 @@
 """What the loop leaves behind."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from omle_jax.agents.algorithms import algorithm_for
 from omle_jax.agents.settings import Settings
 from omle_jax.core.policy import Policy
+from omle_jax.inference.tables import Model
+
+Count = TypeVar("Count")
+Real = TypeVar("Real")
 
 
-class Round(NamedTuple):
+class Round(NamedTuple, Generic[Count, Real]):
     """One batch of episodes, and the model for which its policy was chosen.
 
     A round before any data plays uniformly and has no model, so its last six fields are NaN. The fields are
     arrays in the pure functions, and Python numbers in a `Run`.
     """
 
-    episodes: Any  # played in this round
-    mean_return: Any  # of those episodes
-    beta: Any  # the radius of the confidence set
-    log_likelihood: Any  # L*, of all episodes before the round
-    gap: Any  # L* - L of the chosen model, which is in the confidence set if this is at most β
-    revealing: Any  # σ_S of the chosen model
-    multiplier: Any  # λ, in reward per nat; 0 where the chosen model is the fit
-    optimistic_value: Any  # of the policy in the chosen model
+    episodes: Count  # played in this round
+    mean_return: Real  # of those episodes
+    beta: Real  # the radius of the confidence set
+    log_likelihood: Real  # L*, of all episodes before the round
+    gap: Real  # L* - L of the chosen model, which is in the confidence set if this is at most β
+    revealing: Real  # σ_S of the chosen model
+    multiplier: Real  # λ, in reward per nat; 0 where the chosen model is the fit
+    optimistic_value: Real  # of the policy in the chosen model
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,11 @@ class Run:
     """What `learn` returns."""
 
     policy: Policy = field(repr=False)  # recommended: the best for `model`
-    model: Any = field(repr=False)  # the fit to all episodes: a POMDP, or a model of the class of `init`
-    history: tuple[Round, ...] = field(repr=False)
+    model: Model = field(repr=False)  # the fit to all episodes: a POMDP, or a model of the class of `init`
+    history: tuple[Round[int, float], ...] = field(repr=False)
     policies: tuple[Policy, ...] = field(repr=False)  # the one chosen in each round
     settings: Settings
-    explored: tuple[Policy, ...] | None = field(
-        default=None, repr=False
-    )  # in place of a user's code, once saved
+    explored: tuple[Policy, ...] | None = field(default=None, repr=False)  # a user's explorer's, once saved
 
     @property
     def played(self) -> tuple[Policy, ...]:

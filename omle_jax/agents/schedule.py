@@ -1,17 +1,17 @@
 """How many episodes a round plays."""
 
 import math
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
 from omle_jax.core.errors import array_module, is_traced
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import as_leaf
+from omle_jax.core.types import AnyArray, Integer, Scalar
 from omle_jax.planning.value import graph_value
 from omle_jax.solvers.confidence.sets import Choice, ConfidenceSet
 
@@ -27,7 +27,7 @@ class Schedule(eqx.Module):
         least_stake: and this share of the last policy's value.
     """
 
-    growth: Any = eqx.field(converter=as_leaf, default=0.07)
+    growth: Scalar = eqx.field(converter=as_leaf, default=0.07)
     first_visits: float = eqx.field(static=True, default=4)
     trial_share: float = eqx.field(static=True, default=0.1)
     high_stake: float = eqx.field(static=True, default=0.25)
@@ -36,7 +36,7 @@ class Schedule(eqx.Module):
     def first_round(self, states: int, actions: int, horizon: int) -> int:
         return max(1, round(self.first_visits * states * actions / horizon))
 
-    def later_round(self, episodes: Any, is_trial: Any = False) -> Any:
+    def later_round(self, episodes: Integer, is_trial: bool | Array = False) -> Int[AnyArray, ""]:
         xp = array_module(self, episodes, is_trial)
         # Less a hair, or rounding would take 0.07 × 100 to 8.
         wanted = self.growth * episodes * xp.where(is_trial, self.trial_share, 1) * (1 - 1e-6)

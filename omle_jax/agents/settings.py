@@ -18,6 +18,7 @@ from omle_jax.core.errors import (
 from omle_jax.core.labels import position_of
 from omle_jax.core.limits import MAX_HORIZON, MAX_SETTING, MAX_WINDOW
 from omle_jax.core.spec import Spec
+from omle_jax.core.types import Label, Scalar
 from omle_jax.inference.tables import Model, system_of
 from omle_jax.models.form import Form, check_form, form_of
 from omle_jax.models.kraus import KrausPSR
@@ -31,14 +32,14 @@ class Settings:
     horizon: int
     stationary: bool
     learner: str | Algorithm = "omle"
-    alpha: float = 0.0
+    alpha: Scalar = 0.0
     m: int = 1
     discount: float = 1.0
-    beta: float | str | None = None
-    delta: float = 0.05
-    operator_radius: float = 0.5
-    epsilon: float = 0.02
-    growth: float = 0.07
+    beta: Scalar | str | None = None
+    delta: Scalar = 0.05
+    operator_radius: Scalar = 0.5
+    epsilon: Scalar = 0.02
+    growth: Scalar = 0.07
     core_actions: tuple[tuple[int, ...], ...] | None = None  # None where the class has no core tests
 
     @classmethod
@@ -101,17 +102,15 @@ class Settings:
         return Task(self.horizon, self.discount)
 
 
-def _sequences(given: Any, world: Spec) -> tuple[tuple[int, ...], ...]:
+def _sequences(given: object, world: Spec) -> tuple[tuple[int, ...], ...]:
     if not isinstance(given, list | tuple) or not all(isinstance(each, list | tuple) for each in given):
         raise InputError(
             f"core_actions must be a list of lists of actions, such as [[0], [1, 0]], not {given!r}"
         )
 
-    def position(action: Any) -> int:
-        return (
-            ANY_ACTION
-            if action is None
-            else position_of("action", action, world.names.actions, world.actions, "the world")
-        )
+    def position(action: Label) -> int:
+        if action is None:
+            return ANY_ACTION
+        return int(position_of("action", action, world.names.actions, world.actions, "the world"))
 
     return tuple(dict.fromkeys(tuple(map(position, each)) for each in given))

@@ -51,7 +51,8 @@ def _with_rewards_learned(spec: Spec, init: POMDP) -> tuple[Spec, POMDP]:
             "nothing ties the state_reward of init to its states, so a fit could pay the wrong ones: give"
             " init zeros that tell those states apart, or reward_probs, or leave its rewards out"
         )
-    if not is_traced(spec.reward_range):
-        spec = replace(spec, reward_range=widened(spec.reward_range, np.asarray(init.known_state_reward)))
+    if not is_traced(low := spec.reward_range[0], high := spec.reward_range[1]):
+        ends = widened((float(low), float(high)), np.asarray(init.known_state_reward))
+        spec = replace(spec, reward_range=ends)
     with jax.ensure_compile_time_eval():
         return spec, init.with_rewards()

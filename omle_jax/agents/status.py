@@ -1,7 +1,6 @@
 """Whether a run can go on. A compiled program cannot raise, so it reports this, and the host raises."""
 
 from enum import IntEnum
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ from jaxtyping import Array
 from omle_jax.agents.estimator import Estimate, Estimator
 from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.labels import or_numbers
+from omle_jax.core.types import Integer
 from omle_jax.inference.tables import system_of
 from omle_jax.solvers.fitting.search import not_revealing
 
@@ -38,7 +38,7 @@ def status_of(estimator: Estimator, estimate: Estimate) -> Array:
     return jnp.select(list(faults.values()), list(map(jnp.int32, faults)), jnp.int32(Status.RUNNING))
 
 
-def check_status(status: Any, estimator: Estimator) -> None:
+def check_status(status: Integer, estimator: Estimator) -> None:
     """Raise for a fault, unless it is traced."""
     if is_traced(status):
         return

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from omle_jax.agents.agent import Agent, State
 from omle_jax.agents.records import Round
@@ -16,7 +16,9 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Environment
+from omle_jax.core.types import AnyArray
 from omle_jax.envs.adapters import environment
+from omle_jax.inference.tables import Model
 from omle_jax.inference.unbatched import anywhere, largest
 
 _BATCH_SHARE, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 32, 4096  # a batch is a share of the buffer
@@ -33,8 +35,8 @@ class Trained(NamedTuple):
     """
 
     policy: Policy
-    model: Any
-    history: Round
+    model: Model
+    history: Round[Array, Array]
     policies: Policy | None
 
 
@@ -44,12 +46,12 @@ class Rounds(NamedTuple):
     state: State
     status: Array
     played: Array
-    history: Round
+    history: Round[Array, Array]
     policies: Policy | None
 
 
 def train(
-    agent: Agent, world: Any, key: PRNGKeyArray, *, env_params: Any = None, keep_policies: bool = False
+    agent: Agent, world: object, key: PRNGKeyArray, *, env_params: PyTree = None, keep_policies: bool = False
 ) -> Trained:
     """Play all of an agent's episodes in a world, as one program that works under `jit` and `vmap`.
 
@@ -86,7 +88,7 @@ def mean_return(state: State, discount: float) -> Array:
 
 @eqx.filter_jit
 def run_rounds(
-    agent: Agent, env: Environment, state: State, turns: Array, keep_policies: bool = True
+    agent: Agent, env: Environment, state: State, turns: Int[AnyArray, ""], keep_policies: bool = True
 ) -> Rounds:
     """Take at most this many turns, and record `agent.rounds` of them. A run's last turn is its final fit.
 
@@ -115,10 +117,8 @@ def run_rounds(
         key = jnp.where(is_final, jax.random.wrap_key_data(before.key_data), keys[2])
         state = agent.refit(state, key, is_final)
 
-        fault, is_active = (
-            status_of(agent.estimator, state.estimate),
-            is_playing | (is_final & (status == Status.RUNNING)),
-        )
+        fault = status_of(agent.estimator, state.estimate)
+        is_active = is_playing | (is_final & (status == Status.RUNNING))
         is_kept = is_active & ((fault == Status.RUNNING) | (fault == Status.NEEDS_END))
         row = jnp.where(is_kept & is_playing, played, agent.rounds)
         history, policies = jax.tree.map(
@@ -127,13 +127,8 @@ def run_rounds(
             (record, policies and state.policy),
         )
         status = jnp.where(is_active, jnp.where(is_kept & is_final, jnp.int32(Status.DONE), fault), status)
-        return Rounds(
-            optax.tree.where(is_kept, state, before),
-            status,
-            played + (is_kept & is_playing),
-            history,
-            policies,
-        ), carry[1] + 1
+        state = optax.tree.where(is_kept, state, before)
+        return Rounds(state, status, played + (is_kept & is_playing), history, policies), carry[1] + 1
 
     def unfinished(carry: tuple[Rounds, Array]) -> Array:
         return anywhere((carry[0].status == Status.RUNNING) & (carry[1] < turns))

@@ -12,8 +12,8 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.games.dispatch import plan, value
 from omle_jax.games.forms.game import Game
+from omle_jax.inference.tables import Model
 from omle_jax.io.formats import check_destination, is_export, read_fit, read_policy, read_world, write_any
-from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.confidence.intervals import value_interval
 from omle_jax.solvers.confidence.pessimism import plan_pessimistic
 from omle_jax.solvers.families.rewards import pays_nothing
@@ -40,7 +40,7 @@ def plan_model(
         data = None if log is None else log_for(known, log, columns)
         best: Any = plan(known, horizon, discount, seconds=seconds, equilibrium=equilibrium)
         policy = best.policy
-        facts: dict[str, Any] = {"value": best.value, "upper_bound": best.upper_bound}
+        facts: descriptions.Facts = {"value": best.value, "upper_bound": best.upper_bound}
         if isinstance(known, Game):
             facts = descriptions.of_plan(best, equilibrium or "nash")
         elif data is not None:
@@ -64,7 +64,7 @@ def evaluate_policy(
         if isinstance(known, Game):
             return reports.show(descriptions.of_policy(known, read_policy(policy)), as_json)
         rule: Any = read_policy(policy)
-        facts: dict[str, Any] = {"value": float(value(known, rule))}
+        facts: descriptions.Facts = {"value": float(value(known, rule))}
         if log is not None:
             data = log_for(known, log, columns)
             found = _fitted(model, known, data)
@@ -86,6 +86,6 @@ def _paying(path: Path, log: Path | None) -> Any:
     return model
 
 
-def _fitted(path: Path, model: POMDP, data: Episodes) -> Fit:
+def _fitted(path: Path, model: Model, data: Episodes) -> Fit:
     """A saved fit, whose pins, ties, prior and α then hold; or else the model's form fitted to the log."""
     return read_fit(path) or fit(data, init=model, key=jax.random.key(0))

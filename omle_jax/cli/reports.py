@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import typer
@@ -51,7 +50,7 @@ def _console(stderr: bool = False) -> Console:
 def plain_messages() -> Iterator[None]:
     """Bad input and warnings as one line each, with no traceback or source line."""
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
         if not dropped_from_cache(str(message)):
             warn(str(message))
 
@@ -136,7 +135,9 @@ def show_run(facts: Facts) -> None:
 
 
 def show_sweep(rows: Rows, folder: Path) -> None:
-    table = Table(*(Column(name, justify="right", overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD)
+    table = Table(
+        *(Column(str(name), justify="right", overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD
+    )
     for row in rows[1:]:
         table.add_row(*(printable(str(cell)) for cell in row))
     _console().print(table)
@@ -176,7 +177,7 @@ def _show_revealing(steps: list[Facts]) -> None:
         _console().print(f"No m up to {len(steps)} reveals the states, and no larger one was tried.")
 
 
-def _worded(fact: Any, form: str) -> str:
+def _worded(fact: object, form: str) -> str:
     if isinstance(fact, bool):
         return "yes" if fact else "no"
     if isinstance(fact, float):

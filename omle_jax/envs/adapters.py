@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from jaxtyping import PyTree
+
 from omle_jax.core.errors import InputError, imported
 from omle_jax.core.spec import Environment
 from omle_jax.envs.functional import Functional
@@ -13,7 +15,7 @@ from omle_jax.inference.tables import Model, ModelClass, tables_of
 _REFUSALS = TypeError, ValueError, KeyError, AssertionError, ImportError
 
 
-def environment(env: Any, params: Any = None) -> Environment:
+def environment(env: object, params: PyTree = None) -> Environment:
     """A model, a Gymnasium environment or a gymnax-style one, behind the one interface."""
     if isinstance(env, type):
         raise InputError(f"env is the class {env.__name__}: make one first, as {env.__name__}(...)")

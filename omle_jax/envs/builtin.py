@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, check_traceable, is_traced
 from omle_jax.core.limits import MAX_HORIZON, check_size
 from omle_jax.core.tracing import unflattened
+from omle_jax.core.types import AnyArray
 from omle_jax.inference import linalg
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.pomdp import POMDP
@@ -102,12 +103,12 @@ def riverswim() -> POMDP:
     right = 0.05 * np.eye(6, k=-1) + 0.6 * np.eye(6) + 0.35 * np.eye(6, k=1)
     right[0, 1] = right[5, 4] = 0.4
     emission = [
-        [1, 0, 0, 0, 0, 0],
+        [1.0, 0, 0, 0, 0, 0],
         [0, 0.6, 0.4, 0, 0, 0],
         [0, 0.2, 0.6, 0.2, 0, 0],
         [0, 0, 0.2, 0.6, 0.2, 0],
         [0, 0, 0, 0.4, 0.6, 0],
-        [0, 0, 0, 0, 0, 1],
+        [0, 0, 0, 0, 0, 1.0],
     ]
     return POMDP.from_probs(
         start=np.eye(6)[0],
@@ -174,7 +175,7 @@ def random_tables(
 
 
 @jax.jit(static_argnums=2)
-def _drawn_tables(key: PRNGKeyArray, alpha: Array, shapes: tuple[tuple[int, ...], ...]) -> list[Array]:
+def _drawn_tables(key: PRNGKeyArray, alpha: Array, shapes: tuple[tuple[int, ...], ...]) -> list[AnyArray]:
     flat = jax.random.uniform(key, (sum(map(math.prod, shapes)),), jnp.float32, minval=2**-24)
     *rows, reward, order = unflattened(flat, shapes)
     start, transition, emission = (jnp.log(each) / jnp.log(each).sum(-1, keepdims=True) for each in rows)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from omle_jax.core.errors import InputError, check_count, refuse_traced
+from omle_jax.core.types import AnyArray, Integer
 from omle_jax.inference.tables import Model, tables_of
 from omle_jax.models.sampling import Noise, StateWorld
 
@@ -21,7 +22,7 @@ class ModelEnv(gymnasium.Env):
 
     def __init__(self, model: Model, horizon: int | None = None) -> None:
         refuse_traced("to_gymnasium", tables := tables_of(model))
-        self._world = StateWorld.of(jax.device_get(tables))
+        self._world: Any = StateWorld.of(jax.device_get(tables))
         if horizon is None and tables.horizon is None:
             raise InputError("this model has tied tables: give horizon=, the number of actions in an episode")
         self.horizon = check_count("horizon", tables.horizon if horizon is None else horizon)
@@ -32,15 +33,19 @@ class ModelEnv(gymnasium.Env):
             tables.observations + (tables.probs.first_emission is None)
         )
         if tables.dimensions is not None:
-            self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (tables.dimensions,), tables.dtype)
+            self.observation_space = gymnasium.spaces.Box(
+                -np.inf, np.inf, (tables.dimensions,), tables.dtype.type
+            )
         self._state, self._step = 0, self.horizon
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[int | np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         (self._state, first), self._step = self._world.reset(self._noise()), 0
         return self._shown(first), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int | np.ndarray, float, bool, bool, dict[str, Any]]:
         if (t := self._step) == self.horizon:
             raise gymnasium.error.ResetNeeded("the episode is over: call reset")
         action = check_count("action", action, 0, self._world.actions - 1)
@@ -49,11 +54,11 @@ class ModelEnv(gymnasium.Env):
         return self._shown(seen), float(paid), bool(terminated), t + 1 == self.horizon, {}
 
     def _noise(self) -> Noise:
-        rng = self.np_random
+        rng: Any = self.np_random
         key = None if self._world.system.density is None else jax.random.key(rng.integers(2**31))
         return Noise(rng.random(3), rng.normal(), key)
 
-    def _shown(self, seen: Any) -> Any:
+    def _shown(self, seen: Integer | AnyArray) -> int | np.ndarray:
         if self._world.system.density is not None:
             return np.nan_to_num(np.array(seen))
         return self._world.system.observations if seen < 0 else int(seen)

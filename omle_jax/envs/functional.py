@@ -5,7 +5,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import is_traced
@@ -14,6 +14,7 @@ from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
 from omle_jax.core.rollout import Outcome, rollout
 from omle_jax.core.spec import Spec
+from omle_jax.core.types import Integer
 from omle_jax.envs.spaces import Space, mask_in, observed, spec
 
 _LIMIT = "max_steps_in_episode"
@@ -23,7 +24,7 @@ _NO_LIMIT = 1000  # gymnax's default where episodes end by themselves, as Catch'
 class _Simulator:
     """An environment and its spaces. Two of the same environment are equal, and so share programs."""
 
-    def __init__(self, env: Any, params: Any) -> None:
+    def __init__(self, env: Any, params: PyTree) -> None:
         self.env = env
         self.actions = Space(env.action_space(params), "action")
         self.observations = seen = observed(env.observation_space(params))
@@ -41,10 +42,10 @@ class _Simulator:
 class Functional(eqx.Module):
     """The environment's `reset(key, params)` and `step(key, state, action, params)` must be pure."""
 
-    params: Any
+    params: PyTree
     simulator: _Simulator = eqx.field(static=True)
 
-    def __init__(self, env: Any, params: Any = None) -> None:
+    def __init__(self, env: Any, params: PyTree = None) -> None:
         self.params = getattr(env, "default_params", None) if params is None else params
         self.simulator = _Simulator(env, self.params)
 
@@ -69,11 +70,11 @@ class Functional(eqx.Module):
     def noise(self, key: PRNGKeyArray, count: int) -> PRNGKeyArray:
         return jax.random.split(key, count)
 
-    def reset(self, noise: PRNGKeyArray) -> tuple[Any, Array]:
+    def reset(self, noise: PRNGKeyArray) -> tuple[PyTree, Array]:
         shown, state = self.simulator.env.reset(noise, self.params)
         return (state, mask_in(shown)), self.simulator.observations.position(shown, jnp)
 
-    def step(self, state: Any, t: Array, action: Array, noise: PRNGKeyArray) -> tuple[Any, Outcome]:
+    def step(self, state: PyTree, t: Array, action: Array, noise: PRNGKeyArray) -> tuple[PyTree, Outcome]:
         env, actions, seen = self.simulator.env, self.simulator.actions, self.simulator.observations
         state, mask = state
         action = action if mask is None else actions.allowed(action, mask)
@@ -90,7 +91,7 @@ class Functional(eqx.Module):
         return (state, mask_in(shown)), Outcome(observation, jnp.asarray(reward, float), terminated, over)
 
 
-def _time_limit(params: Any) -> Any:
+def _time_limit(params: PyTree) -> Integer | None:
     """None if the parameters only inherit the default of gymnax's base class, which no environment chose."""
     limit = getattr(params, _LIMIT, None)
     owner = next((cls for cls in type(params).__mro__ if _LIMIT in vars(cls)), type(params))
@@ -98,12 +99,12 @@ def _time_limit(params: Any) -> Any:
     return None if is_inherited and _is_default(params) else limit
 
 
-def _horizon(params: Any) -> int | None:
+def _horizon(params: PyTree) -> int | None:
     if (limit := _time_limit(params)) is None or is_traced(limit):
         return None
     return None if limit >= _NO_LIMIT and _is_default(params) else int(limit)
 
 
-def _is_default(params: Any) -> bool:
+def _is_default(params: PyTree) -> bool:
     limit, default = getattr(params, _LIMIT), getattr(type(params), _LIMIT, None)
     return isinstance(default, int | float) and not is_traced(limit) and bool(limit == default)

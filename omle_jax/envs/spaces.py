@@ -1,11 +1,14 @@
 """Gymnasium's and gymnax's spaces: discrete ones as positions from 0, and boxes as vectors."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Int, PyTree
 
 from omle_jax.core.errors import InputError, check_count
 from omle_jax.core.labels import Labels, Names, label_of, or_numbers
@@ -14,6 +17,7 @@ from omle_jax.core.policy import next_allowed
 from omle_jax.core.regions import as_point
 from omle_jax.core.spec import Spec
 from omle_jax.core.tracing import unflattened
+from omle_jax.core.types import Integer
 
 MOST_DEFAULT_STATES = 64
 
@@ -23,7 +27,7 @@ class Space:
 
     dimensions = None
 
-    def __init__(self, space: Any, what: str) -> None:
+    def __init__(self, space: object, what: str) -> None:
         self.structure: Any
         self.parts, self.structure = jax.tree.flatten(_parts(space))
         ranges = [_range(part, what) for part in self.parts]
@@ -36,23 +40,23 @@ class Space:
             raise InputError(f"the {what} space has {self.count:,} values; the limit is {MAX_LABELS:,}")
         self.strides = self.count // np.cumprod(self.sizes)
 
-    def position(self, value: Any, xp: Any = np) -> Any:
+    def position(self, value: PyTree, xp: ModuleType = np) -> Any:
         """The value's position, or `count` if it lies outside the space."""
         parts = self.structure.flatten_up_to(value)
         digits = xp.concatenate([xp.ravel(xp.asarray(part)) for part in parts]) - self.lows
         inside = xp.all((digits >= 0) & (digits < self.sizes) & (digits % 1 == 0))
         return xp.where(inside, xp.sum(digits * self.strides), self.count).astype(np.int32)
 
-    def value(self, position: Any) -> Any:
+    def value(self, position: Integer) -> PyTree:
         digits = position // self.strides % self.sizes + self.lows
         parts = zip(unflattened(digits, self.shapes), self.parts, strict=True)
         return self.structure.unflatten([x.astype(part.dtype)[()] for x, part in parts])
 
-    def plain_value(self, position: int) -> Any:
+    def plain_value(self, position: Integer) -> PyTree:
         """In Python's integers, as many environments look their actions up in dicts or tables."""
         return jax.tree.map(lambda x: x if x.ndim else x.item(), self.value(position))
 
-    def allowed(self, position: Any, mask: Any) -> Any:
+    def allowed(self, position: Integer, mask: ArrayLike | Sequence[int]) -> Int[Array, ""]:
         # Libraries mask each part of a compound action apart, which could pass for a mask of the positions.
         if len(self.sizes) > 1:
             raise InputError("an action mask needs a Discrete action space, not one of several parts")
@@ -69,7 +73,7 @@ class Vectors:
 
     count, labels = 1, None
 
-    def __init__(self, space: Any) -> None:
+    def __init__(self, space: object) -> None:
         parts = [part.space for part in jax.tree.leaves(_parts(space))]
         for part in parts:
             if not any(hasattr(part, name) for name in ("low", "n", "nvec")):
@@ -80,16 +84,16 @@ class Vectors:
         sizes = (math.prod(part.shape or ()) for part in parts)
         self.dimensions = check_count("the length of an observation", sum(sizes), 1, MAX_DIMENSIONS)
 
-    def position(self, value: Any, xp: Any = np) -> Any:
+    def position(self, value: PyTree, xp: ModuleType = np) -> Any:
         return as_point(value, xp)
 
 
-def observed(space: Any) -> Space | Vectors:
+def observed(space: object) -> Space | Vectors:
     has_box = any(hasattr(part.space, "low") for part in jax.tree.leaves(_parts(space)))
     return Vectors(space) if has_box else Space(space, "observation")
 
 
-def mask_in(observation: Any) -> Any:
+def mask_in(observation: object) -> ArrayLike | None:
     """The action mask that a dict holds beside the rest of an observation, if any."""
     return observation.get("action_mask") if isinstance(observation, Mapping) else None
 
@@ -108,7 +112,7 @@ def spec(actions: Space, observations: Space | Vectors, horizon: int | None) -> 
     )
 
 
-def _parts(space: Any) -> Any:
+def _parts(space: object) -> PyTree:
     # Gymnasium's OneOf lists its spaces as a tuple does, but holds a value of only one.
     inner = None if type(space).__name__ == "OneOf" else getattr(space, "spaces", None)
     if isinstance(inner, Mapping):

@@ -7,13 +7,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
 from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
+from omle_jax.core.types import Integer
 from omle_jax.envs.spaces import Space, mask_in, observed, spec
 
 # Of TimeLimit, POPGym and MiniGrid. `env.spec` is None unless gymnasium.make built the environment.
@@ -46,10 +47,10 @@ class Stepped:
 
     def _episode(
         self, policy: Policy, rng: np.random.Generator
-    ) -> tuple[list[Any], list[int], list[float], bool]:
+    ) -> tuple[list[int | list[float]], list[Integer], list[float], bool]:
         observation, info = _returned("reset", self.env.reset(seed=int(rng.integers(2**31))))
         seen, taken, paid, terminated = [self._position(observation)], [], [], False
-        memory = policy.start_from(seen[0], rng.integers(2**31))
+        memory = policy.start_from(seen[0], int(rng.integers(2**31)))
         for _ in range(policy.horizon):
             taken.append(policy.act(memory))
             result = self.env.step(self.actions.plain_value(self._allowed(taken[-1], observation, info)))
@@ -61,14 +62,14 @@ class Stepped:
             memory = policy.update(memory, seen[-1])
         return seen, taken, paid, bool(terminated)
 
-    def _allowed(self, action: int, observation: Any, info: dict[str, Any]) -> int:
+    def _allowed(self, action: Integer, observation: PyTree, info: dict[str, Any]) -> Integer:
         if (mask := info.get("action_mask", mask_in(observation))) is None:
             if (method := _attribute(self.env, "action_masks")) is None:
                 return action
             mask = method()
         return self.actions.allowed(action, mask)
 
-    def _position(self, observation: Any) -> Any:
+    def _position(self, observation: PyTree) -> int | list[float]:
         position, length = self.observations.position(observation), self.observations.dimensions
         if position == self.observations.count if length is None else len(position) != length:
             raise InputError(
@@ -77,14 +78,14 @@ class Stepped:
         return position.tolist()
 
 
-def _returned(method: str, result: Any) -> tuple[Any, ...]:
+def _returned(method: str, result: object) -> tuple[Any, ...]:
     parts = _RETURNS[method]
     if not (isinstance(result, tuple) and len(result) == len(parts) and isinstance(result[-1], dict)):
         raise InputError(f"the environment's {method} must return ({', '.join(parts)}), as in Gymnasium")
     return result
 
 
-def _time_limits(env: Any) -> Iterator[int]:
+def _time_limits(env: object) -> Iterator[int]:
     """Those of every layer, any of which ends an episode."""
     limits = (getattr(env, name, None) for name in _LIMITS)
     yield from (int(limit) for limit in limits if isinstance(limit, Integral) and int(limit) > 0)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from omle_jax.core.errors import InputError, imported
@@ -22,10 +23,8 @@ def run_as_jobs(
     studies: Sequence[Results], cluster: str, options: dict[str, Any], logs: Path, advance: Advance
 ) -> None:
     """Submit a job for each folder that lacks a seed, and wait for them all."""
-    lacking, executor = (
-        [results for results in studies if results.unfinished()],
-        _executor(cluster, options, logs),
-    )
+    lacking = [results for results in studies if results.unfinished()]
+    executor = _executor(cluster, options, logs)
     advance(sum(results.config.total_episodes for results in studies if results not in lacking), "submitting")
     for results in lacking:
         for seed in results.unfinished():
@@ -60,7 +59,7 @@ class _CellJob:
         configure_jax()
         run_missing([results], keep_going=True)
 
-    def checkpoint(self, results: Results) -> Any:
+    def checkpoint(self, results: Results) -> object:
         """submitit asks what to queue again when a job is preempted or out of time."""
         return _submitit().helpers.DelayedSubmission(self, results)
 
@@ -85,6 +84,6 @@ def _record(results: Results, message: str) -> None:
             results.fail(seed, message)
 
 
-def _submitit() -> Any:
+def _submitit() -> ModuleType:
     with redirect_stdout(sys.stderr):  # its log would keep standard output, which is for the report
         return imported("submitit", "slurm")

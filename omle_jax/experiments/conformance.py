@@ -1,7 +1,5 @@
 """`check_model`: whether a model class keeps the promises that the fit, the planner and the loop rely on."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import numpy as np
@@ -18,7 +16,7 @@ from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.sampling import simulate
 from omle_jax.planning.value import value
 from omle_jax.solvers.families.custom import Custom
-from omle_jax.solvers.families.family import Family
+from omle_jax.solvers.families.family import Family, Params
 from omle_jax.solvers.families.isometries import Isometries
 from omle_jax.solvers.fitting.fit import fit
 
@@ -72,13 +70,13 @@ def _check_tables(name: str, member: Model) -> None:
 
 
 def _check_gradient(
-    name: str, family: Family, point: Any, trial: tuple[Episodes, Policy], rng: np.random.Generator
+    name: str, family: Family, point: Params, trial: tuple[Episodes, Policy], rng: np.random.Generator
 ) -> None:
     data, policy = trial
 
     @eqx.filter_jit
     @jax.value_and_grad
-    def score(point: Any) -> jax.Array:
+    def score(point: Params) -> jax.Array:
         return log_likelihood(family.model(point), data).mean() + value(family.model(point), policy)
 
     direction = rng.normal(size=point.shape) / np.sqrt(point.size)

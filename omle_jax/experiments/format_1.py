@@ -5,7 +5,6 @@ A run that was stopped there must go on in the world that it began in.
 
 import dataclasses
 import math
-from typing import Any
 
 import jax
 import numpy as np
@@ -27,20 +26,15 @@ def as_drawn_then(env: worlds.Env, world: worlds.World, key: PRNGKeyArray) -> wo
         )
         return world._replace(env=POMDP.from_probs(*probs, reward=reward))
     if isinstance(env, worlds.RandomGame):
-        acts, sees, keys = (
-            (env.actions,) * env.players,
-            (env.observations,) * env.players,
-            jax.random.split(jax.random.key(env.seed)),
-        )
+        acts = (env.actions,) * env.players
+        sees = (env.observations,) * env.players
+        keys = jax.random.split(jax.random.key(env.seed))
         start, transition, emission, _ = _tables(
             env.states, math.prod(acts), math.prod(sees), env.alpha, keys[0]
         )
         tables = start, transition.reshape(*acts, env.states, -1), emission.reshape(-1, *sees)
-        return world._replace(
-            env=POMG.from_probs(
-                *tables, state_reward=generator(keys[1]).random((env.players, *acts, env.states))
-            )
-        )
+        paid = generator(keys[1]).random((env.players, *acts, env.states))
+        return world._replace(env=POMG.from_probs(*tables, state_reward=paid))
     return world
 
 
@@ -55,7 +49,9 @@ def _recoded(lock: POMDP, code: np.ndarray) -> POMDP:
     return dataclasses.replace(lock, logits=logits, support=support, known_state_reward=paid)
 
 
-def _tables(states: int, actions: int, observations: int, alpha: float, key: PRNGKeyArray) -> list[Any]:
+def _tables(
+    states: int, actions: int, observations: int, alpha: float, key: PRNGKeyArray
+) -> list[np.ndarray]:
     rng = generator(key)
     drawn = emission = rng.dirichlet(np.ones(observations), states)
     if alpha > 0:

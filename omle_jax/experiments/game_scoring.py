@@ -1,5 +1,6 @@
 """Scoring the run of a game against the truth that its learner never saw."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -61,7 +62,7 @@ class GameOutcome(msgspec.Struct, frozen=True, tag="game"):
             np.cumsum(self.episodes), own, f"payoff of player {self.player or 0} in each round", "payoff"
         )
 
-    def by_round(self) -> dict[str, Any]:
+    def by_round(self) -> dict[str, Sequence[object]]:
         so_far, advised = np.cumsum(self.episodes).tolist(), dict(self.recommended_gaps or ())
         return {
             "value": self.round_values,
@@ -72,7 +73,7 @@ class GameOutcome(msgspec.Struct, frozen=True, tag="game"):
 
 
 def game_outcome(
-    config: Config, seed: int, run: GameRun, truth: Any, key: PRNGKeyArray, seconds: float
+    config: Config, seed: int, run: GameRun, truth: object, key: PRNGKeyArray, seconds: float
 ) -> GameOutcome:
     """The key is for trying the policy in a simulator."""
     episodes, aim = [played.episodes for played in run.history], run.settings

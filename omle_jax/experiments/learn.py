@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
 from omle_jax.agents.algorithms import Algorithm
 from omle_jax.agents.lanes import Lanes
 from omle_jax.agents.settings import Settings
+from omle_jax.core.types import Label, Scalar
 from omle_jax.experiments.training import Pace, Training
 from omle_jax.games.envs.hidden import Opponent
 from omle_jax.inference.tables import Model
 
 
 def learn(
-    env: Any,
+    env: object,
     *,
     episodes: int,
     key: PRNGKeyArray,
@@ -29,18 +30,18 @@ def learn(
     components: int | None = None,
     covariance: str | None = None,
     normal_rewards: bool | None = None,
-    core_actions: Sequence[Sequence[Any]] | None = None,
+    core_actions: Sequence[Sequence[Label]] | None = None,
     reward_range: tuple[float, float] | None = None,
     discount: float | None = None,
     beta: float | str | None = None,
-    delta: float = Settings.delta,
-    operator_radius: float = Settings.operator_radius,
-    epsilon: float = Settings.epsilon,
-    growth: float = Settings.growth,
+    delta: Scalar = Settings.delta,
+    operator_radius: Scalar = Settings.operator_radius,
+    epsilon: Scalar = Settings.epsilon,
+    growth: Scalar = Settings.growth,
     equilibrium: str = "nash",
     player: int = 0,
     opponent: str | Opponent = "best_response",
-    env_params: Any = None,
+    env_params: PyTree = None,
     on_round: Callable[[Any], None] | None = None,
 ) -> Any:
     """Learn to act in `env` from play alone. Gives a `Run`, or for a game a `GameRun`.
@@ -94,6 +95,7 @@ def learn(
             training.run = training.learner.absorb(*pace.advance(Lanes(), [training]))
         else:
             training.play_round()
-        for record in training.learner.history[reported:] if on_round else ():
-            on_round(record)  # type: ignore[misc]
+        if on_round:
+            for record in training.learner.history[reported:]:
+                on_round(record)
     return training.run

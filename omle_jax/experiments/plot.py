@@ -58,10 +58,8 @@ def banded_scores(key: str, points: list[Point]) -> Any:
     """The median and quartiles over seeds, against a swept number."""
     kinds = {point.outcomes[0].headlines() for point in points}
     figure, labels = new_figure(10, 3.6), list(dict.fromkeys(point.label for point in points))
-    scores, xs = (
-        kinds.pop() if len(kinds) == 1 else ("mixture_value", "final_value"),
-        [point.x for point in points],
-    )
+    scores = kinds.pop() if len(kinds) == 1 else ("mixture_value", "final_value")
+    xs = [point.x for point in points]
     for axes, score in zip(figure.subplots(1, 2), scores, strict=True):
         for number, label in enumerate(labels):
             line = sorted((point for point in points if point.label == label), key=lambda point: point.x)
@@ -90,7 +88,9 @@ def _finish_trace(axes: Any, title: str, trace: Trace) -> None:
         axes.set_ylim(bottom=0)
 
 
-def _band(axes: Any, xs: Any, samples: list[Any], label: str, number: int, marker: str) -> None:
+def _band(
+    axes: Any, xs: np.ndarray | list[float], samples: list[Any], label: str, number: int, marker: str
+) -> None:
     low, median, high = np.transpose([np.percentile(sample, [25, 50, 75]) for sample in samples])
     axes.fill_between(xs, low, high, color=f"C{number}", alpha=0.2, linewidth=0)
     style = ("-", "--", ":", "-.")[number // 10 % 4]  # the colours repeat after ten

@@ -47,14 +47,8 @@ class Results:
 
     def __init__(self, config: Config, folder: Path) -> None:
         self.config, self.folder, self._text = config, folder, identity(config)
-        held = folders.claim(
-            folder,
-            self._text,
-            "summary.json",
-            "rounds.csv",
-            *(f"{name}.png" for name in PLOTS),
-            "seed-*",
-        )
+        plots = (f"{name}.png" for name in PLOTS)
+        held = folders.claim(folder, self._text, "summary.json", "rounds.csv", *plots, "seed-*")
         self._is_format_1 = not held.endswith(folders.FORMAT)
 
     def world(self, key: PRNGKeyArray) -> World:
@@ -96,7 +90,7 @@ class Results:
         write_whole(self._writable(seed, _SECONDS), json.dumps(seconds).encode())
         save(learner, self._writable(seed, _LEARNER))
 
-    def finish(self, run: Run | GameRun, outcome: Scores, world: Any) -> None:
+    def finish(self, run: Run | GameRun, outcome: Scores, world: object) -> None:
         if is_savable(world):  # a simulator is not
             save(world, self._writable(outcome.seed, f"world{SUFFIX}"))
         for name, part in {

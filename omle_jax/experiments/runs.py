@@ -4,8 +4,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
 
 import jax
 import msgspec
@@ -59,11 +57,9 @@ def training_for(config: Config, world: World, key: PRNGKeyArray) -> Training:
     """For a resolved config."""
     settings = msgspec.structs.asdict(config.learner)
     del settings["model"]
-    declared: Any = {"init": world.init, "horizon": world.horizon, "reward_range": world.reward_range}
+    settings |= {"init": world.init, "horizon": world.horizon, "reward_range": world.reward_range}
     learner = imported_learner(settings.pop("name"))
-    return Training.of(
-        world.env, config.episodes, key, discount=config.discount, learner=learner, **declared, **settings
-    )
+    return Training.of(world.env, config.episodes, key, discount=config.discount, learner=learner, **settings)
 
 
 def _seeds_of(studies: Sequence[Results]) -> list[tuple[Results, int]]:
@@ -162,12 +158,12 @@ class _Seed:
         if run is not None:
             with jax.enable_x64():
                 truth = self.results.world(self.world_key).env
-            score: Any = (
-                partial(game_outcome, self.results.config)
+            scores = (
+                game_outcome(self.results.config, self.seed, run, truth, self.trial_key, used)
                 if isinstance(run, GameRun)
-                else self.scorer.outcome
+                else self.scorer.outcome(self.seed, run, truth, self.trial_key, used)
             )
-            self.results.finish(run, score(self.seed, run, truth, self.trial_key, used), self.world.env)
+            self.results.finish(run, scores, self.world.env)
             self.is_running = False
             del self.training, self.world
         elif used >= self.next_checkpoint:

@@ -84,7 +84,7 @@ class Scorer:
     def __init__(self) -> None:
         self._solved: tuple[POMDP, Plan] | None = None
 
-    def outcome(self, seed: int, run: Run, truth: Any, key: PRNGKeyArray, seconds: float) -> Outcome:
+    def outcome(self, seed: int, run: Run, truth: object, key: PRNGKeyArray, seconds: float) -> Outcome:
         """The key is for trying the policies in a simulator."""
         episodes = [played.episodes for played in run.history]
         with jax.enable_x64():
@@ -94,25 +94,15 @@ class Scorer:
                 return Outcome(seed, episodes, returns, returns, mixed, final, None, None, seconds)
             if self._solved is None or not eqx.tree_equal(truth, self._solved[0]):
                 self._solved = truth, plan(truth, *run.settings.task, seconds=None, sweeps=_OPTIMUM_SWEEPS)
-            *chosen, final_value = (float(value(truth, policy)) for policy in (*run.policies, run.policy))
+            *chosen, final = (float(value(truth, policy)) for policy in (*run.policies, run.policy))
             played = [
                 known if explored is policy else float(value(truth, explored))
                 for explored, policy, known in zip(run.played, run.policies, chosen, strict=True)
             ]
-        optimum, mixture_value = self._solved[1], float(np.average(chosen, weights=episodes))
-        return Outcome(
-            seed,
-            episodes,
-            played,
-            chosen,
-            mixture_value,
-            final_value,
-            optimum.value,
-            optimum.upper_bound,
-            seconds,
-        )
+        best, mixed = self._solved[1], float(np.average(chosen, weights=episodes))
+        return Outcome(seed, episodes, played, chosen, mixed, final, best.value, best.upper_bound, seconds)
 
 
-def _by_play(env: Any, policy: Policy, key: PRNGKeyArray) -> float:
+def _by_play(env: object, policy: Policy, key: PRNGKeyArray) -> float:
     rewards = np.asarray(environment(env).play(policy, TRIAL_EPISODES, key).rewards)
     return float(rewards.mean(0) @ policy.discount_or(1) ** np.arange(rewards.shape[1]))

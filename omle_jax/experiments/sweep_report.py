@@ -55,7 +55,7 @@ def medians(cells: list[Cell]) -> Rows:
     """A row for each cell."""
     shown = _among(_HEADLINES, cells)
 
-    def row(cell: Cell) -> list[Any]:
+    def row(cell: Cell) -> list[object]:
         runs = [outcome.summary() for outcome in cell.outcomes]
         spreads = (_spread([run[name] for run in runs if run.get(name) is not None]) for name in shown)
         return [cell.name, *map(_plain, cell.settings.values()), len(runs), *spreads]
@@ -136,5 +136,5 @@ def _label(cell: Cell, keys: list[str]) -> str:
     )
 
 
-def _plain(setting: Any) -> Any:
+def _plain(setting: object) -> object:
     return json.dumps(setting, ensure_ascii=False) if isinstance(setting, dict | list) else setting

@@ -10,12 +10,13 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
 from omle_jax.agents.lanes import Lanes
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
 from omle_jax.agents.setup import Setup
+from omle_jax.agents.training import Rounds
 from omle_jax.core.errors import InputError, check_count, check_key, is_traced
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.policy import Policy
@@ -39,11 +40,11 @@ class Training:
     @classmethod
     def of(
         cls,
-        world: Any,
+        world: object,
         episodes: int,
         key: PRNGKeyArray,
         *,
-        env_params: Any = None,
+        env_params: PyTree = None,
         equilibrium: str = "nash",
         player: int = 0,
         opponent: str | Opponent = "best_response",
@@ -52,16 +53,12 @@ class Training:
         """The world behind its interface, and a learner that knows its spec. The arguments are `learn`'s."""
         if is_traced(world, key, settings):
             raise InputError("learn runs on the host: under jit or vmap, use Agent.of and train")
-        episodes, play_key = (
-            check_count("episodes", episodes, 1, MAX_EPISODES),
-            jax.random.fold_in(check_key(key), 0),
-        )
+        episodes = check_count("episodes", episodes, 1, MAX_EPISODES)
+        play_key = jax.random.fold_in(check_key(key), 0)
         has_opponent = (player, opponent) != (0, "best_response")
         if is_game(world):
-            game, aim = (
-                game_environment(world),
-                {"equilibrium": equilibrium, "player": player, "env_params": env_params},
-            )
+            game = game_environment(world)
+            aim = {"equilibrium": equilibrium, "player": player, "env_params": env_params}
             learner = GameLearner.facing(game.spec, jax.random.fold_in(check_key(key), 1), **aim, **settings)
             if learner.settings.player is not None:
                 return cls(Opposed(game, learner.settings.player, opponent), learner, episodes, play_key)
@@ -82,12 +79,8 @@ class Training:
                 Policy.uniform(setup.spec.actions, setup.settings.horizon), _FIRST_LOOK, play_key
             )
             setup = setup._replace(spec=dataclasses.replace(setup.spec, terminates=bool(tried.ends_early)))
-        return cls(
-            env,
-            Learner.of(setup, key, min(episodes, _MOST_ROWS_AT_FIRST), setup.spec.has_gaps),
-            episodes,
-            play_key,
-        )
+        capacity = min(episodes, _MOST_ROWS_AT_FIRST)
+        return cls(env, Learner.of(setup, key, capacity, setup.spec.has_gaps), episodes, play_key)
 
     @property
     def is_compiled(self) -> bool:
@@ -111,7 +104,7 @@ class Pace:
     seconds: float = 2.0
     rounds: int = 2
 
-    def advance(self, lanes: Lanes, trainings: Sequence[Training]) -> list[Any]:
+    def advance(self, lanes: Lanes, trainings: Sequence[Training]) -> list[Rounds]:
         """Run compiled trainings of one program. Each learner must then `absorb` its result."""
         began = time.perf_counter()
         results = lanes.advance([(each.learner, each.env, each.episodes) for each in trainings], self.rounds)

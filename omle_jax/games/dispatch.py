@@ -12,10 +12,10 @@ from omle_jax.core.errors import InputError, check_count, explaining_tracers
 from omle_jax.core.rollout import Actor
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.play import Paths, Plays, paths_of, plays_of
-from omle_jax.games.forms.policies import as_joint
+from omle_jax.games.forms.policies import Policies, as_joint
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import GameTree
-from omle_jax.games.known import GamePlan, Policies, game_plan, game_values
+from omle_jax.games.known import GamePlan, game_plan, game_values
 from omle_jax.inference.tables import Model, system_of
 from omle_jax.models import sampling
 from omle_jax.planning import plan as planner

@@ -1,8 +1,6 @@
 """What a user asks of a known game."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +11,7 @@ from omle_jax.core.errors import InputError, check_count, check_number, is_trace
 from omle_jax.core.limits import MAX_HORIZON
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.play import as_controllers, horizon_and_discount
-from omle_jax.games.forms.policies import JointPolicy, as_joint
+from omle_jax.games.forms.policies import JointPolicy, Policies, as_joint
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import CHANCE, GameTree
 from omle_jax.games.solving import strategic as strategic_games
@@ -33,7 +31,6 @@ from omle_jax.inference.tables import tables_of
 from omle_jax.planning import plan as planner
 from omle_jax.planning.plan import Plan
 
-Policies = JointPolicy | Sequence[Any]
 _UPPER_BOUND_SWEEPS = 8
 
 
@@ -61,7 +58,7 @@ def game_plan(
     return _planned(game, task, strategic, notion, effort)
 
 
-def game_values(game: Game, policy: Any) -> Array | np.ndarray:
+def game_values(game: Game, policy: Policies) -> Array | np.ndarray:
     if isinstance(game, GameTree) or not is_traced(game, tables_of(game.joint)):
         return strategic_games.values(*_placed(game, as_joint(policy)))
     task, rules = task_of(game, policy := as_joint(policy)), game.rules()

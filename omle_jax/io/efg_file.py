@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from omle_jax.core.errors import InputError
 from omle_jax.games.forms.tree import GameTree
@@ -14,6 +14,7 @@ from omle_jax.io.tokens import Tokens, is_index, is_number
 
 _WORD = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}"]|[^\s{},"]+', re.DOTALL)
 _CHANCE = 0
+_Item = TypeVar("_Item")
 
 
 def read_efg(path: str | Path) -> GameTree:
@@ -75,7 +76,7 @@ class _Reader:
     def infoset(self, player: int, number: int) -> tuple[str, list[Any]]:
         """Its name, with a player's actions or chance's probabilities."""
 
-        def action() -> Any:
+        def action() -> str | float:
             name = self.text("an action's name")
             return self.number("its probability") if player == _CHANCE else name
 
@@ -105,7 +106,7 @@ class _Reader:
             raise self.tokens.error(f"the outcome {number} is new, so it needs its payoffs in braces")
         self.builder.pay(self.outcomes[number])
 
-    def listed(self, item: Any, what: str) -> list[Any]:
+    def listed(self, item: Callable[[], _Item], what: str) -> list[_Item]:
         if self.tokens.take(what) != "{":
             raise self.tokens.error(f"expected {what} in braces")
         items = []
@@ -139,7 +140,7 @@ class _Reader:
             raise self.tokens.error(f"expected {expected}, but found '{word[:40]}'")
         return value
 
-    def checked(self, build: Any, *arguments: Any) -> Any:
+    def checked(self, build: Callable[..., _Item], *arguments: object) -> _Item:
         try:
             return build(*arguments)
         except InputError as error:

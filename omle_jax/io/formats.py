@@ -68,7 +68,7 @@ def export(obj: Model | Policy | JointPolicy | Fit, path: str | Path) -> None:
         write_whole(path, drawing.rendered(drawing.heat_maps(tables_of(obj)), suffix[1:]))
 
 
-def save(obj: Any, path: str | Path) -> None:
+def save(obj: object, path: str | Path) -> None:
     """Write a model, a game, a policy, episodes, a fit, a run or a learner.
 
     An existing file is replaced only if `save` wrote it, and only once the new one is whole.
@@ -86,7 +86,7 @@ def check_destination(kind: str, path: Path, *inputs: Path | None) -> None:
     _check_export(kind, path) if is_export(path) else check_replaceable(path)
 
 
-def write_any(obj: Any, path: Path) -> None:
+def write_any(obj: Model | Policy | JointPolicy | Fit, path: Path) -> None:
     (export if is_export(path) else save)(obj, path)
 
 
@@ -141,7 +141,7 @@ def read_policy(path: str | Path) -> Policy | JointPolicy:
     return _part_of(load(path), "policy", Policy | JointPolicy, "policy", path)
 
 
-def _part_of(found: Any, part: str, kind: Any, needed: str, path: str | Path) -> Any:
+def _part_of(found: object, part: str, kind: Any, needed: str, path: str | Path) -> Any:
     if not isinstance(found := getattr(found, part, found), kind):
         raise InputError(f"{path}: this holds a {type(found).__name__}, and a {needed} is needed")
     return found

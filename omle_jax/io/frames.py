@@ -1,6 +1,6 @@
 """A log that is a data frame."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def frame_columns(frame: Any, given: Mapping[str, Any]) -> tuple[Rows, Options]:
 
     lengths: set[int] = set()
 
-    def cells(name: Any) -> pa.ChunkedArray:
+    def cells(name: Hashable) -> pa.ChunkedArray:
         try:
             return pa.table({"cells": frame[name]})[0]
         except (pa.ArrowException, TypeError) as error:

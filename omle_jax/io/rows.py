@@ -4,30 +4,31 @@ import csv
 import io
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-Rows = Sequence[Sequence[Any]]  # the first is the header
+Rows = Sequence[Sequence[object]]  # the first is the header
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def spread_out(row: dict[str, Any]) -> dict[str, Any]:
+def spread_out(row: Mapping[str, object]) -> dict[str, object]:
     """With a column for each number of a list, such as value_0 and value_1 for two players."""
-    cells: dict[str, Any] = {}
+    cells: dict[str, object] = {}
     for name, cell in row.items():
-        is_list = isinstance(cell, list | tuple)
-        cells |= {f"{name}_{at}": each for at, each in enumerate(cell)} if is_list else {name: cell}
+        if isinstance(cell, list | tuple):
+            cells |= {f"{name}_{at}": each for at, each in enumerate(cell)}
+        else:
+            cells[name] = cell
     return cells
 
 
-def under_one_header(records: Sequence[dict[str, Any]]) -> Rows:
+def under_one_header(records: Sequence[Mapping[str, object]]) -> Rows:
     header = list(dict.fromkeys(name for record in records for name in record))
     return [header, *(list(map(record.get, header)) for record in records)]
 
 
 def csv_text(rows: Rows) -> str:
-    def cell(value: Any) -> str:
+    def cell(value: object) -> str:
         is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
         return "'" * is_formula + _worded(value, ".9g")
 
@@ -37,14 +38,14 @@ def csv_text(rows: Rows) -> str:
 
 
 def markdown_text(rows: Rows) -> str:
-    def line(row: Sequence[Any]) -> str:
+    def line(row: Sequence[object]) -> str:
         cells = (" ".join(_worded(value, ".4g").split()) for value in row)
         return "| " + " | ".join(re.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", cell) for cell in cells) + " |\n"
 
     return line(rows[0]) + "|---" * len(rows[0]) + "|\n" + "".join(map(line, rows[1:]))
 
 
-def _worded(value: Any, form: str) -> str:
+def _worded(value: object, form: str) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else format(value, form)
     return "" if value is None else str(value)

@@ -24,7 +24,7 @@ _HEADER = "omle-jax"
 _BUILDERS = {1: format_1.BUILDERS, 2: {kind: schema.build for kind, schema in SCHEMAS.items()}}
 
 
-def save(obj: Any, path: str | Path) -> None:
+def save(obj: object, path: str | Path) -> None:
     if not is_savable(obj):
         raise InputError(
             f"save takes a model, a game, a policy, episodes, a fit, a run or a learner,"
@@ -62,7 +62,7 @@ def load(path: str | Path, like: Model | None = None, learner: Algorithm | None 
         raise InputError(f"{path}: this is not a whole file saved by omle-jax") from None
 
 
-def _digest(content: Any, arrays: dict[str, np.ndarray]) -> str:
+def _digest(content: object, arrays: dict[str, np.ndarray]) -> str:
     """Safetensors checks lengths alone, and a flipped bit would load as another model."""
     layout = sorted((name, array.dtype.name, array.shape) for name, array in arrays.items())
     # The JSON is that of the standard library, whose spelling of numbers is fixed.

@@ -16,7 +16,7 @@ _NUMBERS = {
 
 
 class _Resolver(yaml.resolver.Resolver):
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         tag = super().resolve(kind, value, implicit)
         if kind is not yaml.ScalarNode or not implicit[0]:
             return tag
@@ -25,7 +25,7 @@ class _Resolver(yaml.resolver.Resolver):
 
 
 class _Loader(_Resolver, yaml.SafeLoader):
-    def compose_node(self, parent: Any, index: Any) -> Any:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         # An alias can make a ten-line file hold a billion values, and a config has nothing worth sharing.
         if self.check_event(yaml.AliasEvent):
             raise yaml.MarkedYAMLError(
@@ -34,7 +34,7 @@ class _Loader(_Resolver, yaml.SafeLoader):
         return super().compose_node(parent, index)
 
 
-def _whole_number(loader: Any, node: Any) -> int:
+def _whole_number(loader: _Loader, node: yaml.ScalarNode) -> int:
     digits = loader.construct_scalar(node).replace("_", "")
     return int(digits, 10 if digits.lstrip("+-").isdigit() else 0)
 
@@ -43,7 +43,7 @@ _Loader.add_constructor(_INT, _whole_number)
 
 
 class _Dumper(_Resolver, yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
+    def ignore_aliases(self, data: object) -> bool:
         return True
 
 
@@ -51,7 +51,7 @@ def as_yaml(values: dict[str, Any]) -> str:
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
-def composed(text: str, source: str, in_lines: bool = False) -> Any:
+def composed(text: str, source: str, in_lines: bool = False) -> yaml.Node | None:
     try:
         return yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -61,7 +61,7 @@ def composed(text: str, source: str, in_lines: bool = False) -> Any:
         raise InputError(f"{source}: this is not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def value_of(node: Any, place: str) -> Any:
+def value_of(node: yaml.Node | None, place: str) -> Any:
     try:
         return node and _Loader("").construct_document(node)
     except (yaml.YAMLError, ValueError) as error:

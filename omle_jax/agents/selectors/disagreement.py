@@ -47,19 +47,16 @@ class Disagreement:
                 task.horizon, quantised(fit, regions), quantised(confidence.system(params), regions)
             )
 
-        graph, nothing = (
-            blank_graph(game_of(None), task.horizon + 1, 1.0, self.beliefs),
-            jnp.zeros((), fit.dtype),
-        )
+        graph = blank_graph(game_of(None), task.horizon + 1, 1.0, self.beliefs)
+        nothing = jnp.zeros((), fit.dtype)
         fallback = Choice(graph.policy, confidence.fit.params, nothing, confidence.gap(), nothing)
         found = take(self.search.ranked(confidence, game_of, graph, fallback, key), 0)
         policy = found.policy.within(regions)
         before_guess = policy.action_probs[:-1], policy.successors[:-1]
-        return found._replace(
-            policy=replace(
-                policy, action_probs=before_guess[0], successors=before_guess[1], discount=task.discount
-            )
+        policy = replace(
+            policy, action_probs=before_guess[0], successors=before_guess[1], discount=task.discount
         )
+        return found._replace(policy=policy)
 
 
 def guessing_game(horizon: int, one: Tables, other: Tables) -> Tables:

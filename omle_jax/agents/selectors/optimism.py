@@ -11,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.agents.selectors.selector import PBVI, Task
 from omle_jax.core.tracing import static, take
+from omle_jax.core.types import Scalar
 from omle_jax.inference.tables import System
 from omle_jax.inference.unbatched import anywhere
 from omle_jax.planning.point_based import Graph, replan
@@ -37,16 +38,12 @@ class _PlannedValue(NamedTuple):
 
     def __call__(self, params: Params, response: Graph, progress: Array) -> Array:
         # The smoothed policy's value stands in for the pure one's, which it reaches half way.
-        system, policy = (
-            self.system_of(params),
-            response.policy.smoothed(self.smoothing * jax.nn.relu(1 - 2 * progress)),
-        )
+        system = self.system_of(params)
+        policy = response.policy.smoothed(self.smoothing * jax.nn.relu(1 - 2 * progress))
         value = graph_value(system, policy)
-        return (
-            value
-            if self.multiple is None
-            else value - self.multiple * graph_value(system, self.baseline.policy)
-        )
+        if self.multiple is None:
+            return value
+        return value - self.multiple * graph_value(system, self.baseline.policy)
 
 
 @static
@@ -85,7 +82,11 @@ class ValueSearch:
         starts = drawn.at[0, 0].set(family.member(confidence.previous)).reshape(-1, *fit.fit.params.shape)
 
         def climb(
-            centre: Merged, start: Params, smoothing: Array, multiple: Any = None, share: Any = 1.0
+            centre: Merged,
+            start: Params,
+            smoothing: Array,
+            multiple: Array | None = None,
+            share: Scalar = 1.0,
         ) -> Choice:
             objective = _PlannedValue(system_of, smoothing, graph, multiple)
             value = fallback.value if multiple is None else (1 - multiple) * fallback.value

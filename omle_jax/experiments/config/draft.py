@@ -34,7 +34,7 @@ class Draft:
         self.swept: dict[str, list[Any]] = {}
         self.places: dict[str, str] = {}
 
-    def set(self, key: str, value: Any, place: str) -> None:
+    def set(self, key: str, value: object, place: str) -> None:
         if key in _GROUPS and isinstance(value, dict):  # a whole section replaces the one before
             self.values = {old: kept for old, kept in self.values.items() if not old.startswith(f"{key}.")}
             for inner, each in value.items():
@@ -47,7 +47,7 @@ class Draft:
             key = ALIASES.get(key, key)
             self.values[key], self.places[key] = _as_number(value) if key == "learner.beta" else value, place
 
-    def _sweep(self, key: str, values: Any, place: str) -> None:
+    def _sweep(self, key: str, values: object, place: str) -> None:
         if key in _SECTIONS and isinstance(values, dict):
             for inner, each in values.items():
                 self._sweep(AND.join(f"{key}.{part.strip()}" for part in str(inner).split(",")), each, place)
@@ -151,12 +151,12 @@ class Draft:
         )
 
 
-def _swept_key(key: str, values: Iterable[Any]) -> str:
+def _swept_key(key: str, values: Iterable[object]) -> str:
     """`env` stands for `env.name`, unless its values are whole sections."""
     return key if any(isinstance(each, dict) for each in values) else ALIASES.get(key, key)
 
 
-def _as_number(value: Any) -> Any:
+def _as_number(value: object) -> object:
     """YAML reads 1e-3 as text, which a table or a plot should not."""
     return (
         float(value) if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?[eE][-+]?\d+", value) else value
@@ -172,7 +172,7 @@ def _advice(key: str, keys: list[str]) -> str:
     return suggest(name, siblings if section else [*_GROUPS, *siblings]) if siblings else suggest(key, keys)
 
 
-def anchored(key: str, value: Any, folder: Path) -> Any:
+def anchored(key: str, value: object, folder: Path) -> object:
     """The value with each model file's path made absolute. A file is looked for in `folder` first."""
     if key.startswith(SWEEP) and isinstance(value, list):
         return [anchored(key.removeprefix(SWEEP), each, folder) for each in value]

@@ -41,10 +41,10 @@ class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     core_actions: list[list[int | str | None]] | None = None
     m: Count = 1
     beta: Amount | str | None = None
-    delta: Annotated[float, msgspec.Meta(gt=0, lt=1)] = Settings.delta
-    operator_radius: Amount = Settings.operator_radius
-    epsilon: Share = Settings.epsilon
-    growth: Amount = Settings.growth
+    delta: Annotated[float, msgspec.Meta(gt=0, lt=1)] = float(Settings.delta)
+    operator_radius: Amount = float(Settings.operator_radius)
+    epsilon: Share = float(Settings.epsilon)
+    growth: Amount = float(Settings.growth)
     equilibrium: Literal["nash", "ce", "cce"] = "nash"
     player: Annotated[int, msgspec.Meta(ge=0)] = 0
     opponent: Literal["best_response", "worst_case", "uniform"] = "best_response"
@@ -121,10 +121,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The config with all that the world declares written out."""
         world, asked = self.world(jax.random.key(0)), self.learner
         if is_game(world.env):
-            learner, form = (
-                msgspec.structs.replace(asked, name=for_games(asked.name)),
-                game_environment(world.env).spec,
-            )
+            learner = msgspec.structs.replace(asked, name=for_games(asked.name))
+            form = game_environment(world.env).spec
             learner = learner.filled_in(world, form.joint) if isinstance(form, MarkovSpec) else learner
         else:
             imported_learner(asked.name)  # so that a wrong path takes no folder

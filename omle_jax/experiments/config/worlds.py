@@ -161,10 +161,8 @@ class File(_Env, tag="file", frozen=True):
     def world(self, key: PRNGKeyArray) -> World:
         if isinstance(truth := read_world(self.path), GameTree):
             return World(truth, self.horizon)
-        truth, horizon = (
-            truth if isinstance(truth, Game) else built(truth),
-            self.horizon or tables_of(as_one_agent(truth)).horizon,
-        )
+        horizon = self.horizon or tables_of(as_one_agent(truth)).horizon
+        truth = truth if isinstance(truth, Game) else built(truth)
         if horizon is None:
             raise InputError(
                 f"{self.path} does not say how long an episode is: add horizon=H, its number of actions"

@@ -12,7 +12,8 @@ from omle_jax.core.policy import Policy
 from omle_jax.games.dispatch import simulate
 from omle_jax.games.envs.parallel import Parallel
 from omle_jax.games.forms.game import Game
-from omle_jax.games.forms.policies import JointPolicy
+from omle_jax.games.forms.play import Paths, Plays
+from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.known import task_of
 from omle_jax.games.learning.spec import GameSpec, MarkovSpec, TreeSpec
@@ -24,7 +25,7 @@ OPPONENTS = (*_INFORMED, "uniform")
 _MOST_TURNS = 10
 
 # From the learner's policy to those of the other players, in their order.
-Opponent = Callable[[Any], Sequence[Any]]
+Opponent = Callable[[Any], Sequence[Policy | Strategy]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Hidden:
     def spec(self) -> GameSpec:
         return MarkovSpec.of(self.game) if isinstance(self.game, POMG) else TreeSpec.of(self.game)
 
-    def play(self, policy: JointPolicy, episodes: int, key: PRNGKeyArray) -> Any:
+    def play(self, policy: JointPolicy, episodes: int, key: PRNGKeyArray) -> Plays | Paths:
         return simulate(self.game, policy, episodes, key)
 
 
@@ -56,14 +57,14 @@ class Opposed:
                 " give 'uniform', or in Python a function"
             )
 
-    def play(self, policy: JointPolicy, episodes: int, key: PRNGKeyArray) -> Any:
+    def play(self, policy: JointPolicy, episodes: int, key: PRNGKeyArray) -> Plays | Paths:
         return self.world.play(self.met(policy), episodes, key)
 
     def met(self, policy: JointPolicy) -> JointPolicy:
         """The learner's part of the policy, with the opponents' answer to it."""
         own, others = policy.of(self.player), policy.players - 1
         if callable(self.opponent):
-            answer = self.opponent(own)
+            answer: Any = self.opponent(own)
             answer = list(answer) if isinstance(answer, list | tuple) else [answer]
             if len(answer) != others:
                 raise InputError(f"opponent must return a policy for each of the {others} other players")
@@ -88,9 +89,9 @@ class Opposed:
         return joint
 
 
-def is_game(env: Any) -> bool:
+def is_game(env: object) -> bool:
     return isinstance(env, Game) or hasattr(env, "possible_agents")
 
 
-def game_environment(env: Any) -> Hidden | Parallel:
+def game_environment(env: object) -> Hidden | Parallel:
     return Hidden(env) if isinstance(env, Game) else Parallel(env)

@@ -1,12 +1,12 @@
 """A PettingZoo parallel environment as a world, played one step at a time on the host."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
 from omle_jax.core.draws import generator, pick
 from omle_jax.core.episodes import MISSING
@@ -14,6 +14,7 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.labels import Names
 from omle_jax.core.limits import MAX_LABELS
 from omle_jax.core.spec import Spec
+from omle_jax.core.types import Integer
 from omle_jax.envs.spaces import MOST_DEFAULT_STATES, Space
 from omle_jax.games.forms.controllers import Controller
 from omle_jax.games.forms.play import Player, Plays, as_controllers
@@ -91,15 +92,15 @@ class Parallel:
             raise InputError("the environment paid a reward that is not finite")
         return seen, taken, paid, not (self.env.agents or is_cut_off)
 
-    def _action(self, space: Space, action: int, shown: Any, info: Any) -> Any:
+    def _action(self, space: Space, action: Integer, shown: PyTree, info: object) -> PyTree:
         for holder in (shown, info):
             # An agent that waits for its turn has a mask of zeros, and its action is ignored.
             if isinstance(holder, Mapping) and any(map(np.any, jax.tree.leaves(holder.get(_MASK)))):
                 action = space.allowed(action, holder[_MASK])
         return space.plain_value(action)
 
-    def _positions(self, shown: Mapping[Any, Any], before: np.ndarray) -> list[int]:
-        def of(agent: Any, space: Space) -> int:
+    def _positions(self, shown: Mapping[Hashable, PyTree], before: np.ndarray) -> list[int]:
+        def of(agent: Hashable, space: Space) -> int:
             if (position := space.position(_unmasked(shown[agent]))) == space.count:
                 raise InputError(f"the environment showed {agent} {shown[agent]}, which is not in its space")
             return position
@@ -108,6 +109,6 @@ class Parallel:
         return [of(agent, space) if agent in shown else last for agent, space, last in each]
 
 
-def _unmasked(given: Any) -> Any:
+def _unmasked(given: object) -> object:
     """An observation or its space, without the action mask that PettingZoo packs beside it."""
     return given[_UNMASKED] if isinstance(given, Mapping) and set(given) == {_MASK, _UNMASKED} else given

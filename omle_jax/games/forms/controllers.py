@@ -1,6 +1,6 @@
 """Policy graphs on the host, in a layout in which those of several players multiply and add."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ class Controller(NamedTuple):
         )
 
 
-def minimal(opening: np.ndarray, probs: Any, successors: Any) -> Controller:
+def minimal(opening: np.ndarray, probs: Iterable[np.ndarray], successors: Iterable[np.ndarray]) -> Controller:
     """The controller of these layers, which may differ in width, with no node unreachable or repeated.
 
     An action that a node never takes leads where its likeliest does.
@@ -124,7 +124,7 @@ class Controllers:
         policy = Policy(*on_host, discount=self.discount)
         return policy.named(self.seat.names) if labelled else policy
 
-    def strategy(self, policy: Any) -> Controller:
+    def strategy(self, policy: Policy) -> Controller:
         seat = self.seat
         discount = check_policy(policy, seat.names).discount_or(self.discount)
         if (policy.horizon, discount) != (self.horizon, self.discount):

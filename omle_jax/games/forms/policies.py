@@ -11,8 +11,9 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from omle_jax.core.draws import generator, pick
 from omle_jax.core.errors import InputError, check_count, checked_shares, is_traced, on_host
-from omle_jax.core.labels import Labels, label_of, unknown_label
+from omle_jax.core.labels import Labels, Names, label_of, unknown_label
 from omle_jax.core.policy import Policy
+from omle_jax.core.types import Label
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Menu:
     def counts(self) -> Int[np.ndarray, " infosets"]:
         return np.array([len(each) for each in self.actions], int)
 
-    def position(self, infoset: Any) -> int:
+    def position(self, infoset: Label) -> int:
         if (label := label_of(infoset)) not in self._positions:
             raise unknown_label("information set", label, "the player", self.infosets)
         return self._positions[label]
@@ -88,7 +89,7 @@ class JointPolicy:
     weights: Float[np.ndarray, " K"]
 
     @classmethod
-    def independent(cls, policies: Sequence[Any]) -> "JointPolicy":
+    def independent(cls, policies: Sequence[Policy | Strategy]) -> "JointPolicy":
         """A policy for each player."""
         if not isinstance(policies, list | tuple) or not policies:
             raise InputError(
@@ -102,16 +103,14 @@ class JointPolicy:
         return cls.one_each(policies)
 
     @classmethod
-    def one_each(cls, policies: Sequence[Any]) -> "JointPolicy":
+    def one_each(cls, policies: Sequence[object]) -> "JointPolicy":
         """The same unchecked, for the solvers, which keep policies in forms of their own."""
         return cls(tuple((each,) for each in policies), np.zeros((1, len(policies)), int), np.ones(1))
 
     @classmethod
     @on_host
     def mixture(
-        cls,
-        parts: Sequence["JointPolicy | Sequence[Any]"],
-        weights: ArrayLike | Sequence[float] | None = None,
+        cls, parts: Sequence["Policies"], weights: ArrayLike | Sequence[float] | None = None
     ) -> "JointPolicy":
         """Draw one of these for all the players at once: each a joint policy, or a list of policies."""
         joints = list(map(as_joint, parts))
@@ -151,12 +150,12 @@ class JointPolicy:
         """Every player's policy on its own, as `of` gives it."""
         return JointPolicy.one_each([self.of(player) for player in range(self.players)])
 
-    def mapped(self, convert: Callable[[int, Any], Any]) -> "JointPolicy":
+    def mapped(self, convert: Callable[[int, Any], object]) -> "JointPolicy":
         """With `convert(player, policy)` in the place of each policy."""
         pools = (tuple(convert(player, each) for each in pool) for player, pool in enumerate(self.pools))
         return replace(self, pools=tuple(pools))
 
-    def named(self, labels: Sequence[Any]) -> "JointPolicy":
+    def named(self, labels: Sequence[Names | Menu]) -> "JointPolicy":
         """With a game's `labels`."""
         return self.mapped(lambda player, each: each.named(labels[player]))
 
@@ -164,7 +163,7 @@ class JointPolicy:
         """As that kind of equilibrium reads it."""
         return self.uncorrelated() if equilibrium == "nash" else self
 
-    def replacing(self, player: int, policy: Any) -> "JointPolicy":
+    def replacing(self, player: int, policy: object) -> "JointPolicy":
         pools = (*self.pools[:player], (policy,), *self.pools[player + 1 :])
         return JointPolicy(pools, self.profiles * (np.arange(self.players) != player), self.weights)
 
@@ -179,5 +178,8 @@ class JointPolicy:
         )
 
 
-def as_joint(policy: Any) -> JointPolicy:
+Policies = JointPolicy | Sequence[Policy | Strategy]
+
+
+def as_joint(policy: Policies) -> JointPolicy:
     return policy if isinstance(policy, JointPolicy) else JointPolicy.independent(policy)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 import numpy as np
@@ -11,11 +11,13 @@ from jaxtyping import Array, Float
 from omle_jax.core.errors import InputError, as_numbers, is_traced
 from omle_jax.core.labels import Labels, Names, checked_labels, or_numbers
 from omle_jax.core.limits import check_rewards, rounded_rewards
+from omle_jax.core.types import AnyArray, Numbers
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
 from omle_jax.inference.tables import tables_of
 from omle_jax.models.pomdp import POMDP
 
+_Item = TypeVar("_Item")
 _NamesByPlayer = Sequence[Sequence[str] | None] | None
 
 
@@ -34,13 +36,13 @@ class POMG(eqx.Module):
     @classmethod
     def from_probs(
         cls,
-        start: Any,
-        transition: Any,
-        emission: Any,
+        start: Numbers,
+        transition: Numbers,
+        emission: Numbers,
         *,
-        first_emission: Any = None,
-        reward: Sequence[Any] | None = None,
-        state_reward: Any = None,
+        first_emission: Numbers | None = None,
+        reward: Sequence[Numbers] | None = None,
+        state_reward: Numbers | None = None,
         discount: float = 1.0,
         stationary: bool = True,
         player_names: Sequence[str] | None = None,
@@ -154,18 +156,18 @@ class POMG(eqx.Module):
         return Rules.of(probs if is_traced(probs) else probs.on_host(), *self.reward_tables())
 
 
-def _check_shape(name: str, table: Any, shape: tuple[int, ...], free_axes: int = 0) -> None:
+def _check_shape(name: str, table: AnyArray, shape: tuple[int, ...], free_axes: int = 0) -> None:
     if table.ndim != len(shape) + free_axes or table.shape[: len(shape)] != shape:
         wanted = [*map(str, shape), *(f"O{player + 1}" for player in range(free_axes))]
         raise InputError(f"{name} must have shape [{', '.join(wanted)}], not {list(table.shape)}")
 
 
-def _rewards(name: str, given: Any, shape: tuple[int, ...]) -> Any:
+def _rewards(name: str, given: Numbers, shape: tuple[int, ...]) -> AnyArray:
     _check_shape(name, table := as_numbers(name, given), shape)
     return check_rewards(name, table)
 
 
-def _one_each(name: str, given: Any, players: int) -> Any:
+def _one_each(name: str, given: Sequence[_Item], players: int) -> Sequence[_Item]:
     if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != players:
         raise InputError(f"{name} must be a list with an entry for each of the {players} players")
     return given

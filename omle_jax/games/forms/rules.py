@@ -4,22 +4,24 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from omle_jax.core.errors import array_module
+from omle_jax.core.types import AnyArray
 from omle_jax.inference.tables import Distributions
 
 
 class Rules(NamedTuple):
     """Actions and observations are joint. The axes K and B are those of `Tables`."""
 
-    opening: Any  # [O + 1, S]: P(o_0, s_0), with a last row for a missing o_0
-    transition: Any  # [K, A, S, S]
-    emission: Any  # [K, B, S, O]
-    reward: Any  # [K, A, S, P]: expected, that of the next observation included
-    first_reward: Any  # [P]: expected, of o_0
+    opening: Float[AnyArray, "O+1 S"]  # P(o_0, s_0), with a last row for a missing o_0
+    transition: Float[AnyArray, "K A S S"]
+    emission: Float[AnyArray, "K B S O"]
+    reward: Float[Any, "K A S P"]  # expected, that of the next observation included
+    first_reward: Float[Any, " P"]  # expected, of o_0
 
     @classmethod
-    def of(cls, probs: Distributions, shown: Any, hidden: Any) -> "Rules":
+    def of(cls, probs: Distributions, shown: AnyArray, hidden: AnyArray) -> "Rules":
         """From tables, the rewards [1 or K + 1, O, P] on observations, and those [K, A, S, P] on states."""
         xp = array_module(probs, shown, hidden)
         emission, first = (without_end(table, shown.shape[1]) for table in probs[2:4])

@@ -84,7 +84,7 @@ class Strategies(Decisions):
     def policy(self, plan: Plans, labelled: bool = True) -> Strategy:
         return Strategy(self.behaviour(plan), plan[self.parents], self.menu if labelled else None)
 
-    def strategy(self, policy: Any) -> Plans:
+    def strategy(self, policy: object) -> Plans:
         if not isinstance(policy, Strategy):
             raise InputError(f"a player of a game tree needs a Strategy, not a {type(policy).__name__}")
         if policy.probs.shape != self.legal.shape or policy.menu not in (None, self.menu):

@@ -4,7 +4,7 @@ A code's meaning depends on the joint action. Code 0 pays nothing, as the end of
 last is never given out, so that optimism can count on it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -24,7 +24,7 @@ class Codebook(NamedTuple):
     reward_range: tuple[float, float]
 
     @classmethod
-    def empty(cls, actions: int, players: int, reward_range: tuple[float, float]) -> "Codebook":
+    def empty(cls, actions: int, players: int, reward_range: tuple[Any, Any]) -> "Codebook":
         return cls(np.zeros((actions, UNSEEN + 1, players)), np.zeros((actions, UNSEEN + 1)), reward_range)
 
     def coded(

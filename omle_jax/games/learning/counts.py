@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
@@ -86,7 +85,7 @@ class LeafCounts:
     def _visits(self) -> Float[np.ndarray, " N"]:
         return self.tree.upward(self.arrivals, np.add, 0)
 
-    def _or_else(self, unseen: Any) -> Float[np.ndarray, "L P"]:
+    def _or_else(self, unseen: np.ndarray | float) -> Float[np.ndarray, "L P"]:
         return np.where(self.arrivals[:, None] > 0, self.paid / np.maximum(self.arrivals, 1)[:, None], unseen)
 
     def _guessed_payoffs(self) -> Float[np.ndarray, "L P"]:

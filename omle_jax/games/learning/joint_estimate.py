@@ -54,7 +54,7 @@ class JointEstimate:
         )
         spec = replace(spec, reward_range=codebook and (0.0, float(UNSEEN)))
         learner = Learner.of(Setup(spec, replace(settings, learner="uniform"), init), key)
-        steps = 1 if settings.stationary else learner.agent.estimator.family.template.horizon + 1
+        steps = 1 if settings.stationary else built(learner.agent.estimator.family.template).horizon + 1
         return cls(seats, np.resize(shown, (steps, *shown.shape[1:])), codebook, learner)
 
     @property

@@ -51,7 +51,7 @@ class GameLearner:
     episodes: int = 0  # told so far
     history: tuple[GameRound, ...] = ()
     policies: tuple[JointPolicy, ...] = ()
-    pending: Pending | None = None
+    pending: Pending[JointPolicy, GameRound] | None = None
     recommended: tuple[Recommendation, ...] = ()
 
     @classmethod
@@ -82,7 +82,7 @@ class GameLearner:
         }
         for setting in sorted(given.keys() - {"beta", *_OF_A_POMG}):
             raise InputError(f"{setting} is for worlds of one agent, and this is a game")
-        ends = None if reward_range is None else check_range(reward_range)
+        ends: Any = None if reward_range is None else check_range(reward_range)
         if isinstance(world, MarkovSpec):  # even a discount of 1 overrules the game's
             given["discount"] = settings.get("discount")
         knowledge = (
@@ -90,7 +90,7 @@ class GameLearner:
         )
         return cls(own, knowledge, key_data=np.asarray(jax.random.key_data(key)))
 
-    def ask(self) -> Request:
+    def ask(self) -> Request[JointPolicy]:
         self.pending = self.pending or self._choose()
         return Request(self.knowledge.explored(self.pending.policy), self.pending.record.episodes)
 
@@ -102,7 +102,7 @@ class GameLearner:
             self.policies += (self.pending.policy,)
         self.episodes, self.pending = self.episodes + count, None
 
-    def _choose(self) -> Pending:
+    def _choose(self) -> Pending[JointPolicy, GameRound]:
         due = _SPACING * self.recommended[-1].episodes if self.recommended else 1
         if self.episodes >= due:
             fit = self.knowledge.fitted(trusting=self.settings.player is not None)

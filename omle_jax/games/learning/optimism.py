@@ -6,13 +6,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
 from omle_jax.agents.selectors.optimism import ValueSearch
 from omle_jax.agents.selectors.selector import PBVI, Task
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.labels import Names
 from omle_jax.core.termination import Termination
+from omle_jax.core.types import AnyArray
 from omle_jax.games.forms.controllers import Controller, of_the_others
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.rules import Rules
@@ -33,11 +34,10 @@ _SLIP = 0.05  # the others' probability of a random action, so a player can coun
 class Payouts(NamedTuple):
     """What turns the tables of a joint POMDP into a game."""
 
-    shown: Any  # [1 or K + 1, O, P]
-    by_level: Any  # [A, R, P], or None where all rewards come with observations
+    shown: Float[AnyArray, "steps O P"]  # 1 step, or K + 1
+    by_level: Float[AnyArray, "A R P"] | None  # None where all rewards come with observations
 
-    def hidden(self, probs: Distributions) -> Any:
-        """[K, A, S, P]"""
+    def hidden(self, probs: Distributions) -> Float[Any, "K A S P"]:
         if self.by_level is None:
             return np.zeros((*probs.transition.shape[:3], self.shown.shape[-1]), probs.start.dtype)
         if isinstance(probs.reward, np.ndarray):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ from omle_jax.core.errors import array_module
 from omle_jax.core.labels import Names
 from omle_jax.core.limits import check_size
 from omle_jax.core.tracing import at_step
+from omle_jax.core.types import AnyArray
 from omle_jax.games.forms.controllers import Controller, Controllers, minimal, of_the_others, product
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.rules import Rules
@@ -28,7 +28,7 @@ class ByGraphs:
     rules: Rules
     repertoires: Sequence[Controllers]
     interests: Interests
-    _known: dict[tuple[bytes, ...], np.ndarray] = field(default_factory=dict)
+    _known: dict[tuple[bytes, ...], AnyArray] = field(default_factory=dict)
 
     def payoffs(self, joint: JointPolicy) -> np.ndarray:
         keys = joint.mapped(lambda player, each: self.repertoires[player].key(each))
@@ -50,7 +50,7 @@ class ByGraphs:
         return Response(unlabelled.strategy(found.policy), found.value, found.upper_bound)
 
 
-def profile_values(rules: Rules, controllers: Sequence[Controller], discount: float) -> Float[Any, " P"]:
+def profile_values(rules: Rules, controllers: Sequence[Controller], discount: float) -> Float[AnyArray, " P"]:
     """Every player's expected return. It is differentiable in the rules."""
     xp = array_module(rules)
     together = minimal(*product(controllers, len(controllers[0].probs)))

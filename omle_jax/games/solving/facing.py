@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int
 
 from omle_jax.core.errors import array_module
 from omle_jax.core.limits import check_size
+from omle_jax.core.types import AnyArray
 from omle_jax.games.forms.controllers import Controller, Controllers
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.forms.seats import Seat, action_counts, by_own_part, observation_counts
@@ -17,16 +19,16 @@ from omle_jax.games.forms.seats import Seat, action_counts, by_own_part, observa
 class Process(NamedTuple):
     """Its state X is a pair of the others' node and the game's state. A and O are the player's own."""
 
-    opening: Any  # [O + 1, X]
-    kernel: Any  # [H, A, O, X, X]: the probability of an observation with the next state
-    reward: Any  # [H, A, X]
+    opening: Float[AnyArray, "O+1 X"]
+    kernel: Float[Any, "H A O X X"]  # the probability of an observation with the next state
+    reward: Float[Any, "H A X"]
 
 
 class Facing(NamedTuple):
     others: Controller
-    actions: Any  # [A, B]: the joint action of the player's and the others'
-    observations: Any  # [O, Q]: likewise
-    sought: Any  # [P]: the weight of each player's reward
+    actions: Int[AnyArray, "A B"]  # the joint action of the player's and the others'
+    observations: Int[AnyArray, "O Q"]  # likewise
+    sought: Float[AnyArray, " P"]  # the weight of each player's reward
 
     @classmethod
     def of(cls, seats: Sequence[Seat], player: int, others: Controller, sought: np.ndarray) -> "Facing":
@@ -48,8 +50,7 @@ class Facing(NamedTuple):
         shape = horizon, len(self.actions), len(self.observations), nodes * states, nodes * states
         check_size("the process that a player faces", *shape)
 
-        def each_step(table: Any) -> Any:
-            """[H, A, B, ...]"""
+        def each_step(table: AnyArray) -> Float[AnyArray, "H A B ..."]:
             by_action = xp.broadcast_to(table[:horizon], (horizon, self.actions.size, *table.shape[2:]))
             return by_action[:, self.actions]
 

@@ -83,10 +83,10 @@ class SequenceForm:
         return list(map(of, range(self.players)))
 
     @cached_property
-    def _matrices(self) -> dict[tuple[int, bytes], Any]:
+    def _matrices(self) -> dict[tuple[int, bytes], np.ndarray | sparse.csr_array]:
         return {}
 
-    def _matrix(self, player: int, sought: np.ndarray) -> Any:
+    def _matrix(self, player: int, sought: np.ndarray) -> np.ndarray | sparse.csr_array:
         if (key := (player, sought.tobytes())) not in self._matrices:
             column, others = self._faced[player]
             shape = self.repertoires[player].sequences, len(others)

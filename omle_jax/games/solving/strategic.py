@@ -3,17 +3,20 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
 from omle_jax.core.errors import check_choice
+from omle_jax.games.forms.controllers import Controller
+from omle_jax.games.forms.decisions import Plans
 from omle_jax.games.forms.play import check_players
 from omle_jax.games.forms.policies import JointPolicy
 
 NOTIONS = ("nash", "ce", "cce")
 _ROUNDING = 1e-6  # of float32 payoffs, as a share of their size
+Own = TypeVar("Own")  # the form of a player's strategies
 
 
 class Interests(Enum):
@@ -31,21 +34,21 @@ class Interests(Enum):
         return cls.CONSTANT_SUM if np.all((sums - slack).max(1) <= (sums + slack).min(1)) else cls.MIXED
 
 
-class Repertoire(Protocol):
+class Repertoire(Protocol[Own]):
     """One player's *strategies*, which are its policies in the form that a solver computes with."""
 
-    def uniform(self) -> Any: ...
+    def uniform(self) -> Own: ...
 
-    def key(self, strategy: Any, /) -> Hashable:
+    def key(self, strategy: Own, /) -> Hashable:
         """The same for two strategies that play alike."""
 
-    def policy(self, strategy: Any, /, labelled: bool = True) -> Any: ...
+    def policy(self, strategy: Own, /, labelled: bool = True) -> Any: ...
 
-    def strategy(self, policy: Any, /) -> Any: ...
+    def strategy(self, policy: Any, /) -> Own: ...
 
 
 class Response(NamedTuple):
-    strategy: Any  # a pure one
+    strategy: Plans | Controller  # a pure one
     value: float
     upper_bound: float  # above `value` only where a search was cut short
 
@@ -95,10 +98,10 @@ class OptimisticGame:
 
 class Deviation(NamedTuple):
     gain: float
-    strategy: Any
+    strategy: Plans | Controller
 
 
-def check_notion(notion: Any) -> str:
+def check_notion(notion: str) -> str:
     return check_choice("equilibrium", notion, NOTIONS)
 
 

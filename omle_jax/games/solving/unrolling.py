@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -37,7 +36,7 @@ class Histories(Decisions):
         opening = np.eye(len(probs[0]))[np.arange(slots + 1) % len(probs[0])]
         return self.graphs.policy(minimal(opening, probs, successors), labelled)
 
-    def strategy(self, policy: Any) -> Plans:
+    def strategy(self, policy: Policy) -> Plans:
         own = self.graphs.strategy(policy)
         at_node, plan = own.opening[:-1] if self.shows_first else own.opening[-1:], [np.ones(1)]
         for t, (probs, successors) in enumerate(zip(own.probs, own.successors, strict=True), start=1):

@@ -19,15 +19,15 @@ _KINDS = {schema.cls: kind for kind, schema in SCHEMAS.items()}
 _OBJECTS = tuple(schema.cls for schema in OBJECTS.values())
 
 
-def is_savable(obj: Any) -> bool:
+def is_savable(obj: object) -> bool:
     return isinstance(obj, _OBJECTS) or (isinstance(obj, eqx.Module) and isinstance(obj, ModelClass))
 
 
-def taken_apart(obj: Any) -> tuple[Any, dict[str, np.ndarray]]:
+def taken_apart(obj: object) -> tuple[object, dict[str, np.ndarray]]:
     """The object as JSON in which each array is named by its path, and those arrays."""
     arrays: dict[str, np.ndarray] = {}
 
-    def encoded(value: Any, path: str) -> Any:
+    def encoded(value: object, path: str) -> object:
         if isinstance(value, np.ndarray | jax.Array):
             arrays[path] = np.array(value, order="C")
             return {"kind": "array", "name": path, "host": isinstance(value, np.ndarray)}
@@ -60,8 +60,8 @@ def taken_apart(obj: Any) -> tuple[Any, dict[str, np.ndarray]]:
 def put_together(
     content: Any,
     arrays: dict[str, np.ndarray],
-    builders: Mapping[str, Callable[..., Any]],
-    like: Any,
+    builders: Mapping[str, Callable[..., object]],
+    like: Model | None,
     learner: Algorithm | None,
 ) -> Any:
     def decoded(node: Any) -> Any:
@@ -80,7 +80,7 @@ def put_together(
             fields["settings"] = dataclasses.replace(fields["settings"], learner=learner)
         return builders[node["kind"]](**fields)
 
-    def custom(node: dict[str, Any]) -> Any:
+    def custom(node: dict[str, Any]) -> object:
         # Fitting goes on in the user's own parameters, so the bare tables would mislead.
         is_density = node["pomdp"] is None
         if like is None and (is_density or content["kind"].lower() in ("learner", "fit")):
@@ -105,7 +105,7 @@ def put_together(
     return decoded(content)
 
 
-def _has_shape(leaf: Any) -> bool:
+def _has_shape(leaf: object) -> bool:
     return eqx.is_array(leaf) or isinstance(leaf, jax.ShapeDtypeStruct)
 
 

@@ -9,16 +9,21 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
+from omle_jax.agents.estimator import Estimate, Estimator
 from omle_jax.agents.learner import Learner, Pending
+from omle_jax.agents.records import Round
 from omle_jax.agents.setup import Setup
 from omle_jax.core.batching import pad
+from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
 from omle_jax.games.learning.joint_estimate import JointEstimate
 from omle_jax.inference.tables import system_of
 from omle_jax.io.archive.schema import SCHEMAS
 from omle_jax.solvers.confidence.operators import OperatorMisfit
 from omle_jax.solvers.families.assumptions import Assumptions
+from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.families.levels import Levels
 from omle_jax.solvers.fitting.merging import Merged
 from omle_jax.solvers.fitting.problem import family_of
@@ -73,20 +78,20 @@ _OF_A_LEARNER = [
 
 
 def _renamed(kind: str) -> Callable[..., Any]:
-    def build(hoped_reward: Any = None, **fields: Any) -> Any:  # a fit never had one
+    def build(hoped_reward: object = None, **fields: object) -> object:  # a fit never had one
         return SCHEMAS[kind].build(**{_FIELDS.get(name, name): part for name, part in fields.items()})
 
     return build
 
 
 def _learner(
-    estimate: Any,
-    evidence: Any,
-    key_data: Any,
+    estimate: SimpleNamespace,
+    evidence: SimpleNamespace,
+    key_data: Array,
     episodes: int,
-    pending: Any,
-    history: Any = (),
-    policies: Any = (),
+    pending: SimpleNamespace | None,
+    history: tuple[Round, ...] = (),
+    policies: tuple[Policy, ...] = (),
 ) -> Learner:
     rows = 0 if estimate.data is None else len(estimate.data)
     learner = Learner.of(_setup(estimate), jax.random.wrap_key_data(key_data), max(2 * rows, 1024))
@@ -104,7 +109,7 @@ def _learner(
             estimate=state.estimate._replace(forecast=jnp.asarray(evidence.forecast, float))
         )
 
-    def fits_state(policy: Any) -> bool:
+    def fits_state(policy: Policy) -> bool:
         return eqx.tree_equal(*(jax.tree.map(np.shape, each) for each in (policy, state.policy))) is True
 
     for policy, played in zip(policies, history, strict=True):
@@ -112,13 +117,13 @@ def _learner(
         state = state._replace(last=policy, tried=state.tried.add(policy, jnp.int32(played.episodes)))
     if pending is not None and fits_state(pending.policy):
         state = state._replace(policy=pending.policy)
-    asked = pending and Pending(pending.policy, pending.record)
+    asked = None if pending is None else Pending(pending.policy, pending.record)
     return Learner(
         learner.setup, learner.agent, state._replace(episodes=jnp.int32(episodes)), history, policies, asked
     )
 
 
-def _setup(estimate: Any) -> Setup:
+def _setup(estimate: SimpleNamespace) -> Setup:
     """A learner that began from `init` kept only the template made of it."""
     template, top = estimate.template, estimate.top_reward
     if estimate.world is not None:
@@ -134,12 +139,12 @@ def _setup(estimate: Any) -> Setup:
     return Setup(spec, estimate.settings, template)
 
 
-def _with_fit(estimator: Any, new: Any, old: Any, chosen: Any) -> Any:
+def _with_fit(estimator: Estimator, new: Estimate, old: SimpleNamespace, chosen: Params) -> Estimate:
     """The same models, with their rewards in today's slots."""
     family = family_of(old.template, Assumptions())
 
     @eqx.filter_jit
-    def carried_over(new: Any, *masses: Any) -> Any:
+    def carried_over(new: Estimate, *masses: Params) -> Estimate:
         statistics = before = estimator.statistics(new.buffer.episodes)
         if statistics.levels is not None:
             before = statistics._replace(levels=Levels(old.template.reward_values, None))  # type: ignore[arg-type]
@@ -164,7 +169,7 @@ def _game_learner(knowledge: Any, pending: Any, **fields: Any) -> Any:
         )
         joint = _learner(old.estimate, old.evidence, fields["key_data"], fields["episodes"], None)
         knowledge = JointEstimate(old.seats, old.shown, old.codebook, joint)
-    asked = pending and Pending(pending.policy, pending.record)
+    asked = None if pending is None else Pending(pending.policy, pending.record)
     return SCHEMAS["game_learner"].build(knowledge=knowledge, pending=asked, **fields)
 
 

@@ -1,19 +1,23 @@
 """The fields of a saved learner or run. A user's `Algorithm` is code, so only a mark stands for it."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from omle_jax.agents.algorithms import Algorithm
-from omle_jax.agents.learner import Learner
-from omle_jax.agents.records import Run
+from omle_jax.agents.learner import Learner, Pending
+from omle_jax.agents.records import Round, Run
 from omle_jax.agents.settings import Settings
 from omle_jax.agents.setup import Setup
 from omle_jax.core.errors import InputError
+from omle_jax.core.policy import Policy
+from omle_jax.core.spec import Spec
+from omle_jax.inference.tables import Model
 
 OWN_ALGORITHM = "(own)"
 
@@ -39,32 +43,29 @@ _STATE = {
 }
 
 
-def run_fields(run: Run) -> dict[str, Any]:
+def run_fields(run: Run) -> Mapping[str, object]:
     explored = run.played if isinstance(run.settings.learner, Algorithm) else run.explored
     records = {"history": run.history, "policies": run.policies, "explored": explored}
     return {"policy": run.policy, "model": run.model, "settings": _marked(run.settings)} | records
 
 
-def learner_fields(learner: Learner) -> dict[str, Any]:
+def learner_fields(learner: Learner) -> dict[str, object]:
     spec, settings, init = learner.setup
     records = {"history": learner.history, "policies": learner.policies, "pending": learner.pending}
     state = {name: list(_arrays(attrgetter(part)(learner.state)).items()) for name, part in _STATE.items()}
-    return (
-        {"spec": spec, "settings": _marked(settings), "init": init, "capacity": learner.agent.capacity}
-        | records
-        | state
-    )
+    setup = {"spec": spec, "settings": _marked(settings), "init": init, "capacity": learner.agent.capacity}
+    return {**setup, **records, **state}
 
 
 def learner_from(
-    spec: Any,
+    spec: Spec,
     settings: Settings,
-    init: Any,
+    init: Model | None,
     capacity: int,
-    history: Any,
-    policies: Any,
-    pending: Any,
-    **arrays: Any,
+    history: tuple[Round, ...],
+    policies: tuple[Policy, ...],
+    pending: Pending[Policy, Round] | None,
+    **arrays: Iterable[tuple[str, np.ndarray]],
 ) -> Learner:
     learner = Learner.of(Setup(spec, settings, init), jax.random.key(0), capacity)
     state = learner.state
@@ -82,7 +83,7 @@ def learner_from(
     return replace(learner, state=state, history=history, policies=policies, pending=pending)
 
 
-def _arrays(tree: Any) -> dict[str, np.ndarray]:
+def _arrays(tree: PyTree) -> dict[str, np.ndarray]:
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf) for path, leaf in leaves}
 

@@ -4,7 +4,7 @@ A field is written `name`, or `name=attribute` where the code has another word f
 attribute may be renamed freely, while a change to the names here needs a new version.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -42,11 +42,11 @@ from omle_jax.solvers.fitting.fit import Fit
 
 class Schema(NamedTuple):
     cls: type
-    fields: Callable[[Any], dict[str, Any]]
-    build: Callable[..., Any]  # from those fields
+    fields: Callable[[Any], Mapping[str, object]]
+    build: Callable[..., object]  # from those fields
 
 
-def _record(cls: type, fields: str, build: Callable[..., Any] | None = None) -> Schema:
+def _record(cls: type, fields: str, build: Callable[..., object] | None = None) -> Schema:
     attributes = {
         name: attribute or name for name, _, attribute in (each.partition("=") for each in fields.split())
     }

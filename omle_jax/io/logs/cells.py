@@ -1,7 +1,7 @@
 """A log's table and its columns as text, with the place of any cell that cannot be read."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +68,7 @@ class Column(NamedTuple):
         places = np.where(kept, kept.cumsum(dtype=np.int32) - 1, -1)
         return Column(self.name, self.texts.filter(kept), self.by_row(places, -1))
 
-    def by_row(self, by_text: Any, empty: Any) -> np.ndarray:
+    def by_row(self, by_text: np.ndarray | pa.Array, empty: float) -> np.ndarray:
         values = np.asarray(by_text)
         return np.append(values, np.array(empty, values.dtype))[self.codes]
 

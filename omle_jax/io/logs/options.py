@@ -1,7 +1,7 @@
 """What a user may say about a log: the names of its columns, and which reading of it is meant."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from omle_jax.core.errors import InputError, suggest
@@ -65,11 +65,11 @@ def spelled(option: str, value: str | list[str] | None) -> str:
     return f"{' '.join(f'--{option} {word}' for word in words)} ({option}={value!r} in Python)"
 
 
-def _listed(given: Any) -> list[Any]:
+def _listed(given: str | float | Iterable[object]) -> list[Any]:
     return [given] if isinstance(given, str | int | float) else list(given)
 
 
-def _names(kind: str, given: Any) -> tuple[str, ...]:
+def _names(kind: str, given: str | Iterable[object] | None) -> tuple[str, ...]:
     """Of a list, or of a text with commas between them."""
     listed = given.split(",") if isinstance(given, str) else _listed(() if given is None else given)
     names = tuple(str(name) for name in listed if folded(name))
