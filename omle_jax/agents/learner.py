@@ -23,7 +23,7 @@ from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
 from omle_jax.core.tracing import take
 from omle_jax.core.types import Integer, Label
-from omle_jax.inference.tables import Model, built
+from omle_jax.inference.tables import Model, system_of
 
 _UNLIMITED = 2**31 - 1
 _ROUNDS_AT_ONCE = 32
@@ -187,8 +187,8 @@ class Learner:
         return status in (Status.NEEDS_ROOM, Status.NEEDS_END)
 
     def warn_of_cuts(self) -> None:
-        template = built(self.agent.estimator.family.template)
-        if self.state.estimate.buffer.episodes.ends_early and not template.termination.has_end:
+        data, template = self.state.estimate.buffer.episodes, self.agent.estimator.family.template
+        if data.ends_early and not system_of(template).termination.has_end:
             warnings.warn(
                 "episodes terminate, but init has no observation '(end)', so they count as cut off",
                 stacklevel=1,

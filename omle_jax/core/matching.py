@@ -127,13 +127,14 @@ def actions_used(policy: "Policy") -> np.ndarray:
 
 def policy_in(policy: "Policy", axes: Axes) -> "Policy":
     """The policy with the axes of a world, which may show vectors."""
-    names, observations, dimensions = axes.names, axes.observations, axes.dimensions
+    names, dimensions = axes.names, axes.dimensions
+    observations = axes.observations if dimensions is None else policy.observations
     if policy.observations is not None and policy.dimensions != dimensions:
         own, other = map(shown_as, (policy.dimensions, dimensions))
         advice = ": give it regions with with_regions" if policy.dimensions is None else ""
         raise InputError(f"the policy sees {own}, but the model shows {other}{advice}")
     if dimensions is not None:
-        names, observations = names._replace(observations=None), policy.observations or observations
+        names = names._replace(observations=None)
     return matched_policy(policy, names, axes.actions, observations)
 
 

@@ -46,6 +46,7 @@ def graph_value(
         )
 
     if policy.regions is None:
+        policy = policy_for(policy, quantised(system, None))  # one that ignores vectors gets slots
         return within(None, policy.entries, policy.entry_probs)
     each = policy.regions, policy.entries[:, None], policy.entry_probs[:, None]
     return jax.lax.map(lambda own: within(*own), each).sum()

@@ -15,7 +15,7 @@ from omle_jax.inference.tables import policy_for
 )
 def test_a_tie_goes_to_the_policy_that_was_played_most(played, episodes, arm):
     bandit = om.POMDP.from_probs([1], [[[1]]] * 3, [[1]], state_reward=[[1], [0.9999], [0.9]])
-    policies = [policy_for(om.Policy.fixed([each]), bandit.tables()) for each in (2, *played)]
+    policies = [policy_for(om.Policy.fixed([each], discount=1), bandit.tables()) for each in (2, *played)]
     tried = jax.tree.map(lambda leaf: jnp.stack([leaf] * 2), Tried(policies[0], jnp.int32(0)))
     for policy, count in zip(policies[1:], episodes, strict=True):
         tried = tried.add(policy, jnp.int32(count))

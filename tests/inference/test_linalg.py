@@ -27,7 +27,8 @@ def test_a_batch_has_the_usual_gradient_with_no_batched_call_to_lapack(ours, the
 
 
 def test_no_search_factorises_in_another_way():
+    package = Path(omle_jax.__file__).parent
     sources = "".join(
-        path.read_text() for path in (Path(omle_jax.__file__).parent / "learning").rglob("*.py")
+        path.read_text() for part in ("solvers", "agents") for path in (package / part).rglob("*.py")
     )
     assert set(re.findall(r"(?:jnp|jax\.\w+)\.linalg\.(\w+)", sources)) == {"norm"}

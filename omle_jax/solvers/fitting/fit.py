@@ -17,7 +17,7 @@ from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
 from omle_jax.core.types import ByLabel, Label, Scalar
 from omle_jax.inference.likelihood import log_likelihood
-from omle_jax.inference.tables import Model, built
+from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import Form
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
@@ -167,7 +167,7 @@ def _traced(
         eqx.combine(jax.lax.stop_gradient(eqx.filter(problem, eqx.is_array)), problem), key
     )
     model, parameters = problem.family.model(found.best.params), problem.family.free_parameters()
-    lacks_end = not built(model).termination.has_end and data.ends_early
+    lacks_end = not system_of(model).termination.has_end and data.ends_early
     is_refused = lacks_end | are_shares(jnp.asarray(data.weights))
     is_sound = found.is_revealing & jnp.isfinite(found.log_likelihood) & ~is_refused
     total: Any = jnp.where(is_sound, unit * found.log_likelihood, jnp.nan)
