@@ -94,6 +94,7 @@ class Agent:
     capacity: int = field(metadata=_STATIC)  # in distinct episodes
     rounds: int = field(metadata=_STATIC)  # the most that a run can take
     recommender: Recommender = field(default=Recommender(), metadata=_STATIC)
+    declared_reward: AnyArray | None = None  # on the observations of the world given to `of`
 
     @classmethod
     def of(cls, world: object, *, episodes: int, env_params: PyTree = None, **settings: Any) -> "Agent":
@@ -111,7 +112,8 @@ class Agent:
         """
         spec = environment(world, env_params).spec
         spec = dataclasses.replace(spec, terminates=spec.terminates in (None, True))
-        return cls.set_up(Setup.of(spec, **settings), check_count("episodes", episodes, 1, MAX_EPISODES))
+        agent = cls.set_up(Setup.of(spec, **settings), check_count("episodes", episodes, 1, MAX_EPISODES))
+        return dataclasses.replace(agent, declared_reward=spec.observation_reward)
 
     @classmethod
     def set_up(cls, setup: Setup, episodes: int, capacity: int | None = None) -> "Agent":
@@ -151,6 +153,7 @@ class Agent:
 
         The `Round` has the number of `episodes` to play before the next `update`, and no `mean_return` yet.
         """
+        self._check(state)
         is_first = self.first_round > 0 and not is_traced(fits := state.estimate.fits) and int(fits) == 0
         return _select(self, state, check_key(key), is_first)
 
@@ -159,6 +162,7 @@ class Agent:
 
         A fault raises if the episodes are concrete. Under a trace it makes the recommendation NaN.
         """
+        self._check(state)
         after = self.record(state, self.admitted(state, episodes))
         if not is_traced(after) and after.estimate.buffer.has_overflowed:
             check_status(Status.NEEDS_ROOM, self.estimator)
@@ -168,11 +172,13 @@ class Agent:
 
     def recommend(self, state: State) -> Policy:
         """The best policy for the fit, after a longer search for that than a round can afford."""
+        self._check(state)
         state = self.final_fit(state)
         return self.conclude(state, status_of(self.estimator, state.estimate))[0]
 
     def model(self, state: State) -> Model:
         """The fit so far."""
+        self._check(state)
         return self.estimator.family.given(state.estimate.statistics).model(state.estimate.fit.params)
 
     def expecting(self, has_gaps: bool) -> "Agent":
@@ -230,6 +236,14 @@ class Agent:
         forgives = getattr(radius, "forgives_merging", False) and not problem.stationary
         merged = estimate.merged._replace(loss=estimate.merged.loss * forgives)
         return ConfidenceSet(problem, estimate.fit, beta, merged, estimate.chosen, state.constraint)
+
+    def _check(self, state: object) -> None:
+        if not isinstance(state, State):
+            raise InputError(
+                f"expected the state from init, update or select(...)[0], not a {type(state).__name__}"
+            )
+        if state.estimate.buffer.episodes.actions.shape != (self.capacity, self.task.horizon):
+            raise InputError("this state is another agent's, or a stack of states, which needs jax.vmap")
 
     def _scores_rewards(self, state: State, system: System) -> bool:
         """Whether rewards of zero would be evidence, against the model or against the rewards so far."""

@@ -123,6 +123,11 @@ def imported_learner(name: str) -> str | Algorithm:
     return found
 
 
+def module_file(name: str) -> str | None:
+    """Where a config's learner is written, unless it is built in."""
+    return None if imported_learner(name) is name else sys.modules[name.partition(":")[0]].__file__
+
+
 def algorithm_for(settings: "Settings") -> Algorithm:
     learner, beta = settings.learner, settings.beta
     algorithm = learner if isinstance(learner, Algorithm) else LEARNERS[learner][0](settings)

@@ -9,13 +9,13 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from omle_jax.core.errors import array_module
+from omle_jax.core.errors import array_module, check_traceable
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import as_leaf, static
 from omle_jax.core.types import AnyArray, Scalar
 
-__all__ = ["AfterPrefix", "AroundEachStep", "AsChosen", "CoreTests", "EpsilonGreedy"]
+__all__ = ["AfterPrefix", "AroundEachStep", "AsChosen", "CoreTests", "EpsilonGreedy", "Overriding"]
 
 ANY_ACTION = -1
 Overrides = tuple[Float[AnyArray, "V H"], Int[np.ndarray, "V H"] | int]
@@ -71,6 +71,9 @@ class EpsilonGreedy(Overriding):
     """Each action is uniform with probability `epsilon`."""
 
     epsilon: Scalar = eqx.field(converter=as_leaf, default=0.02)
+
+    def __check_init__(self) -> None:
+        check_traceable("epsilon", self.epsilon, 0, 1)
 
     def overrides(self, horizon: int) -> Overrides:
         return self.epsilon * np.ones((1, horizon), np.float32), ANY_ACTION

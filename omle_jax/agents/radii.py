@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from omle_jax.core.errors import array_module
+from omle_jax.core.errors import array_module, check_probability, check_traceable, is_traced
 from omle_jax.core.tracing import as_leaf, static
 from omle_jax.core.types import Integer, Scalar
 
@@ -47,6 +47,9 @@ class Fixed(eqx.Module):
 
     beta: Scalar = eqx.field(converter=as_leaf)
 
+    def __check_init__(self) -> None:
+        check_traceable("beta", self.beta)
+
     def __call__(self, evidence: Evidence) -> Scalar:
         return self.beta
 
@@ -72,10 +75,16 @@ class Logarithmic:
         return xp.log(xp.maximum(episodes / self.episodes, math.exp(self.least)))
 
 
-class Theorem(eqx.Module):
-    """That of Liu et al. (2022, arXiv:2204.08967), with its unstated constant at 1 and `delta` as δ."""
-
+class _AtLevel(eqx.Module):
     delta: Scalar = eqx.field(converter=as_leaf, default=0.05)
+
+    def __check_init__(self) -> None:
+        if not is_traced(self.delta):
+            check_probability("delta", self.delta)
+
+
+class Theorem(_AtLevel):
+    """That of Liu et al. (2022, arXiv:2204.08967), with its unstated constant at 1 and `delta` as δ."""
 
     def __call__(self, evidence: Evidence) -> Array:
         *_, states, actions, observations, horizon = evidence
@@ -86,10 +95,8 @@ class Theorem(eqx.Module):
         )
 
 
-class Wilks(eqx.Module):
+class Wilks(_AtLevel):
     """Half the 1 - `delta` quantile of χ², with a degree for each free parameter (Wilks 1938)."""
-
-    delta: Scalar = eqx.field(converter=as_leaf, default=0.05)
 
     def __call__(self, evidence: Evidence) -> Array:
         shape = jnp.maximum(evidence.parameters, 1) / 2
@@ -101,14 +108,12 @@ class Wilks(eqx.Module):
         return jax.lax.fori_loop(0, 40, bisect, (0 * shape, 2 * (shape - jnp.log(self.delta))))[1]
 
 
-class Sequential(eqx.Module):
+class Sequential(_AtLevel):
     """Keeps the models at least `delta` times as likely as forecasts made before each episode.
 
     That ratio is a martingale under the truth, so by Ville's inequality the truth is ever lost with
     probability δ at most (Wasserman, Ramdas and Balakrishnan 2020). The set always keeps the fit.
     """
-
-    delta: Scalar = eqx.field(converter=as_leaf, default=0.05)
 
     needs_forecast: ClassVar[bool] = True
 

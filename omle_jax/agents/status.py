@@ -22,6 +22,7 @@ class Status(IntEnum):
     UNKNOWN_SYMBOL = 4
     IMPOSSIBLE = 5  # an episode has probability 0 in every model
     NOT_REVEALING = 6
+    OTHER_REWARDS = 7  # the world does not pay what the agent takes as known
 
 
 @eqx.filter_jit
@@ -32,7 +33,7 @@ def status_of(estimator: Estimator, estimate: Estimate) -> Array:
         Status.UNKNOWN_SYMBOL: jnp.any(data.symbols >= system.observations)
         | jnp.any(data.actions >= system.actions),
         Status.NEEDS_END: data.ends_early & (not estimator.has_guess and not system.termination.has_end),
-        Status.IMPOSSIBLE: ~jnp.isfinite(estimate.fit.log_probs).all(),
+        Status.IMPOSSIBLE: ~(jnp.isfinite(estimate.fit.log_probs).all() & (data.weights >= 0).all()),
         Status.NOT_REVEALING: ~estimate.is_revealing,
     }
     return jnp.select(list(faults.values()), list(map(jnp.int32, faults)), jnp.int32(Status.RUNNING))
@@ -52,5 +53,7 @@ def check_status(status: Integer, estimator: Estimator) -> None:
         raise InputError(f"the world showed an observation that the learner's models lack: they have {known}")
     if status == Status.IMPOSSIBLE:
         raise InputError("an episode was played that is impossible in every model with the zeros of init")
+    if status == Status.OTHER_REWARDS:
+        raise InputError("the agent was made for a world with other rewards: call Agent.of for each world")
     if status == Status.NOT_REVEALING:
         raise not_revealing(float(estimator.alpha or 0), estimator.m)

@@ -74,7 +74,8 @@ def is_split(*trees: object) -> bool:
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int, if it is a whole number from `least` to `most`."""
     _refuse_tracer(name, value)
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+    is_whole = hasattr(value, "__index__") and np.ndim(value) == 0 and not isinstance(value, bool)
+    if not (is_whole and least <= value <= most):
         allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} must be a whole number {allowed}, not {value!r}")
     return int(value)

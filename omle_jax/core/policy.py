@@ -286,13 +286,15 @@ def _action(policy: Policy, memory: Memory, mask: ArrayLike | None) -> Integer:
     if xp is np and not 0 <= memory.node < policy.action_probs.shape[1]:
         raise InputError(f"the memory is at node {memory.node}, which this policy does not have")
     probs = xp.asarray(policy.action_probs)[memory.step, memory.node]
+    if xp is np and np.isnan(probs[0]):
+        raise InputError("the policy's probabilities are NaN, as after a traced run that failed")
     action = pick(probs, uniform_at(memory.seed, memory.step + 1))
     if mask is not None:  # without labels, a rule's action axis may be short
         size = array_module(mask).asarray(mask).size
         action = next_allowed(action, mask, len(policy.names.actions or ()) or max(policy.actions, size))
     if xp is np:
         return int(action)
-    return jnp.where((memory.step < policy.horizon) & (memory.node >= 0), action, -1)
+    return jnp.where((memory.step < policy.horizon) & (memory.node >= 0) & ~jnp.isnan(probs[0]), action, -1)
 
 
 def _taken(policy: Policy, action: Any, successors: Int[Array, "A O+1"]) -> Integer:
@@ -330,6 +332,8 @@ def check_policy(policy: object, names: Names) -> Policy:
 def _as_policy(policy: object) -> Policy:
     if not isinstance(policy, Policy):
         raise InputError(f"expected a Policy, such as plan(...).policy, not {type(policy).__name__}")
+    if policy.action_probs.ndim > 3:
+        raise InputError("this is a stack of policies: use jax.vmap, or jax.tree.map(lambda x: x[i], stack)")
     return policy
 
 

@@ -87,7 +87,7 @@ def rollout(
         raise InputError(
             f"the policy took the action {wrong[0]}, but the world has actions 0 to {world.actions - 1}"
             if not isinstance(policy, Policy)
-            else "the environment showed an observation that is not in its space"
+            else "the environment showed an observation that is not in its space, or the policy holds NaN"
         )
     return data
 

@@ -9,7 +9,7 @@ import jax
 import msgspec
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.algorithms import imported_learner
+from omle_jax.agents.algorithms import imported_learner, module_file
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
 from omle_jax.core.errors import InputError
@@ -36,9 +36,11 @@ Scores = Outcome | GameOutcome
 def identity(config: Config) -> str:
     """The config, and as comments what else its results depend on."""
     text = as_yaml(msgspec.to_builtins(config))
-    if isinstance(config.env, File):
-        with complaints_about(config.env.path), open(config.env.path, "rb") as file:
-            text += f"# SHA-256 of the model file: {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
+    model_file = config.env.path if isinstance(config.env, File) else None
+    for what, path in (("model file", model_file), ("learner's module", module_file(config.learner.name))):
+        if path is not None:
+            with complaints_about(path), open(path, "rb") as file:
+                text += f"# SHA-256 of the {what}: {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
     return text + "# in float64\n" * jax.config.read("jax_enable_x64") + folders.FORMAT
 
 

@@ -176,3 +176,36 @@ def test_no_run_has_more_rounds_than_the_bound(growth, episodes):
     while growth and played < episodes:
         played, rounds = played + int(schedule.later_round(played, True)), rounds + 1
     assert (rounds or episodes) <= schedule.most_rounds(episodes, True) <= 2 * (rounds or episodes) + 2
+
+
+AGENT = om.Agent.of(LOCK, episodes=40, learner="uniform")
+BLIND = om.Policy.uniform(2, 4)
+STACK = jax.tree.map(lambda leaf: jnp.stack([leaf] * 2), BLIND)
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda: AGENT.select(KEY, KEY), "expected the state"),
+        (lambda: AGENT.recommend(jax.eval_shape(jax.vmap(AGENT.init), KEY[None])), "stack of states"),
+        (lambda: om.train(AGENT, LOCK.with_rewards(reward=-LOCK.reward), KEY), "other rewards"),
+        (lambda: om.value(LOCK, STACK), "stack of policies"),
+        (lambda: om.plan(LOCK, beliefs=np.eye(3)), "beliefs must be a whole number"),
+        (lambda: om.explorers.EpsilonGreedy(1.5), "epsilon must be"),
+        (lambda: om.radii.Fixed(-1.0), "beta must be"),
+        (lambda: om.radii.Wilks(2.0), "delta must"),
+    ],
+)
+def test_a_common_slip_is_named(slip, message):
+    with pytest.raises(om.InputError, match=message):
+        slip()
+
+
+def test_the_policy_of_a_failed_run_takes_no_action():
+    failed = BLIND.smoothed(np.nan)
+    memory = BLIND.start(0, key=KEY)
+    assert jax.jit(om.Policy.act)(failed, memory) == -1
+    assert np.isnan(jax.jit(lambda key: om.simulate(LOCK, failed, 2, key).rewards)(KEY)).all()
+    for play in (lambda: failed.act(memory), lambda: om.simulate(LOCK, failed, 2, KEY)):
+        with pytest.raises(om.InputError, match="NaN"):
+            play()

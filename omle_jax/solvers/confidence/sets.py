@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import static
 from omle_jax.core.types import Scalar
@@ -111,6 +112,8 @@ class ConfidenceSet(NamedTuple):
 
     def choice(self, policy: Policy, params: Params | None = None) -> Choice:
         """The record of choosing a policy for the model with these parameters, or else for the fit."""
-        value = graph_value(self.system(params), policy)
         chosen = self.fit.params if params is None else params
+        if not isinstance(policy, Policy) or not isinstance(chosen, Array | np.ndarray):
+            raise InputError("choice takes a Policy, such as plan(...).policy, and an array of parameters")
+        value = graph_value(self.system(params), policy)
         return Choice(policy, chosen, value, self.gap(params), jnp.zeros_like(value))
