@@ -24,14 +24,14 @@ from omle_jax.agents.status import Status, check_status, status_of
 from omle_jax.core.batching import capacity_for, pad
 from omle_jax.core.buffer import Buffer
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
+from omle_jax.core.errors import InputError, array_module, as_numbers, check_count, check_key, is_traced
 from omle_jax.core.limits import MAX_EPISODES, check_size
 from omle_jax.core.matching import numbers_as_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import as_leaf
 from omle_jax.core.types import AnyArray, Integer
 from omle_jax.envs.adapters import environment
-from omle_jax.inference.tables import Model, System, policy_for, system_of
+from omle_jax.inference.tables import Model, System, built, policy_for, system_of
 from omle_jax.inference.unbatched import anywhere
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
@@ -94,7 +94,6 @@ class Agent:
     capacity: int = field(metadata=_STATIC)  # in distinct episodes
     rounds: int = field(metadata=_STATIC)  # the most that a run can take
     recommender: Recommender = field(default=Recommender(), metadata=_STATIC)
-    declared_reward: AnyArray | None = None  # on the observations of the world given to `of`
 
     @classmethod
     def of(cls, world: object, *, episodes: int, env_params: PyTree = None, **settings: Any) -> "Agent":
@@ -112,8 +111,7 @@ class Agent:
         """
         spec = environment(world, env_params).spec
         spec = dataclasses.replace(spec, terminates=spec.terminates in (None, True))
-        agent = cls.set_up(Setup.of(spec, **settings), check_count("episodes", episodes, 1, MAX_EPISODES))
-        return dataclasses.replace(agent, declared_reward=spec.observation_reward)
+        return cls.set_up(Setup.of(spec, **settings), check_count("episodes", episodes, 1, MAX_EPISODES))
 
     @classmethod
     def set_up(cls, setup: Setup, episodes: int, capacity: int | None = None) -> "Agent":
@@ -128,14 +126,16 @@ class Agent:
         jax.eval_shape(lambda: algorithm.constraint.empty(system, top is not None))  # which may refuse it
         capacity = capacity_for(max(capacity or episodes, _LEAST_CAPACITY))
         check_size("the buffer of episodes", capacity, settings.horizon + 1, system.dimensions or 1)
+        has_own_rewards = init is not None and built(init).has_rewards
         estimator = Estimator(
             family=family_of(template, Assumptions()),
             alpha=least_sigma(settings.alpha),
-            top_reward=None if top is None else as_leaf(top),
+            reward_range=None if top is None else as_leaf(as_numbers("reward_range", spec.reward_range)),
             m=settings.m,
             hints=hints_for(template, _CHUNK, is_from_spec=init is None),
             stationary=system.horizon is None,
             has_guess=init is not None,
+            trusts_rewards=top is None and algorithm.needs_rewards and not has_own_rewards,
             forecasts=getattr(algorithm.radius, "needs_forecast", False),
         )
         # A model class of the user's own can be acted on at once. Free tables first need some uniform play.
@@ -335,20 +335,21 @@ def _select(agent: Agent, state: State, key: PRNGKeyArray, is_first: bool) -> tu
 
 @jax.jit
 def _record(episodes: Array, buffer: Buffer, batch: Episodes) -> tuple[Array, Buffer]:
-    return episodes + jnp.ceil(batch.weights.sum()).clip(max=_MOST_COUNTED - episodes).astype(
-        jnp.int32
-    ), buffer.add(batch)
+    return episodes + jnp.minimum(_count(batch), _MOST_COUNTED - episodes), buffer.add(batch)
+
+
+def _count(episodes: Episodes) -> Array:
+    return jnp.ceil(episodes.weights.sum()).clip(max=_MOST_COUNTED).astype(jnp.int32)
 
 
 @eqx.filter_jit
 def _refit(agent: Agent, state: State, key: PRNGKeyArray, is_final: Array) -> State:
     recent, played = state.estimate.buffer.recent_episodes, agent.algorithm.explorer(state.policy)
-    count = jnp.ceil(recent.weights.sum()).clip(max=_MOST_COUNTED).astype(jnp.int32)
     after_round = state._replace(
         constraint=state.constraint.updated(_system(agent, state), recent, played),
         is_pending=jnp.bool_(False),
         last=state.policy,
-        tried=state.tried.add(state.policy, count),
+        tried=state.tried.add(state.policy, _count(recent)),
     )
     # Episodes that no `select` asked for, such as an old log, make no round.
     state = optax.tree.where(state.is_pending & ~is_final, after_round, state)
@@ -360,6 +361,9 @@ def _conclude(agent: Agent, state: State, status: Array) -> tuple[Policy, Model]
     problem, fit = agent.estimator.problem(state.estimate), state.estimate.fit
     params = fit.params if agent.estimator.has_guess else unless_nothing_is_hidden(problem, fit)
     policy = agent.recommender(problem.family.tables(params), agent.task, state.tried)
-    is_sound = (status == Status.RUNNING) | (status == Status.DONE)
+    # A traced setting that is out of range has become NaN.
+    settings = agent.algorithm, agent.schedule, agent.estimator.alpha, agent.estimator.reward_range
+    are_valid = [~jnp.isnan(each).any() for each in jax.tree.leaves(eqx.filter(settings, eqx.is_array))]
+    is_sound = ((status == Status.RUNNING) | (status == Status.DONE)) & jnp.array(are_valid).all()
     policy = dataclasses.replace(policy, action_probs=jnp.where(is_sound, policy.action_probs, jnp.nan))
     return policy, problem.family.model(params)

@@ -14,7 +14,7 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.tracing import static
 from omle_jax.core.types import AnyArray
 from omle_jax.inference.chunks import Hints
-from omle_jax.inference.tables import System
+from omle_jax.inference.tables import System, system_of
 from omle_jax.inference.unbatched import largest
 from omle_jax.solvers.families.family import Family, Params, Statistics
 from omle_jax.solvers.fitting.merging import Merged, StateMerging
@@ -68,11 +68,12 @@ class Estimator(eqx.Module):
 
     family: Family  # before it is given any statistics
     alpha: AnyArray | None
-    top_reward: Float[Any, ""] | None  # of those that must be learned; None if the template has them all
+    reward_range: Float[Any, " 2"] | None  # of those that must be learned; None if the template has them all
     m: int = eqx.field(static=True)
     hints: Hints = eqx.field(static=True)
     stationary: bool = eqx.field(static=True)
     has_guess: bool = eqx.field(static=True)  # whether the template is the user's
+    trusts_rewards: bool = eqx.field(static=True)  # whether it takes the world's word for all of them
     forecasts: bool = eqx.field(static=True)
     solver: Refit = Refit()
 
@@ -154,7 +155,16 @@ class Estimator(eqx.Module):
     def statistics(self, data: Episodes) -> Statistics:
         # With few observations, a narrow density would gain more from any one of them than it costs.
         floor = jnp.maximum(VARIANCE_FLOOR, 1 / (1 + jnp.sum(data.symbols >= 0)))
-        return self.family.statistics(data, floor, self.top_reward)
+        return self.family.statistics(data, floor, self._top_reward(data))
+
+    def _top_reward(self, data: Episodes) -> Array | None:
+        """A range that every reward tops was meant for another zero, so it moves up to them."""
+        if self.reward_range is None:
+            return None
+        (low, top), paid = self.reward_range, system_of(self.family.template).rewards.hidden(data).T
+        lowest = jnp.min(paid, where=(data.actions >= 0) & (data.weights[:, None] > 0), initial=jnp.inf)
+        is_above = (top <= lowest) & (lowest < jnp.inf) & ~data.ends_early
+        return jnp.where(is_above, lowest + (top - low), top).astype(paid.dtype)
 
     def _problem(self, data: Episodes, statistics: Statistics) -> Problem:
         alpha = None if self.alpha is None else jnp.asarray(self.alpha, data.weights.dtype)

@@ -1,7 +1,6 @@
 """An agent on the host, with its state and its records: `ask` and `tell`."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -23,7 +22,7 @@ from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
 from omle_jax.core.tracing import take
 from omle_jax.core.types import Integer, Label
-from omle_jax.inference.tables import Model, system_of
+from omle_jax.inference.tables import Model
 
 _UNLIMITED = 2**31 - 1
 _ROUNDS_AT_ONCE = 32
@@ -143,7 +142,6 @@ class Learner:
         paid = float(_mean_return(state, self.agent.task.discount))
         trial.state = trial.agent.refit(state, _keys(self.state)[2])
         trial.mend(status_of(trial.agent.estimator, trial.state.estimate))
-        trial.warn_of_cuts()
         if self.pending is not None:
             record = self.pending.record._replace(episodes=trial.episodes - self.episodes, mean_return=paid)
             trial.history, trial.policies = (*self.history, record), (*self.policies, self.pending.policy)
@@ -167,7 +165,6 @@ class Learner:
         self.mend(rounds.status)
         if rounds.status != Status.DONE:
             return None
-        self.warn_of_cuts()
         return self.concluded(rounds.state)
 
     def mend(self, status: Integer) -> bool:
@@ -185,14 +182,6 @@ class Learner:
         else:
             check_status(status, self.agent.estimator)
         return status in (Status.NEEDS_ROOM, Status.NEEDS_END)
-
-    def warn_of_cuts(self) -> None:
-        data, template = self.state.estimate.buffer.episodes, self.agent.estimator.family.template
-        if data.ends_early and not system_of(template).termination.has_end:
-            warnings.warn(
-                "episodes terminate, but init has no observation '(end)', so they count as cut off",
-                stacklevel=1,
-            )
 
 
 def _as_numbers(record: Round[Array, Array]) -> Round[int, float]:

@@ -11,6 +11,7 @@ from omle_jax.agents.selectors.selector import PBVI, Task
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import static, take
 from omle_jax.inference.tables import System
+from omle_jax.planning.units import stake, standardised
 from omle_jax.planning.value import graph_value
 
 
@@ -34,7 +35,7 @@ class Recommender:
     Attributes:
         planner: for the fit.
         rounds: how many of the largest are remembered.
-        tie: as a share of the value.
+        tie: as a share of the value's `stake`.
     """
 
     planner: PBVI = PBVI(beliefs=64, passes=4)
@@ -42,6 +43,7 @@ class Recommender:
     tie: float = 1e-3
 
     def __call__(self, system: System, task: Task, tried: Tried) -> Policy:
+        system = standardised(system)
         planned = self.planner(system, task).policy.named(system.names)
         rivals = jax.vmap(lambda policy: _widened(policy, like=planned))(tried.policies)
         planned = _widened(planned, like=take(rivals, 0))
@@ -50,7 +52,7 @@ class Recommender:
         pool = jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), rivals, planned)
         values = jax.vmap(graph_value, (None, 0))(system, pool)
         is_pure = jnp.all(pool.action_probs.max(-1) == 1, axis=(1, 2))
-        is_tied = is_pure & (values >= values[-1] - self.tie * jnp.abs(values[-1]))
+        is_tied = is_pure & (values >= values[-1] - self.tie * stake(values[-1]))
         return take(pool, jnp.argmax(is_tied.at[:-1].min(tried.episodes > 0).at[-1].set(True)))
 
 

@@ -12,6 +12,7 @@ from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import as_leaf
 from omle_jax.core.types import AnyArray, Integer, Scalar
+from omle_jax.planning.units import stake
 from omle_jax.planning.value import graph_value
 from omle_jax.solvers.confidence.sets import Choice, ConfidenceSet
 
@@ -24,7 +25,7 @@ class Schedule(eqx.Module):
         first_visits: the steps of uniform play for each state and action.
         trial_share: of a round, which is all that a risky policy gets at first, since little may refute it.
         high_stake: a policy is risky if, by the fit, it loses this share of what it stands to gain,
-        least_stake: and this share of the last policy's value.
+        least_stake: and this share of the last policy's `stake`.
     """
 
     growth: Scalar = eqx.field(converter=as_leaf, default=0.07)
@@ -54,7 +55,7 @@ class Schedule(eqx.Module):
         )
 
     def is_risky(self, confidence: ConfidenceSet, choice: Choice, last: Policy) -> Array:
-        before, now = (graph_value(confidence.system(), policy) for policy in (last, choice.policy))
-        return before - now > jnp.maximum(
-            self.high_stake * (choice.value - now), self.least_stake * abs(before)
-        )
+        system_of = confidence.standardised()
+        before, now = (graph_value(system_of(), policy) for policy in (last, choice.policy))
+        gain = graph_value(system_of(choice.params), choice.policy) - now
+        return before - now > jnp.maximum(self.high_stake * gain, self.least_stake * stake(before))

@@ -91,7 +91,9 @@ class Settings:
             beta=self.beta
             if isinstance(self.beta, str | None)
             else check_traceable("beta", self.beta, 0, MAX_SETTING),
-            delta=self.delta if is_traced(self.delta) else check_probability("delta", self.delta),
+            delta=check_traceable("delta", self.delta, 1e-30, 1)
+            if is_traced(self.delta)
+            else check_probability("delta", self.delta),
             operator_radius=check_traceable("operator_radius", self.operator_radius, 0, MAX_SETTING),
             epsilon=check_traceable("epsilon", self.epsilon, 0, 1),
             growth=check_traceable("growth", self.growth, 0, MAX_SETTING),

@@ -7,10 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from omle_jax.agents.estimator import Estimate, Estimator
+from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.labels import or_numbers
+from omle_jax.core.termination import CANNOT_END
 from omle_jax.core.types import Integer
-from omle_jax.inference.tables import system_of
+from omle_jax.inference.tables import System, system_of
 from omle_jax.solvers.fitting.search import not_revealing
 
 
@@ -23,20 +25,30 @@ class Status(IntEnum):
     IMPOSSIBLE = 5  # an episode has probability 0 in every model
     NOT_REVEALING = 6
     OTHER_REWARDS = 7  # the world does not pay what the agent takes as known
+    CANNOT_END = 8  # an episode has terminated, which nothing in the user's model can stand for
 
 
 @eqx.filter_jit
 def status_of(estimator: Estimator, estimate: Estimate) -> Array:
     data, system = estimate.buffer.episodes, estimator.system(estimate)
+    template = system_of(estimator.family.template)
     faults = {
         Status.NEEDS_ROOM: estimate.buffer.has_overflowed,
         Status.UNKNOWN_SYMBOL: jnp.any(data.symbols >= system.observations)
         | jnp.any(data.actions >= system.actions),
         Status.NEEDS_END: data.ends_early & (not estimator.has_guess and not system.termination.has_end),
+        Status.CANNOT_END: data.ends_early & estimator.has_guess & ~template.lets_episodes_end(),
+        Status.OTHER_REWARDS: estimator.trusts_rewards & _pays_otherwise(template, data),
         Status.IMPOSSIBLE: ~(jnp.isfinite(estimate.fit.log_probs).all() & (data.weights >= 0).all()),
         Status.NOT_REVEALING: ~estimate.is_revealing,
     }
     return jnp.select(list(faults.values()), list(map(jnp.int32, faults)), jnp.int32(Status.RUNNING))
+
+
+def _pays_otherwise(system: System, data: Episodes) -> Array:
+    rounding = 1e-5 * jnp.abs(system.rewards.by_observation).max()
+    is_known = (data.actions >= 0) & (data.symbols[:, 1:] >= 0) & (data.weights[:, None] > 0)
+    return jnp.any(is_known & (jnp.abs(system.rewards.hidden(data).T) > rounding))
 
 
 def check_status(status: Integer, estimator: Estimator) -> None:
@@ -47,6 +59,8 @@ def check_status(status: Integer, estimator: Estimator) -> None:
         raise InputError("the agent has no room for so many episodes: make it with more episodes=")
     if status == Status.NEEDS_END:
         raise InputError("an episode terminated, but the agent was made for a world in which none does")
+    if status == Status.CANNOT_END:
+        raise InputError(CANNOT_END)
     if status == Status.UNKNOWN_SYMBOL:
         system = system_of(estimator.family.template)
         known = ", ".join(or_numbers(system.names.observations, system.observations)[:12])

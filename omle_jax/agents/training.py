@@ -70,13 +70,11 @@ def train(
         raise InputError(
             "a Gymnasium environment cannot be traced: use learn, or call select and update yourself"
         )
-    is_own_world = eqx.tree_equal(agent.declared_reward, env.spec.observation_reward)
-    check_status(jnp.where(is_own_world, Status.RUNNING, Status.OTHER_REWARDS), agent.estimator)
     agent = agent.expecting(env.spec.has_gaps)
     state, status, _, history, policies = run_rounds(
         agent, env, agent.init(key), jnp.int32(agent.rounds + 1), keep_policies
     )
-    check_status(status := jnp.where(is_own_world, status, Status.OTHER_REWARDS), agent.estimator)
+    check_status(status, agent.estimator)
     return Trained(*agent.conclude(state, status), history, policies)
 
 

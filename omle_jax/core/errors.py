@@ -97,12 +97,12 @@ def _refuse_tracer(name: str, value: object) -> None:
 
 
 def check_traceable(name: str, value: object, least: float = 0, most: float = math.inf) -> Scalar:
-    """As `check_number`, but of a traced number only the shape can be checked."""
+    """As `check_number`, but a traced number that is out of range becomes NaN."""
     if not is_traced(value):
         return check_number(name, value, least, most)
     if (number := jax.numpy.asarray(value, float)).ndim:
         raise InputError(f"{name} must be one number, not an array of shape {list(number.shape)}")
-    return number
+    return jax.numpy.where((least <= number) & (number <= most), number, np.nan)
 
 
 def check_key(key: Any) -> PRNGKeyArray:

@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, as_numbers, is_traced
+from omle_jax.core.errors import InputError, as_numbers, check_traceable, is_traced
 from omle_jax.core.labels import Labels, Names
+from omle_jax.core.limits import MAX_REWARD
 from omle_jax.core.policy import Policy
 from omle_jax.core.termination import Termination
 from omle_jax.core.types import Scalar
@@ -65,7 +66,9 @@ def check_range(rewards: ArrayLike | Sequence[Scalar]) -> tuple[Scalar, Scalar]:
     ends = as_numbers("reward_range", rewards)
     if ends.shape != (2,) or not (is_traced(ends) or (np.isfinite(ends).all() and ends[0] <= ends[1])):
         raise InputError(f"reward_range must be two finite numbers, the lower first, not {rewards}")
-    return (ends[0], ends[1]) if is_traced(ends) else (float(ends[0]), float(ends[1]))
+    if is_traced(ends):
+        return ends[0], check_traceable("reward_range", ends[1], ends[0], MAX_REWARD)
+    return float(ends[0]), float(ends[1])
 
 
 def widened(ends: tuple[float, float], rewards: np.ndarray) -> tuple[float, float]:

@@ -18,6 +18,11 @@ from omle_jax.core.types import AnyArray
 
 _MOST_OUTCOMES = 16  # each costs a state
 
+CANNOT_END = (
+    "episodes terminate early, but init has no absorbing state, so its values would count rewards after the"
+    f" end: give it a state and an observation named '{END}', or leave out init or terminated"
+)
+
 
 class Termination(NamedTuple):
     """Positions in a model's tables. By default no episode terminates."""

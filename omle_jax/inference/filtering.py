@@ -23,7 +23,7 @@ from omle_jax.core.regions import as_point, by_columns
 from omle_jax.core.tracing import at_step
 from omle_jax.core.types import AnyArray
 from omle_jax.inference.columns import Columns, as_columns
-from omle_jax.inference.logspace import LOG_ZERO
+from omle_jax.inference.logspace import LOG_ZERO, finite_log, reward_evidence
 from omle_jax.inference.measured import evidence_in
 from omle_jax.inference.scaled import reciprocal
 from omle_jax.inference.symbols import check_symbols
@@ -137,7 +137,11 @@ def _updated(tables: Tables, prior: Array, data: Episodes, step: Array) -> tuple
         None if table is None else as_columns(table)[0] for table in (probs.reward, probs.emission)
     )
     now = jax.tree.map(lambda rows: rows[0], symbols)
-    belief, of_reward = _conditioned(prior, paid, now.reward, now.log_reward)
+    log_reward = now.log_reward
+    if now.neighbours is not None and paid is not None:
+        one = jax.tree.map(lambda field: field[..., 0], symbols.of_step(0))
+        log_reward = jnp.asarray(reward_evidence(finite_log(paid), one))[:, None]
+    belief, of_reward = _conditioned(prior, paid, now.reward, log_reward)
     predicted = jnp.dot(belief, probs.transition[0, action], precision=EXACT)
     belief, of_observation = _conditioned(predicted, shown, now.emission, now.log_emission)
     log_prob = jnp.sum(offset) + of_reward + of_observation

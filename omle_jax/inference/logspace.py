@@ -14,7 +14,7 @@ from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Scalar
 from omle_jax.inference.columns import as_columns
 from omle_jax.inference.scaled import Counted
-from omle_jax.inference.symbols import Symbols
+from omle_jax.inference.symbols import Symbols, times
 from omle_jax.inference.tables import Distributions
 
 LOG_ZERO = -1e30  # finite, so that gradients through an impossible state are 0 and not NaN
@@ -82,9 +82,7 @@ def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) 
     @jax.checkpoint
     def step(belief: Array, inputs: tuple[PyTree, ...]) -> tuple[Array, tuple[Array, Array]]:
         t, now, nudge = inputs
-        source = belief + _evidence(
-            None if reward is None else at_step(reward, t), now.reward, now.log_reward
-        )
+        source = belief + reward_evidence(None if reward is None else at_step(reward, t), now)
         matrix = at_step(logs.transition, t).at[now.action].get(mode="fill", fill_value=LOG_ZERO)
         prediction = jnp.where(now.action < 0, source, jax.nn.logsumexp(source[:, None] + matrix, axis=0))
         updated = _normalise(
@@ -104,6 +102,13 @@ def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) 
     possible = jnp.cumsum(scales < LOG_ZERO / 2) == 0
     filtered = jnp.exp(jnp.concatenate([first[None], later])) * possible[:, None]
     return jnp.where(possible[-1], scales.sum(), -jnp.inf), filtered
+
+
+def reward_evidence(logs: Float[Array, "S M"] | None, now: Symbols) -> Scalar:
+    """Of one step of one episode."""
+    return now.over_levels(
+        lambda chosen, share: times(jnp.asarray(_evidence(logs, chosen, now.log_reward)), share)
+    )
 
 
 def _evidence(table: Array | None, symbol: Array, logs: Array | None) -> Scalar:

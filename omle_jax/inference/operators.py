@@ -48,5 +48,9 @@ class Operators(System):
         paid = jnp.einsum("karosu,ku,ko->kas", self.matrices, after, shown, precision=EXACT)
         return self.rewards.by_state + paid
 
+    def mean_of(self, levels: Float[Array, " R"]) -> Float[Array, "K A S"]:
+        after = self.totals[-len(self.matrices) :]
+        return jnp.einsum("karosu,ku,r->kas", self.matrices, after, levels, precision=EXACT)
+
     def first_outcomes(self) -> Float[Array, "O+1 S"]:
         return self.opening

@@ -43,10 +43,10 @@ def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Arra
     layout = passed.layout
     transposed = scaled.transposed_transitions(probs, layout)
 
-    def tally(state: Array, used: Array | None, t: Array, table: Array) -> Array | None:
-        return (
-            None if used is None else layout.tally(state * weights, used[t], table.shape[1] * table.shape[3])
-        )
+    def paid(state: Array, t: Array) -> Array | None:
+        if symbols.reward is None:
+            return None
+        return scaled.tally_rewards(layout, state * weights, symbols.of_step(t), probs.reward[0, :, 0].size)
 
     def step(later: Array, inputs: tuple[Array, scaled.Residuals]) -> tuple[Array, tuple[Array | None, ...]]:
         t, residuals = inputs
@@ -55,8 +55,8 @@ def _counted(probs: Distributions, symbols: Symbols, weights: Array, draws: Arra
             onward *= residuals.reward_factor
         now = _drawn(residuals.mass * jnp.where(acted, onward, 1), draws[t])
         flows = layout.flows(t, later * weights * acted, now)
-        emitted = tally(later, symbols.emission, t, probs.emission)
-        return now, (flows, emitted, tally(now, symbols.reward, t, probs.reward))
+        emitted = layout.tally(later * weights, symbols.emission[t], probs.emission[0, :, 0].size)
+        return now, (flows, emitted, paid(now, t))
 
     def as_table(by_step: Array | None, table: Array | None) -> Array | None:
         if table is None or by_step is None:

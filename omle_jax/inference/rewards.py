@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,11 @@ from omle_jax.core.draws import pick
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.tracing import at_step, step_rows
 from omle_jax.core.types import Integer
+
+
+class Neighbours(NamedTuple):
+    symbols: Int[Array, "H n"]  # a · R + the level
+    shares: Float[Array, "H n"]  # of each reward that counts for it, and not for its nearest level
 
 
 @dataclass(frozen=True)  # Equinox's methods would take most of the time of a step on the host
@@ -35,9 +40,11 @@ class Rewards(ABC):
         by_state: Array,
         values: Array | None = None,
         noise: Array | None = None,
+        interpolates: bool = False,
     ) -> "Rewards":
         if values is not None:
-            return CategoricalRewards(first, by_observation, by_state, values)
+            kind = InterpolatedRewards if interpolates else CategoricalRewards
+            return kind(first, by_observation, by_state, values)
         if noise is not None:
             return NormalRewards(first, by_observation, by_state, noise)
         return KnownRewards(first, by_observation, by_state)
@@ -55,14 +62,12 @@ class Rewards(ABC):
         """The hidden amount in a model without states, which draws its level with the observation."""
         return expected
 
-    def bound(self, horizon: int, discount: float) -> Float[Array, ""]:
-        """A value that no policy exceeds, whatever the model's probabilities."""
-        hidden = self.by_state if self.values is None else self.values[None, None]
-        each_step = (hidden.max((1, 2), initial=0) + self.by_observation.max(1, initial=0))[:horizon]
-        return self.first.max(initial=0) + jnp.sum(each_step * discount ** jnp.arange(horizon))
-
     def symbols(self, data: Episodes) -> Int[Array, "H n"] | None:
         """a · R + the level of each step's reward, where that is evidence."""
+        return None
+
+    def neighbours(self, data: Episodes) -> Neighbours | None:
+        """Where a reward also counts for the level on its other side."""
         return None
 
     def log_densities(self, data: Episodes) -> Float[Array, "H S n"] | None:
@@ -83,7 +88,7 @@ class Rewards(ABC):
         by_observation, by_state, measures = jax.tree.map(lambda table: at_step(table, t)[None], rows)
         return replace(self, by_observation=by_observation, by_state=by_state).with_measures(*measures)
 
-    def _hidden(self, data: Episodes) -> Float[Array, "H n"]:
+    def hidden(self, data: Episodes) -> Float[Array, "H n"]:
         """Each step's reward, less what came with its observation."""
         assert data.rewards is not None
         seen, steps = data.symbols.T[1:], step_rows(self.by_observation, data.horizon)
@@ -120,9 +125,35 @@ class CategoricalRewards(Rewards):
     def symbols(self, data: Episodes) -> Int[Array, "H n"] | None:
         if data.rewards is None:
             return None
-        distance, action = jnp.abs(self._hidden(data)[..., None] - self.levels), data.actions.T
+        distance, action = jnp.abs(self.hidden(data)[..., None] - self.levels), data.actions.T
         level = jnp.argmin(distance, axis=-1).astype(action.dtype)
         return jnp.where(action < 0, MISSING, action * len(self.levels) + level)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class InterpolatedRewards(CategoricalRewards):
+    """A reward between two levels counts for both, in the shares that keep its mean.
+
+    So every state and action has the mean of its own rewards, however few the levels. It is the projection of
+    categorical distributional RL (Bellemare, Dabney and Munos 2017).
+    """
+
+    def neighbours(self, data: Episodes) -> Neighbours | None:
+        if data.rewards is None:
+            return None
+        action, paid = data.actions.T, jax.lax.stop_gradient(self.hidden(data))
+        gaps = jax.lax.stop_gradient(self.levels) - paid[..., None]
+        below, above = (jnp.where(sign * gaps >= 0, sign * gaps, jnp.inf) for sign in (-1, 1))
+        nearest = jnp.argmin(jnp.abs(gaps), axis=-1)
+        near, far = jnp.minimum(below.min(-1), above.min(-1)), jnp.maximum(below.min(-1), above.min(-1))
+        rounding = 4 * jnp.finfo(paid.dtype).eps * (jnp.abs(paid) + jnp.abs(self.by_observation).max())
+        is_between = (near > rounding) & (far < jnp.inf) & (action >= 0)
+        other = jnp.where(nearest == below.argmin(-1), above.argmin(-1), below.argmin(-1))
+        return Neighbours(
+            jnp.where(is_between, action * len(self.levels) + other.astype(action.dtype), MISSING),
+            jnp.where(is_between, near / (near + far), 0).astype(self.levels.dtype),
+        )
 
 
 @jax.tree_util.register_dataclass
@@ -145,7 +176,7 @@ class NormalRewards(Rewards):
             jnp.swapaxes(table[step_rows(table, data.horizon)[:, None], actions.clip(0)], 1, 2)
             for table in self.measures
         )
-        logs = jax.scipy.stats.norm.logpdf(self._hidden(data)[:, None].astype(mean.dtype), mean, noise)
+        logs = jax.scipy.stats.norm.logpdf(self.hidden(data)[:, None].astype(mean.dtype), mean, noise)
         return jnp.where(actions[:, None] >= 0, logs, 0)
 
     @property

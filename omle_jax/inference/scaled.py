@@ -15,7 +15,7 @@ from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Integer
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.groups import Groups
-from omle_jax.inference.symbols import Symbols
+from omle_jax.inference.symbols import Symbols, row_at, times
 from omle_jax.inference.tables import Distributions
 
 Layout = Columns | Groups
@@ -75,10 +75,15 @@ def forward(
             return layout.turned(jnp.exp(logs[t]))
         return None if chosen is None else layout.look_up(at_step(table, t), chosen[t])
 
+    def paid(t: Array) -> Any:
+        if symbols.neighbours is None:
+            return evidence(t, reward, symbols.reward, symbols.log_reward)
+        return _blended(layout, at_step(reward, t), symbols.of_step(t))
+
     def step(t: Array, carry: tuple[Array, Residuals]) -> tuple[Array, Residuals]:
         mass, residuals = carry
-        scale, reward_factor = layout.total(mass), evidence(t, reward, symbols.reward, symbols.log_reward)
-        moved = layout.moved(t, _times(mass, reward_factor), at_step(advance, t))
+        scale, reward_factor = layout.total(mass), paid(t)
+        moved = layout.moved(t, times(mass, reward_factor), at_step(advance, t))
         factor = evidence(t, emission, symbols.emission, symbols.log_emission) * layout.per_episode(
             reciprocal(scale)
         )
@@ -170,14 +175,14 @@ def count_steps(
 
     def step(done: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         (message, flows, emitted, paid, every), t = carry, passed.steps - 1 - done
-        action, residuals = jax.tree.map(lambda kept: _get(kept, t), (symbols.action, passed.residuals))
+        action, residuals = jax.tree.map(lambda kept: row_at(kept, t), (symbols.action, passed.residuals))
         message, arriving = _step_back(retreat, layout, weights, message, t, action, residuals)
         posterior = message * residuals.mass
-        flows = add(flows, t, layout.flows(t, arriving, _times(residuals.mass, residuals.reward_factor)))
+        flows = add(flows, t, layout.flows(t, arriving, times(residuals.mass, residuals.reward_factor)))
         if symbols.log_emission is None:
-            emitted = add(emitted, t - 1, layout.tally(posterior, _get(seen, t), emitted.shape[1]))
+            emitted = add(emitted, t - 1, layout.tally(posterior, row_at(seen, t), emitted.shape[1]))
         if symbols.reward is not None:
-            paid = add(paid, t, layout.tally(posterior, _get(symbols.reward, t), paid.shape[1]))
+            paid = add(paid, t, tally_rewards(layout, posterior, symbols.of_step(t), paid.shape[1]))
         return message, flows, emitted, paid, None if every is None else _put(every, t, posterior)
 
     # A step tallies the observation before its action; o_0 and the last observation are tallied apart.
@@ -218,22 +223,33 @@ def _step_back(
 ) -> tuple[Float[Array, "S n"], Float[Array, "S n"]]:
     """The message before an action, and what arrives after it. Message × mass is the weighted posterior."""
     arriving = message * residuals.emission_factor
-    earlier = _times(layout.moved(t, arriving, at_step(retreat, t)), residuals.reward_factor)
+    earlier = times(layout.moved(t, arriving, at_step(retreat, t)), residuals.reward_factor)
     has_ended = layout.per_episode(action < 0)
     at_end = layout.per_episode(weights * reciprocal(residuals.scale))
     return jnp.where(has_ended, at_end, earlier), arriving
-
-
-def _get(rows: Array, t: Array) -> Array:
-    return jax.lax.dynamic_index_in_dim(rows, t, keepdims=False, allow_negative_indices=False)
 
 
 def _put(rows: Array, t: Array, row: Array) -> Array:
     return jax.lax.dynamic_update_index_in_dim(rows, row, t, 0, allow_negative_indices=False)
 
 
-def _times(vectors: Array, factor: Array | None) -> Array:
-    return vectors if factor is None else vectors * factor
+def tally_rewards(layout: Layout, posterior: Array, now: Symbols, count: int) -> Float[Array, "M S"]:
+    def of_level(chosen: Array, shares: Array | None) -> Array:
+        return layout.tally(
+            posterior if shares is None else posterior * layout.per_episode(shares), chosen, count
+        )
+
+    return now.over_levels(of_level)
+
+
+def _blended(layout: Layout, table: Float[Array, "S M"], now: Symbols) -> Float[Array, "S n"]:
+    """The probabilities of the levels on either side of each reward, each to the power of its share."""
+    logs = jnp.where(table > 0, jnp.log(jnp.where(table > 0, table, 1)), -1e30)
+
+    def of_level(chosen: Array, shares: Array) -> Array:
+        return layout.look_up(logs, chosen) * layout.per_episode(jnp.where(chosen < 0, 0, shares))
+
+    return jnp.exp(now.over_levels(of_level))
 
 
 def reciprocal(scale: Array) -> Array:

@@ -1,12 +1,14 @@
 """The likelihood of episodes whose states all show, which is counting and needs no recursion."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import Episodes
-from omle_jax.inference.symbols import encode
+from omle_jax.inference.symbols import encode, times
 from omle_jax.inference.tables import Distributions, Tables
 
 
@@ -23,6 +25,10 @@ def seen_counts(tables: Tables, data: Episodes, weights: Array) -> tuple[Float[A
     before, after = states[:-1], states[1:]
     step = np.minimum(np.arange(data.horizon), len(tables.probs.transition) - 1)[:, None]
 
+    def paid(table: Array, chosen: Array, shares: Array | None) -> Array:
+        entries = table[step, symbols.action, before, chosen % table.shape[-1]]
+        return times(jnp.where(chosen < 0, 0, entries), shares)
+
     def used(probs: Distributions) -> list[tuple[Array, Array]]:
         """The entries that each episode uses, and whether it lasts to use them."""
         acted = symbols.action >= 0
@@ -33,8 +39,7 @@ def seen_counts(tables: Tables, data: Episodes, weights: Array) -> tuple[Float[A
             (probs.emission[step, 0, after, after], acted),
         ]
         if symbols.reward is not None:
-            level = symbols.reward % probs.reward.shape[-1]
-            entries.append((probs.reward[step, symbols.action, before, level], acted))
+            entries.append((symbols.over_levels(partial(paid, probs.reward)), acted))
         return entries
 
     def total(logs: Distributions) -> tuple[Array, Array]:

@@ -1,13 +1,17 @@
 """Episodes as column numbers of a model's tables, a chunk at a time, with episodes on the last axis."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, refuse_any, shown_as
+from omle_jax.core.types import Integer
+from omle_jax.inference.rewards import Neighbours
 from omle_jax.inference.tables import System, Tables
 
 
@@ -22,6 +26,18 @@ class Symbols(NamedTuple):
     log_first: Float[Array, "S n"] | None = None
     log_emission: Float[Array, "H S n"] | None = None
     log_reward: Float[Array, "H S n"] | None = None
+    neighbours: Neighbours | None = None
+
+    def over_levels(self, term: Callable[[Any, Any], Array]) -> Array:
+        """The sum of `term(symbols, shares)` over the levels that the rewards count for."""
+        if self.neighbours is None:
+            return term(self.reward, None)
+        return term(self.reward, 1 - self.neighbours.shares) + term(*self.neighbours)
+
+    def of_step(self, t: Integer) -> "Symbols":
+        """Without o_0 and the axis of steps."""
+        later = self._replace(first=None, log_first=None)  # type: ignore[arg-type]
+        return jax.tree.map(lambda rows: row_at(rows, t), later)
 
     @property
     def is_measured(self) -> bool:
@@ -35,7 +51,16 @@ def encode(tables: Tables, data: Episodes) -> Symbols:
     if tables.emits_by_action:
         row = jnp.where(seen < tables.observations, action, tables.actions)
         emission = jnp.where(seen < 0, MISSING, row * tables.observations + seen)
-    return Symbols(data.symbols[:, 0], action, emission, tables.rewards.symbols(data))
+    paid, neighbours = tables.rewards.symbols(data), tables.rewards.neighbours(data)
+    return Symbols(data.symbols[:, 0], action, emission, paid, neighbours=neighbours)
+
+
+def row_at(rows: Array, t: Integer) -> Array:
+    return jax.lax.dynamic_index_in_dim(rows, t, keepdims=False, allow_negative_indices=False)
+
+
+def times(vectors: Array, factor: Array | None) -> Array:
+    return vectors if factor is None else vectors * factor
 
 
 def check_kind(tables: System, data: Episodes) -> None:

@@ -1,13 +1,13 @@
 """The model interface: anything that builds a POMDP or a PSR, which lays itself out as a `System`."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from omle_jax.core.errors import InputError
 from omle_jax.core.labels import Names
@@ -80,6 +80,11 @@ class System(eqx.Module):
     termination: Termination = eqx.field(static=True)
     discount: float = eqx.field(static=True, kw_only=True, default=1.0)
 
+    if TYPE_CHECKING:
+
+        @property
+        def shows_first_observation(self) -> bool: ...
+
     @property
     def states(self) -> int:
         return self.rewards.by_state.shape[-1]
@@ -125,9 +130,25 @@ class System(eqx.Module):
     def step_reward(self) -> Float[Array, "K A S"]:
         """The expected reward of an action in a state, that of the next observation included."""
 
+    @abstractmethod
+    def mean_of(self, levels: Float[Array, " R"]) -> Float[Array, "K A S"]:
+        """The expected hidden reward, if its levels had these values."""
+
     def start_reward(self) -> Float[Array, ""]:
         """The expected reward of o_0, which no policy can change."""
         return jnp.sum(self.probabilities(0, self.first_outcomes()[:-1].T) * self.rewards.first)
+
+    def highest_value(self, horizon: int, discount: float) -> Float[Array, ""]:
+        """A value that no policy exceeds with these rewards, whatever the probabilities."""
+        rewards = self.rewards
+        hidden = rewards.by_state if rewards.values is None else rewards.values[None, None]
+        each_step = (hidden.max((1, 2)) + rewards.by_observation.max(1))[:horizon]
+        first = rewards.first.max() * self.shows_first_observation
+        return first + jnp.sum(each_step * discount ** jnp.arange(horizon))
+
+    def lets_episodes_end(self) -> Bool[Array, ""]:
+        """Whether it has the end state, or an absorbing state that may stand for it."""
+        return jnp.bool_(self.termination.has_end)
 
     @property
     def is_measured(self) -> bool:
@@ -186,6 +207,13 @@ class Tables(System):
     def before(self, t: Array, arriving: Float[Array, "N A S"]) -> Float[Array, "N A S"]:
         """The value that follows each action, given that of arriving in each state."""
         return jnp.einsum("asu,nau->nas", at_step(self.probs.transition, t), arriving, precision=EXACT)
+
+    def mean_of(self, levels: Float[Array, " R"]) -> Float[Array, "K A S"]:
+        return jnp.sum(self.probs.reward * levels, axis=-1)
+
+    def lets_episodes_end(self) -> Bool[Array, ""]:
+        stays = jnp.diagonal(self.probs.transition, axis1=2, axis2=3)
+        return jnp.any(stays > 1 - 1e-6, axis=0).all(0).any() | self.termination.has_end
 
     def step_reward(self) -> Float[Array, "K A S"]:
         on_arrival = jnp.sum(self.probs.emission * self.rewards.by_observation[:, None, None], axis=-1)

@@ -51,6 +51,7 @@ class POMDP(eqx.Module):
     emits_by_action: bool = eqx.field(static=True, kw_only=True)
     shows_state: bool = eqx.field(static=True, kw_only=True, default=False)
     density_is_by_state: bool = eqx.field(static=True, kw_only=True, default=False)
+    interpolates_rewards: bool = eqx.field(static=True, kw_only=True, default=False)  # between its levels
     discount: float = eqx.field(static=True, kw_only=True, default=1.0)
 
     @classmethod
@@ -254,6 +255,7 @@ class POMDP(eqx.Module):
             known_state_reward=None if paid is None else jnp.where(ended, 0, paid),
             reward_values=None,
             log_reward_noise=None,
+            interpolates_rewards=False,
         )
 
     def __str__(self) -> str:
@@ -282,6 +284,7 @@ class POMDP(eqx.Module):
             by_state=jnp.broadcast_to(state_reward, shape),
             values=self.reward_values,
             noise=None if noise is None else jnp.broadcast_to(noise.astype(dtype), shape),
+            interpolates=self.interpolates_rewards,
         )
         return Tables(
             probs=laid_out,

@@ -23,7 +23,7 @@ from omle_jax.planning.dynamics import Dynamics
 from omle_jax.planning.extraction import extract_policy
 from omle_jax.planning.informed import informed_bound
 from omle_jax.planning.lower import LEAST_GAIN, Nodes
-from omle_jax.planning.point_based import plan_graph
+from omle_jax.planning.point_based import OTHER_ACTION_WEIGHT, plan_graph
 from omle_jax.planning.predictive import policy_and_upper_bound
 from omle_jax.planning.upper import UpperBound, distinct
 from omle_jax.planning.value import graph_value
@@ -31,7 +31,6 @@ from omle_jax.planning.value import graph_value
 _RELATIVE_GAP = 1e-7  # at which the search stops
 _FIRST_WIDTH, _WIDTH_GROWTH = 8, 1.25
 _MOST_BRANCH_ENTRIES = 2**23  # beliefs × A × O × S of one step
-_OTHER_ACTION_WEIGHT = 0.1
 _FIXED_SWEEPS = 4
 
 
@@ -175,7 +174,7 @@ class _Search:
         upper = (self.upper[t + 1].at if optimistic else self.upper[t + 1].informed_at)(branches.belief)
         assured, at_most = (step.action_values(beliefs, branches, bound) for bound in (lower, upper))
         may_be_better = at_most > assured.max(1, keepdims=True)
-        favour = np.zeros_like(at_most) if optimistic else _OTHER_ACTION_WEIGHT * may_be_better
+        favour = np.zeros_like(at_most) if optimistic else OTHER_ACTION_WEIGHT * may_be_better
         favour[np.arange(len(beliefs)), (at_most if optimistic else assured).argmax(1)] = 1
 
         first, group = distinct(branches.belief)

@@ -17,7 +17,7 @@ from omle_jax.inference.sums import largest_with_index, short_sum
 from omle_jax.inference.tables import EXACT, System, Tables
 from omle_jax.models.quantising import quantised, regions_for
 
-_OTHER_ACTION_WEIGHT = 0.1  # of reaching a belief by an action that is not greedy, relative to one that is
+OTHER_ACTION_WEIGHT = 0.1  # of reaching a belief by an action that is not greedy, relative to one that is
 _TIE_BREAK = 1e-12  # gives an observation of probability zero the successor that suits the prediction
 
 
@@ -76,7 +76,7 @@ def replan(tables: System, previous: Graph) -> Graph:
         beliefs, reach = _representatives(mass, tables.probabilities(t, mass), width)
         outcomes = tables.outcomes(t, beliefs)
         chosen = greedy(t, beliefs, largest_with_index(_dot_products(previous.values[t + 1], outcomes))[0])
-        favour = jnp.where(informed, jnp.maximum(chosen, _OTHER_ACTION_WEIGHT), 1)
+        favour = jnp.where(informed, jnp.maximum(chosen, OTHER_ACTION_WEIGHT), 1)
         return (outcomes[:, :-1] * (reach * favour)).reshape(mass.shape), beliefs
 
     def back_up(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, PyTree]:

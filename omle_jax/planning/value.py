@@ -17,6 +17,9 @@ from omle_jax.inference.density import Density
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import Model, System, Tables, policy_for, system_of, tables_of
 from omle_jax.models.quantising import COARSE, FINE, quantised
+from omle_jax.planning.units import RewardUnits
+
+Worth = Callable[[Model], Array]  # one policy's value
 
 _LEAST_WIDTH = 16
 _ANCHORED_DRAWS = 2**10
@@ -52,24 +55,29 @@ def graph_value(
     return jax.lax.map(lambda own: within(*own), each).sum()
 
 
-def value_function(policy: Policy, like: Model) -> Callable[[Model], Array]:
-    """One policy's value in the models near `like`, for a search that asks for it a thousand times."""
-    system = system_of(like)
+def value_function(policy: Policy, like: Model) -> Worth:
+    """One policy's value in the models near `like`, for a search that asks for it a thousand times.
+
+    It is in the `RewardUnits` of `like`.
+    """
+    units = RewardUnits.of(system := system_of(like))
     check_policy(policy, system.names)
     anchor = system.density if isinstance(system, Tables) else None
     if isinstance(system, Tables) and anchor is None:
-        return _ByDistinctRows.of(jax.device_get(policy_for(policy, system)), system)
-    rough = _Anchored(policy, anchor, jnp.zeros((), system.dtype))
-    return replace(rough, correction=value(like, policy) - rough(like))
+        return _ByDistinctRows.of(jax.device_get(policy_for(policy, system)), system, units)
+    rough = _Anchored(policy, anchor, jnp.zeros((), system.dtype), units)
+    return replace(rough, correction=graph_value(units.applied(system), policy, FINE) - rough(like))
 
 
 class _Anchored(eqx.Module):
     policy: Policy
     anchor: Density | None
     correction: Array  # what more draws would add at the anchor
+    units: RewardUnits
 
     def __call__(self, model: Model) -> Float[Array, ""]:
-        return graph_value(system_of(model), self.policy, _ANCHORED_DRAWS, self.anchor) + self.correction
+        system = self.units.applied(system_of(model))
+        return graph_value(system, self.policy, _ANCHORED_DRAWS, self.anchor) + self.correction
 
 
 class _ByDistinctRows(eqx.Module):
@@ -81,9 +89,10 @@ class _ByDistinctRows(eqx.Module):
     policy: Policy
     rows: Int[Array, "H U 1+O"]  # the emission table's action, and then a successor for each observation
     row_of: Int[Array, "H N A"]
+    units: RewardUnits
 
     @classmethod
-    def of(cls, policy: Policy, tables: Tables) -> "_ByDistinctRows":
+    def of(cls, policy: Policy, tables: Tables, units: RewardUnits) -> "_ByDistinctRows":
         nodes = np.arange(capacity_for(max(policy.action_probs.shape[1], _LEAST_WIDTH)))
         probs = np.take(policy.action_probs, nodes, axis=1, mode="wrap")
         rows, row_of = [], np.zeros(probs.shape, np.int32)
@@ -94,10 +103,12 @@ class _ByDistinctRows(eqx.Module):
             rows.append(distinct.astype(np.int32))
         shape = capacity_for(max(_LEAST_WIDTH // 2, *map(len, rows))), 1 + tables.observations
         bare = Policy(probs, None, policy.entries, policy.entry_probs, discount=policy.discount)  # type: ignore[arg-type]
-        return cls(*jax.device_put((bare, np.array([np.resize(each, shape) for each in rows]), row_of)))
+        return cls(
+            *jax.device_put((bare, np.array([np.resize(each, shape) for each in rows]), row_of, units))
+        )
 
     def __call__(self, model: Model) -> Float[Array, ""]:
-        tables = tables_of(model)
+        tables = self.units.applied(tables_of(model))
 
         def continued(t: Array, later: Array) -> Array:
             emission = jnp.swapaxes(at_step(tables.probs.emission, t), 1, 2)

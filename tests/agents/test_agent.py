@@ -183,12 +183,17 @@ BLIND = om.Policy.uniform(2, 4)
 STACK = jax.tree.map(lambda leaf: jnp.stack([leaf] * 2), BLIND)
 
 
+def played_with_other_rewards():
+    world = LOCK.with_rewards(reward=LOCK.reward - 1)
+    return om.simulate(world, om.Policy.uniform(LOCK.actions, LOCK.horizon), 8, KEY)
+
+
 @pytest.mark.parametrize(
     ("slip", "message"),
     [
         (lambda: AGENT.select(KEY, KEY), "expected the state"),
         (lambda: AGENT.recommend(jax.eval_shape(jax.vmap(AGENT.init), KEY[None])), "stack of states"),
-        (lambda: om.train(AGENT, LOCK.with_rewards(reward=-LOCK.reward), KEY), "other rewards"),
+        (lambda: AGENT.update(AGENT.init(KEY), played_with_other_rewards(), KEY), "other rewards"),
         (lambda: om.value(LOCK, STACK), "stack of policies"),
         (lambda: om.plan(LOCK, beliefs=np.eye(3)), "beliefs must be a whole number"),
         (lambda: om.explorers.EpsilonGreedy(1.5), "epsilon must be"),

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.selectors.optimism import ValueSearch
+from omle_jax.agents.selectors.optimism import ValueSearch, best_for_fit
 from omle_jax.agents.selectors.selector import PBVI, Task
 from omle_jax.core.tracing import static, take
 from omle_jax.planning.point_based import replan
@@ -32,15 +32,13 @@ class MinimaxRegret:
     tie_break: float = 0.01
 
     def __call__(self, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
-        graph = self.planner(confidence.system(), task)
-        greedy = confidence.choice(graph.policy)
-        found = self.search(
-            confidence, confidence.system, graph, greedy, key, self.multiples, self.shares_of_beta
-        )
+        system_of = confidence.standardised()
+        graph, greedy = best_for_fit(confidence, system_of, self.planner, task)
+        found = self.search(confidence, system_of, graph, greedy, key, self.multiples, self.shares_of_beta)
         pool = jax.tree.map(lambda one, many: jnp.concatenate([one[None], many]), greedy, found)
-        systems = jax.vmap(confidence.system)(pool.params)
+        systems = jax.vmap(system_of)(pool.params)
         pool = pool._replace(policy=jax.vmap(replan, (0, None))(systems, graph).policy)
         values = jax.vmap(jax.vmap(graph_value, (0, None)), (None, 0))(systems, pool.policy)
         regrets = values.max(0) - values
         least = jnp.argmin(regrets.max(1) + self.tie_break * regrets.mean(1))
-        return take(pool._replace(value=jnp.diagonal(values)), least)
+        return confidence.revalued(take(pool, least))

@@ -15,6 +15,7 @@ from omle_jax.core.types import Scalar
 from omle_jax.inference.tables import System
 from omle_jax.inference.unbatched import anywhere
 from omle_jax.planning.point_based import Graph, replan
+from omle_jax.planning.units import stake
 from omle_jax.planning.value import graph_value
 from omle_jax.solvers.confidence.constrained import Optimum, maximise
 from omle_jax.solvers.confidence.methods import DualAscent
@@ -93,7 +94,7 @@ class ValueSearch:
             unmoved = Optimum(fallback.params, graph, value, fallback.gap, fallback.multiplier)
             params, planned, *rest = maximise(
                 self.method, confidence, objective, start, unmoved, centre, share
-            )[0]
+            ).best
             return Choice(planned.policy, params, *rest)
 
         turns: Any = (np.resize(np.array(each, dtype), len(starts)) for each in (self.smoothing, *in_turn))
@@ -122,7 +123,7 @@ class Optimism:
     Attributes:
         search: for that model.
         planner: for the fit, whose policy is the one to beat.
-        least_gain: the share of its value by which another policy must beat it.
+        least_gain: what another policy must stand to gain, as a share of what it loses by the fit.
     """
 
     search: ValueSearch = ValueSearch()
@@ -130,23 +131,32 @@ class Optimism:
     least_gain: float = 0.01
 
     def __call__(self, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
-        graph = self.planner(confidence.system(), task)
-        greedy = confidence.choice(graph.policy)
+        system_of = confidence.standardised()
+        fit = system_of(confidence.fit.params)
+        graph, greedy = best_for_fit(confidence, system_of, self.planner, task)
         # The fit may break OOM-UCB's constraints. It is then chosen only if no model found meets them.
         is_outside = greedy.gap > confidence.beta
         fallback = greedy._replace(value=jnp.where(is_outside, -jnp.inf, greedy.value))
 
-        def to_beat(choice: Choice) -> Array:
-            return choice.value + self.least_gain * jnp.abs(choice.value)
-
         def searched() -> Choice:
-            found = take(self.search.ranked(confidence, confidence.system, graph, fallback, key), 0)
+            found = take(self.search.ranked(confidence, system_of, graph, fallback, key), 0)
             # The fit's own policy is valued in the optimistic model too: a shift of all values is no gain.
             shared = found._replace(
-                policy=graph.policy, value=graph_value(confidence.system(found.params), graph.policy)
+                policy=graph.policy, value=graph_value(system_of(found.params), graph.policy)
             )
             kept = optax.tree.where(shared.value > fallback.value, shared, greedy)
-            return optax.tree.where(found.value > to_beat(kept), found, kept)
+            loss = jax.nn.relu(greedy.value - graph_value(fit, found.policy))
+            return optax.tree.where(found.value > kept.value + self.least_gain * loss, found, kept)
 
-        may_gain = is_outside | (confidence.problem.family.highest_value(*task) > to_beat(greedy))
-        return optax.tree.where(may_gain, jax.lax.cond(anywhere(may_gain), searched, lambda: greedy), greedy)
+        has_room = fit.highest_value(*task) > greedy.value + self.least_gain * stake(greedy.value)
+        may_gain = is_outside | has_room | (not confidence.problem.family.has_fixed_rewards)
+        found = jax.lax.cond(anywhere(may_gain), searched, lambda: greedy)
+        return confidence.revalued(optax.tree.where(may_gain, found, greedy))
+
+
+def best_for_fit(
+    confidence: ConfidenceSet, system_of: SystemOf, planner: PBVI, task: Task
+) -> tuple[Graph, Choice]:
+    graph = planner(fit := system_of(confidence.fit.params), task)
+    value = graph_value(fit, graph.policy)
+    return graph, Choice(graph.policy, confidence.fit.params, value, confidence.gap(), jnp.zeros_like(value))

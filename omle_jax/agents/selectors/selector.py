@@ -43,7 +43,7 @@ class Greedy:
     planner: PBVI = PBVI()
 
     def __call__(self, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
-        return confidence.choice(self.planner(confidence.system(), task).policy)
+        return confidence.choice(self.planner(confidence.standardised()(), task).policy)
 
 
 @static
@@ -65,4 +65,4 @@ class PosteriorSampling:
 
     def __call__(self, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
         drawn = self.posterior(confidence.problem, confidence.merged.fit, key)
-        return confidence.choice(self.planner(confidence.system(drawn), task).policy, drawn)
+        return confidence.choice(self.planner(confidence.standardised()(drawn), task).policy, drawn)

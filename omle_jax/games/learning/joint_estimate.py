@@ -52,7 +52,7 @@ class JointEstimate:
         codebook = (
             None if spec.reward_range is None else Codebook.empty(spec.actions, len(seats), spec.reward_range)
         )
-        spec = replace(spec, reward_range=codebook and (0.0, float(UNSEEN)))
+        spec = replace(spec, reward_range=codebook and (0.0, float(UNSEEN)), reward_levels=UNSEEN)
         learner = Learner.of(Setup(spec, replace(settings, learner="uniform"), init), key)
         steps = 1 if settings.stationary else built(learner.agent.estimator.family.template).horizon + 1
         return cls(seats, np.resize(shown, (steps, *shown.shape[1:])), codebook, learner)

@@ -61,7 +61,7 @@ def _pomdp(cls: type) -> Schema:
     return _record(
         cls,
         "logits support reward state_reward=known_state_reward reward_values log_reward_noise density names"
-        " stationary emits_by_action shows_state density_is_by_state discount",
+        " stationary emits_by_action shows_state density_is_by_state interpolates_rewards discount",
         lambda **given: cls(**given, termination=Termination.of(given["names"])),
     )
 

@@ -37,6 +37,13 @@ class Optimum(NamedTuple):
     multiplier: Array  # λ, in the objective's units per nat
 
 
+class Searched(NamedTuple):
+    best: Optimum
+    least_gap: Array  # negative if the fit was beaten
+    likeliest: Params  # the model that has it
+    has_converged: Array  # before the method's last stage
+
+
 class Evaluation(NamedTuple):
     """What a method knows of one iterate."""
 
@@ -86,6 +93,7 @@ class _Search(NamedTuple):
     response: PyTree
     best: Optimum
     least_gap: Array
+    likeliest: Params
 
 
 def maximise(
@@ -97,8 +105,8 @@ def maximise(
     centre: Merged,
     share: Array | float = 1.0,
     tolerance: float = 1e-3,
-) -> tuple[Optimum, Array]:
-    """The best model found from one start, and the least gap met, which is negative if the fit was beaten.
+) -> Searched:
+    """The best model found from one start.
 
     Args:
         method: the rule for the steps.
@@ -135,15 +143,15 @@ def maximise(
         is_inside = is_revealing & (here.gap <= beta)
         found = Optimum(preconditioner.params(point), now.response, value, gap, multiplier)
         best = optax.tree.where(is_inside & (value > now.best.value), found, now.best)
-        return _Search(
-            state, now.response, best, jnp.minimum(now.least_gap, jnp.where(is_inside, gap, 0))
-        ), None
+        is_likelier = is_inside & (gap < now.least_gap)
+        likeliest = optax.tree.where(is_likelier, (gap, found.params), (now.least_gap, now.likeliest))
+        return _Search(state, now.response, best, *likeliest), None
 
     def stage(carry: tuple[_Search, Array, Any]) -> tuple[_Search, Array, Any]:
         before, number, _ = carry
         response = objective.respond(preconditioner.params(before.state.trial), before.response)
         now = jax.lax.scan(step, before._replace(response=response), schedule[number])[0]
-        has_stalled = now.best.value - before.best.value < tolerance * (now.best.value - fallback.value)
+        has_stalled = now.best.value - before.best.value <= tolerance * (now.best.value - fallback.value)
         state, has_converged = method.end_stage(preconditioner, now.state, has_stalled)
         return now._replace(state=state), number + 1, has_converged
 
@@ -153,8 +161,8 @@ def maximise(
 
     point, home = preconditioner.point(start), preconditioner.point(centre.fit.params)
     state = method.init(preconditioner, point, home, beta, scale)
-    first = _Search(state, fallback.response, fallback, jnp.zeros_like(beta))
-    last = jax.lax.while_loop(
-        lambda now: (now[1] < method.stages) & ~now[2], stage, (first, jnp.int32(0), False)
-    )[0]
-    return last.best, last.least_gap
+    first = _Search(state, fallback.response, fallback, jnp.zeros_like(beta), fallback.params)
+    last, _, has_converged = jax.lax.while_loop(
+        lambda now: (now[1] < method.stages) & ~now[2], stage, (first, jnp.int32(0), jnp.bool_(False))
+    )
+    return Searched(last.best, last.least_gap, last.likeliest, has_converged)

@@ -4,33 +4,25 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike
-from scipy.special import chdtri
+from jaxtyping import ArrayLike
 
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, check_probability, refuse_traced
+from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.matching import actions_used, matched
 from omle_jax.core.policy import Policy
-from omle_jax.core.tracing import take
-from omle_jax.core.types import Scalar
-from omle_jax.inference.tables import Model, policy_for, system_of
+from omle_jax.inference.tables import policy_for, system_of
+from omle_jax.planning.units import RewardUnits
 from omle_jax.planning.value import value_function
-from omle_jax.solvers.confidence.constrained import Optimum, maximise
-from omle_jax.solvers.confidence.methods import AugmentedLagrangian
+from omle_jax.solvers.confidence.constrained import Optimum
+from omle_jax.solvers.confidence.profile import checked_fit, extreme, profiled
+from omle_jax.solvers.confidence.selection import WinnersCurse
 from omle_jax.solvers.confidence.sets import ConfidenceSet
-from omle_jax.solvers.families.family import Family, Params
 from omle_jax.solvers.families.rewards import pays_nothing
 from omle_jax.solvers.fitting.fit import Fit
-from omle_jax.solvers.fitting.maximum import MaximumLikelihood, posed
-from omle_jax.solvers.fitting.notes import disagreements
 
-_THIN_ROWS = (0, 2, 30)  # one start each beside the fit, with the rows of fewer counts redrawn
-_HARMLESS_SURPLUS = 0.25  # as a share of β
+_HARMLESS_GROWTH = 1.002  # of β
 
 
 class Interval(NamedTuple):
@@ -47,94 +39,65 @@ def interval(fit: Fit, data: Episodes, function: Callable[[Any], ArrayLike], lev
         function: from a model to one number, differentiably. The same object again reuses its compilation.
         level: the probability of covering the true value.
     """
-    confidence = confidence_set(fit, data, level)
-    if np.shape(result := function(fit.model)) != ():
+    if np.shape(result := function(checked_fit(fit).model)) != ():
         raise InputError(f"the function must give one number, not an array of shape {list(np.shape(result))}")
-    low, high = (sign * float(extreme(confidence, function, sign).value) for sign in (-1, 1))
+
+    def ends(confidence: ConfidenceSet) -> list[float]:
+        return [sign * float(extreme(confidence, function, sign).value) for sign in (-1, 1)]
+
+    low, high = profiled(fit, data, level, ends)
     if not np.isfinite([low, high]).all():
         raise InputError("the function is not finite on the models that the data allow")
     return Interval(low, high)
 
 
-def value_interval(fit: Fit, data: Episodes, policy: Policy, level: float = 0.95) -> Interval:
+def value_interval(
+    fit: Fit, data: Episodes, policy: Policy, level: float = 0.95, *, chosen: bool | None = None
+) -> Interval:
     """A confidence interval for the true value of `policy`, from episodes that any policy may have played.
 
     It is the `interval` of the policy's value, with the same other arguments.
+
+    Args:
+        chosen: whether the policy was chosen by looking at these episodes. Its lower end then allows for the
+            rivals that it beat by luck. By default it counts as chosen if it is the best that they show.
     """
     refuse_traced("value_interval", fit, data, policy)
     check_pays(fit)
-    worth, tables = value_function(policy, fit.model), system_of(fit.model)
-    taken = np.asarray(matched(check_episodes(data), tables).actions)
-    for action in np.setdiff1d(actions_used(policy_for(policy, tables)), taken)[:1]:
+    worth, system = value_function(policy, fit.model), system_of(fit.model)
+    taken, policy = np.asarray(matched(check_episodes(data), system).actions), policy_for(policy, system)
+    for action in np.setdiff1d(actions_used(policy), taken)[:1] if system.rewards.is_evidence else ():
         warnings.warn(
-            f"the episodes never try the action {or_numbers(tables.names.actions, tables.actions)[action]!r}:"
-            " the interval lets it lead anywhere, but pay only what the model can",
+            f"the episodes never try the action {or_numbers(system.names.actions, system.actions)[action]!r},"
+            " so the interval assumes that it pays no more and no less than the model can",
             stacklevel=2,
         )
-    return interval(fit, data, worth, level)
+
+    def ends(confidence: ConfidenceSet) -> list[float]:
+        lowest = extreme(confidence, worth, -1)
+        wider = after_selection(confidence, policy, lowest, chosen)
+        if wider is not confidence:
+            lowest = extreme(wider, worth, -1, lowest.params)
+        return [-float(lowest.value), float(extreme(confidence, worth, 1).value)]
+
+    units = RewardUnits.of(system)
+    return Interval(*(units.restored(end, system, policy) for end in profiled(fit, data, level, ends)))
+
+
+def after_selection(
+    confidence: ConfidenceSet, policy: Policy, lowest: Optimum, chosen: bool | None
+) -> ConfidenceSet:
+    """The set that allows for the winner's curse, given the policy's `lowest` value in this one."""
+    if chosen is False or policy.actions == 1 or (chosen is None and np.min(policy.action_probs) > 0):
+        return confidence
+    beta, could_be_chosen = WinnersCurse()(confidence, policy, -np.asarray(lowest.value))
+    is_wider = (chosen or could_be_chosen) and beta > _HARMLESS_GROWTH * confidence.beta
+    return confidence._replace(beta=np.asarray(beta)) if is_wider else confidence
 
 
 def check_pays(fit: Fit) -> None:
-    if pays_nothing(_checked(fit).model):
+    if pays_nothing(checked_fit(fit).model):
         raise InputError(
             "the model has no rewards, so every policy is worth 0."
             " Fit a log with a reward column, or give the model rewards with with_rewards."
         )
-
-
-def confidence_set(fit: Fit, data: Episodes, level: float) -> ConfidenceSet:
-    """The set around the maximum nearest to the fit, which may have been made on other episodes.
-
-    Its radius is that at which one function's range covers its true value with probability `level`.
-    """
-    radius = float(chdtri(1, 1 - check_probability("level", level))) / 2
-    problem, unit = posed(_checked(fit).model, data, fit.assumptions)
-    refuse_traced("an interval or a pessimistic plan", problem)
-    for note in set(disagreements(fit.model, data)) - set(fit.notes):
-        warnings.warn(note, stacklevel=1)
-    return ConfidenceSet.around(problem, MaximumLikelihood().nearest(problem).best, radius / unit)
-
-
-def extreme(
-    confidence: ConfidenceSet, function: Callable[[Model], ArrayLike], sign: int, hint: Params | None = None
-) -> Optimum:
-    """The largest `sign * function(model)` in the set. One search starts at `hint`. The result repeats."""
-    objective = _OfModel(confidence.problem.family, function, np.array(sign, confidence.problem.dtype))
-    found, least_gap = _largest(confidence, objective, confidence.fit.params if hint is None else hint)
-    if -least_gap > _HARMLESS_SURPLUS * confidence.beta:
-        warnings.warn(
-            "some model is likelier than the fit, so the set is too wide: fit again with more restarts",
-            stacklevel=1,
-        )
-    return found
-
-
-class _OfModel(NamedTuple):
-    family: Family
-    function: Callable[[Model], ArrayLike]
-    sign: np.ndarray
-
-    def respond(self, params: Params, response: None) -> None:
-        return None
-
-    def __call__(self, params: Params, response: None = None, progress: Scalar = 1) -> Array:
-        return jnp.asarray(self.sign * self.function(self.family.model(params)), params.dtype)
-
-
-@eqx.filter_jit
-def _largest(confidence: ConfidenceSet, objective: _OfModel, hint: Params) -> tuple[Optimum, Array]:
-    fit, zero = confidence.fit, jnp.zeros((), hint.dtype)
-    drawn = objective.family.jittered(
-        fit.params, fit.counts, jnp.array(_THIN_ROWS, hint.dtype), jax.random.key(0)
-    )
-    at_fit = Optimum(fit.params, None, objective(fit.params), zero, zero)
-    found, least_gaps = jax.vmap(
-        lambda start: maximise(AugmentedLagrangian(), confidence, objective, start, at_fit, confidence.merged)
-    )(jnp.concatenate([hint[None], drawn]))
-    return take(found, jnp.argmax(found.value)), least_gaps.min()
-
-
-def _checked(fit: object) -> Fit:
-    if not isinstance(fit, Fit):
-        raise InputError(f"expected the result of fit, not {type(fit).__name__}: try fit(data, init=model)")
-    return fit

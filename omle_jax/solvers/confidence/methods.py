@@ -79,8 +79,8 @@ class DualAscent:
 
     def end_stage(
         self, preconditioner: Preconditioner, state: _Adam, has_stalled: Array
-    ) -> tuple[_Adam, bool]:
-        return state, False
+    ) -> tuple[_Adam, Array]:
+        return state, jnp.bool_(False)
 
 
 _ADAM = optax.scale_by_adam(b1=0.7, b2=0.9, eps=0.01)

@@ -5,6 +5,7 @@ is planned against the mixture of those models that holds all policies so far do
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import equinox as eqx
 import numpy as np
@@ -17,8 +18,11 @@ from omle_jax.models.mixture import Mixture
 from omle_jax.models.quantising import regions_for
 from omle_jax.planning.matrix_game import saddle_point
 from omle_jax.planning.plan import plan
-from omle_jax.planning.value import value, value_function
-from omle_jax.solvers.confidence.intervals import check_pays, confidence_set, extreme
+from omle_jax.planning.units import RewardUnits
+from omle_jax.planning.value import Worth, value, value_function
+from omle_jax.solvers.confidence.intervals import after_selection, check_pays
+from omle_jax.solvers.confidence.profile import extreme, profiled
+from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.fitting.fit import Fit
 
@@ -57,40 +61,51 @@ def plan_pessimistic(
         level: of the confidence set.
         rounds: the most policies to try after the fit's own, which is kept unless one beats it.
     """
-    confidence = confidence_set(fit, data, level)
     check_pays(fit)
-    regions = regions_for(tables := tables_of(fit.model))
+    rounds, tables = check_count("rounds", rounds), tables_of(fit.model)
     greedy = plan(fit.model, horizon, discount, seconds=None, sweeps=_SWEEPS).policy
+    policy, worst = profiled(fit, data, level, partial(_double_oracle, fit.model, greedy, rounds))
+    worst = RewardUnits.of(tables).restored(worst, tables, policy)
+    return PessimisticPlan(policy, float(value(fit.model, policy)), worst)
+
+
+def _double_oracle(
+    model: Model, greedy: Policy, rounds: int, confidence: ConfidenceSet
+) -> tuple[Policy, float]:
+    """The safest policy found, and its least standardised value."""
+    regions, worth = regions_for(tables := tables_of(model)), value_function(greedy, model)
+    confidence = after_selection(confidence, greedy, extreme(confidence, worth, -1), True)
     adversaries: list[Params] = []
     models: list[Model] = []
 
-    def attack(policy: Policy, hint: Params | None = None) -> None:
-        adversaries.append(extreme(confidence, value_function(policy, fit.model), -1, hint).params)
+    def attack(worth: Worth, hint: Params | None = None) -> None:
+        adversaries.append(extreme(confidence, worth, -1, hint).params)
         models.append(confidence.problem.family.model(np.asarray(adversaries[-1])))
 
     # Against random slips, one model spoils every untried action; otherwise each would take a round.
-    attack(greedy.smoothed(_EXPLORATION))
-    attack(greedy, adversaries[0])
-    policies = [greedy]
-    payoffs = _payoffs(policies, models)
-    for _ in range(check_count("rounds", rounds)):
+    attack(value_function(greedy.smoothed(_EXPLORATION), model))
+    attack(worth, adversaries[0])
+    policies, worths, payoffs = [greedy], [worth], _payoffs([worth], models)
+    for _ in range(rounds):
         if (mixtures := saddle_point(payoffs - payoffs.min())) is None:
             break
         weights = mixtures[1] if len(policies) > 1 else np.array([1.0, 0.0])
         used = np.flatnonzero(weights > 1e-6)
         blend = Mixture([models[at] for at in used], weights[used] / weights[used].sum(), regions)
-        answer = plan(blend, horizon, discount, seconds=None, sweeps=_SWEEPS)
-        if len(policies) > 1 and answer.value <= payoffs.min(1).max() + _SETTLED * np.ptp(payoffs) + 1e-6:
+        answer = plan(blend, greedy.horizon, greedy.discount, seconds=None, sweeps=_SWEEPS).policy
+        answer = answer.within(regions).named(tables.names)
+        row = _payoffs([worth := value_function(answer, model)], models)
+        if len(policies) > 1 and row[0] @ weights <= payoffs.min(1).max() + _SETTLED * np.ptp(payoffs) + 1e-6:
             break
-        policies.append(answer.policy.within(regions).named(tables.names))
-        attack(policies[-1], adversaries[weights.argmax()])
-        payoffs = _payoffs(policies, models)
+        policies, worths = [*policies, answer], [*worths, worth]
+        attack(worth, adversaries[weights.argmax()])
+        payoffs = np.hstack([np.vstack([payoffs, row]), _payoffs(worths, models[-1:])])
     best = int(payoffs.min(1).argmax())
-    return PessimisticPlan(
-        policies[best], float(value(fit.model, policies[best])), float(payoffs[best].min())
-    )
+    return policies[best], float(payoffs[best].min())
 
 
-def _payoffs(policies: list[Policy], models: list[Model]) -> np.ndarray:
-    functions = [eqx.filter_jit(value_function(policy, models[0])) for policy in policies]
-    return np.array([[float(function(model)) for model in models] for function in functions])
+def _payoffs(worths: list[Worth], models: list[Model]) -> np.ndarray:
+    return np.array([[float(_valued(worth, model)) for model in models] for worth in worths])
+
+
+_valued = eqx.filter_jit(lambda worth, model: worth(model))

@@ -1,5 +1,6 @@
 """A confidence set: the models whose gap from the fit is at most β."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import static
 from omle_jax.core.types import Scalar
 from omle_jax.inference.tables import Model, System
+from omle_jax.planning.units import RewardUnits
 from omle_jax.planning.value import graph_value
 from omle_jax.solvers.confidence.posterior import Posterior
 from omle_jax.solvers.families.family import Params
@@ -102,6 +104,11 @@ class ConfidenceSet(NamedTuple):
         """The same in the layout that planners read."""
         return self.problem.family.tables(self.fit.params if params is None else params)
 
+    def standardised(self) -> Callable[..., System]:
+        """`system`, with the rewards in the fit's `RewardUnits`."""
+        units = RewardUnits.of(self.system())
+        return lambda params=None: units.applied(self.system(params))
+
     def gap(self, params: Params | None = None) -> Array:
         """The model is in the set if this is at most `beta`."""
         return self.constraint.gap(self, params)
@@ -109,6 +116,11 @@ class ConfidenceSet(NamedTuple):
     def sample(self, key: PRNGKeyArray) -> Params:
         """A draw from the posterior around the fit, which may lie outside the set."""
         return Posterior()(self.problem, self.merged.fit, key)
+
+    def revalued(self, choice: Choice) -> Choice:
+        """A choice that was made in standardised rewards, in the true ones."""
+        value = graph_value(self.system(choice.params), choice.policy)
+        return choice._replace(value=value, multiplier=choice.multiplier * RewardUnits.of(self.system()).unit)
 
     def choice(self, policy: Policy, params: Params | None = None) -> Choice:
         """The record of choosing a policy for the model with these parameters, or else for the fit."""

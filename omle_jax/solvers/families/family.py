@@ -71,9 +71,10 @@ class Family(eqx.Module):
     @abstractmethod
     def free_parameters(self) -> int | Array: ...
 
-    def highest_value(self, horizon: int, discount: float) -> Array | float:
-        """A bound on every policy's value in every member. Rewards that are parameters have none."""
-        return np.inf
+    @property
+    def has_fixed_rewards(self) -> bool:
+        """Whether members differ only in probabilities, so that one's highest value bounds them all."""
+        return False
 
     @abstractmethod
     def member(self, raw: Array) -> Params:

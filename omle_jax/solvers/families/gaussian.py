@@ -98,8 +98,9 @@ class Gaussian(Family):
     def free_parameters(self) -> Integer:
         return self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
 
-    def highest_value(self, horizon: int, discount: float) -> Array | float:
-        return self.tabular.highest_value(horizon, discount) if self.paid is None else np.inf
+    @property
+    def has_fixed_rewards(self) -> bool:
+        return self.paid is None
 
     def member(self, raw: Array) -> Vector:
         if raw.ndim > 1:

@@ -41,11 +41,9 @@ class Isometries(Family):
         shapes = (stack.shape for stack in self.stacks(self.guess()))
         return sum(count * (rows * size - size * (size + 1) // 2) for count, rows, size in shapes)
 
-    def highest_value(self, horizon: int, discount: float) -> Array:
-        system = self.template.tables()
-        return system.rewards.first.max() + jnp.sum(
-            system.highest_reward[:horizon] * discount ** jnp.arange(horizon)
-        )
+    @property
+    def has_fixed_rewards(self) -> bool:
+        return True
 
     def member(self, raw: Array) -> Vector:
         return joined(map(orthonormal, self.stacks(raw)))

@@ -1,6 +1,6 @@
 """Giving a template the rewards of its episodes: a table by observation, or a distribution over levels."""
 
-import dataclasses
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, array_module, is_traced
 from omle_jax.core.matching import matched
+from omle_jax.core.tracing import tally
 from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.symbols import check_kind, check_symbols
 from omle_jax.inference.tables import Model, System, system_of
@@ -48,16 +49,17 @@ def with_rewards_of(model: POMDP, data: Episodes, are_normal: bool = False) -> P
         return with_normal_rewards(model, xp.mean(paid, where=weights > 0), xp.std(paid, where=weights > 0))
     table, explains_all = _by_observation(system, data)
     if is_traced(explains_all):  # it needs both parts then, of which one ends up idle
-        model = dataclasses.replace(model, reward=jnp.where(explains_all, table, 0).astype(system.dtype))
+        model = replace(model, reward=jnp.where(explains_all, table, 0).astype(system.dtype))
     elif explains_all:
-        return dataclasses.replace(model, reward=jnp.asarray(table, system.dtype))
+        return replace(model, reward=jnp.asarray(table, system.dtype))
     levels = levels_of(model, data, MOST_LEVELS)
-    if not is_traced(levels):
-        is_kept = levels.is_used | (
-            model.termination.has_end & (np.cumsum(levels.values == 0) == 1) & (levels.values == 0)
-        )
-        levels = Levels(levels.values[is_kept], levels.is_used[is_kept])
-    return with_reward_levels(model, levels)
+    if is_traced(levels):
+        return with_reward_levels(replace(model, interpolates_rewards=True), levels)
+    is_the_end = (np.cumsum(levels.values == 0) == 1) & (levels.values == 0)
+    is_kept = levels.is_used | (model.termination.has_end & is_the_end)
+    model = with_reward_levels(model, Levels(levels.values[is_kept], levels.is_used[is_kept]))
+    paid, weights = unexplained_rewards(data, model.reward)
+    return replace(model, interpolates_rewards=len(np.unique(paid[weights > 0])) > MOST_LEVELS)
 
 
 def with_observed_rewards_of(model: KrausPSR, data: Episodes) -> KrausPSR:
@@ -79,7 +81,7 @@ def with_normal_rewards(model: POMDP, mean: Scalar, deviation: Scalar) -> POMDP:
     ended = model.termination.has_ended(model.states)
     means = xp.where(ended, 0, xp.full(model.logits.transition.shape[:-1], mean))
     noise = xp.log(xp.where(deviation > 0, deviation, 1))
-    return dataclasses.replace(
+    return replace(
         model, known_state_reward=jnp.asarray(means, dtype), log_reward_noise=jnp.asarray(noise, dtype)
     )
 
@@ -88,7 +90,34 @@ def levels_of(model: POMDP, data: Episodes, count: int, top: Scalar | None = Non
     """For what the model's rewards on observations leave of the episodes'."""
     known = 0.0 if model.reward is None else abs(model.reward).max()
     paid, weights = unexplained_rewards(data, model.reward)
-    return reward_levels(paid, weights, count, top=top, has_end=model.termination.has_end, known=known)
+    # Each action's rewards need levels that are close beside their own spread.
+    xp, actions = array_module(paid, weights), data.actions.ravel().clip(0)
+    sizes = tally(actions, weights, model.actions) + 1e-30
+    squares = (paid - (tally(actions, weights * paid, model.actions) / sizes)[actions]) ** 2
+    variances = tally(actions, weights * squares, model.actions) / sizes
+    least = xp.min(variances, where=variances > 0, initial=np.finfo(paid.dtype).max)
+    importance = weights * (least / xp.maximum(variances, least) / sizes)[actions]
+    has_end = model.termination.has_end
+    return reward_levels(paid, weights, count, top=top, has_end=has_end, known=known, importance=importance)
+
+
+def within_rewards_seen(model: Model, data: Episodes) -> Model:
+    """The model in which an action that paid many values pays only within their range.
+
+    Otherwise it could pay another action's extremes, with any probability too small for the log to rule out.
+    """
+    if not isinstance(model, POMDP) or not model.interpolates_rewards or data.rewards is None:
+        return model
+    data = placed(system_of(model), data)
+    (paid, weights), levels = unexplained_rewards(data, model.reward), np.asarray(model.reward_values)
+    is_possible = np.ones((model.actions, 1, len(levels)), bool)
+    for action in range(model.actions):
+        if len(own := np.unique(paid[(np.ravel(data.actions) == action) & (weights > 0)])) > MOST_LEVELS:
+            low = levels.max(where=levels <= own[0], initial=levels.min())
+            high = levels.min(where=levels >= own[-1], initial=levels.max())
+            is_possible[action] = (low <= levels) & (levels <= high)
+    is_possible = is_possible | model.termination.has_ended(model.states)[:, None]
+    return replace(model, support=model.support._replace(reward=model.support.reward & is_possible))
 
 
 def with_reward_levels(model: POMDP, levels: Levels) -> POMDP:
@@ -97,7 +126,7 @@ def with_reward_levels(model: POMDP, levels: Levels) -> POMDP:
     pays_zero = xp.arange(shape[-1]) == xp.argmax(levels.values == 0)
     support = xp.where(model.termination.has_ended(model.states)[:, None], pays_zero, levels.is_used)
     dtype = model.logits.start.dtype
-    return dataclasses.replace(
+    return replace(
         model,
         logits=model.logits._replace(reward=jnp.asarray(np.zeros(shape, dtype))),
         support=model.support._replace(reward=jnp.asarray(xp.broadcast_to(support, shape))),

@@ -83,8 +83,9 @@ class Tabular(Family):
         counts = xp.maximum(xp.asarray(self.free).sum(1) - 1, 0)
         return xp.sum(counts, where=self.ties is None or xp.asarray(self.ties) == xp.arange(len(counts)))
 
-    def highest_value(self, horizon: int, discount: float) -> Array:
-        return self.template.tables().rewards.bound(horizon, discount)
+    @property
+    def has_fixed_rewards(self) -> bool:
+        return True
 
     def member(self, raw: Array) -> Rows:
         """Free cells in proportion to `raw`. An empty row becomes uniform."""

@@ -12,7 +12,7 @@ from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_number
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import Termination, ending_states, outcomes_in
+from omle_jax.core.termination import CANNOT_END, Termination, ending_states, outcomes_in
 from omle_jax.core.types import AnyArray, Label, Scalar
 from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import Form, check_form, form_of
@@ -181,6 +181,9 @@ def _axis(
 def like(init: Model, data: Episodes, form: Form) -> Model:
     """A user's model as the template, with the data's rewards if it is a POMDP that has none."""
     check_form(init, form)
+    has_values = (data.rewards is not None or built(init).has_rewards) and not is_traced(init, data)
+    if has_values and data.ends_early and not system_of(init).lets_episodes_end():
+        raise InputError(CANNOT_END)
     if isinstance(init, KrausPSR):
         return with_observed_rewards_of(init, data)
     return with_rewards_of(init, data, bool(form.normal_rewards)) if isinstance(init, POMDP) else init
@@ -198,7 +201,9 @@ def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tup
     assert isinstance(template, POMDP)  # any other model has stated its rewards
     if world.normal_rewards:
         return with_normal_rewards(template, (low + top) / 2, (top - low) / 2), top
-    slots = min(max(world.reward_levels or MOST_LEVELS, 3), MOST_LEVELS) + 1 + template.termination.has_end
+    values = world.reward_levels or MOST_LEVELS + 1
+    slots = min(max(values, 3), MOST_LEVELS) + 1 + template.termination.has_end
+    template = dataclasses.replace(template, interpolates_rewards=values > MOST_LEVELS)
     return with_reward_levels(template, Levels(np.zeros(slots), np.ones(slots, bool))), top  # type: ignore[arg-type]
 
 

@@ -103,9 +103,9 @@ class MaximumLikelihood:
         final = rest._generations(whole, _loosened(problem, rough.found.best), (self.settling,), key)
         return final._replace(iterations=rough.iterations + final.iterations)
 
-    def nearest(self, problem: Problem) -> Generation:
-        """The maximum nearest to the family's guess."""
-        known, efforts = np.asarray(problem.family.guess())[None], (self.finishing, self.settling)
+    def nearest(self, problem: Problem, start: AnyArray) -> Generation:
+        """The maximum nearest to these parameters."""
+        known, efforts = np.asarray(start)[None], (self.finishing, self.settling)
         found = (
             dataclasses.replace(self, restarts=0)
             ._generations(problem, known, efforts, jax.random.key(0))

@@ -16,7 +16,7 @@ from omle_jax.solvers.families.rewards import unexplained_rewards
 _LEAST_SUPPORT = 0.5  # expected visits
 _ROWS_NAMED = 8
 _AT_FLOOR = 1.5  # times the floor
-_REWARD_TOLERANCE = 0.01  # as a share of the mean size of a reward
+_REWARD_TOLERANCE = 0.01  # as a share of the rewards' spread
 
 
 def unsupported_rows(model: POMDP, counts: Distributions, free: Distributions) -> tuple[str, ...]:
@@ -84,9 +84,8 @@ def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
         placed = matched(data, system)
         paid, weights = unexplained_rewards(placed, own.reward)
         miss = _mean_miss(own, paid, weights / max(weights.sum(), 1e-30))
-        if miss > _REWARD_TOLERANCE * np.abs(np.asarray(data.rewards)).sum() / np.count_nonzero(
-            np.asarray(data.actions) >= 0
-        ):
+        given = np.asarray(data.rewards, float)[np.asarray(data.actions) >= 0]
+        if miss > _REWARD_TOLERANCE * np.abs(given - np.median(given)).mean() + 1e-6 * np.abs(given).max():
             notes.append(
                 f"the episodes' rewards lie {miss:.3g} a step from what the model can pay, and values follow"
                 " the model"
@@ -98,6 +97,8 @@ def _mean_miss(model: POMDP | KrausPSR, paid: np.ndarray, shares: np.ndarray) ->
     """A level or a state's reward is a mean, so there only the misses that do not cancel count."""
     if model.reward_values is not None:
         levels = np.asarray(model.reward_values)
+        if isinstance(model, POMDP) and model.interpolates_rewards:
+            return abs(shares @ (paid - paid.clip(levels.min(), levels.max())))
         return abs(shares @ (paid - levels[nearest_level(levels, paid)]))
     if isinstance(model, KrausPSR) or model.known_state_reward is None:
         return shares @ np.abs(paid)

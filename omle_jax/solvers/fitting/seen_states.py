@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.special import xlogy
 from jaxtyping import Array
 
+from omle_jax.inference.symbols import encode, times
 from omle_jax.inference.tables import Distributions
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.families.rows import USED, pack
@@ -33,11 +34,19 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
 
     # A step's reward and observation count together. A POMDP needs further states to tie the two, as when a
     # goal both pays and ends the episode, but no value depends on that tie.
-    levels = family.tables(fit.params).rewards.symbols(data)
+    symbols = encode(family.tables(fit.params), data)
     slots = 1 if zeros.reward is None else zeros.reward.shape[-1]
-    cells = data.actions, path[:, :-1], path[:, 1:], 0 if levels is None else levels.T % slots
-    steps = jnp.zeros((form.actions, states, states + 1, slots), problem.dtype)
-    steps = steps.at[cells].add(jnp.where(data.actions >= 0, data.weights[:, None], 0))
+    weights = jnp.where(data.actions >= 0, data.weights[:, None], 0).T
+
+    def counted(levels: Array | None, shares: Array | None) -> Array:
+        cells = data.actions.T, path.T[:-1], path.T[1:], 0 if levels is None else levels % slots
+        return (
+            jnp.zeros((form.actions, states, states + 1, slots), problem.dtype)
+            .at[cells]
+            .add(times(weights, shares))
+        )
+
+    steps = symbols.over_levels(counted)
     firsts = zeros.start.at[path[:, 0]].add(data.weights)
 
     rows = steps.reshape(-1, (states + 1) * slots)

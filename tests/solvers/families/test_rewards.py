@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ import pytest
 import omle_jax as om
 from omle_jax.models.form import Form
 from omle_jax.solvers.families import templates
-from omle_jax.solvers.families.levels import MOST_LEVELS, nearest_level, reward_levels
+from omle_jax.solvers.families.levels import MOST_LEVELS, reward_levels
 from omle_jax.solvers.fitting.notes import disagreements
 
 KEY = jax.random.key(0)
@@ -34,13 +36,57 @@ def test_many_distinct_rewards_are_grouped_without_losing_a_rare_large_one(level
     assert levels[-1] == pytest.approx(500)
 
 
-@on_host_and_traced
-@pytest.mark.parametrize("seed", range(3))
-def test_grouping_keeps_the_weighted_mean(seed, levels_of):
-    rng = np.random.default_rng(seed)
-    rewards, weights = rng.lognormal(0, 2, 5000) * (rng.random(5000) < 0.7), rng.integers(4, size=5000) * 1.0
-    levels = np.asarray(levels_of(rewards, weights, top=rewards.max()).values)
-    assert weights @ levels[nearest_level(levels, rewards)] == pytest.approx(weights @ rewards, rel=1e-5)
+def costs(rng, count=1000):
+    """Two that are close, and one with a heavy tail."""
+    return -np.stack([rng.normal(100, 5, count), rng.normal(130, 5, count), rng.lognormal(7, 1.3, count)])
+
+
+def test_each_action_has_its_own_mean_in_a_narrow_interval_beside_a_heavy_tail():
+    paid = costs(np.random.default_rng(0))
+    taken = np.repeat(np.arange(3), 1000)[:, None]
+    data = om.Episodes.from_arrays(np.zeros((3000, 2), int), taken, rewards=paid.reshape(-1, 1))
+    fit = om.fit(data, states=1, key=KEY, restarts=1)
+    np.testing.assert_allclose(fit.model.state_reward[:, 0], paid.mean(1), rtol=1e-5)
+    assert fit.notes == ()
+    found = om.value_interval(fit, data, om.Policy.fixed([0]), chosen=False)
+    np.testing.assert_allclose(found, paid[0].mean() + np.array([-1.96, 1.96]) * 5 / 1000**0.5, atol=0.1)
+
+
+@pytest.mark.parametrize("shows_state", [True, False], ids=["counted", "filtered"])
+def test_each_state_has_the_weighted_mean_of_its_own_rewards(shows_state):
+    rng = np.random.default_rng(1)
+    paid, weights = costs(rng, 40), rng.integers(1, 50, (3, 40))
+    seen = np.repeat(np.arange(3), 80).reshape(-1, 2)
+    data = om.Episodes.from_arrays(seen, rewards=paid.reshape(-1, 1), weights=weights.ravel())
+    tables = np.full(3, 1 / 3), np.full((1, 3, 3), 1 / 3)
+    init = om.POMDP.from_mdp(*tables) if shows_state else om.POMDP.from_probs(*tables, np.eye(3))
+    model = om.fit(data, init=init, key=KEY, restarts=0).model
+    np.testing.assert_allclose(model.state_reward[0], np.average(paid, 1, weights), rtol=1e-4)
+
+
+def test_a_reward_between_levels_counts_for_both_in_every_form_of_the_filter():
+    probs = np.array([[0.5, 0.2, 0.3], [0.1, 0.8, 0.1]])
+    model = om.POMDP.from_probs(
+        [0.4, 0.6], [np.eye(2)], [[1], [1]], reward_probs=[probs], reward_values=[0, 4, 1]
+    )
+    model = dataclasses.replace(model, interpolates_rewards=True)
+    factors = np.stack(
+        [probs[:, 0] ** 0.75 * probs[:, 2] ** 0.25, probs[:, 2] ** (1 / 3) * probs[:, 1] ** (2 / 3)]
+    )
+    for repeats in (1, 600):  # the longer underflows, and is cut into segments
+        data = om.Episodes.from_lists([[0] * (2 * repeats + 1)], rewards=[[0.25, 3] * repeats])
+        expected = np.logaddexp.reduce(np.log([0.4, 0.6]) + repeats * np.log(factors).sum(0))
+        assert om.log_likelihood(model, data)[0] == pytest.approx(expected, rel=1e-5)
+    belief, log_prob = om.update_belief(model, model.start, 0, 0, reward=3.0)
+    np.testing.assert_allclose(belief * np.exp(log_prob), [0.4, 0.6] * factors[1], rtol=1e-5)
+
+
+def test_an_init_that_cannot_end_is_refused_episodes_that_terminate():
+    data = om.Episodes.from_lists([[0, 1], [0, 0, 0]], rewards=[[1], [1, 1]], terminated=[True, False])
+    endless, absorbing = (om.POMDP.from_mdp([1, 0], [[[0.5, 0.5], last]]) for last in ([0.5, 0.5], [0, 1]))
+    with pytest.raises(om.InputError, match="no absorbing state"):
+        om.fit(data, init=endless, key=KEY)
+    assert templates.like(absorbing, data, Form(None)).states == 2
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,80 @@
+"""The winner's curse: a policy that was chosen for looking best on a log looks better there than it is.
+
+A parametric bootstrap measures by how much. It plans in models scattered around the fit, and notes how many
+standard errors each model's scatter adds to the value of its own plan. Where one policy always wins, that is
+a standard normal, and nothing changes. With many rivals it is the largest of many.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from omle_jax.core.policy import Policy
+from omle_jax.core.tracing import static
+from omle_jax.core.types import AnyArray
+from omle_jax.planning.point_based import plan_graph
+from omle_jax.planning.value import graph_value
+from omle_jax.solvers.confidence.sets import ConfidenceSet
+from omle_jax.solvers.fitting.preconditioner import Preconditioner
+
+
+class Selection(NamedTuple):
+    beta: Array  # the radius at which a chosen policy's lower end has its level
+    could_be_chosen: Array  # whether no rival is better both by the fit and by its lower end
+
+
+@static
+class WinnersCurse:
+    """The bootstrap.
+
+    Attributes:
+        pairs: of models, on opposite sides of the fit.
+        scatter: in standard errors. It is wide, since rivals that tie in truth lie apart in the fit.
+        most_hidden: the largest factor by which hidden states are taken to widen a standard error.
+        beliefs: the planner's, at each step.
+        tie: in standard errors, by which a rival must be better.
+    """
+
+    pairs: int = 96
+    scatter: float = 3.0
+    most_hidden: float = 3.0
+    beliefs: int = 16
+    tie: float = 0.25
+
+    @eqx.filter_jit
+    def __call__(self, confidence: ConfidenceSet, policy: Policy, lowest: AnyArray) -> Selection:
+        """`lowest` is the policy's least standardised value within the set."""
+        fit, system_of = confidence.fit, confidence.standardised()
+        round_at = Preconditioner.around(confidence.problem, fit)
+        centre = round_at.point(fit.params)
+        # At a probability of 0 or 1 a value has no gradient, however few the episodes behind it.
+        inside = round_at.point(confidence.problem.family.loosened(fit.params, fit.counts, 1))
+
+        def measured(policy: Policy) -> tuple[Array, Array, Array]:
+            """Its value, the direction in which that grows, and its standard error if states were seen."""
+            worth = jax.value_and_grad(lambda point: graph_value(system_of(round_at.params(point)), policy))
+            values, gradients = jax.vmap(worth)(jnp.stack([centre, inside]))
+            lengths = jnp.linalg.norm(gradients.reshape(2, -1), axis=1) + 1e-20
+            return values[0], gradients[0] / lengths[0], lengths[1]
+
+        value, direction, error = measured(policy)
+        quantile = jnp.sqrt(2 * confidence.beta)
+        hidden = jnp.clip((value - lowest) / (quantile * error), 1, self.most_hidden)
+
+        def rival(noise: Array) -> tuple[Array, Array, Array]:
+            system = system_of(round_at.params(centre + self.scatter * hidden * noise))
+            planned = plan_graph(system, policy.horizon, policy.discount_or(system.discount), self.beliefs, 2)
+            its_value, its_direction, its_error = measured(planned.policy)
+            caution = 1.5 * quantile * jax.nn.relu(its_error - error)
+            is_better = its_value - value > hidden * (self.tie * error + caution)
+            return jnp.sum(its_direction * noise), jnp.sum(direction * noise), is_better
+
+        noise = jax.random.normal(jax.random.key(0), (self.pairs, *centre.shape), centre.dtype)
+        flattery, own, is_better = jax.lax.map(rival, jnp.concatenate([noise, -noise]))
+        spread = jnp.minimum(flattery.std() / jnp.where(own.std() > 0.5, own.std(), 1), 1)
+        return Selection(
+            jnp.maximum(flattery.mean() + quantile * spread, quantile) ** 2 / 2, ~is_better.any()
+        )
