@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PyTree
 
+from omle_jax.core.types import Integer
 from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.fitting.merging import Merged
@@ -105,6 +106,7 @@ def maximise(
     centre: Merged,
     share: Array | float = 1.0,
     tolerance: float = 1e-3,
+    repeats: Integer = 1,
 ) -> Searched:
     """The best model found from one start.
 
@@ -117,6 +119,7 @@ def maximise(
         centre: the model around which the coordinates are round, with what it adds to the radius.
         share: of the radius to use.
         tolerance: the gain, as a share of the way come, under which a stage counts as stalled.
+        repeats: the most stages, as a multiple of the method's. Further ones are like its last.
     """
     preconditioner = Preconditioner.around(confidence.problem, centre.fit)
     beta, unit = share * confidence.beta + _LEAST_BETA, confidence.problem.penalty_unit()
@@ -150,7 +153,9 @@ def maximise(
     def stage(carry: tuple[_Search, Array, Any]) -> tuple[_Search, Array, Any]:
         before, number, _ = carry
         response = objective.respond(preconditioner.params(before.state.trial), before.response)
-        now = jax.lax.scan(step, before._replace(response=response), schedule[number])[0]
+        now = jax.lax.scan(
+            step, before._replace(response=response), schedule[number.clip(max=method.stages - 1)]
+        )[0]
         has_stalled = now.best.value - before.best.value <= tolerance * (now.best.value - fallback.value)
         state, has_converged = method.end_stage(preconditioner, now.state, has_stalled)
         return now._replace(state=state), number + 1, has_converged
@@ -163,6 +168,8 @@ def maximise(
     state = method.init(preconditioner, point, home, beta, scale)
     first = _Search(state, fallback.response, fallback, jnp.zeros_like(beta), fallback.params)
     last, _, has_converged = jax.lax.while_loop(
-        lambda now: (now[1] < method.stages) & ~now[2], stage, (first, jnp.int32(0), jnp.bool_(False))
+        lambda now: (now[1] < repeats * method.stages) & ~now[2],
+        stage,
+        (first, jnp.int32(0), jnp.bool_(False)),
     )
     return Searched(last.best, last.least_gap, last.likeliest, has_converged)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import equinox as eqx
@@ -14,7 +15,7 @@ from scipy.special import chdtri
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_probability, refuse_traced
 from omle_jax.core.tracing import take
-from omle_jax.core.types import Scalar
+from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.tables import Model
 from omle_jax.solvers.confidence.constrained import Optimum, Searched, maximise
 from omle_jax.solvers.confidence.methods import AugmentedLagrangian
@@ -28,8 +29,8 @@ from omle_jax.solvers.fitting.notes import disagreements
 Result = TypeVar("Result")
 
 _THIN_ROWS = (0, 2, 30)  # one start each beside the fit, with the rows of fewer counts redrawn
-_HARMLESS_SURPLUS = 0.25  # as a share of β
-_MOST_CENTRES, _MOST_SEARCHES = 8, 12
+_HARMLESS_SURPLUS = 0.1  # as a share of β
+_MOST_CENTRES, _MOST_SEARCHES = 8, 5  # each search may take twice as long as the last
 _SETTLED = 3e-3  # the gain of one more search, as a share of the way from the fit
 
 
@@ -65,7 +66,7 @@ def extreme(
     starts, at_fit = _starts(confidence, objective, confidence.fit.params if hint is None else hint)
     best = at_fit
     for search in range(_MOST_SEARCHES):
-        found = jax.device_get(_searched(confidence, objective, starts, at_fit))
+        found = jax.device_get(_searched(confidence, objective, starts, at_fit, np.array(2**search)))
         if -found.least_gap.min() > _HARMLESS_SURPLUS * confidence.beta:
             raise _LikelierModel(found.likeliest[found.least_gap.argmin()])
         leader = found.best.value.argmax()
@@ -105,7 +106,8 @@ def _starts(confidence: ConfidenceSet, objective: _OfModel, hint: Params) -> tup
 
 
 @eqx.filter_jit
-def _searched(confidence: ConfidenceSet, objective: _OfModel, starts: Array, at_fit: Optimum) -> Searched:
-    return jax.vmap(
-        lambda start: maximise(AugmentedLagrangian(), confidence, objective, start, at_fit, confidence.merged)
-    )(starts)
+def _searched(
+    confidence: ConfidenceSet, objective: _OfModel, starts: Array, at_fit: Optimum, repeats: AnyArray
+) -> Searched:
+    search = partial(maximise, AugmentedLagrangian(), confidence, objective, repeats=repeats)
+    return jax.vmap(lambda start: search(start, at_fit, confidence.merged))(starts)

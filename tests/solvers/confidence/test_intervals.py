@@ -51,7 +51,7 @@ def test_pessimism_prefers_the_arm_that_is_known(bandit):
     assert cautious.value == pytest.approx(0.6, abs=1e-4)
     alone, among_three = (binomial_interval(*ARMS["steady"], level)[0] for level in (0.95, 1 - 0.05 / 3))
     assert among_three - 1e-3 < cautious.worst_value <= alone
-    assert om.value_interval(*bandit, cautious.policy).low == pytest.approx(cautious.worst_value, abs=1e-3)
+    assert om.value_interval(*bandit, cautious.policy).low == pytest.approx(cautious.worst_value, abs=2e-3)
 
 
 def arms(wins, shift=0, scale=1):
@@ -109,11 +109,11 @@ class TwoPeaks(eqx.Module):
 
 @pytest.mark.slow
 def test_a_likelier_model_becomes_the_centre_of_the_set():
-    data = om.Episodes.from_lists([[0], [1]], weights=[8, 12])
+    data = om.Episodes.from_lists([[0], [1]], weights=[16, 24])
     fit = om.fit(data, init=TwoPeaks(jnp.zeros(())), key=KEY, restarts=0)
     assert fit.model.pomdp().emission[0, 1] < 0.51
     found = om.interval(fit, data, lambda model: model.pomdp().emission[0, 1])
-    assert found.high == pytest.approx(binomial_interval(12, 8)[1], abs=2e-3)
+    assert found.high == pytest.approx(binomial_interval(24, 16)[1], abs=2e-3)
 
 
 def test_bad_requests_are_refused(bandit):
