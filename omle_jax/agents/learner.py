@@ -19,6 +19,7 @@ from omle_jax.agents.training import Rounds, mean_return
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.labels import Names, count_and_labels
+from omle_jax.core.matching import origin_for
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
 from omle_jax.core.tracing import take
@@ -134,6 +135,7 @@ class Learner:
     def tell(self, episodes: Episodes) -> None:
         """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
         trial = dataclasses.replace(self)  # so that a refusal changes nothing
+        trial.take_origin(check_episodes(episodes))
         while True:
             state = trial.agent.record(
                 trial.state, trial.agent.admitted(trial.state, check_episodes(episodes))
@@ -169,6 +171,16 @@ class Learner:
             return None
         self.warn_of_cuts()
         return self.concluded(rounds.state)
+
+    def take_origin(self, data: Episodes) -> None:
+        """Measure vectors from where the first episodes lie, if float32 would otherwise blur them."""
+        spec, is_open = self.setup.spec, data.centred and self.setup.init is None and not self.episodes
+        if is_open and spec.names.origin is None and data.dimensions == spec.dimensions:
+            names = spec.names._replace(origin=origin_for(data, spec.names))
+            self.setup = self.setup._replace(spec=dataclasses.replace(spec, names=names))
+            key, has_gaps = jax.random.wrap_key_data(self.state.key_data), self.agent.estimator.hints.has_gaps
+            fresh = Learner.of(self.setup, key, self.agent.capacity, has_gaps)
+            self.agent, self.state = fresh.agent, fresh.state._replace(is_pending=self.state.is_pending)
 
     def mend(self, status: Integer) -> bool:
         """Grow if that is what the episodes need, and say so. Raise if nothing would help."""

@@ -134,7 +134,8 @@ def _of_log(data: Episodes) -> Facts:
 
 
 def _labels(names: Names) -> Facts:
-    return {f"{kind[:-1]}_names": labels for kind, labels in names._asdict().items() if labels is not None}
+    kinds = names._replace(origin=None)._asdict()
+    return {f"{kind[:-1]}_names": labels for kind, labels in kinds.items() if labels is not None}
 
 
 def of_game(game: Game) -> Facts:

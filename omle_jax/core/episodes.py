@@ -21,9 +21,10 @@ from omle_jax.core.errors import (
     refuse_any,
 )
 from omle_jax.core.labels import Labels, Names, in_natural_order, label_of, positions
-from omle_jax.core.limits import MAX_DIMENSIONS, MAX_MEASUREMENT, check_rewards, check_size
+from omle_jax.core.limits import MAX_DIMENSIONS, MAX_MEASUREMENT, check_kept_apart, check_rewards, check_size
+from omle_jax.core.origin import Centred, Origin, from_readings, moved, origin_of_points
 from omle_jax.core.regions import as_point, by_columns
-from omle_jax.core.types import Integer, Numbers
+from omle_jax.core.types import AnyArray, Integer, Numbers
 
 MISSING = -1
 _LARGEST_SYMBOL = np.iinfo(np.int32).max
@@ -35,6 +36,8 @@ class Episodes(eqx.Module):
     Past an episode's end, observations and actions are -1 and rewards are 0. Where the episodes have labels,
     the arrays hold positions in `names`. Vector observations are NaN in place of -1. `states` are the hidden
     ones, where `simulate` was asked to keep them.
+
+    Vectors that float32 would blur stay in float64 on the host, and `centred` takes their digits into jit.
     """
 
     observations: Int[Array, "N H+1"] | Float[Array, "N H+1 D"]
@@ -43,6 +46,7 @@ class Episodes(eqx.Module):
     weights: Float[Array, " N"]
     terminated: Bool[Array, " N"]
     states: Int[Array, "N H+1"] | None = eqx.field(default=None, kw_only=True)
+    centred: Centred | None = eqx.field(default=None, kw_only=True)
     names: Names = eqx.field(static=True, default=Names(), kw_only=True)
     # True where the labels were sorted by us, so that a position means nothing to any model.
     order_is_arbitrary: bool = eqx.field(static=True, default=False, kw_only=True)
@@ -56,7 +60,7 @@ class Episodes(eqx.Module):
             picked = jnp.atleast_1d(jnp.arange(len(self))[np.array(rows) if isinstance(rows, list) else rows])
             return jax.tree.map(lambda field: jnp.asarray(field)[picked], self)
         chosen = np.atleast_1d(np.arange(len(self))[rows])
-        return jax.tree.map(lambda field: jax.device_put(np.asarray(field)[chosen]), self)
+        return _on_device(jax.tree.map(lambda field: np.asarray(field)[chosen], self))
 
     @property
     def horizon(self) -> int:
@@ -90,6 +94,26 @@ class Episodes(eqx.Module):
         xp = array_module(self.observations)
         seen = xp.asarray(self.observations)
         return seen if self.dimensions is None else -xp.isnan(seen).all(-1).astype(np.int32)
+
+    def measured_from(self, origin: Origin | None) -> Float[AnyArray, "N H+1 D"]:
+        """The vectors less an origin, with all the digits that they were given with."""
+        seen, held = self.observations, self.names.origin
+        if self.centred is None:
+            return moved(seen, held, origin) if held else from_readings(seen, origin, self.names.columns)
+        if not is_traced(seen) and seen.dtype == np.float64:
+            return moved(seen, None, origin)
+        values, own = self.centred
+        xp, rounded = array_module(seen, values), moved(seen, None, own)
+        # Where the two differ by more than rounding, the observations have been replaced.
+        agree = abs(rounded - values) <= 2 * np.finfo(seen.dtype).eps * (abs(seen) + abs(values))
+        return moved(xp.where(agree, values, rounded), own, origin)
+
+    def as_readings(self) -> "Episodes":
+        """Episodes whose vectors are measured from the origin in their names, as a user is shown them."""
+        if (origin := self.names.origin) is None:
+            return self
+        seen, names = moved(self.observations, origin, None), self.names._replace(origin=None)
+        return replace(self, observations=seen, centred=Centred(self.observations, origin), names=names)
 
     @classmethod
     def from_arrays(
@@ -152,7 +176,16 @@ class Episodes(eqx.Module):
             weights=counted * 1.0,
             terminated=ended.astype(bool),
         )
-        return jax.device_put(episodes)
+        if (
+            are_vectors
+            and not is_traced(seen)
+            and (origin := origin_of_points(seen.reshape(-1, seen.shape[2])))
+        ):
+            seen = seen.astype(float)
+            episodes = replace(
+                episodes, observations=seen, centred=Centred(moved(seen, None, origin), origin)
+            )
+        return _on_device(episodes)
 
     @classmethod
     @on_host
@@ -215,6 +248,12 @@ def check_episodes(data: object) -> Episodes:
     return data
 
 
+def _on_device(data: Episodes) -> Episodes:
+    if data.centred is None:
+        return jax.device_put(data)
+    return replace(jax.device_put(data), observations=data.observations)
+
+
 def _miscount(which: str, observations: int, actions: int) -> InputError:
     message = f"{which} has {observations} observations and {actions} actions, but needs one more observation"
     if observations == actions:
@@ -250,6 +289,7 @@ def _check_values(seen: np.ndarray, taken: np.ndarray, paid: np.ndarray | None, 
     refuse_any("weights", counted, ~is_weight, f"is {{}}: use finite numbers from 0 to {MAX_MEASUREMENT:g}")
     if paid is not None:
         check_rewards("rewards", paid, MAX_MEASUREMENT)
+        check_kept_apart("rewards", paid, jax.dtypes.canonicalize_dtype(float))
 
 
 def _row_lengths(name: str, rows: Sequence[Sequence[object]]) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, suggest
+from omle_jax.core.origin import Origin
 from omle_jax.core.types import Integer
 
 END = "(end)"  # the absorbing state after an episode terminates, and the observation that it shows
@@ -29,6 +30,7 @@ class Names(NamedTuple):
     actions: Labels | None = None
     observations: Labels | None = None
     columns: Labels | None = None  # of a vector observation
+    origin: Origin | None = None  # from which the holder's vectors are measured
 
 
 def checked_labels(what: str, names: Sequence[object] | None, count: int) -> Labels | None:

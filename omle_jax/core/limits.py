@@ -23,6 +23,9 @@ MAX_WINDOW = 100  # the m of the revealing condition
 MAX_PLAYERS = 16
 MAX_SETTING = 1e12  # a learner's β, γ or growth
 
+_LEAST_BLUR = 1e-4  # of a reward, that is refused
+_MOST_SORTED = 2**16
+
 
 def check_rewards(name: str, rewards: np.ndarray, limit: float = MAX_REWARD) -> np.ndarray:
     """`rewards`, if they are within the limit or traced."""
@@ -35,19 +38,34 @@ def check_rewards(name: str, rewards: np.ndarray, limit: float = MAX_REWARD) -> 
 def rounded_rewards(name: str, rewards: AnyArray, dtype: DTypeLike) -> jax.Array:
     """In this precision, unless it would blur the differences between rewards that share an offset."""
     if not is_traced(rewards):
-        values = np.unique(rewards).astype(float)
-        reach, errors = np.abs(values) / 2, np.abs(values - values.astype(dtype))
-        lowest, past = (
-            np.searchsorted(values, values - reach),
-            np.searchsorted(values, values + reach, "right"),
-        )
-        spreads = values[past - 1] - values[lowest]  # of the rewards of about the same size
-        for value in values[(errors > np.maximum(spreads / 100, 1e-4)) & (spreads > 1e-12 * reach)]:
-            raise InputError(
-                f"{name} has {value:.15g}, which {np.dtype(dtype)} cannot keep apart from rewards near it:"
-                f" subtract a constant from them, or {USE_FLOAT64}"
-            )
+        check_kept_apart(name, np.asarray(rewards), dtype)
     return jax.numpy.asarray(rewards, dtype)
+
+
+def check_kept_apart(name: str, rewards: np.ndarray, dtype: DTypeLike) -> None:
+    """Refuse rewards that rounding moves by over 1% of the spread among those of about their size."""
+    harmless = _LEAST_BLUR / float(np.finfo(dtype).eps)  # type: ignore[arg-type]
+    if -harmless <= rewards.min(initial=0) and rewards.max(initial=0) <= harmless:
+        return
+    values = np.unique(rewards if rewards.size <= _MOST_SORTED else _extremes(rewards)).astype(float)
+    reach, errors = np.abs(values) / 2, np.abs(values - values.astype(dtype))
+    lowest, past = np.searchsorted(values, values - reach), np.searchsorted(values, values + reach, "right")
+    spreads = values[past - 1] - values[lowest]
+    for value in values[(errors > np.maximum(spreads / 100, _LEAST_BLUR)) & (spreads > 1e-12 * reach)]:
+        raise InputError(
+            f"{name} has {value:.15g}, which {np.dtype(dtype)} cannot keep apart from rewards near it:"
+            " subtract a constant from them, or work in float64, with JAX_ENABLE_X64=1"
+        )
+
+
+def _extremes(rewards: np.ndarray) -> np.ndarray:
+    """The least and the greatest in each half octave, which tell the same spreads without a sort."""
+    values = np.asarray(rewards, float).ravel()
+    bins = (values.view(np.uint64) >> 51).view(np.int64)  # the sign, the exponent and one more bit
+    low, high = np.full(2**13, np.inf), np.full(2**13, -np.inf)
+    np.minimum.at(low, bins, values)
+    np.maximum.at(high, bins, values)
+    return np.append(low[low <= high], high[low <= high])
 
 
 def check_size(what: str, *shape: int) -> None:

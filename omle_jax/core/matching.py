@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -20,7 +21,7 @@ from omle_jax.core.labels import (
     positions,
     unknown_label,
 )
-from omle_jax.core.regions import Regions
+from omle_jax.core.origin import Origin, blurred_column
 from omle_jax.core.termination import Termination
 
 if TYPE_CHECKING:
@@ -47,14 +48,48 @@ class Axes(Protocol):
 
 
 def matched(data: Episodes, axes: Axes) -> Episodes:
-    """The episodes without labels, as positions in these tables."""
+    """The episodes without labels, as positions in these tables, or as vectors from their origin."""
     names, seen = axes.names, data.observations
     if data.dimensions is None:
         seen = _renumbered("observation", data, names.observations, axes.observations)
-    elif order := _column_order(data.names, names):
-        seen = seen[..., order]
+    else:
+        seen = _vectors(data, names)
     taken = _renumbered("action", data, names.actions, axes.actions)
-    return axes.termination.marked(Episodes(seen, taken, data.rewards, data.weights, data.terminated))
+    held = Names(origin=names.origin)  # so that matching them again moves nothing
+    return axes.termination.marked(
+        Episodes(seen, taken, data.rewards, data.weights, data.terminated, names=held)
+    )
+
+
+def _vectors(data: Episodes, names: Names) -> Any:
+    order, origin = _column_order(data.names, names), names.origin
+    seen = data.measured_from(origin.reordered(np.argsort(order).tolist()) if origin and order else origin)
+    if origin or data.centred:
+        seen = seen.astype(jax.dtypes.canonicalize_dtype(float))
+    return seen[..., order] if order else seen
+
+
+def origin_for(data: Episodes, names: Names) -> Origin | None:
+    """The episodes' own origin, in the order of these columns."""
+    if data.centred is None:
+        return None
+    order = _column_order(data.names, names)
+    return data.centred.origin.reordered(order) if order else data.centred.origin
+
+
+def check_digits(data: Episodes, names: Names) -> None:
+    """Refuse vectors that float32 would blur if they were measured from the origin in these names."""
+    own, columns = origin_for(data, names), names.columns or data.names.columns
+    if column := blurred_column(own, own, columns):
+        raise InputError(
+            f"{column} has groups of values so narrow and so far apart that float32 would blur them: work in"
+            " float64, with JAX_ENABLE_X64=1"
+        )
+    if column := blurred_column(own, names.origin, columns):
+        raise InputError(
+            f"{column} varies so little beside its offset that this model would blur it in float32: subtract"
+            " the offset from the readings and the model, or work in float64, with JAX_ENABLE_X64=1"
+        )
 
 
 def _column_order(own: Names, other: Names) -> list[int] | None:
@@ -71,10 +106,8 @@ def numbers_as_labels(data: Episodes, names: Names) -> Episodes:
             symbols = np.asarray(getattr(data, kind))
             used = np.unique(symbols[symbols >= 0])
             placed = np.where(symbols < 0, MISSING, np.searchsorted(used, symbols)).astype(np.int32)
-            changes: dict[str, Any] = {
-                kind: placed,
-                "names": data.names._replace(**{kind: tuple(map(str, used))}),
-            }
+            labels: dict[str, Any] = {kind: tuple(map(str, used))}
+            changes: dict[str, Any] = {kind: placed, "names": data.names._replace(**labels)}
             data = replace(data, **changes)
     return data
 
@@ -153,9 +186,7 @@ def matched_policy(policy: "Policy", names: Names, actions: int, observations: i
         slots = np.append(positions(*pair[::-1]), MISSING)
         policy = replace(policy, successors=policy.successors[..., slots], entries=policy.entries[:, slots])
     if policy.regions is not None and (order := _column_order(policy.names, names)):
-        policy = replace(
-            policy, regions=Regions(policy.regions.centres[..., order], policy.regions.axes[:, order])
-        )
+        policy = replace(policy, regions=policy.regions.reordered(order))
     return _widened(policy, actions, observations).named(names)
 
 

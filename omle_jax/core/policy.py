@@ -42,7 +42,7 @@ from omle_jax.core.labels import (
 )
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import check_labels, matched_policy
-from omle_jax.core.regions import Regions, by_columns
+from omle_jax.core.regions import Regions
 from omle_jax.core.types import Integer, Label, Numbers
 
 
@@ -187,7 +187,7 @@ class Policy(eqx.Module):
         centres = as_numbers("centres", centres) * 1.0
         if centres.ndim != 2 or len(centres) != self.observations or not np.isfinite(centres).all():
             raise InputError(f"centres must be finite, with shape [{self.observations or 0}, dimensions]")
-        return self.within(Regions(*jax.device_put((centres, np.eye(centres.shape[1]))))).named(self.names)
+        return self.within(Regions.of(centres, np.eye(centres.shape[1]))).named(self.names)
 
     def within(self, regions: Regions | None) -> "Policy":
         """The policy with these regions for every entry."""
@@ -312,8 +312,8 @@ def _follow(policy: Policy, nodes: Int[Array, " O+1"], observation: object, entr
         return nodes[MISSING]
     if policy.regions is not None:
         xp = np if isinstance(nodes, np.ndarray) else jnp
-        regions = Regions(*map(xp.asarray, policy.regions)).of_entry(entry)
-        return nodes[regions.holding(by_columns(observation, policy.names.columns))]
+        regions = jax.tree.map(xp.asarray, policy.regions).of_entry(entry)
+        return nodes[regions.holding(observation, policy.names.columns)]
     slot = observation_position(observation, policy.names.observations, count, "the policy")
     return jnp.where(slot < count, nodes[slot], -1) if is_traced(slot) else nodes[slot]
 
@@ -340,7 +340,7 @@ def _as_policy(policy: object) -> Policy:
 def _shared_names(policies: Sequence[Policy]) -> Names:
     """The labels of all the policies, in a model's order where one has it, for those that have none."""
     ordered = sorted(policies, key=lambda policy: policy.order_is_arbitrary)
-    names = Names(*map(_union, zip(*(policy.names for policy in ordered), strict=True)))
+    names = Names(*map(_union, zip(*(policy.names[:4] for policy in ordered), strict=True)))  # type: ignore[arg-type]
     for kind in ("actions", "observations"):
         labelled = [policy for policy in ordered if getattr(policy.names, kind)]
         numbered = any(getattr(policy, kind) and not getattr(policy.names, kind) for policy in ordered)
@@ -360,6 +360,7 @@ def _regions_by_entry(parts: Sequence[Policy]) -> Regions | None:
     if (spare := next((part.regions for part in parts if part.regions is not None), None)) is None:
         return None
     each = [part.regions or spare.of_entry([0] * len(part.entries)) for part in parts]
+    each = [regions.measured_from(spare.origin) for regions in each]
     return jax.tree.map(lambda *fields: np.concatenate(fields), *each)
 
 

@@ -14,6 +14,7 @@ from omle_jax.core.batching import capacity_for, first_rows
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, check_key, explaining_tracers, is_traced
 from omle_jax.core.labels import Names, whole_number
+from omle_jax.core.origin import blurred_column, moved
 from omle_jax.core.policy import Policy
 from omle_jax.core.types import Scalar
 
@@ -89,7 +90,7 @@ def rollout(
             if not isinstance(policy, Policy)
             else "the environment showed an observation that is not in its space, or the policy holds NaN"
         )
-    return data
+    return data.as_readings()
 
 
 def _is_reusable(policy: Actor) -> bool:
@@ -106,7 +107,7 @@ def _play(
     world: World, policy: Actor, horizon: int, episodes: int, key: PRNGKeyArray, keep_states: bool
 ) -> tuple[Episodes, Array]:
     """The episodes, and the lowest and highest action of each, for the host to check."""
-    actor = world.matched(policy).by_position() if isinstance(policy, Policy) else policy
+    actor = _in_world(policy, world)
     with explaining_tracers(_MUST_TRACE):
         seen, states, taken, (_, paid, terminated, truncated) = jax.vmap(
             lambda keys: _episode(world, actor, horizon, keys, keep_states)
@@ -125,20 +126,37 @@ def _play(
 _compiled = eqx.filter_jit(_play)
 
 
+def _in_world(policy: Actor, world: World) -> Actor:
+    """A world shows vectors as measured from its origin. Regions move there, and others get raw readings."""
+    origin = world.names.origin
+    if isinstance(policy, Policy):
+        own = world.matched(policy).by_position()
+        return replace(own, regions=own.regions and own.regions.measured_from(origin)._replace(origin=None))
+    if column := blurred_column(origin, None, world.names.columns):
+        raise InputError(
+            f"{column} lies so far from zero that a policy of your own would see it blurred by float32: use"
+            " a Policy, or play it in to_gymnasium(model), or set JAX_ENABLE_X64=1"
+        )
+    return policy
+
+
 def _episode(
     world: World, policy: Actor, horizon: int, keys: PRNGKeyArray, keep_states: bool
 ) -> tuple[Array, Array, Array, Outcome]:
+    def read(seen: Array) -> Array:
+        return seen if isinstance(policy, Policy) else moved(seen, world.names.origin, None)
+
     def step(carry: PyTree, inputs: tuple[Array, PyTree]) -> tuple[PyTree, tuple[PyTree, Array, Outcome]]:
         (state, memory), (t, noise) = carry, inputs
         action = whole_number("the policy's action", policy.act(memory))
         state, outcome = world.step(state, t, action, noise)
-        memory = policy.update(memory, outcome.observation)
+        memory = policy.update(memory, read(outcome.observation))
         return (state, memory), (state if keep_states else 0, action, outcome)
 
     noise = world.noise(keys[0], horizon + 1)
     state, first = world.reset(jax.tree.map(lambda rows: rows[0], noise))
     seeded = {"key": keys[1]} if "key" in inspect.signature(policy.start).parameters else {}
     steps = jnp.arange(horizon), jax.tree.map(lambda rows: rows[1:], noise)
-    states, actions, outcomes = jax.lax.scan(step, (state, policy.start(first, **seeded)), steps)[1]
+    states, actions, outcomes = jax.lax.scan(step, (state, policy.start(read(first), **seeded)), steps)[1]
     seen = jnp.concatenate([first[None], outcomes.observation])
     return seen, jnp.append(state if keep_states else 0, states), actions, outcomes

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from omle_jax.core.errors import InputError, check_count, refuse_traced
+from omle_jax.core.origin import moved
 from omle_jax.core.types import AnyArray, Integer
 from omle_jax.inference.tables import Model, tables_of
 from omle_jax.models.sampling import Noise, StateWorld
@@ -33,9 +34,8 @@ class ModelEnv(gymnasium.Env):
             tables.observations + (tables.probs.first_emission is None)
         )
         if tables.dimensions is not None:
-            self.observation_space = gymnasium.spaces.Box(
-                -np.inf, np.inf, (tables.dimensions,), tables.dtype.type
-            )
+            dtype = np.float64 if tables.names.origin else tables.dtype.type
+            self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (tables.dimensions,), dtype)
         self._state, self._step = 0, self.horizon
 
     def reset(
@@ -60,5 +60,5 @@ class ModelEnv(gymnasium.Env):
 
     def _shown(self, seen: Integer | AnyArray) -> int | np.ndarray:
         if self._world.system.density is not None:
-            return np.nan_to_num(np.array(seen))
+            return np.nan_to_num(moved(np.array(seen), self._world.names.origin, None))
         return self._world.system.observations if seen < 0 else int(seen)

@@ -19,6 +19,7 @@ from omle_jax.core.errors import (
 )
 from omle_jax.core.labels import observation_position, position_of, whole_number
 from omle_jax.core.limits import MAX_MEASUREMENT
+from omle_jax.core.origin import from_readings
 from omle_jax.core.regions import as_point, by_columns
 from omle_jax.core.tracing import at_step
 from omle_jax.core.types import AnyArray
@@ -116,7 +117,7 @@ def _observed(tables: Tables, observation: object) -> AnyArray | int:
         return np.full(tables.dimensions, np.nan)
     if point.shape != (tables.dimensions,) or (xp is np and np.any(np.abs(point) > MAX_MEASUREMENT)):
         raise InputError(f"an observation must be {tables.dimensions} finite numbers, not {observation!r}")
-    return point
+    return from_readings(point, tables.names.origin, tables.names.columns)
 
 
 @jax.jit

@@ -11,7 +11,8 @@ from omle_jax.core.batching import first_rows, rounded_up
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, is_split, is_traced
 from omle_jax.core.limits import USE_FLOAT64
-from omle_jax.core.matching import matched
+from omle_jax.core.matching import check_digits, matched
+from omle_jax.core.origin import TOO_FAR
 from omle_jax.inference import chunks, gradient, predictive
 from omle_jax.inference.measured import has_gaps, without_gaps
 from omle_jax.inference.operators import Operators
@@ -19,6 +20,7 @@ from omle_jax.inference.symbols import check_kind, check_symbols
 from omle_jax.inference.tables import Distributions, Model, System, Tables, as_one_agent, system_of, tables_of
 
 _SMALLEST_BATCH_STEPS = 2**12  # padding up to this many steps costs less than a call does
+_DRAWS = 64  # which tell a density's spread
 
 
 def log_likelihood(model: Model, data: Episodes) -> Float[Array, " N"]:
@@ -77,9 +79,18 @@ def _underflows(model: Model) -> bool:
     )
 
 
+def _may_be_blurred(tables: Any) -> bool:
+    """Whether rounding could matter to the model's densities, as it can to those of a user's own."""
+    if is_traced(drawn := tables.density.sample(jax.random.key(0), _DRAWS)):
+        return True
+    return bool(np.any(np.abs(drawn := np.asarray(drawn, float)).mean(0) > TOO_FAR * drawn.std(0)))
+
+
 def _prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
     """Check the data where the host can see them, and round their size up so that programs are reused."""
     check_kind(tables, check_episodes(data))
+    if data.centred is not None and _may_be_blurred(tables):
+        check_digits(data, tables.names)
     data = matched(data, tables)
     if is_traced(data.observations, data.actions) or is_split(data):
         return tables, data

@@ -56,7 +56,7 @@ def _heat_map(axes: Any, panel: Panel) -> None:
         axes.figure.colorbar(image)
         return
     for (row, column), value in np.ndenumerate(panel.values):
-        text = format(value, ".3g" if panel.is_amount else ".2f")
+        text = format(value, f".{panel.digits - 1}g" if panel.is_amount else ".2f")
         colour = "white" if abs(value) > 0.6 * top else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
 
@@ -76,7 +76,11 @@ class Sketch(NamedTuple):
         actions = or_numbers(policy.names.actions, policy.actions)
         labels = or_numbers(policy.names.observations, policy.observations or 1)
         if policy.regions is not None and np.all(policy.regions.centres == policy.regions.centres[0]):
-            labels = tuple(f"near ({', '.join(f'{x:.3g}' for x in at)})" for at in policy.regions.centres[0])
+            centres, form = (
+                policy.regions.measured_from(None).centres[0],
+                ".13g" if policy.regions.origin else ".3g",
+            )
+            labels = tuple(f"near ({', '.join(format(x, form) for x in at)})" for at in centres)
         seen = [(slot, label) for slot, label in enumerate(labels) if label != END]
         sketch = cls({(-1, 0): "start"}, {})
 

@@ -1,5 +1,6 @@
 """A policy as JSON that a few lines in any language can run."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -43,9 +44,9 @@ class _Document(Heading, omit_defaults=True):
 
 
 def policy_json(policy: Policy) -> bytes:
-    probs, successors, entries, shares, *regions = (
-        leaf.tolist() for leaf in jax.device_get(jax.tree.leaves(policy))
-    )
+    policy = jax.device_get(policy)
+    policy = replace(policy, regions=policy.regions and policy.regions.measured_from(None))
+    probs, successors, entries, shares, *regions = (leaf.tolist() for leaf in jax.tree.leaves(policy))
     document = _Document(
         FORMAT,
         VERSION,
@@ -99,7 +100,7 @@ def _policy(document: _Document) -> Policy:
     names = Names(None, action_labels, labels, columns)
     return Policy(
         *jax.device_put(arrays),
-        regions=jax.device_put(regions),
+        regions=regions,
         discount=discount,
         names=names,
         order_is_arbitrary=document.order_is_arbitrary,
@@ -110,7 +111,7 @@ def _regions(entries: list[_Entry], count: int) -> Regions | None:
     if all(entry.centres is None for entry in entries):
         return None
     dimensions = len(entries[0].axes or ())
-    return Regions(
+    return Regions.of(
         _array("centres", [entry.centres for entry in entries], (len(entries), count, dimensions)),
         _array("axes", [entry.axes for entry in entries], (len(entries), dimensions, dimensions)),
     )

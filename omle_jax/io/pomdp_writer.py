@@ -67,7 +67,7 @@ def _needs_first_observation(tables: Tables) -> bool:
 
 def _preamble(tables: Tables, discount: float) -> Iterator[str]:
     yield from (f"discount: {_number(check_number('discount', discount, 0, 1))}", "values: reward")
-    for kind, labels in zip(_KINDS, tables.names, strict=False):
+    for kind, labels in zip(_KINDS, tables.names[:3], strict=False):
         count = getattr(tables, kind)
         if labels is not None and not _are_names(labels):
             yield f"{LABELS_COMMENT} {kind}: {json.dumps(labels)}"
@@ -82,7 +82,7 @@ def _are_names(labels: Labels) -> bool:
 def _statements(tables: Tables) -> Iterator[str]:
     states, actions, seen = (
         or_numbers(labels if labels and _are_names(labels) else None, getattr(tables, kind))
-        for kind, labels in zip(_KINDS, tables.names, strict=False)
+        for kind, labels in zip(_KINDS, tables.names[:3], strict=False)
     )
     yield "start: " + " ".join(map(_number, tables.probs.start))
     for keyword, table, columns in (

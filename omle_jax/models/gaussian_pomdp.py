@@ -1,6 +1,7 @@
 """The POMDP whose observations are vectors drawn from normal densities."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,7 +9,8 @@ import numpy as np
 from jaxtyping import Array
 
 from omle_jax.core.errors import InputError, as_numbers, is_traced, refuse_any
-from omle_jax.core.limits import check_size
+from omle_jax.core.limits import USE_FLOAT64, check_size
+from omle_jax.core.origin import Origin, moved, origin_of_normals
 from omle_jax.core.types import AnyArray, Numbers
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
@@ -53,25 +55,51 @@ class GaussianPOMDP(POMDP):
             weights = np.eye(steps * states, dtype=np.float32).reshape(steps, states, -1)
             means = means.reshape(-1, dimensions)
             covariances = covariances.reshape(-1, *covariances.shape[2:])
-        return super().from_probs(  # type: ignore[return-value]
+        origin = None if is_traced(means, covariances) else _origin(means, covariances)
+        model = super().from_probs(
             start,
             transition,
             weights,
-            density=Gaussians.of(jnp.asarray(means * 1.0), jnp.asarray(covariances * 1.0)),
+            density=Gaussians.of(
+                jnp.asarray(moved(means * 1.0, None, origin)), jnp.asarray(covariances * 1.0)
+            ),
             stationary=stationary,
             column_names=column_names,
             **rest,
         )
+        return with_origin(model, origin)
 
     @property
-    def means(self) -> Array:
-        """[K, D]. Moments that were given for each step come one step after another."""
-        return self.density.means
+    def means(self) -> AnyArray:
+        """[K, D], in float64 if float32 would blur them. Those given for each step come step after step."""
+        return moved(self.density.means, self.names.origin, None)
 
     @property
     def covariances(self) -> Array:
         """[K, D, D], even if they are diagonal."""
         return self.density.covariances
+
+
+def with_origin(model: Any, origin: Origin | None) -> Any:
+    """The model with its densities read as measured from this origin."""
+    return (
+        model if origin == model.names.origin else replace(model, names=model.names._replace(origin=origin))
+    )
+
+
+def measured_from(model: POMDP, origin: Origin | None) -> POMDP:
+    """The same model, with its normal densities held relative to another origin."""
+    means = jnp.asarray(moved(model.density.means, model.names.origin, origin), model.density.means.dtype)
+    return with_origin(replace(model, density=replace(model.density, means=means)), origin)
+
+
+def _origin(means: np.ndarray, covariances: np.ndarray) -> Origin | None:
+    variances = covariances if covariances.ndim == 2 else np.diagonal(covariances, axis1=1, axis2=2)
+    origin = origin_of_normals(means.astype(float), deviations := np.sqrt(variances, dtype=float))
+    held = moved(means * 1.0, None, origin)
+    is_blurred = np.abs(held - held.astype(jnp.result_type(float))) > deviations / 4
+    refuse_any("means", means, is_blurred, f"is {{}}, too far from the others for float32: {USE_FLOAT64}")
+    return origin
 
 
 def _check_moments(means: AnyArray, covariances: AnyArray, is_by_step: bool) -> None:

@@ -94,18 +94,12 @@ class Gaussians(eqx.Module):
         whitened = (jnp.where(seen, points, 0) - self.means[..., None]) * seen * jnp.exp(-log_scales)
         return -short_sum(whitened**2 / 2 + seen * (log_scales + _LOG_ROOT_TAU), 1)
 
-    @property
-    def _origin(self) -> Float[Array, " D"]:
-        """Near the narrow components, which lose the most digits by being far from it."""
-        return jnp.sum(self.means * jax.nn.softmax(-self.log_scales, axis=0), axis=0)
-
     def _of_whole(self, points: Float[Array, "D n"]) -> Float[Array, "K n"]:
-        # One product serves all components. Centring first keeps its digits when the means are far from 0.
-        origin, whitening = jax.lax.stop_gradient(self._origin), self.whitening
-        shifts = jnp.einsum("kde,ke->kd", whitening, origin - self.means, precision=EXACT)
-        lifted = jnp.concatenate([points - origin[:, None], jnp.ones_like(points[:1])])
-        affine = jnp.concatenate([whitening, shifts[..., None]], axis=-1)
-        whitened = jnp.einsum("kde,en->kdn", affine, lifted, precision=EXACT)
+        # Each mean is subtracted first: one product for all would cancel the digits of far components.
+        means, whitening = jax.lax.stop_gradient(self.means), self.whitening
+        whitened = jnp.einsum("kde,ken->kdn", whitening, points - means[..., None], precision=EXACT)
+        # This zero carries the derivative by the means, which then needs no product over all the points.
+        whitened += jnp.einsum("kde,ke->kd", whitening, means - self.means, precision=EXACT)[..., None]
         return -short_sum(whitened**2, 1) / 2 - jnp.sum(self.log_scales + _LOG_ROOT_TAU, 1, keepdims=True)
 
     def _by_conditioning(self, points: Float[Array, "D n"]) -> Float[Array, "K n"]:

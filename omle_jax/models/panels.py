@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from omle_jax.core.labels import Labels, or_numbers
+from omle_jax.core.origin import moved
 from omle_jax.inference.rewards import NormalRewards
 from omle_jax.inference.tables import Tables
 from omle_jax.models.gaussians import Gaussians
@@ -21,20 +22,23 @@ class Panel(NamedTuple):
     columns: Labels
     values: np.ndarray | jax.Array
     is_amount: bool = False
+    digits: int = 4  # of an amount
 
 
 def panels(tables: Tables) -> Iterator[Panel]:
     tables = jax.device_get(tables)
     probs, sizes = tables.probs, (tables.states, tables.actions, tables.observations)
-    states, actions, seen = map(or_numbers, tables.names, sizes)
+    states, actions, seen = map(or_numbers, tables.names[:3], sizes)
     yield Panel("start", ("",), states, probs.start[None])
     is_mixed = tables.density is None or not tables.density.is_by_state
     if tables.density is not None and isinstance(normal := tables.density.components, Gaussians):
         rows = seen if is_mixed else states
         columns = or_numbers(tables.names.columns, tables.density.dimensions)
         deviations = np.sqrt(np.diagonal(normal.covariances, axis1=1, axis2=2))
-        for title, values in (("means", normal.means), ("deviations", deviations)):
-            yield Panel(title, rows[: len(values)], columns, values, is_amount=True)
+        rows, means = rows[: len(deviations)], moved(normal.means, tables.names.origin, None)
+        digits = int(np.log10(np.nan_to_num(np.max(np.abs(means) / deviations)).clip(10, 1e12))) + 3
+        yield Panel("means", rows, columns, means, is_amount=True, digits=digits)
+        yield Panel("deviations", rows, columns, deviations, is_amount=True)
     has_own_first = tables.emits_by_action or tables.horizon is not None
     if is_mixed and has_own_first and probs.first_emission is not None:
         yield Panel("first emission", states, seen, probs.first_emission)
@@ -65,7 +69,10 @@ def printable(label: str) -> str:
 
 
 def _panel_text(panel: Panel) -> str:
-    form, columns = ".4g" if panel.is_amount else ".3f", [printable(label) for label in panel.columns]
+    form, columns = (
+        f".{panel.digits}g" if panel.is_amount else ".3f",
+        [printable(label) for label in panel.columns],
+    )
     shown = zip(map(printable, panel.rows), panel.values[:_MOST_ROWS], strict=False)
     if len(columns) <= _MOST_COLUMNS:
         grid = [["", *columns]] + [[label, *(format(x, form) for x in row)] for label, row in shown]

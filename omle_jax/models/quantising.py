@@ -41,7 +41,7 @@ def regions_for(tables: System, count: int | None = None) -> Regions | None:
     # Each first centre is a draw of its own, from the components in turn.
     first = drawn[np.arange(count), np.arange(count) * max(1, density.count // count) % density.count]
     centres = jax.lax.fori_loop(0, _REGROUPINGS, regroup, first)
-    return Regions(centres[jnp.argsort(centres[:, 0])], axes)
+    return Regions(centres[jnp.argsort(centres[:, 0])], axes, tables.names.origin)
 
 
 def _telling_axes(drawn: Float[Array, "n K D"]) -> Float[Array, "D D"]:
@@ -70,6 +70,7 @@ def quantised(
     finite = dataclasses.replace(tables, density=None)
     if regions is None:
         return finite
+    regions = jax.tree.map(jnp.asarray, regions.measured_from(tables.names.origin))
     probabilities = _region_probs(
         tables.density.without_gaps(), regions, draws, anchor and anchor.without_gaps()
     ).astype(tables.dtype)

@@ -53,6 +53,7 @@ def objects():
         "bandit": structured.sparse_bandit(3, 2, 1, KEY),
         "custom": om.worlds.Tiger(),
         "episodes": EPISODE,
+        "far_episodes": om.Episodes.from_arrays([[[1.7e9], [1.7e9 + 0.5]]]),
         "policy": om.Policy.reactive({"dark": "go", "light": "stay"}, 2),
         "vector_policy": om.Policy.reactive([0, 1], 1).with_regions([[-1.0], [1.0]]),
         "fit": om.fit(om.simulate(WORLD, om.Policy.uniform(2, 2), 20, KEY), init=WORLD, prior=0.5, key=KEY),

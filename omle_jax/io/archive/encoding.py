@@ -111,7 +111,7 @@ def _has_shape(leaf: object) -> bool:
 
 def _are_alike(*models: Model) -> bool:
     """Loosely, since a file may be loaded in another precision."""
-    one, other = (jax.tree.leaves(system_of(model)) for model in models)
+    one, other = (jax.tree.leaves(system_of(built(model))) for model in models)
     return list(map(np.shape, one)) == list(map(np.shape, other)) and all(
         np.allclose(*pair, rtol=1e-3, atol=1e-4, equal_nan=True) for pair in zip(one, other, strict=True)
     )

@@ -13,6 +13,7 @@ from omle_jax.agents.records import Round, Run
 from omle_jax.agents.settings import Settings
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import Names
+from omle_jax.core.origin import Centred, Origin
 from omle_jax.core.policy import Policy
 from omle_jax.core.regions import Regions
 from omle_jax.core.spec import Spec
@@ -87,7 +88,7 @@ OBJECTS = {
         Policy, "action_probs successors entries entry_probs regions discount names order_is_arbitrary"
     ),
     "episodes": _record(
-        Episodes, "observations actions rewards weights terminated states names order_is_arbitrary"
+        Episodes, "observations actions rewards weights terminated states centred names order_is_arbitrary"
     ),
     "fit": _record(
         Fit, "model log_likelihood converged bic parameters revealing iterations notes assumptions"
@@ -107,7 +108,9 @@ OBJECTS = {
 MODELS = POMDP, PSR, KrausPSR, FactoredMDP, LinearMDP, SparseBandit
 
 SCHEMAS = OBJECTS | {
-    "names": _record(Names, "states actions observations columns"),
+    "names": _record(Names, "states actions observations columns origin"),
+    "origin": _record(Origin, "point leeway"),
+    "centred": _record(Centred, "values origin"),
     "tables": _record(Distributions, "start transition emission first_emission reward"),
     "gaussians": _record(Gaussians, "means log_scales slants"),
     "operators": _record(
@@ -117,7 +120,7 @@ SCHEMAS = OBJECTS | {
         " shows_first_observation has_linear_rewards discount",
         _operators,
     ),
-    "regions": _record(Regions, "centres axes"),
+    "regions": _record(Regions, "centres axes origin"),
     "assumptions": _record(Assumptions, "alpha m pinned ties prior variance_floor"),
     "spec": _record(
         Spec,

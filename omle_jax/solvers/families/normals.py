@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.core.errors import array_module
+from omle_jax.core.origin import narrow_deviation
 from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.tables import EXACT
 from omle_jax.models.gaussians import Gaussians
@@ -21,6 +22,7 @@ Moments = Float[Array, "K 1+D+C"]
 
 _POOL = 512  # points from which fresh means are drawn
 _LEAST_MASS = 1e-12
+_NARROW_TO_WHOLE = 16  # a column's variance counts as at most this many times its narrowest part's
 _SPLIT = 0.7  # how far the halves of a component move, in its deviations
 
 
@@ -43,14 +45,14 @@ class Normals(eqx.Module):
         is_pooled: bool = False,
         bounds: tuple[Scalar, Scalar] = (-np.inf, np.inf),
     ) -> "Normals":
-        """`floor` is the least variance, as a share of that of the `points` [n, D], which may have gaps."""
-        xp, (centre, variances) = array_module(points, floor, bounds), middle_and_variance(points)
+        """`floor` is the least variance, as a share of that within the `points`, which may have gaps."""
+        xp, (centre, variances, within) = array_module(points, floor, bounds), middle_and_variances(points)
         seen = xp.cumsum(~xp.isnan(points).all(1))
         drawn = xp.searchsorted(
             seen, (np.random.default_rng(0).random(_POOL) * seen[-1]).astype(seen.dtype), "right"
         )
         pool = points[xp.minimum(drawn, len(points) - 1)]
-        floors = xp.maximum(floor * variances, (4 * np.finfo(like.means.dtype).eps * centre) ** 2)
+        floors = xp.maximum(floor * within, np.finfo(like.means.dtype).tiny)
         numbers = xp.where(xp.isnan(pool), centre, pool), centre, variances, floors, bounds
         arrays = jax.device_put([xp.array(each, like.means.dtype) for each in numbers])
         return cls(*arrays, len(like.means), like.slants is None, is_pooled)  # type: ignore[call-arg]
@@ -72,11 +74,18 @@ class Normals(eqx.Module):
 
     def gaussians(self, rows: Moments) -> Gaussians:
         means, rest = jnp.split(rows[:, 1:], [len(self.centre)], axis=1)
-        return Gaussians.of(means, rest if self.is_diagonal else rest.reshape(*means.shape, -1), self.floors)
+        covariances = rest if self.is_diagonal else rest.reshape(*means.shape, -1)
+        return Gaussians.of(means, covariances, self.floors_at(jax.lax.stop_gradient(means)))
+
+    def floors_at(self, means: Float[AnyArray, "K D"]) -> Float[Array, "K D"]:
+        """No density is narrower than the rounding of its mean."""
+        xp = array_module(self, means)
+        rounding = (2 * np.finfo(means.dtype).eps * xp.asarray(means)) ** 2
+        return xp.maximum(xp.asarray(self.floors), rounding.max(0) if self.is_pooled else rounding)
 
     def member(self, mass: Moments) -> Moments:
         """A row without mass stands for all the data."""
-        mass += _LEAST_MASS * self._broad(self.centre[None])
+        mass += _LEAST_MASS * self._broad(self.centre[None]) * (mass[:, :1] < _LEAST_MASS**0.5)
         ones, means, rest = jnp.split(mass / mass[:, :1], [1, 1 + len(self.centre)], axis=1)
         if self.is_pooled:
             rest = jnp.broadcast_to(jnp.average(rest, 0, mass[:, 0]), rest.shape)
@@ -161,10 +170,14 @@ class Standardised(NamedTuple):
             return normals.member(normals.rows(means, roots @ roots.mT))
 
 
-def middle_and_variance(points: Float[AnyArray, "n D"]) -> tuple[Float[Array, " D"], Float[Array, " D"]]:
-    """Of each column, with its most extreme values drawn in. Never zero, so that a constant has a scale."""
+def middle_and_variances(points: Float[AnyArray, "n D"]) -> tuple[Float[Array, " D"], ...]:
+    """Of each column, with its most extreme values drawn in. Never zero, so that a constant has a scale.
+
+    The second variance leaves out the distance between groups of values that lie far apart.
+    """
     xp = array_module(points)
     values = xp.sort(points.astype(float), axis=0)  # the gaps go last
+    narrow = _NARROW_TO_WHOLE * narrow_deviation(values) ** 2
     count = xp.maximum(xp.sum(~xp.isnan(values), axis=0), 1)
     values, is_seen = xp.nan_to_num(values), xp.arange(len(values))[:, None] < count
     ranks = xp.round(np.array([[0.02], [0.98], [1]]) * (count - 1)).astype(int)
@@ -175,4 +188,4 @@ def middle_and_variance(points: Float[AnyArray, "n D"]) -> tuple[Float[Array, " 
         [xp.var(tamed, 0, where=is_seen), xp.var(values, 0, where=is_seen), highest**2],
         1.0,
     )
-    return xp.mean(tamed, 0, where=is_seen), variance
+    return xp.mean(tamed, 0, where=is_seen), variance, xp.minimum(variance, narrow)

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, array_module, is_traced
-from omle_jax.core.matching import matched
+from omle_jax.core.matching import check_digits, matched
 from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.symbols import check_kind, check_symbols
 from omle_jax.inference.tables import Model, System, system_of
@@ -29,6 +29,7 @@ def pays_nothing(model: Model) -> bool:
 def placed(system: System, data: Episodes) -> Episodes:
     """The episodes in a model's terms, and checked against its sizes unless they are traced."""
     check_kind(system, data)
+    check_digits(data, system.names)
     data = matched(data, system)
     if not is_traced(data):
         check_symbols(system, data)

@@ -10,19 +10,20 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, array_module, check_choice, check_count, is_traced, shown_as
 from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_numbers, positions
 from omle_jax.core.limits import check_size
-from omle_jax.core.matching import matched
+from omle_jax.core.matching import matched, origin_for
 from omle_jax.core.spec import Spec
 from omle_jax.core.termination import Termination, ending_states, outcomes_in
 from omle_jax.core.types import AnyArray, Label, Scalar
+from omle_jax.inference.symbols import check_kind
 from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import Form, check_form, form_of
-from omle_jax.models.gaussian_pomdp import GaussianPOMDP
+from omle_jax.models.gaussian_pomdp import GaussianPOMDP, measured_from, with_origin
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.assumptions import has_free_tables
 from omle_jax.solvers.families.levels import MOST_LEVELS, Levels
-from omle_jax.solvers.families.normals import middle_and_variance
+from omle_jax.solvers.families.normals import middle_and_variances
 from omle_jax.solvers.families.rewards import (
     NEEDS_REWARD_VALUES,
     with_normal_rewards,
@@ -102,7 +103,8 @@ def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
         observation_names=finite.names.observations,
         column_names=world.names.columns,
     )
-    return dataclasses.replace(model, density_is_by_state=world.components is None)
+    model = dataclasses.replace(model, density_is_by_state=world.components is None)
+    return with_origin(model, world.names.origin)
 
 
 def centred(template: POMDP, data: Episodes) -> POMDP:
@@ -110,7 +112,7 @@ def centred(template: POMDP, data: Episodes) -> POMDP:
     if (normal := template.density) is None:
         return template
     xp = array_module(data)
-    middle, variance = middle_and_variance(xp.asarray(data.observations).reshape(-1, data.dimensions))
+    middle, variance, _ = middle_and_variances(xp.asarray(data.observations).reshape(-1, data.dimensions))
     moments = (
         xp.broadcast_to(each, normal.means.shape).astype(normal.means.dtype)
         for each in (middle, xp.log(variance) / 2)
@@ -183,6 +185,10 @@ def like(init: Model, data: Episodes, form: Form) -> Model:
     check_form(init, form)
     if isinstance(init, KrausPSR):
         return with_observed_rewards_of(init, data)
+    if isinstance(init, POMDP) and isinstance(init.density, Gaussians):
+        check_kind(system_of(init), data)
+        if data.centred or not is_traced(data):  # traced readings alone tell no origin
+            init = measured_from(init, origin_for(data, init.names))
     return with_rewards_of(init, data, bool(form.normal_rewards)) if isinstance(init, POMDP) else init
 
 

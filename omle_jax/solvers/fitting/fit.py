@@ -15,10 +15,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from omle_jax.core.defaults import VARIANCE_FLOOR
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
+from omle_jax.core.matching import check_digits
+from omle_jax.core.origin import Origin
 from omle_jax.core.types import ByLabel, Label, Scalar
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import Form
+from omle_jax.models.gaussian_pomdp import with_origin
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing_or_nan
@@ -111,7 +114,8 @@ def fit(
             each state has one of its own.
         covariance: of those densities: "full", the default, or "diagonal".
         normal_rewards: True learns each reward as a mean for its action and state, plus normal noise.
-        variance_floor: the least variance of a normal density, as a share of its column's in the data.
+        variance_floor: the least variance of a normal density, as a share of its column's in the data. Gaps
+            between far groups of values do not count in that.
     """
     check_episodes(data)
     if pinned and init is None:
@@ -121,11 +125,13 @@ def fit(
     form = Form(
         states, actions, observations, stationary, emits_by_action, components, covariance, normal_rewards
     )
+    data, origin = _centred(data) if init is None else (data, None)
     template = templates.for_data(data, form) if init is None else templates.like(init, data, form)
     assumptions = assumed(template, alpha, m, pinned, tied, prior, variance_floor)
     problem, unit = posed(template, data, assumptions)
     if is_traced(problem, key):
-        return _traced(problem, MaximumLikelihood(restarts, max_iterations), key, data, unit, assumptions)
+        solver = MaximumLikelihood(restarts, max_iterations)
+        return _moved_back(_traced(problem, solver, key, data, unit, assumptions), origin)
 
     found, iterations, converged = MaximumLikelihood(restarts, max_iterations)(problem, key)
     if not np.isfinite(found.log_likelihood):
@@ -142,7 +148,7 @@ def fit(
     log_probs = np.asarray(found.best.log_probs, float)[: len(problem.data)]
     total = float(unit) * float(np.asarray(problem.data.weights, float) @ log_probs)
     parameters = int(problem.family.free_parameters())
-    return Fit(
+    result = Fit(
         model=model,
         log_likelihood=total,
         converged=bool(converged),
@@ -153,6 +159,20 @@ def fit(
         notes=notes + disagreements(model, data),
         assumptions=assumptions,
     )
+    return _moved_back(result, origin)
+
+
+def _centred(data: Episodes) -> tuple[Episodes, Origin | None]:
+    """The search then knows of no origin, so every offset shares its compiled programs."""
+    if data.centred is None:
+        return data, None
+    check_digits(data, data.names._replace(origin=(origin := data.centred.origin)))
+    seen = jnp.asarray(data.measured_from(origin), float)
+    return dataclasses.replace(data, observations=seen, centred=None), origin
+
+
+def _moved_back(found: Fit, origin: Origin | None) -> Fit:
+    return found if origin is None else dataclasses.replace(found, model=with_origin(found.model, origin))
 
 
 def _traced(

@@ -45,9 +45,8 @@ def floored_variances(model: POMDP, family: Gaussian, data: Episodes) -> tuple[s
     notes = []
     if family.shown is not None:
         points = np.asarray(data.observations).reshape(-1, data.dimensions or 0)
-        is_floored = np.exp(2 * np.asarray(model.density.log_scales)) < _AT_FLOOR * np.asarray(
-            family.shown.floors
-        )
+        floors = family.shown.floors_at(model.density.means)
+        is_floored = np.exp(2 * np.asarray(model.density.log_scales)) < _AT_FLOOR * floors
         for column, values, floored in zip(
             or_numbers(model.names.columns, points.shape[1]), points.T, is_floored.T, strict=True
         ):
@@ -58,11 +57,12 @@ def floored_variances(model: POMDP, family: Gaussian, data: Episodes) -> tuple[s
             elif floored.any():
                 notes.append(
                     f"in column {column!r}, density {floored.argmax()} has its variance at the floor, which"
-                    " the likelihood then depends on. Look for repeated values, a lone outlier, a large"
-                    " offset or a column that others determine, or else lower variance_floor."
+                    " the likelihood then depends on. Look for repeated values, a lone outlier"
+                    " or a column that others determine, or else lower variance_floor."
                 )
     if family.paid is not None and np.any(
-        np.asarray(model.reward_noise) ** 2 < _AT_FLOOR * family.paid.floors
+        np.asarray(model.reward_noise) ** 2
+        < _AT_FLOOR * family.paid.floors_at(np.asarray(model.state_reward).reshape(-1, 1))
     ):
         notes.append(
             "the rewards' noise is at its floor: they take few values, so fit without normal_rewards"
