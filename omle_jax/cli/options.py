@@ -80,6 +80,7 @@ _LOG_FLAGS = {
     "dates": _flag(str, "WHICH", "day-first, month-first or year-first."),
     "decimal": _flag(str, "MARK", "point or comma."),
     "quotes": _flag(str, "HOW", "enclose or literal: whether quote marks enclose cells or are plain text."),
+    "case": _flag(str, "HOW", "ignore or keep: whether labels such as Yes and yes are one or two."),
     "sheet": _flag(str, "NAME", "The workbook's sheet that holds the log."),
 }
 

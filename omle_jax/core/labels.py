@@ -83,16 +83,6 @@ def in_natural_order(labels: Iterable[str]) -> Labels:
     return tuple(sorted(labels, key=key))
 
 
-def look_alikes(labels: Labels) -> tuple[str, str] | None:
-    """Two labels that are likely one word typed in two ways. Short ones, such as Aa and AA, are codes."""
-    first: dict[str, str] = {}
-    for label in labels:
-        word = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-        if len(word) > 2 and first.setdefault(word, label) != label:
-            return first[word], label
-    return None
-
-
 def positions(labels: Labels, among: Labels) -> np.ndarray:
     """Where each label stands among others, or -1."""
     where = {label: position for position, label in enumerate(among)}

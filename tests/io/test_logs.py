@@ -125,17 +125,35 @@ def test_labels_that_only_look_like_whole_numbers_stay_apart(tmp_path):
     assert sorted(om.read_log(tmp_path / "log.csv", labels="observation").names.observations) == labels
 
 
-def test_a_column_that_could_be_the_missing_action_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="Name one of Drug"):
-        assert read(CLEAN.replace("action", "Drug")).names.actions is None
+@pytest.mark.parametrize(("name", "paid"), [("Drug", "age"), ("treatmentArm", "age"), ("valve", "reward")])
+def test_a_column_that_is_likely_the_missing_action_must_be_named_or_disowned(read, name, paid):
+    content = CLEAN.replace("action", name).replace("reward", paid)
+    with pytest.raises(om.InputError, match=f"line 1: is '{name}' the action column.*--action ''"):
+        read(content)
+    assert read(content, action=name).names.actions == ("fix", "wait")
+    assert read(content, action=None).names.actions is None
 
 
-def test_one_word_in_two_spellings_is_one_label_or_is_pointed_out(read):
+@pytest.mark.parametrize("paid", ["age", "reward"])
+def test_a_hidden_markov_models_log_may_have_further_columns(read, paid):
+    with pytest.warns(UserWarning, match="Name one of note"):
+        assert read(CLEAN.replace("action", "note").replace("reward", paid)).names.actions is None
+
+
+@pytest.mark.parametrize(("usual", "slip"), [("yes", "Yes"), ("No", "no"), ("well", "well.")])
+def test_a_slip_in_a_label_is_refused_with_an_option_for_each_reading(read, usual, slip):
+    content = f"episode,step,action,observation\n1,0,a,{usual}\n1,1,A,{slip}\n1,2,a,{usual}\n"
+    with pytest.raises(om.InputError, match=f"line 3.*also has '{usual}'.*--case ignore.*--case keep"):
+        read(content)
+    assert read(content, case="ignore").names[1:3] == (("a",), (usual,))
+    assert set(read(content, case="keep").names.observations) == {usual, slip}
+    assert set(read(content.replace(slip, usual)).names.actions) == {"a", "A"}
+
+
+def test_one_word_in_two_spellings_is_one_label(read):
     composed, decomposed = "tr\u00e8s", "tre\u0300s"
     data = read(CLEAN.replace("bin10", composed).replace("bin2", decomposed))
     assert data.names.observations == om.Episodes.from_lists([[decomposed]]).names.observations == (composed,)
-    with pytest.warns(UserWarning, match="both 'BIN2' and 'bin2'"):
-        read(CLEAN.replace("bin10", "BIN2"))
 
 
 def test_numeric_columns_are_vectors_and_meet_a_model_by_name(read):

@@ -111,7 +111,7 @@ def _actions(
         column, rows.origin, options
     ):
         column = in_plain_digits(column, rows, options)
-    return labelled(column, rows.origin, are_numbers)
+    return labelled(column, rows.origin, options.case, are_numbers)
 
 
 def _sees_first(

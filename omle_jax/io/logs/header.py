@@ -16,6 +16,11 @@ _NUMBERED = re.compile(r"observation[ _.]?\d+")
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 # A name with one of these words may be meant for the role.
 _WORDS = {"action": {"action", "actions"}, "reward": {"reward", "rewards", "rew", "payoff", "payoffs"}}
+_CHOICE = re.compile(
+    r"\b(treat(ment|ed)?|trt|therapy|drug|medication|dose|dosage|intervention|choice|chosen|decision|arm"
+    r"|move|command|maintenance|offer)s?\b|^(a|control|input)$"
+)
+_REMARK = re.compile(r"\b(note|comment|remark|date|time|timestamp|index|unnamed|age|done|truncated|next)s?\b")
 
 
 def likeness(cells: Sequence[str], options: Options) -> tuple[int, int]:
@@ -51,6 +56,7 @@ def find_columns(header: Sequence[str], options: Options, place: str) -> dict[st
             f"{place}: the column 'observation' has another role; name the observation column too"
         )
     if spare and "action" in wanted and "action" not in found:
+        _refuse_likely_actions(spare, "reward" in found, place)
         warnings.warn(
             f"{place} has no column 'action', so it is read as a hidden Markov model's log. Name one of"
             f" {', '.join(spare[:8])} with --action NAME, or action= in Python. If none is, say"
@@ -65,6 +71,14 @@ def is_it(role: str, name: str, place: str) -> InputError:
         f"{place}: is '{name}' the {role} column? If so, say {spelled(role, name)}."
         f" If not, say {spelled(role, None)}."
     )
+
+
+def _refuse_likely_actions(spare: Sequence[str], has_rewards: bool, place: str) -> None:
+    """Rewards suggest that something was chosen, so beside them any column but a remark may be that."""
+    named = [name for name in spare if _CHOICE.search(" ".join(words_of(name)))]
+    others = [name for name in spare if has_rewards and not _REMARK.search(" ".join(words_of(name)))]
+    if named or others:
+        raise is_it("action", (named or others)[0], place)
 
 
 def _wanted(header: Sequence[str], options: Options) -> dict[str, str]:

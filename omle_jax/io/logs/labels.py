@@ -1,18 +1,19 @@
 """A column's cells as labels."""
 
 import re
-import warnings
+import unicodedata
 
 import numpy as np
 
-from omle_jax.core.labels import EMPTY, Labels, in_natural_order, label_of, look_alikes, positions
+from omle_jax.core.labels import EMPTY, Labels, in_natural_order, label_of, positions
 from omle_jax.core.limits import MAX_LABELS
 from omle_jax.io.logs.cells import Column, Origin
 from omle_jax.io.logs.numbers import GAPS, NUMBER
 from omle_jax.io.logs.options import Options, spelled
 
 _WHOLE = re.compile(r"(-?\d+)\.0*")  # a column with gaps leaves pandas and spreadsheets as floats
-_REGION = re.compile(r"(?!OK|NO|ON|UP|GO|HI|LO)[A-Z]{2}|EMEA|APAC|LATAM")
+_SHORT_WORDS = ("ok", "no", "on", "up", "go", "hi", "lo")
+_REGION = re.compile(f"(?!{'|'.join(_SHORT_WORDS).upper()})" r"[A-Z]{2}|EMEA|APAC|LATAM")
 _GAPS_AMONG_NUMBERS = ("None", "none", "missing", "Missing")
 
 
@@ -49,7 +50,9 @@ def refuse_markers(column: Column, wrong: np.ndarray, origin: Origin, if_missing
         )
 
 
-def labelled(column: Column, origin: Origin, are_numbers: bool = False) -> tuple[np.ndarray, Labels]:
+def labelled(
+    column: Column, origin: Origin, case: str | None, are_numbers: bool = False
+) -> tuple[np.ndarray, Labels]:
     """Each row's position among the sorted labels, and those labels."""
     if len(column.texts) > MAX_LABELS:
         raise column.error(
@@ -62,14 +65,32 @@ def labelled(column: Column, origin: Origin, are_numbers: bool = False) -> tuple
     # 250 and 250.0 are one number, but two diagnoses.
     is_safe = are_numbers or len(set(short)) == len(short)
     texts = tuple(map(label_of, short if is_safe else written))
+    if case != "keep":
+        texts = _in_one_spelling(texts, column, origin, case)
     labels = in_natural_order(set(texts))
-    if alike := look_alikes(labels):
-        warnings.warn(
-            f"{origin.source}: column '{column.name}' has both {alike[0]!r} and {alike[1]!r}, which count"
-            " as different labels",
-            stacklevel=1,
-        )
     return column.by_row(positions(texts, labels), -1), labels
+
+
+def _in_one_spelling(texts: Labels, column: Column, origin: Origin, case: str | None) -> Labels:
+    """Each word as it is most often typed. Unasked, a slip is refused, and codes such as Aa and AA stay."""
+    words = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
+    words = [word.rstrip(".") if any(map(str.isalpha, word)) else word for word in words]
+    if len(set(words)) == len(set(texts)):
+        return texts
+    counts = np.bincount(column.codes + 1, minlength=len(texts) + 1)[1:]
+    usual = {word: text for _, text, word in sorted(zip(counts, texts, words, strict=True))}
+    if case == "ignore":
+        return tuple(usual[word] for word in words)
+    for at, word in enumerate(words):
+        if texts[at] != usual[word] and (len(word) > 2 or word in _SHORT_WORDS):
+            raise column.error(
+                int(np.argmax(column.codes == at)),
+                origin,
+                f"the column also has {usual[word]!r}. "
+                f"If they are one label, say {spelled('case', 'ignore')}."
+                f" If they are two, say {spelled('case', 'keep')}.",
+            )
+    return texts
 
 
 def refuse_ids(column: Column, origin: Origin, way_out: str) -> None:

@@ -108,7 +108,7 @@ def _symbols(
     columns = [_filled(without_missing(column, origin, options), origin) for column in columns]
     if are_numbers:
         columns = [in_plain_digits(column, rows, options) for column in columns]
-    parts = [labelled(column, origin, are_numbers) for column in columns]
+    parts = [labelled(column, origin, options.case, are_numbers) for column in columns]
     if len(parts) == 1:
         return parts[0][0], Names(observations=parts[0][1])
     codes = np.column_stack([codes for codes, _ in parts])
@@ -124,6 +124,6 @@ def _symbols(
     joint = np.full(len(codes), -1, np.int32)
     joint[is_seen] = places.ravel()
     seen, labels = labelled(
-        Column(", ".join(column.name for column in columns), pa.array(texts), joint), origin
+        Column(", ".join(column.name for column in columns), pa.array(texts), joint), origin, "keep"
     )
     return seen, Names(observations=labels)

@@ -14,6 +14,7 @@ CHOICES = {
     "dates": ("day-first", "month-first", "year-first"),
     "decimal": ("point", "comma"),
     "quotes": ("enclose", "literal"),
+    "case": ("ignore", "keep"),
 }
 _KEYWORDS = (*ROLES, "numeric", "labels", "missing", "sheet", *CHOICES)
 
@@ -31,6 +32,7 @@ class Options(NamedTuple):
     dates: str | None = None
     decimal: str | None = None
     quotes: str | None = None
+    case: str | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":

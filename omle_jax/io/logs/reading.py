@@ -36,8 +36,8 @@ def read_log(path: str | Path, **columns: str | Sequence[str] | None) -> Episode
         **columns: the file's own name for `episode`, `step`, `action`, `observation`, `reward`, `weight` or
             `terminated`. None says that it has no such column. In place of `observation`, `numeric` lists
             columns of measurements, and `labels` columns of labels. Where a log can be read in two ways,
-            the error names the one of `order`, `gaps`, `missing`, `dates`, `decimal`, `quotes` and `sheet`
-            that chooses.
+            the error names the one of `order`, `gaps`, `missing`, `dates`, `decimal`, `quotes`, `case` and
+            `sheet` that chooses.
     """
     options = Options.of(columns)
     try:
