@@ -13,7 +13,7 @@ from omle_jax.core.spec import widened
 from omle_jax.solvers.families.levels import MOST_LEVELS
 
 UNSEEN = MOST_LEVELS
-_RESOLUTION = 1e-6  # as a share of a reward: subtracting a known reward leaves rounding errors
+_RESOLUTION = 1e-6  # as a share of a reward or their range: subtracting a known reward leaves rounding errors
 
 
 class Codebook(NamedTuple):
@@ -30,20 +30,20 @@ class Codebook(NamedTuple):
     def coded(
         self, actions: Int[np.ndarray, " N"], rewards: Float[np.ndarray, "N P"]
     ) -> tuple["Codebook", Int[np.ndarray, " N"]]:
-        means = self._means(np.zeros(1))
+        means, ends = self._means(np.zeros(1)), widened(self.reward_range, rewards)
         sums, counts, codes = self.sums.copy(), self.counts.copy(), np.zeros(len(actions), int)
         for action in np.unique(actions):
             paid = rewards[taken := actions == action]
             centres = means[action, : 1 + np.count_nonzero(counts[action, 1:])]
             distances = np.abs(paid[:, None] - centres).max(2)
-            slack = _RESOLUTION * np.abs(paid).max(1)
+            slack = _RESOLUTION * np.minimum(np.abs(paid).max(1), 10 * np.ptp(ends))
             while distances.shape[1] < UNSEEN and (excess := distances.min(1) - slack).max() > 0:
                 distances = np.column_stack([distances, np.abs(paid - paid[excess.argmax()]).max(1)])
             distances[distances[:, 0] > 0, 0] = np.inf
             codes[taken] = distances.argmin(1)
         np.add.at(sums, (actions, codes), rewards)
         np.add.at(counts, (actions, codes), 1)
-        return Codebook(sums, counts, widened(self.reward_range, rewards)), codes
+        return Codebook(sums, counts, ends), codes
 
     def optimistic(self) -> Float[np.ndarray, "A codes P"]:
         """What each code pays, if one that an action has never had pays everyone the most."""

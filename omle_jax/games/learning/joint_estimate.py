@@ -90,7 +90,7 @@ class JointEstimate:
         confidence = _confidence_set(self.learner.agent, state)
         games, best = [self._strategic_game(tables_of(self._fit()).probs, payouts)], []
         for number, facing in self._facings(optimists, last, games[0].interests, generator(key)).items():
-            given = confidence, payouts, facing, self.task, jax.random.fold_in(key, number)
+            given = confidence, payouts.standardised(), facing, self.task, jax.random.fold_in(key, number)
             params, found = jax.device_get(optimistic_models(*given))
             best.append(params)
             games += [self._strategic_game(take(found, at), payouts) for at in range(len(found.start))]

@@ -44,6 +44,14 @@ class Payouts(NamedTuple):
             return probs.reward @ self.by_level
         return jnp.matmul(probs.reward, self.by_level, precision=EXACT)
 
+    def standardised(self) -> "Payouts":
+        """A step pays each player from 0 to 1, so that a search in float32 does not depend on the units."""
+        shown = self.shown - self.shown.min(1, keepdims=True)
+        hidden = None if self.by_level is None else self.by_level - self.by_level.min((0, 1))
+        span = shown.max((0, 1)) + (0 if hidden is None else hidden.max((0, 1)))
+        unit = np.where(span > 0, span, 1)
+        return Payouts(shown / unit, None if hidden is None else hidden / unit)
+
     def rules(self, probs: Distributions) -> Rules:
         return Rules.of(probs, self.shown, self.hidden(probs))
 

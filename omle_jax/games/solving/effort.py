@@ -4,6 +4,8 @@ import math
 import time
 from typing import NamedTuple
 
+ROUNDING = 1e-14  # of a value in float64, as a share of its size
+
 
 class Effort(NamedTuple):
     """Without a deadline, the result is the same every time."""
@@ -12,7 +14,7 @@ class Effort(NamedTuple):
     regret_passes: int
     enumerated: int  # a team's pure plans that are all tried
     restarts: int  # of a team's local search, where they are more
-    tolerance: float  # a gap that is not worth closing, as a share of the values
+    tolerance: float  # a gap that is not worth closing, as a share of the range of values
     tries_both: bool  # pools and regret minimisation, where the first leaves a gap
     deadline: float = math.inf
 

@@ -81,7 +81,7 @@ def safest(
 
 
 def _span(form: SequenceForm) -> float:
-    return np.ptp(form.stakes, axis=0).max()
+    return np.ptp(form.stakes[1:], axis=0).max()
 
 
 def _size(form: SequenceForm) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp, minimize
 
+from omle_jax.games.solving.effort import ROUNDING
 from omle_jax.planning.matrix_game import saddle_point
 
 _NEGLIGIBLE = 1e-9
@@ -55,7 +56,7 @@ def _scaled(payoffs: np.ndarray) -> np.ndarray:
     """From 0 to 1 for each player, which changes no equilibrium and suits the solvers' tolerances."""
     axes = tuple(range(1, payoffs.ndim))
     spread = np.ptp(payoffs, axes, keepdims=True)
-    is_flat = spread <= 1e-12 * np.abs(payoffs).max(axes, keepdims=True)
+    is_flat = spread <= ROUNDING * np.abs(payoffs).max(axes, keepdims=True)
     return (payoffs - payoffs.min(axes, keepdims=True)) / np.where(is_flat, np.inf, spread)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.seats import digits
 from omle_jax.games.solving import normal_form
-from omle_jax.games.solving.effort import Effort
+from omle_jax.games.solving.effort import ROUNDING, Effort
 from omle_jax.games.solving.strategic import (
     Deviation,
     StrategicGame,
@@ -58,13 +58,13 @@ def by_pools(
         {own.key(each): each for each in pool}
         for own, pool in zip(game.repertoires, start.pools, strict=True)
     ]
-    joint, best, least, scale = start, start, math.inf, 0.0
+    joint, best, least, negligible = start, start, math.inf, 0.0
     for round_number in range(effort.pool_rounds + 1):
         found, shape = goal.deviations(game, joint), list(map(len, pools))
         if (gap := sum(each.gain for each in found)) < least:
             best, least = joint, gap
         for own, pool, each in zip(game.repertoires, pools, found, strict=True):
-            if each.gain > effort.tolerance * scale / len(pools):
+            if each.gain > negligible:
                 pool.setdefault(own.key(each.strategy), each.strategy)
         is_settled = round_number > 0 and shape == list(map(len, pools))
         shape = list(map(len, pools))
@@ -77,5 +77,8 @@ def by_pools(
         if (weights := goal.solver(payoffs.T.reshape(-1, *shape))) is None:
             break
         joint = every.used(weights.ravel())
-        scale = np.ptp(payoffs, axis=0).max() + 1e-6 * np.abs(payoffs).max()
+        # By the narrowest range, since each player may have a unit of its own.
+        negligible = (
+            effort.tolerance * np.ptp(payoffs, axis=0).min() / len(pools) + ROUNDING * np.abs(payoffs).max()
+        )
     return best

@@ -21,6 +21,8 @@ _ENTRIES_AT_ONCE = 2**22
 
 @dataclass(frozen=True, eq=False)
 class SequenceForm:
+    """The first meeting is that of the empty sequences. It holds what is paid whatever is played."""
+
     repertoires: Sequence[Any]  # each is `Decisions` too
     meetings: Int[np.ndarray, "L P"]
     stakes: Float[np.ndarray, "L P"]  # the payoffs there, times chance's part in getting there
@@ -28,8 +30,10 @@ class SequenceForm:
 
     @classmethod
     def of_tree(cls, game: GameTree) -> "SequenceForm":
-        tree, stakes = game.tree, game.chance_reach[:, None] * game.payoffs
-        return cls(tree.repertoires, tree.sequences[tree.leaves], stakes, Interests.of(game.payoffs[None]))
+        tree, offset = game.tree, offset_of(game.payoffs)
+        meetings = np.vstack([np.zeros(tree.players, int), tree.sequences[tree.leaves]])
+        stakes = np.vstack([offset, game.chance_reach[:, None] * (game.payoffs - offset)])
+        return cls(tree.repertoires, meetings, stakes, Interests.of(game.payoffs[None]))
 
     @property
     def players(self) -> int:
@@ -96,13 +100,19 @@ class SequenceForm:
         return self._matrices[key]
 
 
+def offset_of(payoffs: Float[np.ndarray, "cases P"]) -> Float[np.ndarray, " P"]:
+    """Each player's median, unless it is so large that subtracting it would blur other payoffs."""
+    median, sizes = np.median(payoffs, axis=0), np.abs(payoffs)
+    return np.where(np.abs(median) <= 1e6 * sizes.min(0, where=sizes > 0, initial=np.inf), median, 0)
+
+
 def saddle_point(form: SequenceForm, player: int) -> JointPolicy | None:
     """The maximin plan of one of two players, by the linear program of Koller, Megiddo and von Stengel 1994.
 
     The variables are a plan and the values of the other's information sets. The dual is its plan.
     """
-    own, other, stakes = form.repertoires[player], form.repertoires[1 - player], form.stakes[:, player]
-    places = form.meetings[:, 1 - player], form.meetings[:, player]
+    own, other, stakes = form.repertoires[player], form.repertoires[1 - player], form.stakes[1:, player]
+    places = form.meetings[1:, 1 - player], form.meetings[1:, player]
     matrix = sparse.csr_array(
         (stakes / (np.abs(stakes).max() or 1), places), (other.sequences, own.sequences)
     )

@@ -28,10 +28,13 @@ class Interests(Enum):
     def of(cls, payoffs: Float[np.ndarray, "steps cases P"]) -> "Interests":
         """The allowance for rounding is such that neither one huge payoff nor an offset hides a conflict."""
         slack = _ROUNDING * np.minimum(np.abs(payoffs).max(2), 10 * np.ptp(payoffs, axis=1).max())
-        sums = payoffs.sum(2)
-        if np.all(np.ptp(payoffs, axis=2) <= slack):
+
+        def is_constant(amounts: Float[np.ndarray, "steps cases"]) -> bool:
+            return bool(np.all((amounts - slack).max(1) <= (amounts + slack).min(1)))
+
+        if all(is_constant(own - payoffs[..., 0]) for own in np.moveaxis(payoffs, 2, 0)):
             return cls.COMMON
-        return cls.CONSTANT_SUM if np.all((sums - slack).max(1) <= (sums + slack).min(1)) else cls.MIXED
+        return cls.CONSTANT_SUM if is_constant(payoffs.sum(2)) else cls.MIXED
 
 
 class Repertoire(Protocol[Own]):

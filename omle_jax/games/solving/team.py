@@ -1,4 +1,7 @@
-"""The best joint policy where all players have the same reward. It is an equilibrium of each kind."""
+"""The best joint policy where rewards differ only by constants. It is an equilibrium of each kind.
+
+All the players seek the first one's value.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,7 +12,7 @@ from omle_jax.games.forms.controllers import Controller, Controllers
 from omle_jax.games.forms.decisions import Plans
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.seats import digits
-from omle_jax.games.solving.effort import Effort
+from omle_jax.games.solving.effort import ROUNDING, Effort
 from omle_jax.games.solving.sequence_form import SequenceForm
 from omle_jax.games.solving.strategic import OptimisticGame, StrategicGame, own_value
 
@@ -62,7 +65,7 @@ def _by_listing(form: SequenceForm, effort: Effort) -> Teamwork | None:
         plans = [
             own.pure(each[:, at]) for own, each, at in zip(form.repertoires, choices, profiles.T, strict=True)
         ]
-        plans[last], worth = form.repertoires[last].best(form.gains(last, plans))
+        plans[last], worth = form.repertoires[last].best(form.gains(last, plans, own_value(form.players, 0)))
         return _best_column(plans, worth, is_proved=True)
 
     return max(map(best_of, np.array_split(digits(counts), -(-math.prod(counts) // form.batch))), key=_value)
@@ -80,8 +83,8 @@ def _by_restarts(form: SequenceForm, effort: Effort, rng: np.random.Generator) -
         for _ in range(_MOST_TURNS):
             before = worth
             for player, own in enumerate(form.repertoires):
-                plans[player], worth = own.best(form.gains(player, plans))
-            if np.allclose(worth, before, rtol=1e-10, atol=0):
+                plans[player], worth = own.best(form.gains(player, plans, own_value(form.players, 0)))
+            if np.allclose(worth, before, rtol=ROUNDING, atol=0):
                 break
         found.append(_best_column(plans, worth, is_proved=False))
         if not effort.has_time():
@@ -101,10 +104,10 @@ def _in_turns(game: StrategicGame, joint: JointPolicy, effort: Effort) -> Teamwo
     for _ in range(_MOST_TURNS):
         before = worth
         for player in range(joint.players):
-            response = game.response(joint, player, own_value(joint.players, player))
+            response = game.response(joint, player, own_value(joint.players, 0))
             if response.value > worth:
                 joint, worth = joint.replacing(player, response.strategy), response.value
-        if math.isclose(worth, before) or not effort.has_time():
+        if math.isclose(worth, before, rel_tol=ROUNDING) or not effort.has_time():
             break
     return Teamwork(joint, worth, is_proved=False)
 

@@ -12,7 +12,7 @@ from omle_jax.games.forms.controllers import Controllers, minimal
 from omle_jax.games.forms.decisions import Decisions, Plans
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.forms.seats import Seat, action_counts, digits, observation_counts
-from omle_jax.games.solving.sequence_form import SequenceForm
+from omle_jax.games.solving.sequence_form import SequenceForm, offset_of
 from omle_jax.games.solving.strategic import Interests
 
 _MOST_MEETINGS, _MOST_MASS = 500_000, 2**24
@@ -68,16 +68,16 @@ def unrolled(
     taken, seen = digits(action_counts(seats)), digits(observation_counts(seats))
     # A row for each joint history: its probability with each state, and every player's part of it.
     mass, histories = (rules.opening[:-1], seen) if shows_first else (rules.opening[-1:], seen[:1])
-    meetings, stakes = [seen[:1]], [rules.first_reward[None]]
+    meetings, stakes = [seen[:1]], [rules.first_reward[None].astype(float)]
     for t in range(horizon):
         possible = mass.any(1)
         mass, chosen = mass[possible], histories[possible, None] * actions + taken
         meetings.append(
             (1 + actions * [own.firsts[t] for own in repertoires] + chosen).reshape(-1, len(seats))
         )
-        stakes.append(
-            discount**t * np.tensordot(mass, at_step(rules.reward, t), (1, 1)).reshape(-1, len(seats))
-        )
+        reward = discount**t * at_step(rules.reward, t)
+        stakes[0] += (offset := offset_of(reward.reshape(-1, len(seats))))
+        stakes.append(np.tensordot(mass, reward - offset, (1, 1)).reshape(-1, len(seats)))
         if t + 1 < horizon:
             arriving = np.tensordot(mass, at_step(rules.transition, t), (1, 1))
             mass = (arriving[:, :, None] * at_step(rules.emission, t).swapaxes(1, 2)).reshape(
