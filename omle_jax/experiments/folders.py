@@ -22,8 +22,8 @@ def first_free(name: str, text: str) -> Path:
     )
 
 
-def claim(folder: Path, text: str, *written: str) -> str:
-    """Take the folder, unless files of these patterns would replace another's. Gives its config's text."""
+def claim(folder: Path, text: str, *written: str) -> None:
+    """Take the folder, unless files of these patterns would replace another's."""
     with complaints_about(folder):
         folder.mkdir(parents=True, exist_ok=True)
     held = _text_in(folder)
@@ -38,7 +38,6 @@ def claim(folder: Path, text: str, *written: str) -> str:
             f"{folder} holds another {CONFIG} ({', '.join(itertools.islice(shown, _MOST_DIFFERENCES))}),"
             " and earlier results would be lost: choose another --out"
         )
-    return held or text
 
 
 @contextmanager
@@ -49,6 +48,10 @@ def released_if_unused(folder: Path) -> Iterator[None]:
     finally:
         if list(folder.glob("*")) == [folder / CONFIG]:
             (folder / CONFIG).unlink(missing_ok=True)
+
+
+def is_format_1(folder: Path) -> bool:
+    return not (_text_in(folder) or FORMAT).endswith(FORMAT)
 
 
 def _text_in(folder: Path) -> str | None:

@@ -5,15 +5,25 @@ A run that was stopped there must go on in the world that it began in.
 
 import dataclasses
 import math
+from pathlib import Path
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.draws import generator
+from omle_jax.experiments import folders
 from omle_jax.experiments.config import worlds
+from omle_jax.experiments.config.schema import Config
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.models.pomdp import POMDP
+
+
+def discount_then(config: Config, folder: Path) -> float | None:
+    """A model file's discount was not read, so a run that began in such a folder has 1."""
+    if config.discount is None and isinstance(config.env, worlds.File) and folders.is_format_1(folder):
+        return 1.0
+    return config.discount
 
 
 def as_drawn_then(env: worlds.Env, world: worlds.World, key: PRNGKeyArray) -> worlds.World:

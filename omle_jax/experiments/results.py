@@ -50,8 +50,8 @@ class Results:
     def __init__(self, config: Config, folder: Path) -> None:
         self.config, self.folder, self._text = config, folder, identity(config)
         plots = (f"{name}.png" for name in PLOTS)
-        held = folders.claim(folder, self._text, "summary.json", "rounds.csv", *plots, "seed-*")
-        self._is_format_1 = not held.endswith(folders.FORMAT)
+        folders.claim(folder, self._text, "summary.json", "rounds.csv", *plots, "seed-*")
+        self._is_format_1 = folders.is_format_1(folder)
 
     def world(self, key: PRNGKeyArray) -> World:
         world = self.config.world(key)

@@ -1,13 +1,17 @@
 """A grid of configs, each with a results folder of its own."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import folders
 from omle_jax.experiments.config.schema import Config, Grid
+from omle_jax.experiments.format_1 import discount_then
 from omle_jax.experiments.results import PLOTS, Results, Scores
 
 
@@ -49,4 +53,11 @@ def _cell(folder: Path, settings: dict[str, Any], config: Config) -> Cell:
         resolved = config.resolved()
     except InputError as error:
         return Cell(folder.name, settings, config, None, str(error))
+    if (begun := discount_then(config, folder)) not in (None, resolved.discount):
+        warnings.warn(
+            f"{folder.parent} goes on with discount 1, with which release 0.1.0 began it."
+            " For the model file's discount, choose another --out.",
+            stacklevel=1,
+        )
+        resolved = msgspec.structs.replace(resolved, discount=begun)
     return Cell(folder.name, settings, config, Results(resolved, folder), None)

@@ -8,11 +8,14 @@ import time
 from pathlib import Path
 
 import jax
+import msgspec
 import pytest
 
 import omle_jax as om
-from omle_jax.experiments.config.reading import read_config
-from omle_jax.experiments.results import Results
+from omle_jax.experiments import folders
+from omle_jax.experiments.config.reading import read_config, read_grid
+from omle_jax.experiments.results import Results, identity
+from omle_jax.experiments.sweep import open_cells
 
 BANDIT = "states: 1\nactions: 2\nobservations: 1\nT: *\nidentity\nO: *\nuniform\nR: 1:*:*:* 1\n"
 SWEEP = """
@@ -189,3 +192,13 @@ def test_a_mistake_stops_a_sweep_before_it_starts(command, words, message):
     result = command(*words)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_a_sweep_of_format_1_over_a_model_file_resumes_with_its_own_discount(command, tiger_file):
+    grid = read_grid(tiger_file, ["horizon=2", "sweep.learner.states=[2]"])
+    begun = msgspec.structs.replace(grid.points[0][1].resolved(), discount=1.0)
+    folders.claim(Path("old"), grid.text)
+    folders.claim(Path("old/cell-0"), identity(begun).removesuffix(folders.FORMAT))
+    with pytest.warns(UserWarning, match="goes on with discount 1"):
+        assert open_cells(grid, Path("old"))[0].results.config == begun
+    assert open_cells(grid, Path("new"))[0].results.config.discount == 0.95
