@@ -20,9 +20,11 @@ class ModelEnv(gymnasium.Env):
 
     metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
 
+    _state: jax.Array
+
     def __init__(self, model: Model, horizon: int | None = None) -> None:
         refuse_traced("to_gymnasium", tables := tables_of(model))
-        self._world: Any = StateWorld.of(jax.device_get(tables))
+        self._world = StateWorld.of(jax.device_get(tables))
         if horizon is None and tables.horizon is None:
             raise InputError("this model has tied tables: give horizon=, the number of actions in an episode")
         self.horizon = check_count("horizon", tables.horizon if horizon is None else horizon)
@@ -36,7 +38,7 @@ class ModelEnv(gymnasium.Env):
             self.observation_space = gymnasium.spaces.Box(
                 -np.inf, np.inf, (tables.dimensions,), tables.dtype.type
             )
-        self._state, self._step = 0, self.horizon
+        self._step = self.horizon
 
     def reset(
         self, *, seed: int | None = None, options: object = None
@@ -54,7 +56,7 @@ class ModelEnv(gymnasium.Env):
         return self._shown(seen), float(paid), bool(terminated), t + 1 == self.horizon, {}
 
     def _noise(self) -> Noise:
-        rng: Any = self.np_random
+        rng = self.np_random
         key = None if self._world.system.density is None else jax.random.key(rng.integers(2**31))
         return Noise(rng.random(3), rng.normal(), key)
 

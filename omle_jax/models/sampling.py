@@ -16,7 +16,7 @@ from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy, check_policy
 from omle_jax.core.rollout import Actor, Outcome, rollout
 from omle_jax.core.tracing import at_step
-from omle_jax.core.types import Integer
+from omle_jax.core.types import AnyArray, Integer, Scalar
 from omle_jax.inference.density import Density
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.tables import EXACT, AnySystem, Model, Tables, policy_for, system_of, tables_of
@@ -49,9 +49,9 @@ def simulate(
 class Noise(NamedTuple):
     """The randomness of one step of a model. Only real-valued evidence needs the last two."""
 
-    uniform: Float[Array, " 3"]  # for the state, the observation and the reward
-    normal: Any = None
-    key: Any = None
+    uniform: Float[AnyArray, "3 ..."]  # for the state, the observation and the reward
+    normal: Scalar | None = None
+    key: PRNGKeyArray | None = None
 
 
 @dataclass(frozen=True)  # Equinox's methods would take most of the time of a step on the host
@@ -98,7 +98,7 @@ class StateWorld(_ModelWorld[Tables]):
             return state, self._shown(array_module(state).full_like(state, MISSING), noise)
         return state, self._shown(pick(probs.first_emission[state], noise.uniform[1]), noise)
 
-    def step(self, state: Array, t: Integer, action: Array, noise: Noise) -> tuple[Array, Outcome]:
+    def step(self, state: Array, t: Integer, action: Any, noise: Noise) -> tuple[Array, Outcome]:
         tables, probs = self.system, self.system.probs
         after = pick(at_step(probs.transition, t)[action, state], noise.uniform[0])
         emitted = pick(at_step(probs.emission, t)[action * tables.emits_by_action, after], noise.uniform[1])

@@ -1,6 +1,6 @@
 """Playing a joint policy in a game, on the host: its graphs change shape too often to be compiled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -104,15 +104,14 @@ def plays_of(game: POMG, policy: JointPolicy, episodes: int, rng: np.random.Gene
     parts = np.vstack([digits(game.observations), np.full(policy.players, MISSING)])
 
     def batch(controllers: Sequence[Controller], count: int) -> list[np.ndarray]:
-        draw: Callable[..., Any] = rng.random
-        state, emitted = world.reset(Noise(draw((3, count))))
+        state, emitted = world.reset(Noise(rng.random((3, count))))
         seen, taken, paid = [parts[emitted]], [], []
         players = [Player(each, own, rng) for each, own in zip(controllers, seen[0].T, strict=True)]
         for t in range(horizon):
             taken.append(np.column_stack([player.act() for player in players]))
             action = np.ravel_multi_index(tuple(taken[-1].T), game.actions)
             for_state = at_step(hidden, t)[action, state % hidden.shape[2]]
-            state, (emitted, *_) = world.step(state, t, action, Noise(draw((3, count))))
+            state, (emitted, *_) = world.step(state, t, action, Noise(rng.random((3, count))))
             paid.append(for_state + at_step(shown, t + 1)[emitted])
             seen.append(parts[emitted])
             for player, own in zip(players, seen[-1].T, strict=True):
