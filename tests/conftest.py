@@ -10,12 +10,11 @@ import pytest
 from typer.testing import CliRunner
 
 from omle_jax.cli.app import app
+from omle_jax.experiments.process import xla_flags
 from tests.cases import some_slow
 from tests.oracles import SHAPES, TIGER, Reference, shape_id
 
-# Nearly all of the suite's time is compilation, which this halves. Later versions of XLA lack the flag.
-if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", xla_flags())  # they halve compilation, which is most of the suite's time
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,42 +1,200 @@
-"""The main programs lower for accelerators, with every product at full precision. No device is needed."""
+"""What the library does on an accelerator, as far as a CPU can show it."""
 
+import json
+import math
 import re
+from contextlib import contextmanager
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.core import jaxprs_in_params
 
 import omle_jax as om
-from omle_jax.inference import layouts
+from omle_jax.core import devices
+from omle_jax.core.indexing import rows_at, sum_by_index
+from omle_jax.inference import logspace, scaled
+from omle_jax.inference.symbols import encode
+from omle_jax.planning.value import value_function
 
 KEY = jax.random.key(0)
 MODEL = om.worlds.random(3, 2, 4, 0.3, KEY)
+slow = pytest.mark.slow
 
 
-def gradient(horizon):
-    data = om.Episodes.from_arrays(np.zeros((9, horizon + 1), int))
-    return eqx.filter_grad(lambda model, data: om.log_likelihood(model, data).sum()), MODEL, data
+@contextmanager
+def as_if_on(platform):
+    # JAX keys its traces by the precision, so none is shared with the CPU's or the other platform's.
+    precision = {"gpu": "tensorfloat32", "tpu": "bfloat16"}[platform]
+    with pytest.MonkeyPatch.context() as patch, jax.default_matmul_precision(precision):
+        patch.setattr(jax, "default_backend", lambda: platform)
+        yield
 
 
-def a_run():
-    return om.train, om.Agent.of(MODEL, horizon=5, episodes=50, alpha=0.3), MODEL, KEY
+def played(model, horizon):
+    return om.simulate(model, om.Policy.uniform(2, horizon=horizon), episodes=9, key=KEY)
 
 
-@pytest.mark.parametrize(
-    "program", [lambda: gradient(5), lambda: gradient(999), a_run], ids=["short", "long", "run"]
-)
-def test_a_program_lowers_for_cuda_and_tpu(program, monkeypatch):
-    monkeypatch.setattr(layouts, "_machine", lambda: layouts._ACCELERATOR)
+def gradient(horizon, model=MODEL):
+    return (
+        eqx.filter_grad(lambda model, data: om.log_likelihood(model, data).sum()),
+        model,
+        played(model, horizon),
+    )
+
+
+def of_value():
+    policy = om.plan(MODEL, 3).policy
+    return (
+        eqx.filter_grad(lambda model, worth: worth(model) + om.value(model, policy)),
+        MODEL,
+        value_function(policy, MODEL),
+    )
+
+
+def a_run(world=MODEL, **settings):
+    return om.train, om.Agent.of(world, episodes=50, **{"horizon": 5} | settings), world, KEY
+
+
+PROGRAMS = {
+    "short": lambda: gradient(5),
+    "long": lambda: gradient(999),
+    "value": of_value,
+    "run": lambda: a_run(alpha=0.3),
+}
+FURTHER = {
+    "wide": lambda: gradient(5, om.worlds.random(3, 2, 200, 0, KEY)),
+    "psr": lambda: a_run(init=om.KrausPSR.of(size=2, actions=2, observations=4)),
+    "gaussian": lambda: a_run(om.worlds.gaussian_lock(3, 2, 0.7, KEY), horizon=None),
+    "mixture": lambda: a_run(
+        om.worlds.gaussian_lock(3, 2, 0.7, KEY), horizon=None, components=2, emits_by_action=True
+    ),
+    "normal_rewards": lambda: a_run(om.worlds.riverswim(), normal_rewards=True),
+    "river": lambda: a_run(om.worlds.riverswim()),
+    **{
+        name: lambda name=name: a_run(learner=name)
+        for name in ("oom_ucb", "posterior_sampling", "minimax_regret", "reward_free")
+    },
+}
+every_program = [
+    pytest.param(program, id=name, marks=[slow] * (name in FURTHER))
+    for name, program in (PROGRAMS | FURTHER).items()
+]
+
+
+def traced(program, platform):
     function, *arguments = program()
     arrays, rest = eqx.partition(arguments, eqx.is_array)
-    leaves, structure = jax.tree.flatten(arrays)
+    with as_if_on(platform):
+        return jax.jit(lambda arrays: jax.tree.leaves(function(*eqx.combine(arrays, rest)))).trace(arrays)
 
-    @jax.jit
-    def flat(leaves):
-        return jax.tree.leaves(function(*eqx.combine(jax.tree.unflatten(structure, leaves), rest)))
 
-    lowered = jax.export.export(flat, platforms=["cuda", "tpu"])(leaves).mlir_module()
+def colliding_sums(jaxpr):
+    """Where real numbers are scattered to several places that may coincide."""
+    for step in jaxpr.eqns:
+        if step.primitive.name == "scatter-add" and not step.params["unique_indices"]:
+            apart = step.params["dimension_numbers"].scatter_indices_batching_dims
+            places = [size for axis, size in enumerate(step.invars[1].aval.shape[:-1]) if axis not in apart]
+            if math.prod(places) > 1 and step.outvars[0].aval.dtype.kind == "f":
+                frames = (each for each in step.source_info.traceback.frames if "omle_jax" in each.file_name)
+                yield next((f"{each.file_name}:{each.line_num}" for each in frames), "")
+        if step.params.get("name") != "diagonal":  # whose places differ, though JAX does not say so
+            for inner in jaxprs_in_params(step.params):
+                yield from colliding_sums(inner)
+
+
+def assert_exact_products(lowered):
     products = re.findall(r"stablehlo\.dot_general.*", lowered)
     assert products
     assert [product for product in products if "HIGHEST" not in product] == []
+
+
+@pytest.mark.parametrize("program", every_program)
+def test_a_program_lowers_for_cuda_with_no_sum_in_an_open_order(program):
+    found = traced(program, "gpu")
+    assert set(colliding_sums(found.jaxpr.jaxpr)) == set()
+    assert_exact_products(found.lower(lowering_platforms=("cuda",)).as_text())
+
+
+@slow
+def test_a_gpus_log_space_counts_are_the_cpus():
+    tables = MODEL.tables()
+    given = tables.probs, encode(tables, played(MODEL, 5)), np.ones(9)
+    plain = jax.jit(lambda: logspace.count(*given))()
+    with as_if_on("gpu"):
+        assert eqx.tree_equal(jax.jit(lambda: logspace.count(*given))(), plain, rtol=1e-4, atol=1e-6)
+
+
+def test_the_gradient_of_a_plain_gather_is_such_a_sum():
+    plain = jax.make_jaxpr(jax.grad(lambda table, index: table[index].sum()))(np.ones(3), np.zeros(2, int))
+    assert list(colliding_sums(plain.jaxpr))
+
+
+@pytest.mark.parametrize("name", ["short", "long", pytest.param("run", marks=slow)])
+def test_a_program_lowers_for_tpu_in_float32_with_fine_logarithms(name):
+    lowered = traced(PROGRAMS[name], "tpu").lower(lowering_platforms=("tpu",)).as_text()
+    assert_exact_products(lowered)
+    assert "f64" not in lowered
+    assert re.search(r"stablehlo\.log .*HIGHEST", lowered)
+
+
+def test_float64_leaves_a_tpu_for_its_host():
+    with as_if_on("tpu"):
+        assert devices.backend() == "tpu"
+        with devices.double_precision():
+            assert (devices.backend(), jnp.zeros(()).dtype) == ("cpu", np.float64)
+
+
+@pytest.mark.parametrize("count", [1, 37])
+def test_a_gpus_sums_and_gathers_are_the_plain_ones(count):
+    rng = np.random.default_rng(0)
+    terms, index, table = rng.random((count, 2)), rng.integers(-1, 7, count), rng.random((6, 2))
+
+    def results():
+        def cubes(table):
+            return (rows_at(table, index.clip(max=5)) ** 3 * terms).sum()
+
+        return jax.jit(
+            lambda: (sum_by_index(terms, index, 6), jax.grad(cubes)(table), jax.hessian(cubes)(table))
+        )()
+
+    plain = results()
+    with as_if_on("gpu"):
+        assert eqx.tree_equal(results(), plain, rtol=1e-5)
+
+
+@slow
+@pytest.mark.parametrize(("platform", "name"), [("gpu", "short"), ("gpu", "value"), ("tpu", "long")])
+def test_an_accelerators_gradient_is_the_cpus(platform, name):
+    function, *arguments = PROGRAMS[name]()
+    plain = function(*arguments)
+    with as_if_on(platform):
+        assert eqx.tree_equal(function(*arguments), plain, rtol=1e-3, atol=1e-3)
+
+
+@slow
+def test_a_fit_converges_even_with_a_coarse_logarithm(monkeypatch):
+    data = om.simulate(MODEL, om.Policy.uniform(2, horizon=9), episodes=2000, key=KEY)
+    plain = om.fit(data, states=3, key=KEY)
+    monkeypatch.setattr(scaled, "fine_log", lambda x: jnp.log(x) * (1 + 2e-4 * jnp.sin(1e5 * x)))
+    with as_if_on("tpu"):
+        coarse = om.fit(data, states=3, key=KEY)
+    jax.clear_caches()
+    assert coarse.converged
+    assert om.log_likelihood(coarse.model, data).sum() > plain.log_likelihood - 1
+
+
+@slow
+@pytest.mark.optimised
+def test_the_lock_is_learned_as_well_by_a_gpus_branches(command):
+    def regrets(folder):
+        runs = json.loads(command("run", "lock", "seeds=8", "--out", folder, "--json").stdout)["runs"]
+        return [run["regret"] for run in runs]
+
+    plain = regrets("cpu")
+    with as_if_on("gpu"):
+        forced = regrets("gpu")
+    print(plain, forced)
+    assert np.mean(forced) < 1.4 * np.mean(plain)

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import jax
-
 from omle_jax.cli import descriptions, reports
 from omle_jax.cli.options import Columns
+from omle_jax.core.devices import double_precision
 from omle_jax.core.errors import InputError
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.inference.tables import as_one_agent
@@ -14,7 +13,7 @@ from omle_jax.io.formats import read_any
 
 
 def inspect_file(file: Path, columns: Columns, tables: bool, as_json: bool) -> None:
-    with reports.plain_messages(), jax.enable_x64():
+    with reports.plain_messages(), double_precision():
         found = read_any(file, **columns)
         model = getattr(found, "model", found)
         if tables and not isinstance(model, (*MODELS, POMG)):

@@ -8,6 +8,7 @@ import jax
 from omle_jax.cli import descriptions, reports
 from omle_jax.cli.fitting import log_for
 from omle_jax.cli.options import Columns
+from omle_jax.core.devices import double_precision
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.games.dispatch import plan, value
@@ -32,7 +33,7 @@ def plan_model(
     out: list[Path],
     as_json: bool,
 ) -> None:
-    with reports.plain_messages(), jax.enable_x64():
+    with reports.plain_messages(), double_precision():
         known = _paying(model, log)
         discount = getattr(known, "discount", 1.0) if discount is None else discount  # a tree has none
         for path in out:
@@ -59,7 +60,7 @@ def plan_model(
 def evaluate_policy(
     policy: Path, model: Path, log: Path | None, columns: Columns, level: float, as_json: bool
 ) -> None:
-    with reports.plain_messages(), jax.enable_x64():
+    with reports.plain_messages(), double_precision():
         known = _paying(model, log)
         if isinstance(known, Game):
             return reports.show(descriptions.of_policy(known, read_policy(policy)), as_json)

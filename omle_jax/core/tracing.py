@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import ArrayLike, PyTree
 
 from omle_jax.core.errors import is_traced
+from omle_jax.core.indexing import sum_by_index
 from omle_jax.core.types import AnyArray, Integer, Tree
 
 
@@ -23,7 +24,7 @@ def as_leaf(number: Any) -> AnyArray:
 def tally(index: AnyArray, weights: AnyArray, size: int) -> AnyArray:
     """The sum of the weights at each index below `size`. Larger indices are dropped."""
     if is_traced(index, weights):
-        return jnp.bincount(jnp.ravel(index), jnp.ravel(weights), length=size)
+        return sum_by_index(jnp.ravel(weights), jnp.ravel(index), size)
     return np.bincount(np.ravel(index), np.ravel(weights), size)[:size]
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.selectors.selector import Task
+from omle_jax.core.devices import double_precision
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.scoring import TRIAL_EPISODES, Trace
 from omle_jax.games.envs.hidden import Hidden, Opposed, game_environment
@@ -77,7 +77,7 @@ def game_outcome(
 ) -> GameOutcome:
     """The key is for trying the policy in a simulator."""
     episodes, aim = [played.episodes for played in run.history], run.settings
-    with jax.enable_x64():
+    with double_precision():
         world = game_environment(truth)
         opposed = None if aim.player is None else Opposed(world, aim.player, config.learner.opponent)
         if not isinstance(world, Hidden):

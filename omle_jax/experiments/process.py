@@ -35,10 +35,16 @@ def configure_jax() -> None:
         else:
             with suppress(RuntimeError):  # the devices are fixed once they have been used
                 sys.modules["jax"].config.update(name, value)
-    # XLA's older code generator compiles a learner faster, in half the memory. Later versions lack it.
-    if "XLA_FLAGS" not in os.environ and version("jaxlib").startswith("0.10."):
-        os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+    if "XLA_FLAGS" not in os.environ:
+        os.environ["XLA_FLAGS"] = xla_flags()
         _exported.append("XLA_FLAGS")
+
+
+def xla_flags() -> str:
+    # On a GPU, XLA would pick kernels by timing them, and some of those round differently in each run.
+    flags = "--xla_gpu_deterministic_ops=true"
+    # Its older CPU code generator compiles a learner faster, in half the memory. Later versions lack it.
+    return flags + " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10.")
 
 
 def leave_devices_to_jobs() -> None:

@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.algorithms import imported_learner
 from omle_jax.agents.lanes import Lanes, program_of
+from omle_jax.core.devices import double_precision
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import hosts
 from omle_jax.experiments.config.schema import Config
@@ -156,7 +157,7 @@ class _Seed:
             self.advance(learner.episodes - self.reported, f"return {returns}")
             self.reported = learner.episodes
         if run is not None:
-            with jax.enable_x64():
+            with double_precision():
                 truth = self.results.world(self.world_key).env
             scores = (
                 game_outcome(self.results.config, self.seed, run, truth, self.trial_key, used)

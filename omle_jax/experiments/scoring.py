@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.records import Run
+from omle_jax.core.devices import double_precision
 from omle_jax.core.policy import Policy
 from omle_jax.envs.adapters import environment
 from omle_jax.models.pomdp import POMDP
@@ -87,7 +87,7 @@ class Scorer:
     def outcome(self, seed: int, run: Run, truth: object, key: PRNGKeyArray, seconds: float) -> Outcome:
         """The key is for trying the policies in a simulator."""
         episodes = [played.episodes for played in run.history]
-        with jax.enable_x64():
+        with double_precision():
             if not isinstance(truth, POMDP):
                 returns = [played.mean_return for played in run.history]
                 mixed, final = (_by_play(truth, policy, key) for policy in (run.mixture, run.policy))

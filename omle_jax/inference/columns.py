@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from omle_jax.core.indexing import sum_by_index
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import EXACT
 
@@ -47,8 +48,7 @@ class Columns(NamedTuple):
         """The sum of `mass` over the episodes that have each symbol."""
         if count <= _MOST_ONE_HOT_COLUMNS:
             return jnp.einsum("mn,sn->ms", one_hot(symbols, count).astype(mass.dtype), mass, precision=EXACT)
-        totals = jnp.zeros((count, len(mass)), mass.dtype)
-        return totals.at[symbols].add(mass.T, mode="drop", wrap_negative_indices=False)
+        return sum_by_index(mass.T, symbols, count)
 
     @staticmethod
     def prepared(matrices: Float[Array, "K A S U"]) -> Float[Array, "K U A*S"]:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from omle_jax.core.batching import capacity_for
+from omle_jax.core.devices import backend
 from omle_jax.inference import scaled, segments
 from omle_jax.inference.columns import Columns
 from omle_jax.inference.groups import Groups
@@ -66,7 +66,7 @@ def recursion_for(tables: Tables, episodes: int, horizon: int) -> Recursion:
 
 
 def _machine() -> _Machine:
-    return _CPU if jax.default_backend() == "cpu" else _ACCELERATOR
+    return _CPU if backend() == "cpu" else _ACCELERATOR
 
 
 def _step_by_step(layout: Callable[[Array, int], scaled.Layout]) -> Recursion:

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
+from omle_jax.core.devices import backend
 from omle_jax.core.types import Tree
 from omle_jax.inference.tables import EXACT
 
@@ -20,7 +21,7 @@ def _in_turn(factorise: Callable[[Array], Tree]) -> Callable[[Array], Tree]:
 
     @jax.custom_batching.custom_vmap
     def of_each(matrices: Array) -> Tree:
-        if matrices.ndim == 2 or jax.default_backend() != "cpu":
+        if matrices.ndim == 2 or backend() != "cpu":
             return factorise(matrices)
         found = jax.lax.map(factorise, matrices.reshape(-1, *matrices.shape[-2:]))
         return jax.tree.map(lambda part: part.reshape(*matrices.shape[:-2], *part.shape[1:]), found)

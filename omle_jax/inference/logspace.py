@@ -10,12 +10,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
+from omle_jax.core.devices import backend
 from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Scalar
 from omle_jax.inference.columns import as_columns
+from omle_jax.inference.logarithms import fine_log, log_total
 from omle_jax.inference.scaled import Counted
 from omle_jax.inference.symbols import Symbols
-from omle_jax.inference.tables import Distributions
+from omle_jax.inference.tables import EXACT, Distributions
 
 LOG_ZERO = -1e30  # finite, so that gradients through an impossible state are 0 and not NaN
 _ENTRIES_AT_ONCE = 2**20
@@ -53,7 +55,7 @@ def count(probs: Distributions, symbols: Symbols, weights: Float[Array, " n"]) -
 
 
 def finite_log(p: Array) -> Array:
-    return jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), LOG_ZERO)
+    return jnp.where(p > 0, fine_log(jnp.where(p > 0, p, 1)), LOG_ZERO)
 
 
 def _logs(probs: Distributions) -> Distributions:
@@ -85,8 +87,8 @@ def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) 
         source = belief + _evidence(
             None if reward is None else at_step(reward, t), now.reward, now.log_reward
         )
-        matrix = at_step(logs.transition, t).at[now.action].get(mode="fill", fill_value=LOG_ZERO)
-        prediction = jnp.where(now.action < 0, source, jax.nn.logsumexp(source[:, None] + matrix, axis=0))
+        matrix = _entry(at_step(logs.transition, t), now.action, 0)
+        prediction = jnp.where(now.action < 0, source, log_total(source[:, None] + matrix))
         updated = _normalise(
             prediction + _evidence(at_step(emission, t), now.emission, now.log_emission) + nudge
         )
@@ -109,9 +111,17 @@ def _filter(logs: Distributions, episode: Symbols, nudges: Array | None = None) 
 def _evidence(table: Array | None, symbol: Array, logs: Array | None) -> Scalar:
     if logs is not None or table is None:
         return 0 if logs is None else logs
-    return jnp.where(symbol < 0, 0, table.at[:, symbol].get(mode="fill", fill_value=LOG_ZERO))
+    return jnp.where(symbol < 0, 0, _entry(table, symbol, 1))
+
+
+def _entry(table: Array, index: Array, axis: int) -> Array:
+    """Past the end it is impossible. On a GPU, episodes that gather would add up a gradient in any order."""
+    if backend() != "gpu":
+        return jnp.take(table, index, axis, mode="fill", fill_value=LOG_ZERO)
+    chosen = jax.nn.one_hot(index, table.shape[axis], dtype=table.dtype)
+    return jnp.where(chosen.any(), jnp.tensordot(chosen, table, (0, axis), precision=EXACT), LOG_ZERO)
 
 
 def _normalise(log_mass: Array) -> tuple[Array, Array]:
-    scale = jax.nn.logsumexp(log_mass)
+    scale = log_total(log_mass)
     return jnp.maximum(log_mass - scale, LOG_ZERO), scale

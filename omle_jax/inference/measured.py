@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.indexing import rows_at
 from omle_jax.core.termination import at_ends
 from omle_jax.core.tracing import step_rows
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
@@ -115,15 +116,14 @@ def _mixed(tables: Tables, logs: Float[Array, "H+1 O n"], actions: Array) -> Flo
     """Each state's log-density, from its weights on the components."""
     assert tables.density is not None
     emission, first = tables.probs.emission, tables.probs.first_emission
-    later = emission[step_rows(emission, len(actions))]
+    later = rows_at(emission, step_rows(emission, len(actions)))
     opening = jnp.zeros_like(emission[0]) + (0 if first is None else first)
     weights = jnp.concatenate([opening[None], later])
     if tables.density.is_by_state:
         return logs + jnp.log(jnp.diagonal(weights[:, 0], axis1=1, axis2=2))[..., None]
     log_weights = jnp.moveaxis(finite_log(weights), 1, -1)
     if tables.emits_by_action:
-        log_weights = jnp.take_along_axis(
-            log_weights, jnp.pad(actions.clip(0), ((1, 0), (0, 0)))[:, None, None], -1
-        )
+        taken = jnp.pad(actions.clip(0), ((1, 0), (0, 0)))
+        log_weights = jnp.moveaxis(jax.vmap(rows_at)(finite_log(weights), taken), 1, -1)
     mixed = jax.nn.logsumexp(log_weights + jnp.maximum(logs, LOG_ZERO)[:, None], axis=2)
     return jnp.where(mixed > LOG_ZERO / 2, mixed, -jnp.inf)

@@ -8,8 +8,10 @@ from jaxtyping import Array, Float, PyTree
 
 from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.indexing import sum_by_index
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import Columns
+from omle_jax.inference.logarithms import fine_log
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import EXACT
@@ -45,7 +47,7 @@ def with_gradient(
         weights = chunk.weights.astype(system.dtype)
         taken = jax.nn.one_hot(chunk.actions, system.actions, dtype=system.dtype) * weights[:, None, None]
         visits = jnp.einsum("nta,nts->tas", taken, states[:, :-1], precision=EXACT)
-        visits = jax.ops.segment_sum(visits, jnp.arange(data.horizon).clip(max=steps - 1), steps)
+        visits = sum_by_index(visits, jnp.arange(data.horizon).clip(max=steps - 1), steps)
         return carry[0].at[index].set(found), jax.tree.map(jnp.add, carry[1], (pull(weights)[0], visits))
 
     used = largest((padded.weights > 0) * (jnp.arange(len(padded)) // size + 1))
@@ -69,7 +71,9 @@ def _of_chunk(system: Operators, data: Episodes) -> Filtered:
     def normalised(t: Array | int, mass: Array) -> tuple[Array, Array]:
         probability = system.probabilities(t, mass)
         safe = jnp.where(probability > 0, probability, 1)
-        return jnp.where(probability > 0, mass / safe, 0), jnp.where(probability > 0, jnp.log(safe), -jnp.inf)
+        return jnp.where(probability > 0, mass / safe, 0), jnp.where(
+            probability > 0, fine_log(safe), -jnp.inf
+        )
 
     def step(state: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         t, column, acted = inputs

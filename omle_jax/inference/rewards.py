@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from omle_jax.core.draws import pick
 from omle_jax.core.episodes import MISSING, Episodes
+from omle_jax.core.indexing import rows_at
 from omle_jax.core.tracing import at_step, step_rows
 from omle_jax.core.types import Integer
 
@@ -142,7 +143,10 @@ class NormalRewards(Rewards):
             return None
         actions = data.actions.T
         mean, noise = (
-            jnp.swapaxes(table[step_rows(table, data.horizon)[:, None], actions.clip(0)], 1, 2)
+            rows_at(
+                jnp.concatenate(table),
+                step_rows(table, data.horizon)[:, None] * table.shape[1] + actions.clip(0),
+            ).mT
             for table in self.measures
         )
         logs = jax.scipy.stats.norm.logpdf(self._hidden(data)[:, None].astype(mean.dtype), mean, noise)

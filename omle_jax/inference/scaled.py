@@ -15,6 +15,7 @@ from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Integer
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.groups import Groups
+from omle_jax.inference.logarithms import fine_log
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions
 
@@ -98,7 +99,7 @@ def forward(
     happened = jnp.concatenate([symbols.first[None], symbols.action]) >= 0
     scales = jnp.where(happened, jnp.concatenate([residuals.scale, layout.total(last)[None]]), 1)
     # Fused into the sum, the logarithm is not vectorised and takes a fifth of the whole pass.
-    log_scales = jax.lax.optimization_barrier(jnp.log(scales))
+    log_scales = jax.lax.optimization_barrier(fine_log(scales))
     least_mass = least_positive(layout.turned(residuals.mass), (0, 1))
     return Forward(log_scales.sum(0), scales.min(0), least_mass, first, last, residuals, layout, steps)
 

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import MISSING
 from omle_jax.inference import scaled
+from omle_jax.inference.logarithms import fine_log, log_total
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions
@@ -43,7 +44,7 @@ def forward(probs: Distributions, symbols: Symbols) -> Forward:
     passed = scaled.plain_forward(probs, cut, jnp.moveaxis(jnp.exp(before), 0, 1).reshape(states, -1))
     offsets, scales, masses = (x.reshape(segments, episodes) for x in (*by_segment, passed.least_mass))
     opening, later = jnp.where(symbols.first < 0, 1, first.sum(0)), jnp.sum(offsets + gains, axis=0)
-    total = jnp.log(opening) + jnp.where(later > LOG_ZERO / 2, later, -jnp.inf)
+    total = fine_log(opening) + jnp.where(later > LOG_ZERO / 2, later, -jnp.inf)
     return Forward(total, jnp.minimum(opening, scales.min(0)), masses.min(0), cut, log_matrices, passed)
 
 
@@ -102,8 +103,9 @@ def _carried(
     """The logarithms of the normalised vector that reaches each matrix, and of the mass that leaves it."""
 
     def step(vector: Array, matrix: Array) -> tuple[Array, tuple[Array, Array]]:
-        vector = jnp.maximum(jax.nn.log_softmax(vector, axis=0), LOG_ZERO)
-        leaving = jax.nn.logsumexp(vector[:, None] + matrix, axis=0)
-        return leaving, (vector, jax.nn.logsumexp(leaving, axis=0))
+        vector -= vector.max(0)
+        vector = jnp.maximum(vector - log_total(vector), LOG_ZERO)
+        leaving = log_total(vector[:, None] + matrix)
+        return leaving, (vector, log_total(leaving))
 
     return jax.lax.scan(step, first, log_matrices, reverse=reverse)[1]

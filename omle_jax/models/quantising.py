@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.batching import capacity_for
+from omle_jax.core.indexing import sum_by_index
 from omle_jax.core.regions import Regions
 from omle_jax.core.termination import Termination
 from omle_jax.inference import linalg
@@ -98,13 +99,14 @@ def _region_probs(
         order = jnp.argsort(centres := regions.centres[:, 0])
         edges = (centres[order[1:]] + centres[order[:-1]]) / 2
         below = jax.scipy.special.ndtr((edges - normal.means) * jnp.exp(-normal.log_scales))
-        return jax.nn.relu(jnp.diff(below, prepend=0, append=1))[:, jnp.argsort(order)]
+        shares = jax.nn.relu(jnp.diff(below, prepend=0, append=1))
+        return shares.at[:, jnp.argsort(order)].get(unique_indices=True)
 
     def of_component(own: tuple[Array, Array]) -> Array:
         at, points = own
         logs = density.log_density(points)[:, at]
         base = jax.lax.stop_gradient(logs if anchor is None else anchor.log_density(points)[:, at])
-        return jax.ops.segment_sum(jax.nn.softmax(logs - base), regions.nearest(points), len(regions.centres))
+        return sum_by_index(jax.nn.softmax(logs - base), regions.nearest(points), len(regions.centres))
 
     drawn = jnp.swapaxes((density if anchor is None else anchor).probes(draws), 0, 1)
     return jax.lax.map(of_component, (jnp.arange(density.count), drawn))

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from omle_jax.core.batching import capacity_for
+from omle_jax.core.indexing import rows_at
 from omle_jax.core.policy import Policy, check_policy
 from omle_jax.core.regions import Regions
 from omle_jax.core.tracing import at_step
@@ -42,7 +43,9 @@ def graph_value(
         finite = quantised(system, regions, draws, anchor)
         entered = replace(policy, entries=entries, entry_probs=shares)
         return _value(
-            finite, entered, lambda t, later: finite.continued(t, later[policy.successors[t, ..., :-1]])
+            finite,
+            entered,
+            lambda t, later: finite.continued(t, rows_at(later, policy.successors[t, ..., :-1])),
         )
 
     if policy.regions is None:
@@ -101,8 +104,10 @@ class _ByDistinctRows(eqx.Module):
 
         def continued(t: Array, later: Array) -> Array:
             emission = jnp.swapaxes(at_step(tables.probs.emission, t), 1, 2)
-            shown = emission[self.rows[t, :, 0]] if tables.emits_by_action else emission
-            return tables.before(t, short_sum(later[self.rows[t, :, 1:]] * shown, 1)[self.row_of[t]])
+            shown = rows_at(emission, self.rows[t, :, 0]) if tables.emits_by_action else emission
+            return tables.before(
+                t, rows_at(short_sum(rows_at(later, self.rows[t, :, 1:]) * shown, 1), self.row_of[t])
+            )
 
         return _value(tables, self.policy, continued)
 
@@ -116,5 +121,5 @@ def _value(system: System, policy: Policy, continued: Callable[[Array, Array], A
 
     at_end = jnp.zeros((policy.action_probs.shape[1], system.states), system.dtype)
     at_start, _ = jax.lax.scan(step, at_end, jnp.arange(policy.horizon), reverse=True)
-    by_entry = jnp.sum(at_start[policy.entries] * system.first_outcomes(), axis=(1, 2))
+    by_entry = jnp.sum(rows_at(at_start, policy.entries) * system.first_outcomes(), axis=(1, 2))
     return system.start_reward() + jnp.sum(policy.entry_probs.astype(system.dtype) * by_entry)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module
+from omle_jax.core.indexing import rows_at, sum_by_index
 from omle_jax.core.types import Integer, Scalar
 from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
@@ -101,7 +102,8 @@ class Tabular(Family):
         """Each row's sum with the rows that it is tied to."""
         if self.ties is None:
             return mass
-        return jnp.zeros_like(mass).at[..., self.ties, :].add(mass)[..., self.ties, :]
+        sums = sum_by_index(jnp.moveaxis(mass, -2, 0), self.ties, mass.shape[-2])
+        return jnp.moveaxis(rows_at(sums, self.ties), 0, -2)
 
     def unpack(self, rows: Rows | np.ndarray) -> Distributions:
         return unpack(rows, self.template.support)

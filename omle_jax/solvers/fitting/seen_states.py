@@ -3,10 +3,13 @@
 Given more states than it needs, a fit splits real ones to follow noise, and a plan then chases that noise.
 """
 
+import math
+
 import jax.numpy as jnp
 from jax.scipy.special import xlogy
 from jaxtyping import Array
 
+from omle_jax.core.indexing import sum_by_index
 from omle_jax.inference.tables import Distributions
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.families.rows import USED, pack
@@ -36,9 +39,13 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
     levels = family.tables(fit.params).rewards.symbols(data)
     slots = 1 if zeros.reward is None else zeros.reward.shape[-1]
     cells = data.actions, path[:, :-1], path[:, 1:], 0 if levels is None else levels.T % slots
-    steps = jnp.zeros((form.actions, states, states + 1, slots), problem.dtype)
-    steps = steps.at[cells].add(jnp.where(data.actions >= 0, data.weights[:, None], 0))
-    firsts = zeros.start.at[path[:, 0]].add(data.weights)
+    shape = form.actions, states, states + 1, slots
+    weights = jnp.where((data.actions >= 0) & (path[:, :-1] < states), data.weights[:, None], 0)
+    index = jnp.ravel_multi_index(cells, shape, mode="clip")
+    steps = sum_by_index(weights.astype(problem.dtype).ravel(), index.ravel(), math.prod(shape)).reshape(
+        shape
+    )
+    firsts = sum_by_index(data.weights.astype(problem.dtype), path[:, 0], len(zeros.start))
 
     rows = steps.reshape(-1, (states + 1) * slots)
     cost = (
