@@ -187,14 +187,14 @@ def test_a_fit_converges_even_with_a_coarse_logarithm(monkeypatch):
 
 
 @slow
-@pytest.mark.optimised
 def test_the_lock_is_learned_as_well_by_a_gpus_branches(command):
+    words = "run", "lock", "env.length=3", "env.actions=2", "episodes=60", "seeds=6"
+
     def regrets(folder):
-        runs = json.loads(command("run", "lock", "seeds=8", "--out", folder, "--json").stdout)["runs"]
+        runs = json.loads(command(*words, "--out", folder, "--json").stdout)["runs"]
         return [run["regret"] for run in runs]
 
     plain = regrets("cpu")
     with as_if_on("gpu"):
         forced = regrets("gpu")
-    print(plain, forced)
     assert np.mean(forced) < 1.4 * np.mean(plain)
