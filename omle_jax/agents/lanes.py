@@ -15,6 +15,7 @@ from jax.sharding import AxisType, Mesh, PartitionSpec
 from omle_jax.agents.agent import Agent, State
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.training import Rounds, run_rounds
+from omle_jax.core.devices import backend
 from omle_jax.core.spec import Environment
 from omle_jax.core.tracing import take
 
@@ -30,7 +31,7 @@ class Lanes(NamedTuple):
     def for_runs(cls, runs: int, learner: Learner) -> "Lanes":
         """Rounding may depend on the lanes, so count the runs that are finished too."""
         devices = min(runs, jax.local_device_count())
-        if jax.default_backend() == "cpu":
+        if backend() == "cpu":
             return cls(devices)
         sizes = (
             sum(leaf.nbytes for leaf in jax.tree.leaves(each))

@@ -3,10 +3,13 @@
 Given more states than it needs, a fit splits real ones to follow noise, and a plan then chases that noise.
 """
 
+import math
+
 import jax.numpy as jnp
 from jax.scipy.special import xlogy
 from jaxtyping import Array
 
+from omle_jax.core.indexing import sum_by_index
 from omle_jax.inference.symbols import encode, times
 from omle_jax.inference.tables import Distributions
 from omle_jax.solvers.families.family import Params
@@ -36,18 +39,16 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
     # goal both pays and ends the episode, but no value depends on that tie.
     symbols = encode(family.tables(fit.params), data)
     slots = 1 if zeros.reward is None else zeros.reward.shape[-1]
-    weights = jnp.where(data.actions >= 0, data.weights[:, None], 0).T
+    shape = form.actions, states, states + 1, slots
+    weights = jnp.where((data.actions >= 0) & (path[:, :-1] < states), data.weights[:, None], 0).T
 
     def counted(levels: Array | None, shares: Array | None) -> Array:
         cells = data.actions.T, path.T[:-1], path.T[1:], 0 if levels is None else levels % slots
-        return (
-            jnp.zeros((form.actions, states, states + 1, slots), problem.dtype)
-            .at[cells]
-            .add(times(weights, shares))
-        )
+        index, mass = jnp.ravel_multi_index(cells, shape, mode="clip"), times(weights, shares)
+        return sum_by_index(mass.astype(problem.dtype).ravel(), index.ravel(), math.prod(shape))
 
-    steps = symbols.over_levels(counted)
-    firsts = zeros.start.at[path[:, 0]].add(data.weights)
+    steps = symbols.over_levels(counted).reshape(shape)
+    firsts = sum_by_index(data.weights.astype(problem.dtype), path[:, 0], states)
 
     rows = steps.reshape(-1, (states + 1) * slots)
     cost = (
