@@ -1,14 +1,20 @@
-"""A model on the host in float64, for the planner whose sets of beliefs change size at every step."""
+"""A model on the host in float64, for the planners whose sets of beliefs change size at every step."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import sparse
 
 from omle_jax.core.errors import InputError
 from omle_jax.core.tracing import at_step, in_float64
 from omle_jax.inference.tables import Tables
+from omle_jax.planning.beliefs import Beliefs, weighted
+
+_LEAST_SPARSE_STATES, _MOST_FILLED = 128, 1 / 16  # for a sparse transition to be the faster
 
 
 class Branches(NamedTuple):
@@ -18,28 +24,80 @@ class Branches(NamedTuple):
     action: Int[np.ndarray, " C"]
     observation: Int[np.ndarray, " C"]
     probability: Float[np.ndarray, " C"]
-    belief: Float[np.ndarray, "C S"]
+    belief: Beliefs
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class Step:
     """One action step of a model."""
 
-    transition: Float[np.ndarray, "A S S"]
+    transition: list[Any]  # [S, S] for each action, dense or sparse
     emission: Float[np.ndarray, "A O S"]
     reward: Float[np.ndarray, "A S"]
     discount: float
 
-    def branches(self, beliefs: Float[np.ndarray, "N S"]) -> Branches:
-        predicted = beliefs @ self.transition
+    def predicted(self, beliefs: Float[np.ndarray, "N S"]) -> Float[np.ndarray, "A N S"]:
+        return np.stack([beliefs @ moves for moves in self.transition])
+
+    def backed_up(self, action: int, arriving: Float[np.ndarray, "... S"]) -> Float[np.ndarray, "... S"]:
+        """The value of an action in each state, given that of arriving in each."""
+        return self.reward[action] + self.discount * (self.transition[action] @ arriving.T).T
+
+    @cached_property
+    def joint(self) -> sparse.csr_array:
+        """[S, A · O · S]: the probability of each observation and next state."""
+        parts = [
+            sparse.csr_array(moves) @ sparse.hstack([sparse.diags_array(each) for each in shown], "csr")
+            for moves, shown in zip(self.transition, self.emission, strict=True)
+        ]
+        return sparse.hstack(parts, "csr")
+
+    @cached_property
+    def shown(self) -> list[sparse.csr_array]:
+        """The emission, as [S, O] for each action."""
+        return [sparse.csr_array(each.T) for each in self.emission]
+
+    @cached_property
+    def _moves(self):
+        rows = sparse.vstack([sparse.csr_array(each) for each in self.transition], "csr")
+        return rows, rows.data.cumsum()
+
+    def sampled(self, states, actions, rng):
+        rows, sums = self._moves
+        own = actions * rows.shape[1] + states
+        after = rows.indices[np.searchsorted(sums, own + rng.random(len(own))).clip(rows.indptr[own], rows.indptr[own + 1] - 1)]
+        return after, np.argmax(self.emission[actions, :, after].cumsum(1) > rng.random((len(own), 1)), axis=1)
+
+    def branches(self, beliefs: Beliefs, actions: Int[np.ndarray, " N"] | None = None) -> Branches:
+        """Those of every action, or of one for each belief."""
+        if sparse.issparse(beliefs):
+            return self._sparse_branches(beliefs, actions)
+        predicted = self.predicted(beliefs)
         probabilities = predicted @ np.swapaxes(self.emission, 1, 2)
+        if actions is not None:
+            probabilities *= (np.arange(len(predicted))[:, None] == actions)[..., None]
         action, parent, observation = possible = np.nonzero(probabilities > np.finfo(float).tiny)
-        mass = predicted[action, parent] * self.emission[action, observation]
-        return Branches(
-            parent, action, observation, probabilities[possible], mass / probabilities[possible][:, None]
-        )
+        mass = predicted[action, parent]
+        mass *= self.emission[action, observation]
+        mass /= probabilities[possible][:, None]
+        return Branches(parent, action, observation, probabilities[possible], mass)
+
+    def _sparse_branches(self, beliefs: Beliefs, actions: np.ndarray | None) -> Branches:
+        (count, observations, states), found = self.emission.shape, beliefs @ self.joint
+        found.sort_indices()
+        parents = np.repeat(np.arange(found.shape[0]), np.diff(found.indptr))
+        outcomes, arrivals = np.divmod(found.indices, states)
+        is_kept = found.data > np.finfo(float).tiny
+        if actions is not None:
+            is_kept &= outcomes // observations == actions[parents]
+        cells, mass = (parents * count * observations + outcomes)[is_kept], found.data[is_kept]
+        firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+        rows = sparse.csr_array((mass, arrivals[is_kept], np.append(firsts, len(mass))), (len(firsts), states))
+        probability, places = rows.sum(1), np.unravel_index(cells[firsts], (found.shape[0], count, observations))
+        return Branches(*places, probability, weighted(rows, 1 / probability))  # type: ignore[call-arg]
 
     def action_values(
-        self, beliefs: Float[np.ndarray, "N S"], branches: Branches, later: Float[np.ndarray, " C"]
+        self, beliefs: Beliefs, branches: Branches, later: Float[np.ndarray, " C"]
     ) -> Float[np.ndarray, "N A"]:
         """Each action's value at each belief, given the value that follows each branch."""
         now = beliefs @ self.reward.T
@@ -61,17 +119,29 @@ class Dynamics(NamedTuple):
         if not all(np.isfinite(table).all() for table in jax.tree.leaves(host)):
             raise InputError("the model has a probability or a reward that is not finite")
         start, transition, emission, shown, _ = host.probs.on_host()
-        on_arrival = np.einsum("kbso,ko->kbs", emission, host.rewards.by_observation)[..., None]
-        reward = host.rewards.by_state + (transition @ on_arrival)[..., 0]
-        by_action = (len(emission), tables.actions, tables.observations, tables.states)
-        emission = np.broadcast_to(np.ascontiguousarray(np.swapaxes(emission, 2, 3)), by_action)
-        steps = [
-            Step(at_step(transition, t), at_step(emission, t), at_step(reward, t), discount)
-            for t in range(horizon)
-        ]
+
+        def step(t: int) -> Step:
+            moves = [_lightest(each) for each in transition[t]]
+            seen = np.broadcast_to(emission[t], (tables.actions, *emission.shape[2:]))
+            on_arrival = [matrix @ each for matrix, each in zip(moves, seen @ host.rewards.by_observation[t], strict=True)]
+            reward = host.rewards.by_state[t] + on_arrival
+            return Step(moves, np.ascontiguousarray(np.swapaxes(seen, 1, 2)), reward, discount)
+
+        own = [step(t) for t in range(min(horizon, len(transition)))]
         first = np.zeros((tables.observations + 1, tables.states))
         if shown is None:
             first[-1] = 1
         else:
             first[:-1] = shown.T
+        steps = own * horizon if tables.horizon is None else own
         return cls(steps, first * start, first, float(host.rewards.first @ first[:-1] @ start))
+
+    def roots(self) -> tuple[Float[np.ndarray, "R S"], Float[np.ndarray, " R"]]:
+        """The beliefs before the first action, and their probabilities."""
+        first = self.first_outcomes[self.first_outcomes.any(1)]
+        return first / first.sum(1, keepdims=True), first.sum(1)
+
+
+def _lightest(matrix: Any) -> Any:
+    is_sparse = matrix.shape[0] >= _LEAST_SPARSE_STATES and (matrix != 0).sum() <= _MOST_FILLED * matrix.shape[0] ** 2
+    return sparse.csr_array(matrix) if is_sparse else matrix
