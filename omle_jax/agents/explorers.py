@@ -44,7 +44,7 @@ class Overriding(eqx.Module):
 
     def variants(self, policy: Policy) -> Float[AnyArray, "V H N A"]:
         """The action probabilities of each variant."""
-        xp, (probs, actions) = array_module(self, policy), self.overrides(policy.horizon)
+        xp, (probs, actions) = array_module(self, policy), self.overrides(policy.layers)
         check_size("the exploring policy", len(probs), *policy.successors.shape)
         own = xp.asarray(policy.action_probs)
         probs = probs[..., None, None]

@@ -37,7 +37,8 @@ def describe(found: Any) -> Facts:
             sizes = {"actions": found.actions, "observations": found.observations, "horizon": found.horizon}
             if found.dimensions is not None:
                 sizes |= {"observations": None, "dimensions": found.dimensions, "regions": found.observations}
-            graph = {"discount": found.discount, "nodes_per_step": found.action_probs.shape[1]}
+            nodes = "nodes" if found.is_endless else "nodes_per_step"
+            graph = {"discount": found.discount, nodes: found.action_probs.shape[1]}
             return {"kind": "policy"} | sizes | graph | _labels(found.names)
         case Episodes():
             return _of_log(found)

@@ -62,7 +62,7 @@ class Functional(eqx.Module):
         return self.simulator.actions.count
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
-        return rollout(self, policy, policy.horizon, episodes, key)
+        return rollout(self, policy, policy.steps_within(self.spec.horizon), episodes, key)
 
     def matched(self, policy: Policy) -> Policy:
         return policy_in(policy, self.spec)

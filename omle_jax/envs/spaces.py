@@ -13,8 +13,8 @@ from jaxtyping import Array, Int, PyTree
 from omle_jax.core.errors import InputError, check_count
 from omle_jax.core.labels import Labels, Names, label_of, or_numbers
 from omle_jax.core.limits import MAX_DIMENSIONS, MAX_LABELS
-from omle_jax.core.policy import next_allowed
 from omle_jax.core.regions import as_point
+from omle_jax.core.running import next_allowed
 from omle_jax.core.spec import Spec
 from omle_jax.core.tracing import unflattened
 from omle_jax.core.types import Integer

@@ -51,7 +51,7 @@ class Stepped:
         observation, info = _returned("reset", self.env.reset(seed=int(rng.integers(2**31))))
         seen, taken, paid, terminated = [self._position(observation)], [], [], False
         memory = policy.start_from(seen[0], int(rng.integers(2**31)))
-        for _ in range(policy.horizon):
+        for _ in range(policy.steps_within(self.spec.horizon)):
             taken.append(policy.act(memory))
             result = self.env.step(self.actions.plain_value(self._allowed(taken[-1], observation, info)))
             observation, reward, terminated, truncated, info = _returned("step", result)

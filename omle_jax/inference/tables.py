@@ -155,8 +155,15 @@ class System(eqx.Module):
         """Whether some of the evidence is real numbers."""
         return self.dimensions is not None or self.rewards.is_measured
 
-    def check_horizon(self, what: str, horizon: int) -> None:
-        if self.horizon is not None and horizon > self.horizon:
+    def check_horizon(self, what: str, horizon: int | None) -> None:
+        if self.horizon is None:
+            return
+        if horizon is None:
+            raise InputError(
+                f"{what} has no horizon, but the model has tables for {self.horizon} steps:"
+                " it needs a model whose steps share their tables"
+            )
+        if horizon > self.horizon:
             raise InputError(f"{what} has {horizon} actions, but the model has tables for {self.horizon}")
 
 

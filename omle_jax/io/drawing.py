@@ -94,7 +94,7 @@ class Sketch(NamedTuple):
             return set(leading)
 
         reached = link((-1, 0), policy.entries[policy.entry_probs > 0])
-        for step in range(policy.horizon):
+        for step in range(policy.layers):
             layer, reached = sorted(reached), set()
             for node in layer:
                 probs = policy.action_probs[step, node]
@@ -102,7 +102,7 @@ class Sketch(NamedTuple):
                     actions[a] + (f" {probs[a]:.0%}" if probs[a] < 1 else "") for a in np.flatnonzero(probs)
                 ]
                 sketch.nodes[step, node] = ", ".join(parts)
-                if step + 1 < policy.horizon:
+                if step + 1 < policy.layers:
                     reached |= link((step, node), policy.successors[step, node, probs > 0])
         return sketch
 
@@ -140,7 +140,7 @@ def policy_figure(policy: Policy) -> Any:
         )
         heights |= {place: row - (len(layer) - 1) / 2 for row, place in enumerate(layer)}
     tallest = max(heights.values()) + 0.6
-    figure = new_figure(min(2.0 * (policy.horizon + 1), 200), min(1.6 * tallest + 0.5, 100))
+    figure = new_figure(min(2.0 * (policy.layers + 1), 200), min(1.6 * tallest + 0.5, 100))
     axes, text = figure.subplots(), {"ha": "center", "va": "center", "parse_math": False}
     for (tail, head), label in sketch.edges.items():
         ends = np.array([[tail[0], heights[tail]], [head[0], heights[head]]])
@@ -150,6 +150,6 @@ def policy_figure(policy: Policy) -> Any:
     for place, label in sketch.nodes.items():
         box = {"boxstyle": "round", "facecolor": "aliceblue", "edgecolor": "tab:blue"}
         axes.text(place[0], heights[place], printable(label), fontsize=8, bbox=box, **text)
-    axes.set(xlim=(-1.4, policy.horizon - 0.6), ylim=(tallest, -tallest))
+    axes.set(xlim=(-1.4, policy.layers - 0.6), ylim=(tallest, -tallest))
     axes.set_axis_off()
     return figure

@@ -10,7 +10,15 @@ from omle_jax.core.errors import InputError, check_distributions
 from omle_jax.core.policy import Policy
 from omle_jax.games.forms.policies import JointPolicy, Menu, Strategy
 from omle_jax.io.files import read_text
-from omle_jax.io.policy_json import FORMAT, VERSION, Heading, format_of, policy_from_json, policy_json
+from omle_jax.io.policy_json import (
+    ENDLESS_FORMAT,
+    FORMAT,
+    VERSION,
+    Heading,
+    format_of,
+    policy_from_json,
+    policy_json,
+)
 
 _JOINT_FORMAT = "omle-jax joint policy"
 
@@ -44,7 +52,7 @@ def joint_json(policy: JointPolicy) -> bytes:
 def read_json(path: str | Path) -> Policy | JointPolicy:
     text = read_text(path)
     try:
-        if format_of(text, FORMAT, _JOINT_FORMAT) == FORMAT:
+        if format_of(text, FORMAT, ENDLESS_FORMAT, _JOINT_FORMAT) != _JOINT_FORMAT:
             return policy_from_json(text)
         return _joint_policy(msgspec.json.decode(text, type=_Document))
     except (msgspec.DecodeError, InputError) as error:

@@ -13,6 +13,8 @@ from omle_jax.core.policy import Policy
 from omle_jax.core.regions import Regions
 
 FORMAT, VERSION = "omle-jax policy", 1
+# A name of its own, or a reader that knows only horizons would take it for a policy of one step.
+ENDLESS_FORMAT = "omle-jax endless policy"
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):
@@ -48,7 +50,7 @@ def policy_json(policy: Policy) -> bytes:
     policy = replace(policy, regions=policy.regions and policy.regions.measured_from(None))
     probs, successors, entries, shares, *regions = (leaf.tolist() for leaf in jax.tree.leaves(policy))
     document = _Document(
-        FORMAT,
+        ENDLESS_FORMAT if policy.is_endless else FORMAT,
         VERSION,
         policy.discount,
         list(policy.names.actions or ()) or policy.actions,
@@ -71,7 +73,7 @@ def format_of(text: str | msgspec.Raw, *known: str) -> str:
 
 
 def policy_from_json(text: str | msgspec.Raw) -> Policy:
-    format_of(text, FORMAT)
+    format_of(text, FORMAT, ENDLESS_FORMAT)
     return _policy(msgspec.json.decode(text, type=_Document))
 
 
@@ -104,6 +106,7 @@ def _policy(document: _Document) -> Policy:
         discount=discount,
         names=names,
         order_is_arbitrary=document.order_is_arbitrary,
+        is_endless=document.format == ENDLESS_FORMAT,
     )
 
 

@@ -39,7 +39,7 @@ def simulate(
         raise InputError(
             "neither the policy nor the model has a horizon: give horizon=, the number of actions"
         )
-    horizon = check_count("horizon", horizon, 1, policy.horizon if isinstance(policy, Policy) else np.inf)
+    horizon = check_count("horizon", horizon, 1, (isinstance(policy, Policy) and own) or np.inf)
     system.check_horizon("the policy", horizon)
     check_size("the episodes", count, horizon + 1, system.dimensions or 1)
     world = (StateWorld if isinstance(system, Tables) else PredictiveWorld).of(system)

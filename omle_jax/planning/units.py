@@ -61,8 +61,9 @@ class RewardUnits(NamedTuple):
     def restored(self, value: float, system: System, policy: Policy) -> float:
         """A policy's value in these units, in the model's own. It is worked out on the host, in float64."""
         unit, first, by_observation, hidden = in_float64(self)
-        weights = policy.discount_or(system.discount) ** np.arange(policy.horizon)
-        later = np.sum((by_observation[: policy.horizon] + hidden[: policy.horizon]) * weights)
+        discount = policy.discount_or(system.discount)
+        weights = 1 / (1 - discount) if policy.is_endless else discount ** np.arange(policy.layers)
+        later = np.sum((by_observation[: policy.layers] + hidden[: policy.layers]) * weights)
         return float(value * unit + first * system.shows_first_observation + later)
 
 

@@ -126,6 +126,6 @@ def _value(system: System, policy: Policy, continued: Callable[[Array, Array], A
         return short_sum(policy.action_probs[t, :, :, None].astype(system.dtype) * worth, 1), None
 
     at_end = jnp.zeros((policy.action_probs.shape[1], system.states), system.dtype)
-    at_start, _ = jax.lax.scan(step, at_end, jnp.arange(policy.horizon), reverse=True)
+    at_start, _ = jax.lax.scan(step, at_end, jnp.arange(policy.layers), reverse=True)
     by_entry = jnp.sum(at_start[policy.entries] * system.first_outcomes(), axis=(1, 2))
     return system.start_reward() + jnp.sum(policy.entry_probs.astype(system.dtype) * by_entry)

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import policy_in
-from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.policy import Policy, check_policy, game_horizon
 from omle_jax.core.spec import Spec
 from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.seats import Seat
@@ -127,7 +127,7 @@ class Controllers:
     def strategy(self, policy: Policy) -> Controller:
         seat = self.seat
         discount = check_policy(policy, seat.names).discount_or(self.discount)
-        if (policy.horizon, discount) != (self.horizon, self.discount):
+        if (game_horizon(policy), discount) != (self.horizon, self.discount):
             raise InputError(
                 f"every player's policy needs the horizon {self.horizon} and the discount {self.discount:g},"
                 f" not {policy.horizon} and {discount:g}"

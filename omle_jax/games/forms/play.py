@@ -11,7 +11,7 @@ from omle_jax.core.draws import pick
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import check_size
-from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.policy import Policy, check_policy, game_horizon
 from omle_jax.core.tracing import at_step
 from omle_jax.games.forms.controllers import Controller, Controllers
 from omle_jax.games.forms.policies import JointPolicy, Strategy
@@ -88,7 +88,7 @@ def horizon_and_discount(
         raise InputError("this policy is for a game tree, and the game is a POMG")
     policies = (each for pool in policy.pools for each in pool if isinstance(each, Policy))
     discount = next((each.discount for each in policies if each.discount is not None), default)
-    return check_policy(policy.pools[0][0], seats[0].names).horizon, discount
+    return game_horizon(check_policy(policy.pools[0][0], seats[0].names)), discount
 
 
 def check_players(policy: JointPolicy, players: int) -> None:

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from omle_jax.core.draws import generator, pick
 from omle_jax.core.errors import InputError, check_count, checked_shares, is_traced, on_host
 from omle_jax.core.labels import Labels, Names, label_of, unknown_label
-from omle_jax.core.policy import Policy
+from omle_jax.core.policy import Policy, game_horizon
 from omle_jax.core.types import Label
 
 
@@ -98,6 +98,8 @@ class JointPolicy:
         for each in policies:
             if not isinstance(each, Policy | Strategy):
                 raise InputError(f"each player needs a Policy or a Strategy, not a {type(each).__name__}")
+            if isinstance(each, Policy):
+                game_horizon(each)
         if is_traced(policies):
             raise InputError("a game's policies cannot be traced: close over them, and trace the game alone")
         return cls.one_each(policies)

@@ -85,7 +85,8 @@ OBJECTS = {
     "linear_mdp": _record(LinearMDP, "logits features arrivals start reward"),
     "sparse_bandit": _record(SparseBandit, "logits features"),
     "policy": _record(
-        Policy, "action_probs successors entries entry_probs regions discount names order_is_arbitrary"
+        Policy,
+        "action_probs successors entries entry_probs regions discount names order_is_arbitrary is_endless",
     ),
     "episodes": _record(
         Episodes, "observations actions rewards weights terminated states centred names order_is_arbitrary"

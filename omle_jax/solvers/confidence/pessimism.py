@@ -92,7 +92,7 @@ def _double_oracle(
         weights = mixtures[1] if len(policies) > 1 else np.array([1.0, 0.0])
         used = np.flatnonzero(weights > 1e-6)
         blend = Mixture([models[at] for at in used], weights[used] / weights[used].sum(), regions)
-        answer = plan(blend, greedy.horizon, greedy.discount, seconds=None, sweeps=_SWEEPS).policy
+        answer = plan(blend, greedy.layers, greedy.discount, seconds=None, sweeps=_SWEEPS).policy
         answer = answer.within(regions).named(tables.names)
         row = _payoffs([worth := value_function(answer, model)], models)
         if len(policies) > 1 and row[0] @ weights <= payoffs.min(1).max() + _SETTLED * np.ptp(payoffs) + 1e-6:

@@ -36,6 +36,7 @@ class WinnersCurse:
         most_hidden: the largest factor by which hidden states are taken to widen a standard error.
         beliefs: the planner's, at each step.
         tie: in standard errors, by which a rival must be better.
+        lookahead: the horizon of the rivals of a policy that has none.
     """
 
     pairs: int = 96
@@ -43,6 +44,7 @@ class WinnersCurse:
     most_hidden: float = 3.0
     beliefs: int = 16
     tie: float = 0.25
+    lookahead: int = 32
 
     @eqx.filter_jit
     def __call__(self, confidence: ConfidenceSet, policy: Policy, lowest: AnyArray) -> Selection:
@@ -60,13 +62,14 @@ class WinnersCurse:
             lengths = jnp.linalg.norm(gradients.reshape(2, -1), axis=1) + 1e-20
             return values[0], gradients[0] / lengths[0], lengths[1]
 
+        horizon = policy.horizon or self.lookahead
         value, direction, error = measured(policy)
         quantile = jnp.sqrt(2 * confidence.beta)
         hidden = jnp.clip((value - lowest) / (quantile * error), 1, self.most_hidden)
 
         def rival(noise: Array) -> tuple[Array, Array, Array]:
             system = system_of(round_at.params(centre + self.scatter * hidden * noise))
-            planned = plan_graph(system, policy.horizon, policy.discount_or(system.discount), self.beliefs, 2)
+            planned = plan_graph(system, horizon, policy.discount_or(system.discount), self.beliefs, 2)
             its_value, its_direction, its_error = measured(planned.policy)
             caution = 1.5 * quantile * jax.nn.relu(its_error - error)
             is_better = its_value - value > hidden * (self.tie * error + caution)
