@@ -47,6 +47,7 @@ from .models.kraus import KrausPSR as KrausPSR
 from .models.pomdp import POMDP as POMDP
 from .models.psr import PSR as PSR
 from .models.revealing import revealing as revealing
+from .models.sparse import SparsePOMDP as SparsePOMDP
 from .models.structured import FactoredMDP as FactoredMDP
 from .models.structured import LinearMDP as LinearMDP
 from .models.structured import SparseBandit as SparseBandit

@@ -25,6 +25,7 @@ from omle_jax.inference.tables import Model, System, Tables, built, system_of, t
 from omle_jax.models.confusion import by_steps
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
+from omle_jax.models.sparse import SparsePOMDP
 from omle_jax.solvers.fitting.comparison import Comparison
 from omle_jax.solvers.fitting.fit import Fit
 
@@ -43,6 +44,8 @@ def describe(found: Any) -> Facts:
             return _of_log(found)
         case Fit():
             return _of_model(found.model) | of_fit(found) | {"kind": "fit"}
+        case SparsePOMDP():
+            return _of_sparse(found)
         case POMG() | GameTree():
             return of_game(found)
         case JointPolicy():
@@ -112,6 +115,17 @@ def _of_model(model: Model) -> Facts:
         "stationary": model.stationary,
         "emits_by_action": model.emits_by_action,
     } | _labels(model.names if model.density is None else model.names._replace(observations=None))
+
+
+def _of_sparse(model: SparsePOMDP) -> Facts:
+    return {
+        "kind": "sparse model",
+        **_sizes(system_of(model)),
+        "horizon": None,
+        "discount": model.discount,
+        "transitions": int(np.count_nonzero(np.asarray(model.arrival_probs))),
+        "most_next_states": model.arrivals.shape[-1],
+    } | _labels(model.names)
 
 
 def _of_log(data: Episodes) -> Facts:

@@ -1,6 +1,7 @@
 """Sizes past which input is refused before anything is allocated."""
 
 import math
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from omle_jax.core.types import AnyArray
 USE_FLOAT64 = "build the model in float64, with JAX_ENABLE_X64=1"
 
 MAX_TABLE_ENTRIES = 200_000_000
+MAX_SPARSE_ENTRIES = 50_000_000  # A × S × the most states that follow one
 MAX_HORIZON = 10_000  # of planning and learning; episodes and simulations may be longer
 MAX_LABELS = 10_000  # different actions or observations in a file or a simulator
 MAX_DIMENSIONS = 1_000  # of a vector observation
@@ -50,8 +52,18 @@ def rounded_rewards(name: str, rewards: AnyArray, dtype: DTypeLike) -> jax.Array
     return jax.numpy.asarray(rewards, dtype)
 
 
-def check_size(what: str, *shape: int) -> None:
+def check_size(what: str, *shape: int, limit: int = MAX_TABLE_ENTRIES) -> None:
     """Refuse an array of this shape if it is past the limit."""
-    if math.prod(shape) > MAX_TABLE_ENTRIES:
+    if math.prod(shape) > limit:
         sizes = " × ".join(f"{size:,}" for size in shape)
-        raise InputError(f"{what} would have {sizes} entries; the limit is {MAX_TABLE_ENTRIES:,}")
+        raise InputError(f"{what} would have {sizes} entries; the limit is {limit:,}")
+
+
+def check_arrivals(counts: np.ndarray, actions: Sequence[str] | None, states: Sequence[str] | None) -> None:
+    """Refuse a sparse transition with these numbers [A, S] of next states, and name its longest row."""
+    action, state = divmod(int(counts.argmax()), counts.shape[1])
+    row = f"action {actions[action] if actions else action} in state {states[state] if states else state}"
+    what = (
+        f"{row} can lead to {counts.max():,} states, and every row is padded to the longest: the transition"
+    )
+    check_size(what, *counts.shape, int(counts.max()), limit=MAX_SPARSE_ENTRIES)

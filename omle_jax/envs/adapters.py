@@ -9,7 +9,7 @@ from omle_jax.core.spec import Environment
 from omle_jax.envs.functional import Functional
 from omle_jax.envs.simulated import Simulated
 from omle_jax.envs.stepped import Stepped
-from omle_jax.inference.tables import Model, ModelClass, tables_of
+from omle_jax.inference.tables import Model, ModelClass, Tabulated, dense_system_of, tables_of
 
 # How environments refuse an option, or say that a library of theirs is missing.
 _REFUSALS = TypeError, ValueError, KeyError, AssertionError, ImportError
@@ -27,6 +27,8 @@ def environment(env: object, params: PyTree = None) -> Environment:
         raise InputError("env must be a single environment, not a vector of them")
     if hasattr(env, "observation_space"):
         return Stepped(env)
+    if isinstance(env, Tabulated):
+        dense_system_of(env)
     if not isinstance(env, ModelClass):
         raise InputError(
             f"env must be a POMDP or a Gymnasium or gymnax environment, not {type(env).__name__}"

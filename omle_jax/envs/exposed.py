@@ -8,7 +8,7 @@ import numpy as np
 
 from omle_jax.core.errors import InputError, check_count, refuse_traced
 from omle_jax.core.types import AnyArray, Integer
-from omle_jax.inference.tables import Model, tables_of
+from omle_jax.inference.tables import Model, state_system_of
 from omle_jax.models.sampling import Noise, StateWorld
 
 
@@ -21,7 +21,7 @@ class ModelEnv(gymnasium.Env):
     metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
 
     def __init__(self, model: Model, horizon: int | None = None) -> None:
-        refuse_traced("to_gymnasium", tables := tables_of(model))
+        refuse_traced("to_gymnasium", tables := state_system_of(model))
         self._world: Any = StateWorld.of(jax.device_get(tables))
         if horizon is None and tables.horizon is None:
             raise InputError("this model has tied tables: give horizon=, the number of actions in an episode")

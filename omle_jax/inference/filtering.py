@@ -27,7 +27,7 @@ from omle_jax.inference.logspace import LOG_ZERO, finite_log, reward_evidence
 from omle_jax.inference.measured import evidence_in
 from omle_jax.inference.scaled import reciprocal
 from omle_jax.inference.symbols import check_symbols
-from omle_jax.inference.tables import EXACT, Distributions, Model, Tables, as_one_agent, tables_of
+from omle_jax.inference.tables import Distributions, Model, StateSystem, Tables, as_one_agent, state_system_of
 
 _LARGEST_LOG_FACTOR = 30.0  # only a state without mass reaches it, and 0 × inf would be NaN
 
@@ -42,7 +42,7 @@ def first_belief(model: Model, observation: object = None) -> Float[Array, " S"]
     Returns:
         [S]; zeros if o_0 is impossible, and NaN if it is traced and out of range.
     """
-    tables = tables_of(as_one_agent(model))
+    tables = state_system_of(as_one_agent(model))
     return _first_belief(tables, _episode(tables, [observation], []))
 
 
@@ -72,7 +72,7 @@ def update_belief(
         Impossible evidence gives zeros and -inf. A traced index that is out of range gives NaN, except that
         the padding of `Episodes` (action -1 and no observation) leaves the belief as it is.
     """
-    tables, prior = tables_of(as_one_agent(model)), as_numbers("belief", belief)
+    tables, prior = state_system_of(as_one_agent(model)), as_numbers("belief", belief)
     if prior.shape != (tables.states,):
         raise InputError(f"belief must have shape [{tables.states}], not {list(prior.shape)}")
     if not is_traced(prior) and prior.any():
@@ -89,7 +89,11 @@ def update_belief(
 
 
 def _episode(
-    tables: Tables, seen: list, taken: list, reward: ArrayLike | None = None, terminated: ArrayLike = False
+    tables: StateSystem,
+    seen: list,
+    taken: list,
+    reward: ArrayLike | None = None,
+    terminated: ArrayLike = False,
 ) -> Episodes:
     """One short episode in the model's positions, checked where the host can see it."""
     seen = [_observed(tables, each) for each in seen]
@@ -105,7 +109,7 @@ def _episode(
     return data
 
 
-def _observed(tables: Tables, observation: object) -> AnyArray | int:
+def _observed(tables: StateSystem, observation: object) -> AnyArray | int:
     if tables.dimensions is None:
         return observation_position(observation, tables.names.observations, tables.observations, "the model")
     xp = array_module(observation)
@@ -120,14 +124,14 @@ def _observed(tables: Tables, observation: object) -> AnyArray | int:
 
 
 @jax.jit
-def _first_belief(tables: Tables, data: Episodes) -> Array:
+def _first_belief(tables: StateSystem, data: Episodes) -> Array:
     symbols, probs = evidence_in(tables, data)[0], tables.probs
     belief = _conditioned(probs.start, probs.first_emission, symbols.first, symbols.log_first)[0]
     return jnp.where(symbols.first[0] < tables.observations * tables.shows_first_observation, belief, jnp.nan)
 
 
 @jax.jit
-def _updated(tables: Tables, prior: Array, data: Episodes, step: Array) -> tuple[Array, Array]:
+def _updated(tables: StateSystem, prior: Array, data: Episodes, step: Array) -> tuple[Array, Array]:
     action, seen = data.actions[0, 0], data.symbols[0, 1]
     is_valid = (action >= 0) & (action < tables.actions) & (seen < tables.observations) & (step >= 0)
     is_valid &= tables.horizon is None or step < tables.horizon
@@ -142,7 +146,7 @@ def _updated(tables: Tables, prior: Array, data: Episodes, step: Array) -> tuple
         one = jax.tree.map(lambda field: field[..., 0], symbols.of_step(0))
         log_reward = jnp.asarray(reward_evidence(finite_log(paid), one))[:, None]
     belief, of_reward = _conditioned(prior, paid, now.reward, log_reward)
-    predicted = jnp.dot(belief, probs.transition[0, action], precision=EXACT)
+    predicted = tables.predicted(0, action, belief)
     belief, of_observation = _conditioned(predicted, shown, now.emission, now.log_emission)
     log_prob = jnp.sum(offset) + of_reward + of_observation
     is_padding = (action == MISSING) & (seen == MISSING)
@@ -152,9 +156,10 @@ def _updated(tables: Tables, prior: Array, data: Episodes, step: Array) -> tuple
     )
 
 
-def _of_step(tables: Tables, step: Array) -> Tables:
+def _of_step(tables: StateSystem, step: Array) -> StateSystem:
     """The tables of one step, as if every step had them."""
-
+    if not isinstance(tables, Tables):
+        return tables
     start, transition, emission, first, reward = tables.probs
     transition, emission, reward = jax.tree.map(
         lambda p: at_step(p, step)[None], (transition, emission, reward)

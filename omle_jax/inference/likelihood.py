@@ -10,13 +10,22 @@ from jaxtyping import Array, Float
 from omle_jax.core.batching import first_rows, rounded_up
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, is_split, is_traced
-from omle_jax.core.limits import USE_FLOAT64
+from omle_jax.core.limits import USE_FLOAT64, check_size
 from omle_jax.core.matching import matched
-from omle_jax.inference import chunks, gradient, predictive
+from omle_jax.inference import chunks, gradient, predictive, sparse
 from omle_jax.inference.measured import has_gaps, without_gaps
 from omle_jax.inference.operators import Operators
+from omle_jax.inference.sparse import SparseTables
 from omle_jax.inference.symbols import check_kind, check_symbols
-from omle_jax.inference.tables import Distributions, Model, System, Tables, as_one_agent, system_of, tables_of
+from omle_jax.inference.tables import (
+    Distributions,
+    Model,
+    System,
+    Tables,
+    as_one_agent,
+    state_system_of,
+    system_of,
+)
 
 _SMALLEST_BATCH_STEPS = 2**12  # padding up to this many steps costs less than a call does
 
@@ -56,7 +65,7 @@ def beliefs(model: Model, data: Episodes, smoothed: bool = False) -> Float[Array
     Returns:
         [N, H + 1, S]. Past an episode's end its last belief repeats. Impossible evidence gives zeros.
     """
-    found = _beliefs(*_prepared(tables_of(as_one_agent(model)), data), bool(smoothed))
+    found = _beliefs(*_prepared(state_system_of(as_one_agent(model)), data), bool(smoothed))
     if not is_traced(found) and _underflows(model):
         log_likelihood(model, data)  # which refuses evidence that only rounding may have made impossible
     return first_rows(found, len(data), data.horizon + 1)
@@ -91,13 +100,22 @@ def _prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
 
 
 @eqx.filter_jit
-def _log_likelihood(system: Tables | Operators, data: Episodes) -> Array:
+def _log_likelihood(system: Tables | SparseTables | Operators, data: Episodes) -> Array:
     # The barrier keeps XLA from folding data that a jitted caller closed over, which takes many seconds.
     data = jax.lax.optimization_barrier(data)
     if isinstance(system, Operators):
         return predictive.filtered(system, data).log_likelihood
+    if isinstance(system, SparseTables):
+        return sparse.log_likelihoods(system, data)
     return gradient.log_likelihoods(system, data)
 
 
-_beliefs = eqx.filter_jit(chunks.state_beliefs)
+@eqx.filter_jit
+def _beliefs(system: Tables | SparseTables, data: Episodes, smoothed: bool) -> Array:
+    if isinstance(system, SparseTables):
+        check_size("the beliefs", len(data), data.horizon + 1, system.states)
+        return sparse.state_beliefs(system, data, smoothed)
+    return chunks.state_beliefs(system, data, smoothed)
+
+
 _filtered: Any = eqx.filter_jit(predictive.filtered)

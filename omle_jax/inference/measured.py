@@ -18,7 +18,7 @@ from omle_jax.core.termination import at_ends
 from omle_jax.core.tracing import step_rows
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
 from omle_jax.inference.symbols import Symbols, encode
-from omle_jax.inference.tables import AnySystem, Distributions, Tables
+from omle_jax.inference.tables import AnySystem, Distributions, StateSystem, Tables
 
 Measures: TypeAlias = PyTree  # the `measures` of some tables, or a gradient by them
 
@@ -51,7 +51,7 @@ def without_gaps(tables: AnySystem) -> AnySystem:
     return dataclasses.replace(tables, density=tables.density.without_gaps())
 
 
-def evidence_in(tables: Tables, data: Episodes) -> tuple[Symbols, Array | float]:
+def evidence_in(tables: StateSystem, data: Episodes) -> tuple[Symbols, Array | float]:
     """All the evidence in some episodes, and the log-likelihood that scaling took out of it."""
     return _scaled(encode(tables, data), *_log_factors(tables, data))
 
@@ -92,11 +92,11 @@ def _scaled(symbols: Symbols, shown: Array | None, paid: Array | None) -> tuple[
     return symbols._replace(log_reward=paid), sum(top.sum(0) for top in jax.tree.leaves(tops))
 
 
-def _log_factors(tables: Tables, data: Episodes) -> tuple[Array | None, Array | None]:
+def _log_factors(tables: StateSystem, data: Episodes) -> tuple[Array | None, Array | None]:
     return None if tables.density is None else _shown(tables, data), tables.rewards.log_densities(data)
 
 
-def _shown(tables: Tables, data: Episodes) -> Float[Array, "H+1 S n"]:
+def _shown(tables: StateSystem, data: Episodes) -> Float[Array, "H+1 S n"]:
     assert tables.density is not None
     points = jnp.swapaxes(data.observations, 0, 1).astype(tables.dtype).reshape(-1, tables.density.dimensions)
     seen = data.symbols.T >= 0
@@ -111,7 +111,7 @@ def _shown(tables: Tables, data: Episodes) -> Float[Array, "H+1 S n"]:
     return jnp.where(seen[:, None], _mixed(tables, logs, data.actions.T), 0)
 
 
-def _mixed(tables: Tables, logs: Float[Array, "H+1 O n"], actions: Array) -> Float[Array, "H+1 S n"]:
+def _mixed(tables: StateSystem, logs: Float[Array, "H+1 O n"], actions: Array) -> Float[Array, "H+1 S n"]:
     """Each state's log-density, from its weights on the components."""
     assert tables.density is not None
     emission, first = tables.probs.emission, tables.probs.first_emission

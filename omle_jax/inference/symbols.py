@@ -12,7 +12,7 @@ from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, refuse_any, shown_as
 from omle_jax.core.types import Integer
 from omle_jax.inference.rewards import Neighbours
-from omle_jax.inference.tables import System, Tables
+from omle_jax.inference.tables import StateSystem, System
 
 
 class Symbols(NamedTuple):
@@ -44,7 +44,7 @@ class Symbols(NamedTuple):
         return self.log_emission is not None or self.log_reward is not None
 
 
-def encode(tables: Tables, data: Episodes) -> Symbols:
+def encode(tables: StateSystem, data: Episodes) -> Symbols:
     """The symbols of `data`. One that is out of range selects a column past the table's end."""
     action, seen = data.actions.T, jnp.asarray(data.symbols).T[1:]
     emission = seen

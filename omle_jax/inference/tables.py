@@ -1,7 +1,7 @@
 """The model interface: anything that builds a POMDP or a PSR, which lays itself out as a `System`."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from omle_jax.core.draws import pick
 from omle_jax.core.errors import InputError
 from omle_jax.core.labels import Names
 from omle_jax.core.matching import policy_in
 from omle_jax.core.policy import Policy
 from omle_jax.core.termination import Termination
 from omle_jax.core.tracing import at_step
+from omle_jax.core.types import Integer
 from omle_jax.inference.density import Density
 from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.sums import short_sum
@@ -85,6 +87,9 @@ class System(eqx.Module):
         @property
         def shows_first_observation(self) -> bool: ...
 
+        @property
+        def start(self) -> Float[Array, " S"]: ...
+
     @property
     def states(self) -> int:
         return self.rewards.by_state.shape[-1]
@@ -105,10 +110,6 @@ class System(eqx.Module):
     @property
     def dtype(self) -> np.dtype:
         return self.rewards.by_state.dtype
-
-    @property
-    @abstractmethod
-    def start(self) -> Float[Array, " S"]: ...
 
     @abstractmethod
     def first_outcomes(self) -> Float[Array, "O+1 S"]:
@@ -160,7 +161,67 @@ class System(eqx.Module):
             raise InputError(f"{what} has {horizon} actions, but the model has tables for {self.horizon}")
 
 
-class Tables(System):
+class StateSystem(System):
+    """A system whose state is a belief over hidden states. Its kinds hold the transition differently."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def probs(self) -> Distributions:
+            """As in `Tables`, but the transition may be None."""
+
+        @property
+        def density(self) -> Density | None: ...
+
+        @property
+        def emits_by_action(self) -> bool: ...
+
+    @abstractmethod
+    def after(self, t: Array, states: Float[Array, "S N"]) -> Float[Array, "S A N"]:
+        """Where each action takes each of these beliefs."""
+
+    @abstractmethod
+    def before(self, t: Array, arriving: Float[Array, "N A S"]) -> Float[Array, "N A S"]:
+        """The value that follows each action, given that of arriving in each state."""
+
+    @abstractmethod
+    def predicted(self, t: Integer, action: Array, belief: Float[Array, " S"]) -> Float[Array, " S"]:
+        """Where one action takes one belief."""
+
+    @abstractmethod
+    def next_state(self, t: Integer, action: Array, state: Array, draw: Array) -> Array:
+        """The state that follows, at a uniform draw."""
+
+    @abstractmethod
+    def transitions(self) -> list[Any]:
+        """The first step's matrix for each action, on the host: a NumPy array or a SciPy sparse one."""
+
+    @property
+    def dimensions(self) -> int | None:
+        return None if self.density is None else self.density.dimensions
+
+    @property
+    def shows_first_observation(self) -> bool:
+        return self.probs.first_emission is not None
+
+    def first_outcomes(self) -> Float[Array, "O+1 S"]:
+        if not self.shows_first_observation:
+            return jnp.zeros((self.observations + 1, self.states), self.dtype).at[-1].set(self.start)
+        return jnp.pad(self.probs.first_emission.T * self.start, ((0, 1), (0, 0)))
+
+    def probabilities(self, t: Array | int, mass: Float[Array, "S C"]) -> Float[Array, " C"]:
+        return short_sum(mass, 0)
+
+    def outcomes(self, t: Array, states: Float[Array, "S N"]) -> Float[Array, "S O+1 A N"]:
+        predicted = self.after(t, states)
+        factors = jnp.moveaxis(at_step(self.probs.emission, t), 0, 2)
+        return predicted[:, None] * jnp.pad(factors, ((0, 0), (0, 1), (0, 0)), constant_values=1)[..., None]
+
+    def continued(self, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
+        return self.before(t, short_sum(after * jnp.swapaxes(at_step(self.probs.emission, t), 1, 2), 2))
+
+
+class Tables(StateSystem):
     """A POMDP in the one layout that inference, planning and sampling read. Its state is a belief.
 
     An axis B has a row for each action, or one that all actions share. The arrays of `probs` are:
@@ -177,36 +238,23 @@ class Tables(System):
     shows_state: bool = eqx.field(static=True)  # whether the emission is known to be the identity
 
     @property
-    def dimensions(self) -> int | None:
-        return None if self.density is None else self.density.dimensions
-
-    @property
-    def shows_first_observation(self) -> bool:
-        return self.probs.first_emission is not None
-
-    @property
     def start(self) -> Float[Array, " S"]:
         return self.probs.start
 
-    def first_outcomes(self) -> Float[Array, "O+1 S"]:
-        if not self.shows_first_observation:
-            return jnp.zeros((self.observations + 1, self.states), self.dtype).at[-1].set(self.start)
-        return jnp.pad(self.probs.first_emission.T * self.start, ((0, 1), (0, 0)))
-
-    def probabilities(self, t: Array | int, mass: Float[Array, "S C"]) -> Float[Array, " C"]:
-        return short_sum(mass, 0)
-
-    def outcomes(self, t: Array, states: Float[Array, "S N"]) -> Float[Array, "S O+1 A N"]:
-        predicted = jnp.einsum("asu,sn->uan", at_step(self.probs.transition, t), states, precision=EXACT)
-        factors = jnp.moveaxis(at_step(self.probs.emission, t), 0, 2)
-        return predicted[:, None] * jnp.pad(factors, ((0, 0), (0, 1), (0, 0)), constant_values=1)[..., None]
-
-    def continued(self, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
-        return self.before(t, short_sum(after * jnp.swapaxes(at_step(self.probs.emission, t), 1, 2), 2))
+    def after(self, t: Array, states: Float[Array, "S N"]) -> Float[Array, "S A N"]:
+        return jnp.einsum("asu,sn->uan", at_step(self.probs.transition, t), states, precision=EXACT)
 
     def before(self, t: Array, arriving: Float[Array, "N A S"]) -> Float[Array, "N A S"]:
-        """The value that follows each action, given that of arriving in each state."""
         return jnp.einsum("asu,nau->nas", at_step(self.probs.transition, t), arriving, precision=EXACT)
+
+    def predicted(self, t: Integer, action: Array, belief: Float[Array, " S"]) -> Float[Array, " S"]:
+        return jnp.dot(belief, at_step(self.probs.transition, t)[action], precision=EXACT)
+
+    def next_state(self, t: Integer, action: Array, state: Array, draw: Array) -> Array:
+        return pick(at_step(self.probs.transition, t)[action, state], draw)
+
+    def transitions(self) -> list[Any]:
+        return list(np.asarray(self.probs.transition)[0])
 
     def mean_of(self, levels: Float[Array, " R"]) -> Float[Array, "K A S"]:
         return jnp.sum(self.probs.reward * levels, axis=-1)
@@ -249,9 +297,28 @@ def system_of(model: Model) -> System:
     )
 
 
-def tables_of(model: Model) -> Tables:
+def dense_system_of(model: Model) -> System:
+    """The same, for what reads or fits every entry of a transition."""
+    if isinstance(system := system_of(model), StateSystem) and not isinstance(system, Tables):
+        raise InputError(
+            f"this needs a dense POMDP, and the model is a SparsePOMDP of {system.states:,} states:"
+            " its dense() gives one, if that is within the size limit"
+        )
+    return system
+
+
+def state_system_of(model: Model) -> StateSystem:
     """The same, for what needs hidden states."""
-    if not isinstance(system := system_of(model), Tables):
+    return _with_states(system_of(model), model)
+
+
+def tables_of(model: Model) -> Tables:
+    """The same, for what needs both."""
+    return cast(Tables, _with_states(dense_system_of(model), model))
+
+
+def _with_states(system: System, model: Model) -> StateSystem:
+    if not isinstance(system, StateSystem):
         raise InputError(
             f"this needs a model with hidden states, and a {type(built(model)).__name__} has none"
         )

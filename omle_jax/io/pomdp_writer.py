@@ -9,10 +9,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy.sparse import coo_array
 
 from omle_jax.core.errors import InputError, check_number
 from omle_jax.core.labels import Labels, or_numbers
-from omle_jax.inference.tables import Model, Tables, tables_of
+from omle_jax.inference.tables import Model, StateSystem, state_system_of
 from omle_jax.io.files import write_whole
 from omle_jax.io.ownership import SIGNATURE, check_replaceable
 from omle_jax.io.pomdp_file import KEYWORDS, LABELS_COMMENT
@@ -24,7 +25,7 @@ _RESERVED = (*KEYWORDS, "uniform", "identity", "reset", "include", "exclude", "r
 
 def write_pomdp(model: Model, path: str | Path, discount: float | None = None) -> None:
     """Write a model with tied tables, if every policy has the same value in the file as in the model."""
-    tables = jax.device_get(tables_of(model))
+    tables = jax.device_get(state_system_of(model))
     check_tables(path, tables)
     check_replaceable(path, ".pomdp")
     discount = tables.discount if discount is None else discount
@@ -34,7 +35,7 @@ def write_pomdp(model: Model, path: str | Path, discount: float | None = None) -
     write_whole(path, "\n".join(lines).encode())
 
 
-def check_tables(path: str | Path, tables: Tables) -> None:
+def check_tables(path: str | Path, tables: StateSystem) -> None:
     check_holds(
         path, tables.density is not None, tables.horizon is not None, _needs_first_observation(tables)
     )
@@ -51,12 +52,12 @@ def check_holds(path: str | Path, vectors: bool, tables_by_step: bool, first_obs
         raise InputError(f"{path}: a .pomdp file cannot hold {what}: use save, or the suffix .safetensors")
 
 
-def _first_observation_tells(tables: Tables) -> bool:
+def _first_observation_tells(tables: StateSystem) -> bool:
     shown = tables.probs.first_emission
     return shown is not None and bool(np.ptp(shown[tables.probs.start > 0], axis=0).any())
 
 
-def _needs_first_observation(tables: Tables) -> bool:
+def _needs_first_observation(tables: StateSystem) -> bool:
     """Whether it pays, or tells a policy something that it could earn by."""
     if tables.probs.first_emission is None:
         return False
@@ -65,7 +66,7 @@ def _needs_first_observation(tables: Tables) -> bool:
     return bool(pays or (has_stakes and _first_observation_tells(tables)))
 
 
-def _preamble(tables: Tables, discount: float) -> Iterator[str]:
+def _preamble(tables: StateSystem, discount: float) -> Iterator[str]:
     yield from (f"discount: {_number(check_number('discount', discount, 0, 1))}", "values: reward")
     for kind, labels in zip(_KINDS, tables.names, strict=False):
         count = getattr(tables, kind)
@@ -79,25 +80,24 @@ def _are_names(labels: Labels) -> bool:
     return all(_NAME.fullmatch(label) and label not in _RESERVED for label in labels)
 
 
-def _statements(tables: Tables) -> Iterator[str]:
+def _statements(tables: StateSystem) -> Iterator[str]:
     states, actions, seen = (
         or_numbers(labels if labels and _are_names(labels) else None, getattr(tables, kind))
         for kind, labels in zip(_KINDS, tables.names, strict=False)
     )
     yield "start: " + " ".join(map(_number, tables.probs.start))
     for keyword, table, columns in (
-        ("T", tables.probs.transition[0], states),
+        ("T", tables.transitions(), states),
         ("O", tables.probs.emission[0], seen),
     ):
         for action, matrix in zip(actions if len(table) > 1 else "*", table, strict=True):
             yield ""
-            if np.count_nonzero(matrix) * 4 < matrix.size:
-                for row, column in np.argwhere(matrix):
-                    cell = f"{keyword}: {action} : {states[row]} : {columns[column]}"
-                    yield f"{cell} {_number(matrix[row, column])}"
+            if (cells := coo_array(matrix)).nnz * 4 < len(states) * len(columns):
+                for row, column, probability in zip(cells.row, cells.col, cells.data, strict=True):
+                    yield f"{keyword}: {action} : {states[row]} : {columns[column]} {_number(probability)}"
             else:
                 yield f"{keyword}: {action}"
-                yield from (" ".join(map(_number, row)) for row in matrix)
+                yield from (" ".join(map(_number, row)) for row in cells.toarray())
     yield ""
     by_state, by_observation = tables.rewards.by_state[0], tables.rewards.by_observation[0]
     for symbol in np.flatnonzero(by_observation):

@@ -7,7 +7,7 @@ import numpy as np
 
 from omle_jax.core.errors import InputError
 from omle_jax.core.types import Label
-from omle_jax.inference.tables import Model, built, system_of
+from omle_jax.inference.tables import Model, built, dense_system_of, system_of
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.psr import PSR
@@ -27,7 +27,7 @@ class Form(NamedTuple):
 
 
 def form_of(model: Model) -> Form:
-    system, own = system_of(model), built(model)
+    system, own = dense_system_of(model), built(model)
     if isinstance(own, PSR):
         raise InputError("a PSR's free operators can give negative probabilities: learn a KrausPSR")
     sizes = system.actions, system.observations, system.horizon is None

@@ -225,8 +225,8 @@ class POMDP(eqx.Module):
         """
         if self.density is not None and reward is not None:
             raise InputError(_NO_REWARD_ON_VECTORS)
-        reward = _by_label("observation", reward, self.names.observations, self.observations)
-        paid = _by_label("action", state_reward, self.names.actions, self.actions)
+        reward = by_label("observation", reward, self.names.observations, self.observations)
+        paid = by_label("action", state_reward, self.names.actions, self.actions)
         if isinstance(state_reward, Mapping) and paid.ndim == 1:
             paid = array_module(paid).repeat(paid[:, None], self.states, axis=1)
         steps = () if self.horizon is None else (self.horizon,)
@@ -238,14 +238,7 @@ class POMDP(eqx.Module):
         checked = POMDP.from_probs(
             *self.probs[:3], reward=reward, state_reward=paid, stationary=self.stationary
         )
-        end = self.termination.end
-        if (
-            end is not None
-            and reward is not None
-            and not is_traced(reward)
-            and np.asarray(reward)[..., end].any()
-        ):
-            raise InputError("the observation '(end)' cannot pay, as it shows again at every later step")
+        check_end_pays_nothing(reward, self.termination)
         paid, ended = checked.known_state_reward, self.termination.has_ended(self.states)
         return dataclasses.replace(
             self,
@@ -339,10 +332,16 @@ def _softmax(logits: Array, support: Array) -> Array:
     return jax.nn.softmax(jnp.where(support, logits, -jnp.inf))
 
 
-def _by_label(kind: str, table: ByLabel | None, labels: Labels | None, count: int) -> Any:
+def by_label(kind: str, table: ByLabel | None, labels: Labels | None, count: int) -> Any:
     """A dict from labels to rows as an array, with zeros for the labels that it leaves out."""
     if not isinstance(table, Mapping):
         return table
     rows = {position_of(kind, label, labels, count, "the model"): row for label, row in table.items()}
     xp = array_module(rows)
     return xp.array(xp.broadcast_arrays(*(xp.asarray(rows.get(position, 0.0)) for position in range(count))))
+
+
+def check_end_pays_nothing(reward: Any, termination: Termination) -> None:
+    is_known = reward is not None and not is_traced(reward)
+    if termination.has_end and is_known and np.asarray(reward)[..., termination.end].any():
+        raise InputError("the observation '(end)' cannot pay, as it shows again at every later step")

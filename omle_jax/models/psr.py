@@ -18,7 +18,7 @@ from omle_jax.core.termination import Termination
 from omle_jax.core.tracing import at_step, in_float64
 from omle_jax.inference.likelihood import predictive_states
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import EXACT, Model, System, Tables, system_of
+from omle_jax.inference.tables import EXACT, Model, System, Tables, dense_system_of
 from omle_jax.models.panels import printable
 from omle_jax.models.spans import Span, spans
 
@@ -47,7 +47,7 @@ class PSR(eqx.Module):
             model: a POMDP that shows symbols, a model class, or a `KrausPSR`.
             keep_rewards: whether to raise the rank until the rewards are linear in the state.
         """
-        system = system_of(model)
+        system = dense_system_of(model)
         whole, tolerance = _on_the_host(system), 20 * float(np.finfo(system.dtype).eps) + 1e-9
         reachable = _reachable(whole, tolerance)
         testable, tests = _testable(reachable, keep_rewards, tolerance)

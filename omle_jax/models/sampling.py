@@ -19,7 +19,15 @@ from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Integer
 from omle_jax.inference.density import Density
 from omle_jax.inference.operators import Operators
-from omle_jax.inference.tables import EXACT, AnySystem, Model, Tables, policy_for, system_of, tables_of
+from omle_jax.inference.tables import (
+    EXACT,
+    AnySystem,
+    Model,
+    StateSystem,
+    policy_for,
+    state_system_of,
+    system_of,
+)
 
 
 def simulate(
@@ -31,7 +39,7 @@ def simulate(
     horizon: int | None = None,
 ) -> Episodes:
     """Episodes of one agent. `omle_jax.simulate` describes the arguments."""
-    count, system = check_count("episodes", episodes), (tables_of if keep_states else system_of)(model)
+    count, system = check_count("episodes", episodes), (state_system_of if keep_states else system_of)(model)
     if isinstance(policy, Policy) or not isinstance(policy, Actor):
         check_policy(policy, system.names)
     own = getattr(policy, "horizon", None)
@@ -42,7 +50,7 @@ def simulate(
     horizon = check_count("horizon", horizon, 1, policy.horizon if isinstance(policy, Policy) else np.inf)
     system.check_horizon("the policy", horizon)
     check_size("the episodes", count, horizon + 1, system.dimensions or 1)
-    world = (StateWorld if isinstance(system, Tables) else PredictiveWorld).of(system)
+    world = (StateWorld if isinstance(system, StateSystem) else PredictiveWorld).of(system)
     return rollout(world, policy, horizon, count, key, bool(keep_states))
 
 
@@ -88,7 +96,7 @@ class _ModelWorld(Generic[AnySystem]):
 
 
 @jax.tree_util.register_dataclass
-class StateWorld(_ModelWorld[Tables]):
+class StateWorld(_ModelWorld[StateSystem]):
     """A POMDP. With NumPy tables and noise it steps on the host, and for symbols a batch at a time too."""
 
     def reset(self, noise: Noise) -> tuple[Array, Array]:
@@ -100,7 +108,7 @@ class StateWorld(_ModelWorld[Tables]):
 
     def step(self, state: Array, t: Integer, action: Array, noise: Noise) -> tuple[Array, Outcome]:
         tables, probs = self.system, self.system.probs
-        after = pick(at_step(probs.transition, t)[action, state], noise.uniform[0])
+        after = tables.next_state(t, action, state, noise.uniform[0])
         emitted = pick(at_step(probs.emission, t)[action * tables.emits_by_action, after], noise.uniform[1])
         paid = tables.rewards.sample(t, action, state, probs.reward, noise.uniform[2], noise.normal)
         paid += at_step(tables.rewards.by_observation, t)[emitted]

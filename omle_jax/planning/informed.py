@@ -22,10 +22,10 @@ def informed_bound(system: System, horizon: int, discount: float) -> Float[Array
     reward, probs = tables.step_reward(), tables.probs
 
     def back_up(later: Float[Array, "A S"], t: Array) -> tuple[Array, None]:
-        shown = at_step(probs.emission, t)[..., None] * later.T[:, None]
-        shown = jnp.broadcast_to(shown, (tables.actions, *shown.shape[1:]))
-        onward = jnp.einsum("asu,auob->asob", at_step(probs.transition, t), shown, precision=EXACT)
-        return at_step(reward, t) + discount * onward.max(3).sum(2), None
+        shown = jnp.moveaxis(at_step(probs.emission, t), 2, 0)[:, None] * later[:, None]
+        shown = jnp.broadcast_to(shown, (*shown.shape[:2], *later.shape))
+        onward = tables.before(t, shown.reshape(-1, *later.shape)).reshape(shown.shape)
+        return at_step(reward, t) + discount * onward.max(1).sum(0), None
 
     first = jax.lax.scan(back_up, jnp.zeros_like(reward[0]), steps, reverse=True)[0]
     return tables.start_reward() + jnp.dot(tables.first_outcomes(), first.T, precision=EXACT).max(1).sum()

@@ -45,6 +45,7 @@ def objects():
     )
     made = {
         "pomdp": WORLD,
+        "sparse": om.SparsePOMDP.from_probs(WORLD.start, WORLD.transition, WORLD.emission, reward=[0, 1]),
         "gaussian": gaussian,
         "psr": om.PSR.from_pomdp(WORLD),
         "kraus": om.KrausPSR.of(2, 2, 2, reward=[0, 1]),

@@ -35,6 +35,7 @@ from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
+from omle_jax.models.sparse import SparsePOMDP
 from omle_jax.models.structured import FactoredMDP, LinearMDP, SparseBandit
 from omle_jax.solvers.families.assumptions import Assumptions
 from omle_jax.solvers.fitting.fit import Fit
@@ -75,6 +76,9 @@ def _operators(**given: Any) -> Operators:
 OBJECTS = {
     "pomdp": _pomdp(POMDP),
     "gaussian_pomdp": _pomdp(GaussianPOMDP),
+    "sparse_pomdp": _record(
+        SparsePOMDP, "start arrivals arrival_probs emission first_emission reward state_reward names discount"
+    ),
     "psr": _record(PSR, "operators outcomes core_tests=tests_by_step"),
     "kraus_psr": _record(
         KrausPSR,
@@ -104,7 +108,7 @@ OBJECTS = {
     ),
 }
 
-MODELS = POMDP, PSR, KrausPSR, FactoredMDP, LinearMDP, SparseBandit
+MODELS = POMDP, SparsePOMDP, PSR, KrausPSR, FactoredMDP, LinearMDP, SparseBandit
 
 SCHEMAS = OBJECTS | {
     "names": _record(Names, "states actions observations columns"),
