@@ -51,7 +51,7 @@ from .models.sparse import SparsePOMDP as SparsePOMDP
 from .models.structured import FactoredMDP as FactoredMDP
 from .models.structured import LinearMDP as LinearMDP
 from .models.structured import SparseBandit as SparseBandit
-from .planning.plan import Plan as Plan
+from .planning.result import Plan as Plan
 from .solvers.confidence.intervals import interval as interval
 from .solvers.confidence.intervals import value_interval as value_interval
 from .solvers.confidence.pessimism import plan_pessimistic as plan_pessimistic

@@ -12,7 +12,8 @@ from omle_jax.core.devices import double_precision
 from omle_jax.core.policy import Policy
 from omle_jax.envs.adapters import environment
 from omle_jax.models.pomdp import POMDP
-from omle_jax.planning.plan import Plan, plan
+from omle_jax.planning.plan import plan
+from omle_jax.planning.result import Plan
 from omle_jax.planning.value import value
 
 _OPTIMUM_SWEEPS = 16  # a count and not a time, so that the same config always gives the same regret

@@ -16,11 +16,12 @@ from omle_jax.games.forms.policies import Policies, as_joint
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import GameTree
 from omle_jax.games.known import GamePlan, game_plan, game_values
-from omle_jax.inference.tables import Model, system_of
+from omle_jax.inference.tables import Model
 from omle_jax.models import sampling
 from omle_jax.planning import plan as planner
 from omle_jax.planning import value as valuer
-from omle_jax.planning.plan import Plan
+from omle_jax.planning.budget import OnProgress
+from omle_jax.planning.result import Plan
 
 
 @overload
@@ -42,6 +43,8 @@ def plan(
     sweeps: int | None = ...,
     regions: int | None = ...,
     beliefs: int | None = ...,
+    precision: float | None = ...,
+    on_progress: OnProgress | None = ...,
 ) -> Plan: ...
 def plan(
     model: Model | Game,
@@ -53,34 +56,51 @@ def plan(
     regions: int | None = None,
     beliefs: int | None = None,
     equilibrium: str | None = None,
+    precision: float | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Plan | GamePlan:
     """The best policy found for a known model, as a `Plan`; or for a game an equilibrium, as a `GamePlan`.
 
-    By default it is heuristic search value iteration on the host (HSVI; Smith and Simmons 2004). With
+    By default it is heuristic search value iteration on the host (HSVI; Smith and Simmons 2004), which Ctrl-C
+    ends with the best plan so far. With
     `beliefs` it is point-based value iteration (PBVI; Pineau, Gordon and Thrun 2003), which traces under
     `jit` and `vmap`, and its upper bound is the fast informed bound (Hauskrecht 2000).
 
     Args:
         model: a POMDP, a PSR, a model class or a game.
-        horizon: the number of actions. A model with per-step tables has its own, and a game tree takes none.
+        horizon: the number of actions. Without one, a model with tied tables and a discount below 1 is played
+            for ever. A model with per-step tables has its own, and a game tree takes none.
         discount: the weight of each reward relative to the one before; by default the model's.
         seconds: about how long HSVI may search, if its bounds do not meet. With None, results repeat.
-        sweeps: the most passes over the horizon; for PBVI, 4 by default.
+        sweeps: the most rounds of trials and backups; for PBVI, 4 by default.
         regions: for vector observations, how many the policy branches on; by default 16 to 64. The upper
             bound is then that of a policy which is told each vector's component.
         beliefs: a fixed budget of this many beliefs a step, in place of `seconds`.
         equilibrium: for a game, "nash" (the default), "ce" or "cce".
+        precision: the gap between the bounds at which the search stops. Without a horizon it is 0.001, or less
+            for small rewards. With one, the bounds must meet.
+        on_progress: called now and then with the lower and the upper bound.
     """
     if not isinstance(model, Game):
         if equilibrium is not None:
             raise InputError("equilibrium is for games, and this model has one agent")
-        if (horizon := system_of(model).horizon if horizon is None else horizon) is None:
-            raise InputError("plan needs a horizon, the number of actions")
+        budget: dict[str, Any] = {
+            "seconds": seconds,
+            "sweeps": sweeps,
+            "precision": precision,
+            "beliefs": beliefs,
+        }
         return planner.plan(
-            model, horizon, discount, seconds=seconds, sweeps=sweeps, regions=regions, beliefs=beliefs
+            model,
+            horizon,
+            discount,
+            **budget,
+            regions=regions,
+            on_progress=on_progress,
+            keeps_best_on_ctrl_c=True,
         )
-    if (sweeps, regions, beliefs) != (None, None, None):
-        raise InputError("sweeps, regions and beliefs are for models of one agent, and this is a game")
+    if any(each is not None for each in (sweeps, regions, beliefs, precision)):
+        raise InputError("sweeps, precision, regions and beliefs are for one agent, and this is a game")
     with explaining_tracers("plan for a game runs on the host: call it outside jit, grad and vmap"):
         return game_plan(model, horizon, discount, seconds, equilibrium or "nash")
 

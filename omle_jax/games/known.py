@@ -29,7 +29,7 @@ from omle_jax.games.solving.strategic import (
 from omle_jax.games.solving.team import best_together
 from omle_jax.inference.tables import tables_of
 from omle_jax.planning import plan as planner
-from omle_jax.planning.plan import Plan
+from omle_jax.planning.result import Plan
 
 _UPPER_BOUND_SWEEPS = 8
 

@@ -32,21 +32,36 @@ class Graph(NamedTuple):
     values: Float[np.ndarray, "N S"]
 
 
-def back_up(step: Step, beliefs: Beliefs, branches: Branches, later: Later, to_beat: Float[np.ndarray, " N"]) -> Graph:
-    """The distinct best nodes for those beliefs at which they are worth more than `to_beat`."""
+def best_choices(step: Step, beliefs: Beliefs, branches: Branches, later: Later) -> tuple[np.ndarray, ...]:
+    """Each belief's best action, its successors, and the value of that node there."""
     following, worth = later.best(branches.belief)
     by_action = step.action_values(beliefs, branches, worth)
-    actions, is_better = by_action.argmax(1), by_action.max(1) > to_beat + LEAST_GAIN * np.abs(to_beat)
-    successors, taken = later.suited(step)[actions], branches.action == actions[branches.parent]
+    successors, taken = (
+        later.suited(step)[actions := by_action.argmax(1)],
+        branches.action == actions[branches.parent],
+    )
     successors[branches.parent[taken], branches.observation[taken]] = following[taken]
+    return actions, successors, by_action.max(1)
+
+
+def back_up(
+    step: Step, beliefs: Beliefs, branches: Branches, later: Later, to_beat: Float[np.ndarray, " N"]
+) -> Graph:
+    """The distinct best nodes for those beliefs at which they are worth more than `to_beat`."""
+    actions, successors, worth = best_choices(step, beliefs, branches, later)
+    is_better = worth > to_beat + LEAST_GAIN * np.abs(to_beat)
     new = {row.tobytes(): row for row in np.column_stack([actions, successors])[is_better]}
     rows = np.array(list(new.values()), int).reshape(-1, 1 + successors.shape[1])
-    return Graph(rows[:, 0], rows[:, 1:], node_values(step, rows[:, 0], rows[:, 1:], later.values))
+    return Graph(rows[:, 0], rows[:, 1:], _values(step, rows[:, 0], rows[:, 1:], later.values))
 
 
-def node_values(step: Step, actions: np.ndarray, successors: np.ndarray, later: np.ndarray) -> Float[np.ndarray, "N S"]:
+def _values(
+    step: Step, actions: np.ndarray, successors: np.ndarray, later: np.ndarray
+) -> Float[np.ndarray, "N S"]:
     values = np.empty((len(actions), later.shape[1]))
     for action in set(actions.tolist()):
         own = actions == action
-        values[own] = step.backed_up(action, np.einsum("nos,os->ns", later[successors[own]], step.emission[action]))
+        values[own] = step.backed_up(
+            action, np.einsum("nos,os->ns", later[successors[own]], step.emission[action])
+        )
     return values

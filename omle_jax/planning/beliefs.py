@@ -14,8 +14,14 @@ def stacked(parts: Sequence[Beliefs]) -> Beliefs:
     return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+def summed(rows: Beliefs, keys: Int[np.ndarray, " N"]) -> tuple[Int[np.ndarray, " K"], Beliefs]:
+    """The distinct keys, and the sum of each one's rows."""
+    order = np.argsort(keys, kind="stable")
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    adding = sparse.csr_array(
+        (np.ones(len(keys)), order, np.append(firsts, len(keys))), (len(firsts), len(keys))
+    )
+    return keys[order[firsts]], adding @ rows
 
 
 def weighted(beliefs: Beliefs, weights: Float[np.ndarray, " N"]) -> Beliefs:
@@ -54,6 +60,9 @@ def by_support(beliefs: Beliefs, others: Beliefs) -> Iterator[tuple[np.ndarray, 
         states = beliefs.indices[beliefs.indptr[widest] : beliefs.indptr[widest + 1]]
         outside = np.ones(beliefs.shape[1])
         outside[states] = 0
-        rows, fitting = np.flatnonzero((beliefs @ outside == 0) & (sizes > 0)), np.flatnonzero(others @ outside == 0)
+        rows, fitting = (
+            np.flatnonzero((beliefs @ outside == 0) & (sizes > 0)),
+            np.flatnonzero(others @ outside == 0),
+        )
         sizes[rows] = 0
         yield rows, fitting, beliefs[rows][:, states].toarray(), others[fitting][:, states].toarray()

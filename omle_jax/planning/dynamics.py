@@ -1,5 +1,6 @@
 """A model on the host in float64, for the planners whose sets of beliefs change size at every step."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,11 +11,12 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from omle_jax.core.errors import InputError
-from omle_jax.core.tracing import at_step, in_float64
-from omle_jax.inference.tables import Tables
+from omle_jax.core.tracing import in_float64
+from omle_jax.inference.tables import StateSystem
 from omle_jax.planning.beliefs import Beliefs, weighted
 
-_LEAST_SPARSE_STATES, _MOST_FILLED = 128, 1 / 16  # for a sparse transition to be the faster
+_LEAST_SPARSE_STATES, _MOST_FILLED = 128, 1 / 16  # for a sparse matrix to be the faster
+_MOST_DENSE_STATES, _PROBED_STEPS = 2048, 8
 
 
 class Branches(NamedTuple):
@@ -58,15 +60,20 @@ class Step:
         return [sparse.csr_array(each.T) for each in self.emission]
 
     @cached_property
-    def _moves(self):
-        rows = sparse.vstack([sparse.csr_array(each) for each in self.transition], "csr")
-        return rows, rows.data.cumsum()
+    def showing(self) -> Beliefs:
+        """[A · O, S]: the emission's rows."""
+        return _lightest(self.emission.reshape(-1, self.emission.shape[2]))
 
-    def sampled(self, states, actions, rng):
-        rows, sums = self._moves
-        own = actions * rows.shape[1] + states
-        after = rows.indices[np.searchsorted(sums, own + rng.random(len(own))).clip(rows.indptr[own], rows.indptr[own + 1] - 1)]
-        return after, np.argmax(self.emission[actions, :, after].cumsum(1) > rng.random((len(own), 1)), axis=1)
+    def in_best_form(self, beliefs: Float[np.ndarray, "N S"]) -> Beliefs:
+        """As a sparse matrix, if the beliefs that follow these hold few of many states."""
+        if not all(map(sparse.issparse, self.transition)):
+            return beliefs
+        later, rng = sparse.csr_array(beliefs), np.random.default_rng(0)
+        for _ in range(_PROBED_STEPS if beliefs.shape[1] <= _MOST_DENSE_STATES else 0):
+            later = self.branches(later).belief
+            later = later[rng.permutation(later.shape[0])[:4]]
+        is_narrow = later.nnz <= _MOST_FILLED * math.prod(later.shape)
+        return sparse.csr_array(beliefs) if is_narrow or beliefs.shape[1] > _MOST_DENSE_STATES else beliefs
 
     def branches(self, beliefs: Beliefs, actions: Int[np.ndarray, " N"] | None = None) -> Branches:
         """Those of every action, or of one for each belief."""
@@ -92,8 +99,13 @@ class Step:
             is_kept &= outcomes // observations == actions[parents]
         cells, mass = (parents * count * observations + outcomes)[is_kept], found.data[is_kept]
         firsts = np.flatnonzero(np.diff(cells, prepend=-1))
-        rows = sparse.csr_array((mass, arrivals[is_kept], np.append(firsts, len(mass))), (len(firsts), states))
-        probability, places = rows.sum(1), np.unravel_index(cells[firsts], (found.shape[0], count, observations))
+        rows = sparse.csr_array(
+            (mass, arrivals[is_kept], np.append(firsts, len(mass))), (len(firsts), states)
+        )
+        probability, places = (
+            rows.sum(1),
+            np.unravel_index(cells[firsts], (found.shape[0], count, observations)),
+        )
         return Branches(*places, probability, weighted(rows, 1 / probability))  # type: ignore[call-arg]
 
     def action_values(
@@ -114,20 +126,24 @@ class Dynamics(NamedTuple):
     first_reward: float
 
     @classmethod
-    def of(cls, tables: Tables, horizon: int, discount: float) -> "Dynamics":
+    def of(cls, tables: StateSystem, horizon: int, discount: float) -> "Dynamics":
         host = in_float64(tables)
         if not all(np.isfinite(table).all() for table in jax.tree.leaves(host)):
             raise InputError("the model has a probability or a reward that is not finite")
         start, transition, emission, shown, _ = host.probs.on_host()
+        by_step = [host.transitions()] if tables.horizon is None else transition
 
         def step(t: int) -> Step:
-            moves = [_lightest(each) for each in transition[t]]
+            moves = [_lightest(_normalised(each)) for each in by_step[t]]
             seen = np.broadcast_to(emission[t], (tables.actions, *emission.shape[2:]))
-            on_arrival = [matrix @ each for matrix, each in zip(moves, seen @ host.rewards.by_observation[t], strict=True)]
+            on_arrival = [
+                matrix @ each
+                for matrix, each in zip(moves, seen @ host.rewards.by_observation[t], strict=True)
+            ]
             reward = host.rewards.by_state[t] + on_arrival
             return Step(moves, np.ascontiguousarray(np.swapaxes(seen, 1, 2)), reward, discount)
 
-        own = [step(t) for t in range(min(horizon, len(transition)))]
+        own = [step(t) for t in range(min(horizon, len(by_step)))]
         first = np.zeros((tables.observations + 1, tables.states))
         if shown is None:
             first[-1] = 1
@@ -142,6 +158,12 @@ class Dynamics(NamedTuple):
         return first / first.sum(1, keepdims=True), first.sum(1)
 
 
+def _normalised(matrix: Any) -> Any:
+    return weighted(matrix, 1 / matrix.sum(1))
+
+
 def _lightest(matrix: Any) -> Any:
-    is_sparse = matrix.shape[0] >= _LEAST_SPARSE_STATES and (matrix != 0).sum() <= _MOST_FILLED * matrix.shape[0] ** 2
-    return sparse.csr_array(matrix) if is_sparse else matrix
+    is_sparse = matrix.shape[1] >= _LEAST_SPARSE_STATES and (matrix != 0).sum() <= _MOST_FILLED * math.prod(
+        matrix.shape
+    )
+    return sparse.csr_array(matrix) if is_sparse else matrix.toarray() if sparse.issparse(matrix) else matrix

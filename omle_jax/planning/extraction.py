@@ -5,8 +5,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from omle_jax.core.policy import Policy
+from omle_jax.planning.backup import LEAST_GAIN
 from omle_jax.planning.dynamics import Dynamics, Step
-from omle_jax.planning.lower import LEAST_GAIN, Nodes
+from omle_jax.planning.lower import Nodes
 
 _HUBS = 48  # the nodes of a step that are open to an episode which has left the plan
 _OFF_PLAN_WEIGHT = 1e-3
@@ -36,7 +37,7 @@ def extract_policy(dynamics: Dynamics, layers: list[Nodes]) -> Policy:
     for step, nodes, later in zip(dynamics.steps, layers[:-1], layers[1:], strict=True):
         actions = nodes.actions[kept]
         following = _best_hubs(step, mass, actions, later)
-        reached = (possible @ step.transition)[actions, np.arange(len(kept))] > 0
+        reached = step.predicted(possible * 1.0)[actions, np.arange(len(kept))] > 0
         outcomes = reached[:, None] & (step.emission > 0)[actions]
         node, seen = np.nonzero(outcomes.any(2))
         following[node, actions[node], seen] = nodes.successors[kept[node], seen]
@@ -68,7 +69,7 @@ def _informative(emission: Float[np.ndarray, "... S"]) -> Float[np.ndarray, "...
 
 def _predicted(step: Step, mass: np.ndarray, actions: np.ndarray) -> Float[np.ndarray, "A N S"]:
     on_plan = np.arange(len(step.reward))[:, None] == actions
-    predicted = mass @ step.transition * np.where(on_plan, 1, _OFF_PLAN_WEIGHT)[..., None]
+    predicted = step.predicted(mass) * np.where(on_plan, 1, _OFF_PLAN_WEIGHT)[..., None]
     return predicted + _SURPRISE * predicted.sum(2, keepdims=True)
 
 

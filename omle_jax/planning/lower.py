@@ -3,9 +3,9 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+from omle_jax.planning.backup import back_up
 from omle_jax.planning.dynamics import Branches, Step
 
-LEAST_GAIN = 1e-12  # for which a node is added, as a share of the value
 _PRODUCTS_AT_ONCE = 2**18
 
 
@@ -24,8 +24,8 @@ class Nodes:
         observations = steps[0].emission.shape[1]
         layers = [cls(np.zeros_like(steps[0].reward), observations)]
         for step in reversed(steps):
-            later = (step.transition @ layers[-1].values[..., None])[..., 0]
-            layers.append(cls(step.reward + step.discount * later, observations))
+            values = [step.backed_up(action, later) for action, later in enumerate(layers[-1].values)]
+            layers.append(cls(np.array(values), observations))
         return layers[::-1]
 
     def best(
@@ -36,22 +36,12 @@ class Nodes:
         nodes = np.concatenate([np.argmax(block @ self.values.T, axis=1) for block in blocks])
         return nodes, np.sum(beliefs * self.values[nodes], axis=1)
 
+    def suited(self, step: Step) -> Int[np.ndarray, "A O"]:
+        return np.argmax(step.showing @ self.values.T, axis=1).reshape(len(step.reward), -1)
+
     def back_up(self, step: Step, beliefs: np.ndarray, branches: Branches, later: "Nodes") -> None:
         """Add the best node for each belief, where it beats those that exist."""
-        following, worth = later.best(branches.belief)
-        by_action, known = step.action_values(beliefs, branches, worth), self.best(beliefs)[1]
-        actions, improved = by_action.argmax(1), by_action.max(1) > known + LEAST_GAIN * np.abs(known)
-
-        # An observation that is impossible at the belief gets the node for the states that could show it.
-        suited = later.best(step.emission.reshape(-1, beliefs.shape[1]))[0].reshape(len(step.reward), -1)
-        successors, taken = suited[actions], branches.action == actions[branches.parent]
-        successors[branches.parent[taken], branches.observation[taken]] = following[taken]
-        new = np.unique(np.column_stack([actions, successors])[improved], axis=0)
-
-        actions, successors, values = new[:, 0], new[:, 1:], step.reward[new[:, 0]]
-        for action in np.unique(actions):
-            on_arrival = np.sum(later.values[successors[actions == action]] * step.emission[action], axis=1)
-            values[actions == action] += step.discount * on_arrival @ step.transition[action].T
-        self.values = np.concatenate([self.values, values])
-        self.actions = np.concatenate([self.actions, actions])
-        self.successors = np.concatenate([self.successors, successors])
+        new = back_up(step, beliefs, branches, later, self.best(beliefs)[1])
+        self.values = np.concatenate([self.values, new.values])
+        self.actions = np.concatenate([self.actions, new.actions])
+        self.successors = np.concatenate([self.successors, new.successors])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float
 
+from omle_jax.planning.beliefs import distinct
 from omle_jax.planning.dynamics import Branches, Step
 
 _RATIOS_AT_ONCE = 2**15  # stays in cache while the states are passed over
@@ -26,11 +27,11 @@ class UpperBound:
             if has_time():
                 seen = (later.informed * emission[:, None] for emission in step.emission)
                 worth = [
-                    np.tensordot(each, moves, (2, 1)).max(1).sum(0)
+                    (moves @ each.reshape(-1, each.shape[2]).T).T.reshape(each.shape).max(1).sum(0)
                     for each, moves in zip(seen, step.transition, strict=True)
                 ]
             else:  # as if each state were told at once: looser, and A × O times cheaper
-                worth = step.transition @ later.corners
+                worth = [moves @ later.corners for moves in step.transition]
             layers.append(cls(step.reward + step.discount * np.asarray(worth)))
         return layers[::-1]
 
@@ -64,10 +65,3 @@ class UpperBound:
         drops = np.concatenate([(beliefs @ self.corners - bounds)[lower], self.drops])
         newest, _ = distinct(points)
         self.points, self.drops = points[newest], drops[newest]
-
-
-def distinct(beliefs: Float[np.ndarray, "N S"]) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each group of beliefs that differ by rounding alone, and each belief's group."""
-    fingerprints = np.sqrt(beliefs) @ np.sin(np.arange(1, beliefs.shape[1] + 1) ** 2)
-    _, first, group = np.unique(fingerprints.round(11), return_index=True, return_inverse=True)
-    return first, group

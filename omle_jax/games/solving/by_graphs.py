@@ -17,8 +17,9 @@ from omle_jax.games.forms.policies import JointPolicy
 from omle_jax.games.forms.rules import Rules
 from omle_jax.games.solving.facing import Facing, Process
 from omle_jax.games.solving.strategic import Interests, Response
+from omle_jax.planning.budget import Budget
 from omle_jax.planning.dynamics import Dynamics, Step
-from omle_jax.planning.plan import between_bounds
+from omle_jax.planning.hsvi import within_horizon
 
 _SWEEPS = 16  # a count and not a time, so that a response is the same in every run
 
@@ -43,9 +44,8 @@ class ByGraphs:
     def response(self, joint: JointPolicy, player: int, sought: np.ndarray) -> Response:
         own, seats = self.repertoires[player], [each.seat for each in self.repertoires]
         process = Facing.of(seats, player, of_the_others(joint, player), sought).process(self.rules)
-        found = between_bounds(
-            _dynamics(process, own.discount, self.rules.first_reward @ sought), np.inf, _SWEEPS
-        )
+        dynamics = _dynamics(process, own.discount, self.rules.first_reward @ sought)
+        found = within_horizon(dynamics, Budget(sweeps=_SWEEPS))
         unlabelled = replace(own, seat=own.seat._replace(names=Names()))
         return Response(unlabelled.strategy(found.policy), found.value, found.upper_bound)
 
@@ -83,7 +83,7 @@ def _dynamics(process: Process, discount: float, first_reward: float) -> Dynamic
     shows = (seen[:, None] == np.arange(observations + 1)[:, None]).astype(float)
     steps = [
         Step(
-            process.kernel[t][:, seen[t + 1], states[t, :, None], states[t + 1]] * is_real[t + 1],
+            list(process.kernel[t][:, seen[t + 1], states[t, :, None], states[t + 1]] * is_real[t + 1]),
             np.broadcast_to(shows[t + 1, :-1], (actions, observations, width)),
             process.reward[t][:, states[t]],
             discount,

@@ -1,61 +1,137 @@
-"""A policy graph with cycles on the host: its values, where it spends its time, and better edges for it."""
+"""A policy graph with cycles, on the host: its values, where it spends its time, and better edges for it."""
 
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from scipy import sparse
 
-from omle_jax.planning.backup import Graph
+from omle_jax.planning.backup import Graph, best_choices
+from omle_jax.planning.beliefs import Beliefs, stacked, summed, weighted, worth
 from omle_jax.planning.dynamics import Step
-from omle_jax.planning.endless.fixed_point import Solution, fixed_point
+from omle_jax.planning.endless.envelope import Envelope
+from omle_jax.planning.endless.fixed_point import fixed_point
+
+Mass = tuple[Int[np.ndarray, " K"], Beliefs]  # some nodes, and the probability of being at each in each state
+
+_MOST_SWEEPS = 200
+_FOLLOWED_STEPS, _FOLLOWED_NODES = 100, 256
 
 
-class Chain:
-    """The Markov chain on (node, state) of a graph whose nodes are sorted by action."""
+def solved(step: Step, graph: Graph, tolerance: float, has_time: Callable[[], bool] = lambda: True) -> Graph:
+    """The graph with values that it earns at least, found from those that it has."""
+    states, order = graph.values.shape[1], np.argsort(graph.actions, kind="stable")
+    edges = np.searchsorted(graph.actions[order], np.arange(len(step.reward) + 1))
+    blocks = [
+        (action, slice(*edges[action : action + 2])) for action in np.flatnonzero(np.diff(edges)).tolist()
+    ]
+    places = np.argsort(order).astype(np.int32)
+    leading = [(step.shown[action], places[graph.successors[order[nodes]]]) for action, nodes in blocks]
+    layout = (
+        np.concatenate([np.tile(seen.data, len(own)) for seen, own in leading]),
+        np.concatenate([(own[:, seen.indices] * states + seen.tocoo().row).ravel() for seen, own in leading]),
+        np.concatenate([[0], *(np.tile(np.diff(seen.indptr), len(own)) for seen, own in leading)]).cumsum(
+            dtype=np.int32
+        ),
+    )
+    observed = sparse.csr_array(layout, (graph.values.size,) * 2)
 
-    def __init__(self, step: Step, graph: Graph) -> None:
-        self.step, states = step, step.reward.shape[1]
-        edges = np.searchsorted(graph.actions, np.arange(len(step.reward) + 1))
-        self.blocks = [(action, slice(*edges[action : action + 2])) for action in np.flatnonzero(np.diff(edges))]
-        shown = [(step.shown[action], graph.successors[nodes].astype(np.int32)) for action, nodes in self.blocks]
-        columns = [(own[:, seen.indices] * states + seen.tocoo().row).ravel() for seen, own in shown]
-        data = [np.tile(seen.data, len(own)) for seen, own in shown]
-        sizes = [np.tile(np.diff(seen.indptr), len(own)) for seen, own in shown]
-        parts = np.concatenate(data), np.concatenate(columns), np.concatenate([[0], *sizes]).cumsum(dtype=np.int32)
-        self.observed = sparse.csr_array(parts, (graph.values.size,) * 2)
+    def backed_up(values: np.ndarray) -> np.ndarray:
+        arriving = (observed @ values.ravel()).reshape(values.shape)
+        for action, nodes in blocks:
+            arriving[nodes] = step.backed_up(action, arriving[nodes])
+        return arriving
 
-    def values(self, guess: np.ndarray, tolerance: float, sweeps: int, has_time: Callable[[], bool]) -> Solution:
-        def backed_up(values: np.ndarray) -> np.ndarray:
-            arriving = (self.observed @ values.ravel()).reshape(values.shape)
-            for action, nodes in self.blocks:
-                arriving[nodes] = self.step.backed_up(action, arriving[nodes])
-            return arriving
+    found = fixed_point(backed_up, graph.values[order], step.discount, tolerance, _MOST_SWEEPS, has_time)
+    return graph._replace(values=found.values[places] + found.least)
 
-        return fixed_point(backed_up, guess, self.step.discount, tolerance, sweeps, has_time)
 
-    def occupancy(self, start: Float[np.ndarray, "N S"], discount: float, sweeps: int) -> Float[np.ndarray, "N S"]:
-        """The discounted visits, over this many steps."""
-        mass, total, turned = start.copy(), start.copy(), self.observed.T
-        for _ in range(sweeps):
-            for action, nodes in self.blocks:
-                mass[nodes] = mass[nodes] @ self.step.transition[action]
-            mass = discount * (turned @ mass.ravel()).reshape(mass.shape)
-            total += mass
-        return total
+def entering(graph: Graph, first: Beliefs) -> Mass:
+    """Each of these weighted beliefs at its best node."""
+    return summed(first, Envelope(graph.values).best(first))
+
+
+def value_of(graph: Graph, first: Beliefs) -> float:
+    return float((first @ graph.values.T).max(1).sum())
+
+
+def occupancy(step: Step, graph: Graph, mass: Mass) -> Mass:
+    """About how often each node is visited in each state, by following the heaviest nodes for a while."""
+    total = mass
+    for _ in range(_FOLLOWED_STEPS):
+        heaviest = np.argsort(-mass[1].sum(1))[:_FOLLOWED_NODES]
+        mass = following(step, graph.actions, graph.successors, (mass[0][heaviest], mass[1][heaviest]))
+        total = summed(stacked([total[1], mass[1]]), np.append(total[0], mass[0]))
+        if mass[1].sum() < 1e-3 * (1 - step.discount) * total[1].sum():
+            break
+    return total
+
+
+def following(step: Step, actions: np.ndarray, successors: np.ndarray, mass: Mass) -> Mass:
+    """One step on, discounted."""
+    branches = step.branches(mass[1], actions[mass[0]])
+    arriving = weighted(branches.belief, step.discount * branches.probability)
+    return summed(arriving, successors[mass[0][branches.parent], branches.observation])
+
+
+def rewired(step: Step, graph: Graph, witnesses: Beliefs) -> Graph:
+    """Each edge leads to the best of the graph's nodes for what follows its own node's witness."""
+    envelope, branches = Envelope(graph.values), step.branches(witnesses, graph.actions)
+    successors = envelope.suited(step)[graph.actions]
+    successors[branches.parent, branches.observation] = envelope.best(branches.belief)
+    return graph._replace(successors=successors)
+
+
+def improved(
+    step: Step, graph: Graph, first: Beliefs, tolerance: float, rounds: int, rng: np.random.Generator
+) -> Graph:
+    """Policy graph improvement (Pajarinen and Peltonen 2011): nodes are backed up for the mass that reaches them.
+
+    Changing many at once can lose, so after a loss a smaller random share of them is tried.
+    """
+    share, is_new = 1.0, True
+    for _ in range(rounds):
+        if is_new:
+            nodes, mass = occupancy(step, graph, entering(graph, first))
+            beliefs = weighted(mass, 1 / mass.sum(1))
+            actions, successors, gained = best_choices(step, beliefs, step.branches(beliefs), _Among(graph))
+            gains = mass.sum(1) * (gained - worth(beliefs, graph.values, nodes))
+        if not (is_useful := gains > tolerance).any():
+            break
+        is_changed = is_useful & (rng.random(len(nodes)) < share)
+        is_changed[rng.choice(np.flatnonzero(is_useful))] = True
+        trial = Graph(graph.actions.copy(), graph.successors.copy(), graph.values)
+        trial.actions[nodes[is_changed]], trial.successors[nodes[is_changed]] = (
+            actions[is_changed],
+            successors[is_changed],
+        )
+        trial = solved(step, trial, tolerance)
+        is_new = value_of(trial, first) > value_of(graph, first)
+        graph, share = (trial, min(2 * share, 1)) if is_new else (graph, share / 3)
+    return graph
+
+
+class _Among:
+    """A graph's own nodes, as those that a backup may lead to."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.values, self.envelope = graph.values, Envelope(graph.values)
+
+    def best(self, beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray]:
+        return (nodes := self.envelope.best(beliefs)), worth(beliefs, self.values, nodes)
+
+    def suited(self, step: Step) -> Int[np.ndarray, "A O"]:
+        return self.envelope.suited(step)
 
 
 def reachable(successors: Int[np.ndarray, "N O"], firsts: np.ndarray) -> Int[np.ndarray, " K"]:
     is_reached, latest = np.zeros(len(successors), bool), np.unique(firsts)
     while len(latest):
         is_reached[latest] = True
-        latest = np.unique((following := successors[latest])[~is_reached[following]])
+        latest = np.unique((after := successors[latest])[~is_reached[after]])
     return np.flatnonzero(is_reached)
 
 
-def part_of(graph: Graph, nodes: Int[np.ndarray, " K"]) -> tuple[Graph, Int[np.ndarray, " N"]]:
-    """These nodes, which lead only to each other, sorted by action; and each old node's new number."""
-    nodes = nodes[np.argsort(graph.actions[nodes], kind="stable")]
-    numbers = np.full(len(graph.actions), -1)
-    numbers[nodes] = np.arange(len(nodes))
-    return Graph(graph.actions[nodes], numbers[graph.successors[nodes]], graph.values[nodes]), numbers
+def part_of(graph: Graph, nodes: Int[np.ndarray, " K"]) -> Graph:
+    """These nodes, in rising order, which lead only to each other."""
+    return Graph(graph.actions[nodes], np.searchsorted(nodes, graph.successors[nodes]), graph.values[nodes])

@@ -7,9 +7,9 @@ nearer to its optimum.
 import numpy as np
 from jaxtyping import Float, Int
 
-import os
-SHARES = eval(os.environ.get("SH", "(0.5,0.5,0.5,0.6,0.7,1.0)"))  # of the most of its point that would fit, which each step takes
-_SQUARINGS = int(os.environ.get("SQ", 4))
+_SHARES = 0.5, 0.5, 0.5, 0.6, 0.7, 1.0  # each step takes this much of what would fit
+PARTS = len(_SHARES)
+_SQUARINGS = 4  # for the 16-norm, whose terms still fit a float64
 _PRODUCTS_AT_ONCE = 2**17
 
 
@@ -20,12 +20,14 @@ def packed(
     # The point that gives most has the least max(point / drop / belief). A high norm stands in for that
     # maximum, which makes the search one matrix product.
     costs = _power(points * (drops.max() / drops).clip(max=1e4)[:, None]).T.copy()
-    chosen, weights = np.zeros((len(beliefs), len(SHARES)), int), np.zeros((len(beliefs), len(SHARES)))
+    chosen, weights = np.zeros((len(beliefs), PARTS), int), np.zeros((len(beliefs), PARTS))
     left, size = beliefs.copy(), max(64, _PRODUCTS_AT_ONCE // len(points))
-    for turn, share in enumerate(SHARES):
+    for turn, share in enumerate(_SHARES):
         scarcity = _power(1 / np.maximum(left, 1e-14))
-        chosen[:, turn] = np.concatenate([(scarcity[at : at + size] @ costs).argmin(1) for at in range(0, len(left), size)])
-        most = fitting(left, own := points[chosen[:, turn]])
+        chosen[:, turn] = np.concatenate(
+            [(scarcity[at : at + size] @ costs).argmin(1) for at in range(0, len(left), size)]
+        )
+        most = _fitting(left, own := points[chosen[:, turn]])
         if turn == 0:
             sawtooth = most
         weights[:, turn] = share * most
@@ -36,7 +38,7 @@ def packed(
     return chosen, weights
 
 
-def fitting(beliefs: Float[np.ndarray, "N S"], points: Float[np.ndarray, "N S"]) -> Float[np.ndarray, " N"]:
+def _fitting(beliefs: Float[np.ndarray, "N S"], points: Float[np.ndarray, "N S"]) -> Float[np.ndarray, " N"]:
     """The most of each point that its belief holds."""
     return 1 / np.max(points / np.maximum(beliefs, 1e-300), axis=1)
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PyTree
 
-from omle_jax.core.types import Integer
+from omle_jax.core.types import AnyArray
 from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.fitting.merging import Merged
@@ -106,7 +106,7 @@ def maximise(
     centre: Merged,
     share: Array | float = 1.0,
     tolerance: float = 1e-3,
-    repeats: Integer = 1,
+    repeats: int | AnyArray = 1,
 ) -> Searched:
     """The best model found from one start.
 

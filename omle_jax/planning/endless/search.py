@@ -1,0 +1,112 @@
+"""The anytime search between two bounds, for a discounted model with no horizon."""
+
+import time
+from collections import deque
+
+import numpy as np
+
+from omle_jax.planning.beliefs import Beliefs, stacked, weighted
+from omle_jax.planning.budget import Budget
+from omle_jax.planning.dynamics import Dynamics
+from omle_jax.planning.endless.extraction import plan_of
+from omle_jax.planning.endless.lower import LowerBound
+from omle_jax.planning.endless.trials import Trials
+from omle_jax.planning.endless.upper import UpperBound
+from omle_jax.planning.result import Plan
+
+_PRECISION = 1e-3  # or this share of the first gap, if that is less
+_FIRST_WIDTH, _WIDTH_STEP, _MOST_WIDTH = 8, 4, 48  # trials side by side
+_BUSY_POINTS = 8  # of the upper bound's, which are backed up for each trial
+_REMEMBERED = 4000  # beliefs, at which nodes must be best to stay
+_REFINEMENTS = 4  # of the upper bound in a sweep
+_FEWEST_NEW_POINTS, _POINT_GROWTH = 16, 0.08
+_UPPER_SHARE = 0.4  # of the time, once that is short
+_FEWEST_SWEEPS, _MOST_SWEEPS = 12, 1000  # of the upper bound's value iteration
+_CHEAP_CHAIN, _LARGEST_CHAIN = 2**19, 2**23  # entries of the Markov chain that closing cycles solves
+
+
+def without_horizon(dynamics: Dynamics, budget: Budget) -> Plan:
+    search = _Search(dynamics, budget)
+    for sweep in budget.each_sweep():
+        if search.is_settled():
+            break
+        search.raise_lower(min(_FIRST_WIDTH + _WIDTH_STEP * sweep, _MOST_WIDTH))
+        for _ in range(_REFINEMENTS):
+            if not search.is_settled() and search.may_refine():
+                search.tighten_upper()
+    budget.report(*search.bounds())
+    return plan_of(dynamics, search.lower, search.roots, search.bounds()[1])
+
+
+class _Search:
+    def __init__(self, dynamics: Dynamics, budget: Budget) -> None:
+        self.step, self.budget, self.first_reward = dynamics.steps[0], budget, dynamics.first_reward
+        roots, self.root_probs = dynamics.roots()
+        self.roots = self.step.in_best_form(roots)
+        self.lower, self.upper = LowerBound(self.step), UpperBound(self.step, self.roots, self.root_probs)
+        self.trials = Trials(self.step, self.roots, self.root_probs)
+        self.recent: deque[tuple[Beliefs, np.ndarray]] = deque()
+        self.credit, self.sweeps, self.upper_seconds, self.last_refinement = 0, _FEWEST_SWEEPS, 0.0, 0.0
+        self.upper.solve(
+            1e-6 * min(self.gap(), 100),
+            _MOST_SWEEPS,
+            lambda: budget.has_time() and budget.elapsed < budget.seconds / 3,
+        )
+        self.precision = budget.precision or _PRECISION * min(self.gap(), 1)
+
+    def bounds(self) -> tuple[float, float]:
+        lower = float(self.root_probs @ self.lower.best(self.roots)[1])
+        return self.first_reward + lower, self.first_reward + self.upper.value
+
+    def gap(self) -> float:
+        lower, upper = self.bounds()
+        return upper - lower
+
+    def is_settled(self) -> bool:
+        lower, upper = self.bounds()
+        self.budget.report(lower, upper)
+        return upper - lower <= max(self.precision, 1e-11 * abs(upper) / (1 - self.step.discount))
+
+    def raise_lower(self, width: int) -> None:
+        """Back up the upper bound's busiest points, and then the beliefs of some trials, the last first."""
+        lower, discount, has_time = self.lower, self.step.discount, self.budget.has_time
+        visited = self.trials(width, lower, self.upper.informed, self.precision)
+        busiest = self.upper.busiest(_BUSY_POINTS * width)
+        for beliefs in (busiest[0], *visited[::-1]):
+            lower.back_up(beliefs, self.precision * (1 - discount) / 20, has_time)
+        self.recent.extend(
+            (each, np.full(each.shape[0], discount**t + 1e-9)) for t, each in enumerate(visited)
+        )
+        while sum(len(weights) for _, weights in self.recent) > _REMEMBERED + lower.size // 8:
+            self.recent.popleft()
+        if not has_time():
+            return
+        parts, weights = zip((self.roots, self.root_probs), busiest, *self.recent, strict=True)
+        lower.prune(beliefs := stacked(parts))
+
+        # Closing is dear for a large graph, which must then wait some sweeps unless the last time paid.
+        entries = len(lower.envelope.nodes) * max(each.nnz for each in self.step.shown)
+        self.credit += _CHEAP_CHAIN
+        if entries <= min(self.credit, _LARGEST_CHAIN):
+            before, first = self.bounds()[0], weighted(self.roots, self.root_probs)
+            lower.close_cycles(beliefs, np.concatenate(weights), first, self.precision / 20, has_time)
+            lower.prune(beliefs)
+            self.credit = _LARGEST_CHAIN if self.bounds()[0] > before + self.precision else 0
+
+    def may_refine(self) -> bool:
+        """Only the clock's first second is spent by a fixed rule, so that small plans repeat."""
+        elapsed, left = self.budget.elapsed, self.budget.seconds - self.budget.elapsed
+        is_due = elapsed < 1 or left == np.inf or self.upper_seconds < _UPPER_SHARE * elapsed
+        return is_due and self.budget.has_time() and left > self.last_refinement
+
+    def tighten_upper(self) -> None:
+        began, upper, points = time.monotonic(), self.upper, self.upper.further_points
+        upper.refine(
+            lambda beliefs: self.lower.best(beliefs)[1], _FEWEST_NEW_POINTS + int(_POINT_GROWTH * points)
+        )
+        # Where few points are missing, what is left of the gap is value iteration's.
+        is_growing = upper.further_points >= points + _FEWEST_NEW_POINTS
+        self.sweeps = _FEWEST_SWEEPS if is_growing else min(2 * self.sweeps, _MOST_SWEEPS)
+        upper.solve(max(self.precision / 20, self.gap() / 300), self.sweeps, self.budget.has_time)
+        self.last_refinement = time.monotonic() - began
+        self.upper_seconds += self.last_refinement
