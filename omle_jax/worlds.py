@@ -9,6 +9,7 @@ from omle_jax.envs.builtin import (
     riverswim,
     tiger,
 )
+from omle_jax.envs.robots import rocksample, tag
 from omle_jax.games.envs.builtin import dectiger, random_game
 
 __all__ = [
@@ -20,5 +21,7 @@ __all__ = [
     "random",
     "random_game",
     "riverswim",
+    "rocksample",
+    "tag",
     "tiger",
 ]

@@ -50,6 +50,8 @@ KEYS = {
     "gaussian_lock": "length actions noise bins",
     "riverswim": "horizon",
     "tiger": "theta horizon",
+    "rocksample": "size rocks horizon seed",
+    "tag": "horizon",
     "random": "states actions observations alpha horizon seed",
     "factored_mdp": "factors actions horizon seed flat",
     "linear_mdp": "states actions features horizon seed flat",

@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # loading rich would double the time of --help
 )
-_WORLD = "A .pomdp, .dpomdp or .efg file, a saved model or game, or openspiel:NAME."
+_WORLD = "A .pomdp, .pomdpx, .dpomdp or .efg file, a saved model or game, or openspiel:NAME."
 
 
 @app.callback()

@@ -28,6 +28,7 @@ class _TeamReader(Reader):
     """Each agent's actions and observations are kinds of their own here, beside the joint ones."""
 
     keywords = ("agents", *KEYWORDS)
+    may_be_sparse = False
 
     def game(self) -> POMG:
         start, transition, emission, reward = self.arrays()

@@ -23,6 +23,7 @@ from omle_jax.io.ownership import check_replaceable
 from omle_jax.io.policy_json import policy_json
 from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
+from omle_jax.io.pomdpx_file import looks_like_pomdpx
 from omle_jax.models.panels import as_text
 from omle_jax.solvers.fitting.fit import Fit
 
@@ -33,10 +34,11 @@ _EXPORTS = {
     "joint policy": (".json",),
     "fit": (),
 }
-_READ_ONLY = (*LOG_SUFFIXES, ".yaml", ".yml", ".dpomdp", ".efg", ".jpg", ".jpeg")
+_READ_ONLY = (*LOG_SUFFIXES, ".yaml", ".yml", ".pomdpx", ".dpomdp", ".efg", ".jpg", ".jpeg")
 # A .dpomdp file would pass for a .pomdp one, so it is tried first.
 _READERS = {
     ".efg": (looks_like_efg, read_efg),
+    ".pomdpx": (looks_like_pomdpx, read_pomdp),
     ".dpomdp": (looks_like_dpomdp, read_dpomdp),
     ".pomdp": (looks_like_pomdp, read_pomdp),
 }

@@ -1,20 +1,27 @@
 """Reading Cassandra's .pomdp format."""
 
 import itertools
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
+from scipy.sparse import eye_array
 
 from omle_jax.core.errors import ROW_SUM_TOLERANCE, InputError, suggest
 from omle_jax.core.labels import Labels, checked_labels
-from omle_jax.core.limits import MAX_LABELS, MAX_REWARD, check_size
+from omle_jax.core.limits import MAX_LABELS, MAX_REWARD, MAX_SPARSE_ENTRIES, MAX_TABLE_ENTRIES, check_size
 from omle_jax.io.files import read_text
 from omle_jax.io.pomdp_rewards import Index, RewardStatement, expected_rewards
+from omle_jax.io.pomdpx_file import pomdpx_model
+from omle_jax.io.sparse_rows import SparseRows
 from omle_jax.io.tokens import Tokens, is_index, is_number, plain_words
 from omle_jax.models.pomdp import POMDP
+from omle_jax.models.sparse import SparsePOMDP
 
 _KINDS = ("states", "actions", "observations")
 KEYWORDS = ("discount", "values", *_KINDS, "start", "T", "O", "R")
@@ -26,9 +33,16 @@ _AXES = {
 }
 
 
-def read_pomdp(path: str | Path) -> POMDP:
-    """The model in a .pomdp file: tied tables, emissions by action, no o_0, and costs negated."""
+def read_pomdp(path: str | Path) -> POMDP | SparsePOMDP:
+    """The model in a .pomdp or .pomdpx file: tied tables, emissions by action, and costs negated.
+
+    It is a `SparsePOMDP` if A × S × S is past 200,000,000, or for a .pomdpx file past 2²⁴.
+    """
     text = read_text(path)
+    if text.lstrip().startswith("<") or (
+        Path(path).suffix.lower() == ".pomdpx" and not looks_like_pomdp(text.encode())
+    ):
+        return pomdpx_model(text, path)
     return Reader(Tokens(plain_words(text), str(path))).model(text)
 
 
@@ -38,6 +52,7 @@ def looks_like_pomdp(opening: bytes) -> bool:
 
 class Reader:
     keywords: tuple[str, ...] = KEYWORDS
+    may_be_sparse = True
 
     def __init__(self, tokens: Tokens) -> None:
         self.tokens = tokens
@@ -46,23 +61,28 @@ class Reader:
         self.names: dict[str, dict[str, int]] = {}
         self.sign, self.discount = 1.0, 1.0
         self.start: np.ndarray | None = None
-        self.tables: dict[str, np.ndarray] = {}
+        self.tables: dict[str, Any] = {}
         self.lines: dict[str, np.ndarray] = {}  # where each row was last set
         self.rewards: list[RewardStatement] = []
 
-    def arrays(self) -> tuple[np.ndarray, ...]:
+    def arrays(self) -> tuple[Any, ...]:
         """The start, the transition, the emission and the reward."""
         while self.tokens.peek() is not None:
             self.statement()
         self.allocate("the end of the file")
+        if self.is_sparse:
+            with self.at_this_line():
+                self.tables["T"] = self.tables["T"].matrices(
+                    tuple(self.names["actions"]), tuple(self.names["states"])
+                )
         for table in self.tables:
             self.check_rows(table)
         reward = self.sign * expected_rewards(self.rewards, self.tables["T"], self.tables["O"]) + 0.0
         return self.start_belief(), self.tables["T"], self.tables["O"], reward
 
-    def model(self, text: str) -> POMDP:
+    def model(self, text: str) -> POMDP | SparsePOMDP:
         *probs, reward = self.arrays()
-        return POMDP.from_probs(
+        return (SparsePOMDP if self.is_sparse else POMDP).from_probs(
             *probs,
             state_reward=reward,
             discount=self.discount,
@@ -84,9 +104,9 @@ class Reader:
     def statement(self) -> None:
         tokens = self.tokens
         keyword = tokens.take("a statement")
-        if is_number(keyword):
-            raise tokens.error(f"the number {keyword} is one too many for the statement before it")
         if keyword not in self.keywords:
+            if is_number(keyword):
+                raise tokens.error(f"the number {keyword} is one too many for the statement before it")
             raise tokens.error(f"unknown statement '{keyword[:40]}'; {suggest(keyword, self.keywords)}")
         listing = tokens.take("") if keyword == "start" and tokens.peek() in ("include", "exclude") else None
         if not tokens.skip(":"):
@@ -144,13 +164,27 @@ class Reader:
                     raise self.tokens.error(f"two {kind} are named '{name}'")
             self.sizes[kind] = len(words)
 
+    def shape(self, table: str) -> list[int]:
+        return [self.sizes.get(axis, 1) for axis in _AXES[table]]
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.may_be_sparse and math.prod(self.shape("T")) > MAX_TABLE_ENTRIES
+
     def check_sizes(self) -> None:
-        try:
+        with self.at_this_line():
             for kind in ("actions", "observations"):
                 if self.sizes.get(kind, 1) > MAX_LABELS:
                     raise InputError(f"there are {self.sizes[kind]:,} {kind}; the limit is {MAX_LABELS:,}")
-            for table in "TO":
-                check_size(f"the table {table}", *(self.sizes.get(axis, 1) for axis in _AXES[table]))
+            if self.is_sparse:
+                check_size("even a sparse table T", *self.shape("T")[:2], limit=MAX_SPARSE_ENTRIES)
+            for table in "O" if self.is_sparse else "TO":
+                check_size(f"the table {table}", *self.shape(table))
+
+    @contextmanager
+    def at_this_line(self) -> Iterator[None]:
+        try:
+            yield
         except InputError as error:
             raise self.tokens.error(str(error)) from None
 
@@ -197,13 +231,17 @@ class Reader:
         return np.full(self.sizes["states"], 1 / self.sizes["states"]) if self.start is None else self.start
 
     def allocate(self, before: str) -> None:
+        if self.tables:
+            return
         for kind in _KINDS:
             if kind not in self.sizes:
                 raise self.tokens.error(f"'{kind}:' must come before {before}")
-        for table in "TO":
-            if table not in self.tables:
-                self.tables[table] = np.zeros([self.sizes[axis] for axis in _AXES[table]])
-                self.lines[table] = np.zeros(self.tables[table].shape[:2], int)
+        rows = self.shape("T")[:2]
+        self.tables = {
+            "T": SparseRows(*rows) if self.is_sparse else np.zeros(self.shape("T")),
+            "O": np.zeros(self.shape("O")),
+        }
+        self.lines = {table: np.zeros(rows, int) for table in self.tables}
 
     def entries(self, table: str) -> None:
         """A T, O or R statement. The indices given decide whether a number, a row or a matrix follows."""
@@ -218,8 +256,11 @@ class Reader:
             self.rewards += [RewardStatement(where, paid) for where in itertools.product(*index)]
             return
         values, lines = self.shorthand(table, shape) or self.numbers(table, shape, line)
-        for where in itertools.product(*index):
-            self.tables[table][where], self.lines[table][where[:2]] = values, lines
+        try:  # not `at_this_line`, which is slow for a million statements
+            for where in itertools.product(*index):
+                self.tables[table][where], self.lines[table][where[:2]] = values, lines
+        except InputError as error:
+            raise tokens.error(str(error)) from None
 
     def indices(self, axes: Sequence[str]) -> list[list[Index]]:
         """For each axis that a statement names, the places on it."""
@@ -229,31 +270,38 @@ class Reader:
             index.append([self.index(kind, self.tokens.take(f"one of the {kind}"))])
         return index
 
-    def shorthand(self, table: str, shape: tuple[int, ...]) -> tuple[np.ndarray, int] | None:
+    def shorthand(self, table: str, shape: tuple[int, ...]) -> tuple[Any, int] | None:
         tokens = self.tokens
         if shape and tokens.skip("uniform"):
-            return np.full(shape, 1 / shape[-1]), tokens.line
+            return np.full(shape[-1], 1 / shape[-1]), tokens.line
         if len(shape) == 2 and shape[0] == shape[1] and tokens.skip("identity"):
-            return np.eye(shape[0]), tokens.line
+            return (eye_array if table == "T" and self.is_sparse else np.eye)(shape[0]), tokens.line
         if shape and table == "T" and tokens.skip("reset"):
             return self.start_belief(), tokens.line
         return None
 
-    def numbers(self, table: str, shape: tuple[int, ...], line: int) -> tuple[np.ndarray, np.ndarray]:
+    def numbers(self, table: str, shape: tuple[int, ...], line: int) -> tuple[Any, Any]:
         """The numbers of a statement, and the line on which each row of them ends."""
+        if not shape:
+            return self.number(table, "a number", line), self.tokens.line
+        with self.at_this_line():
+            check_size(f"the numbers after '{table}:'", *shape)
         values, lines = np.empty(shape), np.empty(shape, int)
         for position in range(values.size):
-            count = f"number {position + 1} of {values.size}" if shape else "a number"
-            value = self.tokens.number(f"{count} for the '{table}:' of line {line}")
-            if table != "R" and not 0 <= value <= 1 + ROW_SUM_TOLERANCE:
-                raise self.tokens.error(f"{value:g} is not a probability")
-            if abs(value) > MAX_REWARD:
-                raise self.tokens.error(f"the reward is {value:g}; the limit is {MAX_REWARD:g} either way")
-            values.flat[position], lines.flat[position] = value, self.tokens.line
-        return values, lines[..., -1] if shape else lines
+            values.flat[position] = self.number(table, f"number {position + 1} of {values.size}", line)
+            lines.flat[position] = self.tokens.line
+        return values, lines[..., -1]
+
+    def number(self, table: str, which: str, line: int) -> float:
+        value = self.tokens.number(f"{which} for the '{table}:' of line {line}")
+        if table != "R" and not 0 <= value <= 1 + ROW_SUM_TOLERANCE:
+            raise self.tokens.error(f"{value:g} is not a probability")
+        if abs(value) > MAX_REWARD:
+            raise self.tokens.error(f"the reward is {value:g}; the limit is {MAX_REWARD:g} either way")
+        return value
 
     def check_rows(self, table: str) -> None:
-        sums = self.tables[table].sum(-1)
+        sums = np.array([matrix.sum(1) for matrix in self.tables[table]])
         for action, state in np.argwhere(np.abs(sums - 1) > ROW_SUM_TOLERANCE):
             row = f"{table}: {self.label('actions', action)} : {self.label('states', state)}"
             if line := self.lines[table][action, state]:

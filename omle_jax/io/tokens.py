@@ -43,14 +43,16 @@ class Tokens:
         return [word for word, _ in itertools.islice(self._ahead, count)]
 
     def take(self, expected: str) -> str:
-        if self.peek() is None:
+        if (following := self._ahead.popleft() if self._ahead else next(self._rest, None)) is None:
             raise self.error(f"expected {expected}, but the file ends")
-        word, self.line = self._ahead.popleft()
+        word, self.line = following
         return word
 
     def skip(self, word: str) -> bool:
         """Take the next word if it is `word`."""
-        return self.peek() == word and bool(self.take(word))
+        if is_next := (self._ahead[0][0] if self._ahead else self.peek()) == word:
+            self.line = self._ahead.popleft()[1]
+        return is_next
 
     def number(self, expected: str) -> float:
         word = self.take(expected)
@@ -66,6 +68,7 @@ class Tokens:
 
 def plain_words(text: str) -> Iterator[tuple[str, int]]:
     """Those of Cassandra's formats, in which `#` starts a comment."""
-    for number, line in enumerate(text.split("\n"), start=1):
-        for match in _WORD.finditer(line.partition("#")[0]):
-            yield match.group(), number
+    return itertools.chain.from_iterable(
+        zip(_WORD.findall(line.partition("#")[0]), itertools.repeat(number))
+        for number, line in enumerate(text.split("\n"), start=1)
+    )

@@ -12,6 +12,7 @@ import omle_jax as om
 from omle_jax.experiments.config.reading import read_grid
 from omle_jax.io.archive.encoding import is_savable, taken_apart
 from tests.io.test_game_files import DPOMDP, EFG
+from tests.io.test_pomdpx_file import POMDPX
 from tests.oracles import TIGER
 
 LOG = """\
@@ -41,6 +42,7 @@ def written(path, text):
 
 READERS = {
     "model.pomdp": (om.read_pomdp, lambda path: written(path, TIGER)),
+    "model.pomdpx": (om.read_pomdp, lambda path: written(path, POMDPX)),
     "game.dpomdp": (om.read_game, lambda path: written(path, DPOMDP)),
     "game.efg": (om.read_game, lambda path: written(path, EFG)),
     "log.csv": (om.read_log, lambda path: written(path, LOG)),

@@ -108,6 +108,35 @@ def test_a_malformed_file_gets_its_place_and_cause(read, text, message):
         read(text)
 
 
+def test_the_sparse_reading_of_any_statements_is_the_dense_one(read, monkeypatch):
+    rng = np.random.default_rng(0)
+    statements = [
+        *("T: {a} identity", "T: {a} uniform", "T: {a} 0 1 0 0 0 1 .5 .5 0", "T: {a} reset"),
+        *("T: {a} : {s} reset", "T: {a} : {s} 0 .2 .8", "T: {a} : {s} : * 0 T: {a} : {s} : b 1"),
+        *("T: {a} : {s} : a .5 T: {a} : {s} : b 0 T: {a} : {s} : c .5", "T: {a} : {s} : * 0.333333"),
+        *("R: {a} : {s} : b : * 3", "R: {a} : {s} : * : y 5", "R: {a} : {s} 1 2 3 4 5 6"),
+    ]
+    for _ in range(20):
+        chosen = (
+            x.format(a=rng.choice([*"01*"]), s=rng.choice([*"abc*"])) for x in rng.choice(statements, 6)
+        )
+        dense = read(text := f"{HEAD}start: a c\n{TABLES}" + "\n".join(chosen))
+        with monkeypatch.context() as patch:
+            patch.setattr("omle_jax.io.pomdp_file.MAX_TABLE_ENTRIES", 0)
+            sparse = read(text)
+        np.testing.assert_allclose(
+            [each.toarray() for each in sparse.transition], dense.transition, rtol=1e-6
+        )
+        np.testing.assert_array_equal(sparse.state_reward, dense.state_reward)
+
+
+def test_a_large_file_is_sparse_unless_a_row_is_not(read):
+    text = "states: 12800\nactions: stay go\nobservations: 2\nT: * uniform\n" + TABLES
+    assert read(text).arrivals.shape == (2, 12_800, 1)
+    with pytest.raises(om.InputError, match=r"model\.pomdp.*action go in state 5 can lead to 12,800 states"):
+        read(text + "T: go : 5 reset")
+
+
 def test_a_huge_penalty_forbids_an_action_and_harms_no_other_value(read):
     model = read(f"{HEAD}{TABLES}R: 0 : * : * : * 1\nR: 1 : * : * : * 2\nR: 1 : a : * : * -1e20")
     np.testing.assert_allclose(model.state_reward, [[1, 1, 1], [-1e20, 2, 2]], rtol=1e-6)

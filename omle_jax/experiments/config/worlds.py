@@ -13,7 +13,7 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import MAX_LABELS
 from omle_jax.core.regions import Regions
-from omle_jax.envs import adapters, builtin, structured
+from omle_jax.envs import adapters, builtin, robots, structured
 from omle_jax.experiments.config.fields import Count, Horizon, Seed, Share
 from omle_jax.games.envs.builtin import dectiger, random_game
 from omle_jax.games.forms.game import Game
@@ -95,6 +95,28 @@ class Tiger(_Env, tag="tiger", frozen=True):
         return World(
             builtin.tiger(self.theta), self.horizon, discount=builtin.TIGER_DISCOUNT, init=builtin.Tiger()
         )
+
+
+class RockSample(_Env, tag="rocksample", frozen=True):
+    size: Count = 2
+    rocks: Count = 1
+    horizon: Horizon = 8
+    seed: Seed = 0  # as for `random`
+
+    def world(self, key: PRNGKeyArray) -> World:
+        truth = robots.rocksample(self.size, self.rocks, jax.random.key(self.seed))
+        if not isinstance(truth, POMDP):
+            raise InputError(
+                f"this rocksample has {truth.states:,} states, too many to learn: lower size or rocks"
+            )
+        return World(truth, self.horizon, discount=truth.discount)
+
+
+class Tag(_Env, tag="tag", frozen=True):
+    horizon: Horizon = 20
+
+    def world(self, key: PRNGKeyArray) -> World:
+        return World(robots.tag(), self.horizon, discount=robots.DISCOUNT)
 
 
 class Random(_Env, tag="random", frozen=True):
@@ -224,6 +246,8 @@ Env = (
     | GaussianLock
     | RiverSwim
     | Tiger
+    | RockSample
+    | Tag
     | Random
     | FactoredMDP
     | LinearMDP
