@@ -50,6 +50,7 @@ from .models.revealing import revealing as revealing
 from .models.structured import FactoredMDP as FactoredMDP
 from .models.structured import LinearMDP as LinearMDP
 from .models.structured import SparseBandit as SparseBandit
+from .planning.controller import Controller as Controller
 from .planning.plan import Plan as Plan
 from .solvers.confidence.intervals import interval as interval
 from .solvers.confidence.intervals import value_interval as value_interval

@@ -25,6 +25,7 @@ from omle_jax.inference.tables import Model, System, Tables, built, system_of, t
 from omle_jax.models.confusion import by_steps
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
+from omle_jax.planning.controller import Controller
 from omle_jax.solvers.fitting.comparison import Comparison
 from omle_jax.solvers.fitting.fit import Fit
 
@@ -40,6 +41,8 @@ def describe(found: Any) -> Facts:
             nodes = "nodes" if found.is_endless else "nodes_per_step"
             graph = {"discount": found.discount, nodes: found.action_probs.shape[1]}
             return {"kind": "policy"} | sizes | graph | _labels(found.names)
+        case Controller():
+            return describe(found.policy_graph()) | {"kind": "controller"}
         case Episodes():
             return _of_log(found)
         case Fit():

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from omle_jax.core.episodes import MISSING, Episodes
-from omle_jax.core.errors import InputError, is_traced, shown_as
+from omle_jax.core.errors import InputError, array_module, is_traced, shown_as
 from omle_jax.core.labels import (
     END,
     Labels,
@@ -201,12 +201,13 @@ def _to_match(own: Labels | None, other: Labels | None, count: int) -> tuple[Lab
 
 
 def _widened(policy: "Policy", actions: int, observations: int | None) -> "Policy":
-    if policy.actions > actions:
+    if policy.actions > actions or (policy.actions < actions and not policy.may_omit_actions):
         raise InputError(f"the policy has {policy.actions} actions, but the model has {actions}")
     if policy.observations not in (None, observations):
         raise InputError(f"the policy has {policy.observations} observations, but the model {observations}")
     slots, more = (observations or 0) + 1, (0, actions - policy.actions)
-    xp = np if isinstance(policy.successors, np.ndarray) else jnp  # JAX would compile for each width
+    # JAX would compile for each width.
+    xp = array_module(policy) if isinstance(policy.successors, np.ndarray) else jnp
     successors = xp.pad(policy.successors, ((0, 0), (0, 0), more, (0, 0)), mode="edge")
     return replace(
         policy,

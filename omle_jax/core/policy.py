@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -39,7 +39,7 @@ from omle_jax.core.matching import check_labels
 from omle_jax.core.mixing import mixed
 from omle_jax.core.regions import Regions
 from omle_jax.core.running import Memory, action_at, followed, layer_at, seed_of, taken_at
-from omle_jax.core.types import Integer, Label, Numbers
+from omle_jax.core.types import AnyArray, Integer, Label, Numbers
 
 
 class Policy(eqx.Module):
@@ -62,6 +62,7 @@ class Policy(eqx.Module):
     # True for a rule written in labels, whose positions mean nothing to any model.
     order_is_arbitrary: bool = eqx.field(static=True, default=False, kw_only=True)
     is_endless: bool = eqx.field(static=True, default=False, kw_only=True)
+    may_omit_actions: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         if self.is_endless and self.layers != 1:
@@ -89,6 +90,19 @@ class Policy(eqx.Module):
         """The length of the vectors that the policy sees, if it does."""
         return None if self.regions is None else self.regions.centres.shape[-1]
 
+    @property
+    def distributions(self) -> tuple[AnyArray, ...]:
+        """All that it draws from."""
+        return self.action_probs, self.entry_probs
+
+    def node_at(self, edge: Integer, seed: Integer, step: Integer) -> Integer:
+        """Where one of `entries` or `successors` leads. Here it is the node itself; see `ChanceGraph`."""
+        return edge
+
+    def by_edge(self, values: Float[Array, "N S"]) -> Float[Array, "R S"]:
+        """The nodes' values, in the rows that `entries` and `successors` index."""
+        return values
+
     def discount_or(self, default: float) -> float:
         return default if self.discount is None else self.discount
 
@@ -111,8 +125,9 @@ class Policy(eqx.Module):
         if key is not None:
             return self.start_from(observation, seed_of(check_key(key)))
         xp, memory = array_module(self), self.start_from(observation, 0)
-        rows, entries = (xp.asarray(probs) > 0 for probs in (self.action_probs, self.entry_probs))
-        is_random = (rows.sum(-1) > 1).any() | (entries.sum() > 1)
+        is_random = (
+            xp.array([(xp.asarray(probs) > 0).sum(-1).max() for probs in self.distributions]).max() > 1
+        )
         if xp is np and is_random:
             raise InputError("this policy is random, so start needs key=jax.random.key(seed)")
         return memory if xp is np else memory._replace(node=jnp.where(is_random, -1, memory.node))
@@ -123,7 +138,7 @@ class Policy(eqx.Module):
         seed = int(seed) if xp is np else seed
         entry = pick(xp.asarray(self.entry_probs), uniform_at(seed, 0))
         node = followed(self, xp.asarray(self.entries)[entry], observation, entry)
-        return Memory.of((0, node, entry, seed))
+        return Memory.of((0, self.node_at(node, seed, 0), entry, seed))
 
     def act(self, memory: Memory, *, mask: ArrayLike | None = None) -> Integer:
         """The action to take now: its position, or its label if the labels are whole numbers.
@@ -154,6 +169,7 @@ class Policy(eqx.Module):
         if action is not None:
             taken = taken_at(self, action, successors)
         node = followed(self, successors[taken], observation, memory.entry)
+        node = self.node_at(node, memory.seed, memory.step + 1)
         node = int(node) if xp is np else jnp.where((own >= 0) & (taken < self.actions), node, -1)
         return memory._replace(step=memory.step + 1, node=node)
 
@@ -246,9 +262,20 @@ class Policy(eqx.Module):
         return mixed([_as_policy(policy) for policy in policies], weights)
 
 
+@runtime_checkable
+class HasGraph(Protocol):
+    """What lays itself out as a policy graph, as a `Controller` does."""
+
+    def policy_graph(self) -> Policy: ...
+
+
+def as_policy(policy: object) -> Policy:
+    return _as_policy(policy.policy_graph() if isinstance(policy, HasGraph) else policy)
+
+
 def check_policy(policy: object, names: Names) -> Policy:
-    """`policy`, if it is one whose labels can be matched to these."""
-    check_labels(policy := _as_policy(policy), names)
+    """`policy` as a graph, if its labels can be matched to these."""
+    check_labels(policy := as_policy(policy), names)
     return policy
 
 

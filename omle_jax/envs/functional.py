@@ -11,7 +11,7 @@ from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import is_traced
 from omle_jax.core.labels import Names
 from omle_jax.core.matching import policy_in
-from omle_jax.core.policy import Policy
+from omle_jax.core.policy import Policy, as_policy
 from omle_jax.core.rollout import Outcome, rollout
 from omle_jax.core.spec import Spec
 from omle_jax.core.types import Integer
@@ -62,6 +62,7 @@ class Functional(eqx.Module):
         return self.simulator.actions.count
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
+        policy = as_policy(policy)
         return rollout(self, policy, policy.steps_within(self.spec.horizon), episodes, key)
 
     def matched(self, policy: Policy) -> Policy:

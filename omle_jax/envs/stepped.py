@@ -13,7 +13,7 @@ from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.matching import policy_in
-from omle_jax.core.policy import Policy
+from omle_jax.core.policy import Policy, as_policy
 from omle_jax.core.types import Integer
 from omle_jax.envs.spaces import Space, mask_in, observed, spec
 
@@ -39,7 +39,7 @@ class Stepped:
 
     def play(self, policy: Policy, episodes: int, key: PRNGKeyArray) -> Episodes:
         refuse_traced("a Gymnasium environment", policy, key)
-        policy = jax.device_get(policy_in(policy, self.spec).by_position())
+        policy = jax.device_get(policy_in(as_policy(policy), self.spec).by_position())
         rng = generator(key)
         seen, taken, paid, ended = zip(*(self._episode(policy, rng) for _ in range(episodes)), strict=True)
         data = Episodes.from_lists(seen, taken, rewards=paid, terminated=np.array(ended))

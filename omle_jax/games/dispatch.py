@@ -88,13 +88,13 @@ def plan(
 def value(model: Model | Game, policy: Any) -> Array | np.ndarray:
     """The expected return of `policy`, over its own horizon and with its own discount or the model's.
 
-    It is exact, by a backward recursion over nodes and states, except that regions' probabilities are sampled
-    unless one normal number is seen. For one agent it traces in both arguments, and has derivatives of every
-    order in both modes.
+    It is exact, by a backward recursion over nodes and states or without a horizon a linear solve, except
+    that regions' probabilities are sampled unless one normal number is seen. For one agent it traces in both
+    arguments, and has derivatives of every order in both modes.
 
     Args:
         model: a POMDP, a PSR, a model class or a game.
-        policy: a `Policy`; for a game a joint policy, or a list with a policy for each player.
+        policy: a `Policy` or a `Controller`; for a game a joint policy, or a list with one for each player.
 
     Returns:
         A scalar, or for a game [P].

@@ -37,6 +37,11 @@ class Operators(System):
     def continued(self, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
         return jnp.einsum("aosu,naou->nas", at_step(self.matrices, t).sum(1), after, precision=EXACT)
 
+    def continued_by(
+        self, t: Array | int, action: Array, after: Float[Array, "N O S"]
+    ) -> Float[Array, "N S"]:
+        return jnp.einsum("osu,nou->ns", at_step(self.matrices, t)[action].sum(0), after, precision=EXACT)
+
     def step_reward(self) -> Float[Array, "K A S"]:
         if not self.has_linear_rewards:
             raise InputError(

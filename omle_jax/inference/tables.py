@@ -126,6 +126,13 @@ class System(eqx.Module):
     def continued(self, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
         """The value that follows each action, given the values `after` each observation."""
 
+    def continued_by(
+        self, t: Array | int, action: Array, after: Float[Array, "N O S"]
+    ) -> Float[Array, "N S"]:
+        """The same for one action. A subclass saves the work of the others."""
+        each = jnp.broadcast_to(after[:, None], (len(after), self.actions, *after.shape[1:]))
+        return self.continued(jnp.asarray(t), each)[:, action]
+
     @abstractmethod
     def step_reward(self) -> Float[Array, "K A S"]:
         """The expected reward of an action in a state, that of the next observation included."""
@@ -225,6 +232,12 @@ class Tables(System):
     def step_reward(self) -> Float[Array, "K A S"]:
         on_arrival = jnp.sum(self.probs.emission * self.rewards.by_observation[:, None, None], axis=-1)
         return self.rewards.by_state + jnp.sum(self.probs.transition * on_arrival[:, :, None], axis=-1)
+
+    def continued_by(
+        self, t: Array | int, action: Array, after: Float[Array, "N O S"]
+    ) -> Float[Array, "N S"]:
+        arriving = short_sum(after * at_step(self.probs.emission, t)[action * self.emits_by_action].T, 1)
+        return jnp.dot(arriving, at_step(self.probs.transition, t)[action].T, precision=EXACT)
 
 
 def policy_for(policy: Policy, system: System) -> Policy:

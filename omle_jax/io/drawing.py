@@ -9,15 +9,16 @@ import jax
 import numpy as np
 
 from omle_jax.core.errors import InputError
-from omle_jax.core.labels import END, or_numbers
+from omle_jax.core.labels import or_numbers
 from omle_jax.core.policy import Policy
 from omle_jax.inference.tables import Tables
+from omle_jax.io.arrows import Place, draw_arrows
 from omle_jax.io.ownership import SIGNATURE
 from omle_jax.models.panels import MOST_PANELS, Panel, panels, printable
+from omle_jax.planning.outline import START, Outline, listed, observation_labels
 
 _MOST_NUMBERED, _MOST_TICKS = 10, 25  # rows or columns of a heat map
 _MOST_DRAWN_NODES = 400
-_MOST_EDGE_LABELS = 3
 
 
 def new_figure(width: float, height: float) -> Any:
@@ -61,27 +62,21 @@ def _heat_map(axes: Any, panel: Panel) -> None:
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
 
 
-Place = tuple[int, int]  # a step and a node; the start is at step -1
-
-
 class Sketch(NamedTuple):
-    """The nodes that a policy can reach by its own actions, and the observations that lead between them."""
+    """The nodes that a policy can reach by its own actions, and the observations that lead between them.
+
+    A node's column is its step, or without a horizon the first step that reaches it. The start's is -1.
+    """
 
     nodes: dict[Place, str]
     edges: dict[tuple[Place, Place], str]
 
     @classmethod
     def of(cls, policy: Policy) -> "Sketch":
+        if policy.is_endless:
+            return cls._with_cycles(Outline.of(policy))
         policy = jax.device_get(policy)
-        actions = or_numbers(policy.names.actions, policy.actions)
-        labels = or_numbers(policy.names.observations, policy.observations or 1)
-        if policy.regions is not None and np.all(policy.regions.centres == policy.regions.centres[0]):
-            centres, form = (
-                policy.regions.measured_from(None).centres[0],
-                ".13g" if policy.regions.origin else ".3g",
-            )
-            labels = tuple(f"near ({', '.join(format(x, form) for x in at)})" for at in centres)
-        seen = [(slot, label) for slot, label in enumerate(labels) if label != END]
+        actions, seen = or_numbers(policy.names.actions, policy.actions), observation_labels(policy).items()
         sketch = cls({(-1, 0): "start"}, {})
 
         def link(place: Place, choices: Any) -> set[int]:
@@ -89,7 +84,7 @@ class Sketch(NamedTuple):
             for row, (slot, label) in itertools.product(choices, seen):
                 leading.setdefault(int(row[slot]), {})[label] = None
             for node, found in leading.items():
-                text = ", ".join(list(found)[:_MOST_EDGE_LABELS]) + ", ..." * (len(found) > _MOST_EDGE_LABELS)
+                text = listed(list(found))
                 sketch.edges[place, (place[0] + 1, node)] = "" if len(found) == len(seen) else text
             return set(leading)
 
@@ -105,6 +100,18 @@ class Sketch(NamedTuple):
                 if step + 1 < policy.layers:
                     reached |= link((step, node), policy.successors[step, node, probs > 0])
         return sketch
+
+    @classmethod
+    def _with_cycles(cls, outline: Outline) -> "Sketch":
+        at = {node: (depth - 1, max(node, 0)) for node, depth in outline.depths.items()}
+        return cls(
+            {at[node]: text if node == START else f"{node}: {text}" for node, text in outline.nodes.items()},
+            {
+                (at[tail], at[head]): "; ".join(conditions)
+                for tail, heads in outline.edges.items()
+                for head, conditions in heads.items()
+            },
+        )
 
 
 def policy_dot(policy: Policy) -> bytes:
@@ -130,26 +137,42 @@ def policy_figure(policy: Policy) -> Any:
     if len(sketch.nodes) > _MOST_DRAWN_NODES:
         raise InputError(
             f"the policy has {len(sketch.nodes):,} nodes, and a picture holds {_MOST_DRAWN_NODES}:"
-            " write it as .dot, or plan for a shorter horizon"
+            f" write it as .dot{'' if policy.is_endless else ', or plan for a shorter horizon'}"
         )
-    heights: dict[Place, float] = {}
-    for _, grouped in itertools.groupby(sketch.nodes, key=lambda place: place[0]):
-        # A node stands level with its parents, so that few edges cross.
-        layer = sorted(
-            grouped, key=lambda at: np.mean([heights[tail] for tail, head in sketch.edges if head == at] or 0)
-        )
-        heights |= {place: row - (len(layer) - 1) / 2 for row, place in enumerate(layer)}
-    tallest = max(heights.values()) + 0.6
-    figure = new_figure(min(2.0 * (policy.layers + 1), 200), min(1.6 * tallest + 0.5, 100))
+    heights = _heights(sketch)
+    tallest, columns = max(heights.values()) + 0.6, max(heights)[0] + 1
+    figure = new_figure(min(2.0 * (columns + 1), 200), min(1.6 * tallest + 0.5, 100))
     axes, text = figure.subplots(), {"ha": "center", "va": "center", "parse_math": False}
-    for (tail, head), label in sketch.edges.items():
-        ends = np.array([[tail[0], heights[tail]], [head[0], heights[head]]])
-        axes.plot(*ends.T, color="0.6", linewidth=1)
-        white = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
-        axes.text(*np.average(ends, 0, [3, 2]), printable(label), fontsize=6, bbox=white, **text)
-    for place, label in sketch.nodes.items():
-        box = {"boxstyle": "round", "facecolor": "aliceblue", "edgecolor": "tab:blue"}
-        axes.text(place[0], heights[place], printable(label), fontsize=8, bbox=box, **text)
-    axes.set(xlim=(-1.4, policy.layers - 0.6), ylim=(tallest, -tallest))
+    box = {"boxstyle": "round", "facecolor": "aliceblue", "edgecolor": "tab:blue"}
+    boxes = {
+        place: axes.text(place[0], heights[place], printable(label), fontsize=8, bbox=box, zorder=3.5, **text)
+        for place, label in sketch.nodes.items()
+    }
+    if policy.is_endless:
+        draw_arrows(axes, sketch.edges, boxes)
+        axes.set_aspect("equal")
+        spans = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
+        figure.set_size_inches(spans * min(1.8, 40 / spans.max()))
+    else:
+        for (tail, head), label in sketch.edges.items():
+            ends = np.array([[tail[0], heights[tail]], [head[0], heights[head]]])
+            axes.plot(*ends.T, color="0.6", linewidth=1)
+            white = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
+            axes.text(*np.average(ends, 0, [3, 2]), printable(label), fontsize=6, bbox=white, **text)
+        axes.set(xlim=(-1.4, columns - 0.6), ylim=(tallest, -tallest))
     axes.set_axis_off()
     return figure
+
+
+def _heights(sketch: Sketch) -> dict[Place, float]:
+    """A node stands level with its parents, so that few edges cross."""
+    heights: dict[Place, float] = {}
+
+    def level(place: Place) -> float:
+        parents = [heights[tail] for tail, head in sketch.edges if head == place and tail in heights]
+        return float(np.mean(parents or 0))
+
+    for _, grouped in itertools.groupby(sketch.nodes, key=lambda place: place[0]):
+        layer = sorted(grouped, key=level)
+        heights |= {place: row - (len(layer) - 1) / 2 for row, place in enumerate(layer)}
+    return heights

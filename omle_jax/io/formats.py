@@ -7,12 +7,13 @@ from typing import Any
 
 from omle_jax.agents.algorithms import Algorithm
 from omle_jax.core.errors import InputError
-from omle_jax.core.policy import Policy
+from omle_jax.core.policy import Policy, as_policy
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.inference.tables import Model, tables_of
 from omle_jax.io import drawing, saved
 from omle_jax.io.archive.schema import MODELS
+from omle_jax.io.controller_json import controller_json
 from omle_jax.io.dpomdp_file import looks_like_dpomdp, read_dpomdp
 from omle_jax.io.efg_file import looks_like_efg, read_efg
 from omle_jax.io.files import complaints_about, write_whole
@@ -24,6 +25,7 @@ from omle_jax.io.policy_json import policy_json
 from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
 from omle_jax.models.panels import as_text
+from omle_jax.planning.controller import Controller
 from omle_jax.solvers.fitting.fit import Fit
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -44,11 +46,11 @@ WORLD_SUFFIXES = (*_READERS, saved.SUFFIX)
 OPENSPIEL = "openspiel:"  # before a game's name, in the place of a file's
 
 
-def export(obj: Model | Policy | JointPolicy | Fit, path: str | Path) -> None:
+def export(obj: Model | Policy | Controller | JointPolicy | Fit, path: str | Path) -> None:
     """Write for people and other programs, in the format that the file's suffix names.
 
-    A policy: .json, .dot, or its graph as .png, .svg or .pdf. A model: .pomdp, its tables as .txt, or their
-    heat maps as .png, .svg or .pdf. A joint policy: .json.
+    A policy or a controller: .json, .dot, or its graph as .png, .svg or .pdf. A model: .pomdp, its tables as
+    .txt, or their heat maps as .png, .svg or .pdf. A joint policy: .json.
     """
     if isinstance(obj, Game | Strategy):
         raise InputError(f"a {type(obj).__name__} has no export: save it as {saved.SUFFIX}")
@@ -56,16 +58,24 @@ def export(obj: Model | Policy | JointPolicy | Fit, path: str | Path) -> None:
         _check_export("joint policy", path)
         return write_whole(path, joint_json(obj))
     obj, suffix = obj.model if isinstance(obj, Fit) else obj, Path(path).suffix.lower()
-    _check_export("policy" if isinstance(obj, Policy) else "model", path)
-    if isinstance(obj, Policy):
-        encode = {".json": policy_json, ".dot": drawing.policy_dot}.get(suffix)
-        write_whole(path, encode(obj) if encode else drawing.rendered(drawing.policy_figure(obj), suffix[1:]))
+    _check_export("policy" if isinstance(obj, Policy | Controller) else "model", path)
+    if isinstance(obj, Policy | Controller):
+        write_whole(path, _exported_policy(obj, suffix))
     elif suffix == ".pomdp":
         write_pomdp(obj, path)
     elif suffix == ".txt":
         write_whole(path, f"{as_text(tables_of(obj))}\n".encode())
     else:
         write_whole(path, drawing.rendered(drawing.heat_maps(tables_of(obj)), suffix[1:]))
+
+
+def _exported_policy(policy: Policy | Controller, suffix: str) -> bytes:
+    graph = as_policy(policy)
+    if suffix == ".json":
+        return controller_json(policy) if isinstance(policy, Controller) else policy_json(policy)
+    if suffix == ".dot":
+        return drawing.policy_dot(graph)
+    return drawing.rendered(drawing.policy_figure(graph), suffix[1:])
 
 
 def save(obj: object, path: str | Path) -> None:
@@ -86,7 +96,7 @@ def check_destination(kind: str, path: Path, *inputs: Path | None) -> None:
     _check_export(kind, path) if is_export(path) else check_replaceable(path)
 
 
-def write_any(obj: Model | Policy | JointPolicy | Fit, path: Path) -> None:
+def write_any(obj: Model | Policy | Controller | JointPolicy | Fit, path: Path) -> None:
     (export if is_export(path) else save)(obj, path)
 
 
@@ -136,9 +146,9 @@ def read_fit(path: str | Path) -> Fit | None:
     return found if _is_ours(_opening(path)) and isinstance(found := load(path), Fit) else None
 
 
-def read_policy(path: str | Path) -> Policy | JointPolicy:
+def read_policy(path: str | Path) -> Policy | Controller | JointPolicy:
     """A policy, or the one that a saved run recommends."""
-    return _part_of(load(path), "policy", Policy | JointPolicy, "policy", path)
+    return _part_of(load(path), "policy", Policy | Controller | JointPolicy, "policy", path)
 
 
 def _part_of(found: object, part: str, kind: Any, needed: str, path: str | Path) -> Any:

@@ -1,4 +1,4 @@
-"""A joint policy as JSON, and reading either kind of policy back."""
+"""A joint policy as JSON, and reading any kind of policy back."""
 
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from omle_jax.core.errors import InputError, check_distributions
 from omle_jax.core.policy import Policy
 from omle_jax.games.forms.policies import JointPolicy, Menu, Strategy
+from omle_jax.io.controller_json import CONTROLLER_FORMAT, controller_from_json
 from omle_jax.io.files import read_text
 from omle_jax.io.policy_json import (
     ENDLESS_FORMAT,
@@ -19,6 +20,7 @@ from omle_jax.io.policy_json import (
     policy_from_json,
     policy_json,
 )
+from omle_jax.planning.controller import Controller
 
 _JOINT_FORMAT = "omle-jax joint policy"
 
@@ -49,10 +51,14 @@ def joint_json(policy: JointPolicy) -> bytes:
     return msgspec.json.encode(document) + b"\n"
 
 
-def read_json(path: str | Path) -> Policy | JointPolicy:
+def read_json(path: str | Path) -> Policy | Controller | JointPolicy:
     text = read_text(path)
     try:
-        if format_of(text, FORMAT, ENDLESS_FORMAT, _JOINT_FORMAT) != _JOINT_FORMAT:
+        if (
+            kind := format_of(text, FORMAT, ENDLESS_FORMAT, CONTROLLER_FORMAT, _JOINT_FORMAT)
+        ) == CONTROLLER_FORMAT:
+            return controller_from_json(text)
+        if kind != _JOINT_FORMAT:
             return policy_from_json(text)
         return _joint_policy(msgspec.json.decode(text, type=_Document))
     except (msgspec.DecodeError, InputError) as error:

@@ -84,13 +84,13 @@ def _policy(document: _Document) -> Policy:
     if not (document.entries and document.steps and document.steps[0]):
         raise InputError("it has no entries or no nodes")
     layers = len(document.steps), len(document.steps[0]), actions
-    probs = _array(
+    probs = shaped(
         "action_probs", [[node.action_probs for node in layer] for layer in document.steps], layers
     )
-    successors = _array(
+    successors = shaped(
         "next", [[node.next for node in layer] for layer in document.steps], (*layers, seen + 1)
     )
-    entries = _array("entries", [entry.node for entry in document.entries], (len(document.entries), seen + 1))
+    entries = shaped("entries", [entry.node for entry in document.entries], (len(document.entries), seen + 1))
     for name, nodes in (("next", successors), ("entries", entries)):
         refuse_any(name, nodes, (nodes < 0) | (nodes >= layers[1]), "is {}, which is not a node")
     shares = check_distributions("entries", np.array([entry.probability for entry in document.entries]))
@@ -115,12 +115,12 @@ def _regions(entries: list[_Entry], count: int) -> Regions | None:
         return None
     dimensions = len(entries[0].axes or ())
     return Regions.of(
-        _array("centres", [entry.centres for entry in entries], (len(entries), count, dimensions)),
-        _array("axes", [entry.axes for entry in entries], (len(entries), dimensions, dimensions)),
+        shaped("centres", [entry.centres for entry in entries], (len(entries), count, dimensions)),
+        shaped("axes", [entry.axes for entry in entries], (len(entries), dimensions, dimensions)),
     )
 
 
-def _array(name: str, nested: list, shape: tuple[int, ...]) -> Any:
+def shaped(name: str, nested: list, shape: tuple[int, ...]) -> Any:
     if np.asarray(nested, object).shape != shape:
         raise InputError(f"{name} must have the shape {list(shape)}")
     return np.array(nested, float)

@@ -13,7 +13,7 @@ from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, array_module, check_count
 from omle_jax.core.labels import Names
 from omle_jax.core.limits import check_size
-from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.policy import HasGraph, Policy, check_policy
 from omle_jax.core.rollout import Actor, Outcome, rollout
 from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Integer
@@ -32,8 +32,8 @@ def simulate(
 ) -> Episodes:
     """Episodes of one agent. `omle_jax.simulate` describes the arguments."""
     count, system = check_count("episodes", episodes), (tables_of if keep_states else system_of)(model)
-    if isinstance(policy, Policy) or not isinstance(policy, Actor):
-        check_policy(policy, system.names)
+    if isinstance(policy, Policy | HasGraph) or not isinstance(policy, Actor):
+        policy = check_policy(policy, system.names)
     own = getattr(policy, "horizon", None)
     if (horizon := next((each for each in (horizon, own, system.horizon) if each is not None), None)) is None:
         raise InputError(

@@ -1,4 +1,4 @@
-"""The exact value of a policy graph, by a backward recursion over (node, state)."""
+"""The exact value of a policy graph, by a backward recursion over (node, state) or a linear solve."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,13 +10,15 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from omle_jax.core.batching import capacity_for
-from omle_jax.core.policy import Policy, check_policy
+from omle_jax.core.errors import is_traced
+from omle_jax.core.policy import HasGraph, Policy, check_policy
 from omle_jax.core.regions import Regions
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.density import Density
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import Model, System, Tables, policy_for, system_of, tables_of
 from omle_jax.models.quantising import COARSE, FINE, quantised
+from omle_jax.planning.chain import Moves, endless_value, laid_out
 from omle_jax.planning.units import RewardUnits
 
 Worth = Callable[[Model], Array]  # one policy's value
@@ -25,7 +27,7 @@ _LEAST_WIDTH = 16
 _ANCHORED_DRAWS = 2**10
 
 
-def value(model: Model, policy: Policy) -> Float[Array, ""]:
+def value(model: Model, policy: Policy | HasGraph) -> Float[Array, ""]:
     """The expected return of `policy`, over its own horizon and with its own discount or the model's.
 
     It is exact, except that regions' probabilities are sampled unless one normal number is seen.
@@ -34,50 +36,76 @@ def value(model: Model, policy: Policy) -> Float[Array, ""]:
     return graph_value(system, check_policy(policy, system.names), FINE)
 
 
-@eqx.filter_jit
 def graph_value(
     system: System, policy: Policy, draws: int = COARSE, anchor: Density | None = None
 ) -> Float[Array, ""]:
     """`draws` and `anchor` are those of `quantised`."""
+    return _graph_value(system, *_prepared(policy, system), draws, anchor)
+
+
+def _prepared(policy: Policy, system: System) -> tuple[Policy, Moves | None]:
+    """An endless policy is laid out before it is traced, while its idle nodes and actions can be seen."""
+    if not policy.is_endless:
+        return policy, None
+    with jax.ensure_compile_time_eval():
+        return laid_out(
+            _with_slots(policy if is_traced(policy) else jax.device_get(policy), system), system.states
+        )
+
+
+def _with_slots(policy: Policy, system: System) -> Policy:
+    """The policy with the model's axes. One that ignores vectors gets a slot for each component."""
     policy = policy_for(policy, system)
+    return policy_for(policy, quantised(system, None)) if policy.regions is None else policy
+
+
+@eqx.filter_jit
+def _graph_value(
+    system: System, policy: Policy, moves: Moves | None, draws: int, anchor: Density | None
+) -> Float[Array, ""]:
+    policy = _with_slots(policy, system) if moves is None else policy
 
     def within(regions: Regions | None, entries: Array, shares: Array) -> Array:
         finite = quantised(system, regions, draws, anchor)
         entered = replace(policy, entries=entries, entry_probs=shares)
+        if moves is not None:
+            return endless_value(finite, entered, moves)
         return _value(
             finite, entered, lambda t, later: finite.continued(t, later[policy.successors[t, ..., :-1]])
         )
 
     if policy.regions is None:
-        policy = policy_for(policy, quantised(system, None))  # one that ignores vectors gets slots
         return within(None, policy.entries, policy.entry_probs)
     each = policy.regions, policy.entries[:, None], policy.entry_probs[:, None]
     return jax.lax.map(lambda own: within(*own), each).sum()
 
 
-def value_function(policy: Policy, like: Model) -> Worth:
+def value_function(policy: Policy | HasGraph, like: Model) -> Worth:
     """One policy's value in the models near `like`, for a search that asks for it a thousand times.
 
     It is in the `RewardUnits` of `like`.
     """
     units = RewardUnits.of(system := system_of(like))
-    check_policy(policy, system.names)
+    policy = check_policy(policy, system.names)
     anchor = system.density if isinstance(system, Tables) else None
-    if isinstance(system, Tables) and anchor is None:
+    if isinstance(system, Tables) and anchor is None and not policy.is_endless:
         return _ByDistinctRows.of(jax.device_get(policy_for(policy, system)), system, units)
-    rough = _Anchored(policy, anchor, jnp.zeros((), system.dtype), units)
+    rough = _Anchored(*_prepared(policy, system), anchor, jnp.zeros((), system.dtype), units)
+    if anchor is None:
+        return rough
     return replace(rough, correction=graph_value(units.applied(system), policy, FINE) - rough(like))
 
 
 class _Anchored(eqx.Module):
     policy: Policy
+    moves: Moves | None
     anchor: Density | None
     correction: Array  # what more draws would add at the anchor
     units: RewardUnits
 
     def __call__(self, model: Model) -> Float[Array, ""]:
         system = self.units.applied(system_of(model))
-        return graph_value(system, self.policy, _ANCHORED_DRAWS, self.anchor) + self.correction
+        return _graph_value(system, self.policy, self.moves, _ANCHORED_DRAWS, self.anchor) + self.correction
 
 
 class _ByDistinctRows(eqx.Module):

@@ -10,6 +10,7 @@ import omle_jax as om
 from omle_jax.cli.descriptions import describe
 from omle_jax.envs.adapters import environment
 from tests.endless import TIGER, tiger_graph
+from tests.envs.test_adapters import Limit, TimedCoin
 
 KEY = jax.random.key(0)
 
@@ -52,6 +53,7 @@ def test_it_plays_as_the_rule_with_a_horizon_does():
     assert np.array_equal(endless.actions, om.simulate(TIGER, om.Policy.reactive([2, 0], 6), 20, KEY).actions)
     lake = gymnasium.make("FrozenLake-v1", is_slippery=False, max_episode_steps=7)
     assert environment(lake).play(om.Policy.reactive([0] * 16, None), 1, KEY).horizon == 7
+    assert environment(TimedCoin(1), Limit(2)).play(om.Policy.uniform(2, None), 1, KEY).horizon == 2
 
 
 def test_what_needs_a_horizon_says_so():

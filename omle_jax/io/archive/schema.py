@@ -37,6 +37,7 @@ from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
 from omle_jax.models.structured import FactoredMDP, LinearMDP, SparseBandit
+from omle_jax.planning.controller import Choices, Controller
 from omle_jax.solvers.families.assumptions import Assumptions
 from omle_jax.solvers.fitting.fit import Fit
 
@@ -88,6 +89,7 @@ OBJECTS = {
         Policy,
         "action_probs successors entries entry_probs regions discount names order_is_arbitrary is_endless",
     ),
+    "controller": _record(Controller, "logits support discount names order_is_arbitrary"),
     "episodes": _record(
         Episodes, "observations actions rewards weights terminated states centred names order_is_arbitrary"
     ),
@@ -121,6 +123,7 @@ SCHEMAS = OBJECTS | {
         " shows_first_observation has_linear_rewards discount",
         _operators,
     ),
+    "choices": _record(Choices, "start action successor"),
     "regions": _record(Regions, "centres axes origin"),
     "assumptions": _record(Assumptions, "alpha m pinned ties prior variance_floor"),
     "spec": _record(

@@ -11,7 +11,7 @@ from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.matching import actions_used, matched
-from omle_jax.core.policy import Policy
+from omle_jax.core.policy import HasGraph, Policy, as_policy
 from omle_jax.inference.tables import policy_for, system_of
 from omle_jax.planning.units import RewardUnits
 from omle_jax.planning.value import value_function
@@ -52,7 +52,7 @@ def interval(fit: Fit, data: Episodes, function: Callable[[Any], ArrayLike], lev
 
 
 def value_interval(
-    fit: Fit, data: Episodes, policy: Policy, level: float = 0.95, *, chosen: bool | None = None
+    fit: Fit, data: Episodes, policy: Policy | HasGraph, level: float = 0.95, *, chosen: bool | None = None
 ) -> Interval:
     """A confidence interval for the true value of `policy`, from episodes that any policy may have played.
 
@@ -64,6 +64,7 @@ def value_interval(
     """
     refuse_traced("value_interval", fit, data, policy)
     check_pays(fit)
+    policy = as_policy(policy)
     worth, system = value_function(policy, fit.model), system_of(fit.model)
     taken, policy = np.asarray(matched(check_episodes(data), system).actions), policy_for(policy, system)
     for action in np.setdiff1d(actions_used(policy), taken)[:1] if system.rewards.is_evidence else ():

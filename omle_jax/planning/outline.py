@@ -1,0 +1,114 @@
+"""A policy without a horizon in words, for printing and drawing."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from omle_jax.core.chance import ChanceGraph
+from omle_jax.core.labels import END, or_numbers
+from omle_jax.core.policy import Policy
+from omle_jax.models.panels import printable
+
+START = -1
+_NEGLIGIBLE = 0.005  # what would be written as 0%
+_MOST_EDGE_LABELS = 3
+_MOST_LINES = 200
+
+
+class Outline(NamedTuple):
+    """The nodes that the policy's own likely choices reach, nearest to `START` first."""
+
+    nodes: dict[int, str]  # their actions
+    edges: dict[int, dict[int, list[str]]]  # by tail and head, when it is taken; "" for always
+    depths: dict[int, int]
+
+    @classmethod
+    def of(cls, policy: Policy) -> "Outline":
+        policy = jax.device_get(policy)
+        actions, seen = or_numbers(policy.names.actions, policy.actions), observation_labels(policy)
+        outline, waiting = cls({START: "start"}, {}, {START: 0}), deque([START])
+        while waiting:
+            if (node := waiting.popleft()) == START:
+                first = seen | {-1: "nothing"}
+                ways = {"": _ways(policy, policy.entries, policy.entry_probs, first)}
+            else:
+                taken = _likely(dict(enumerate(policy.action_probs[0, node].tolist())))
+                outline.nodes[node] = ", ".join(_with_share(actions[a], share) for a, share in taken.items())
+                ways = {
+                    actions[a]: _ways(policy, policy.successors[0, node, a, None], [1], seen) for a in taken
+                }
+            outline.edges[node] = _by_head(ways)
+            for head in outline.edges[node]:
+                if head not in outline.depths:
+                    outline.depths[head] = outline.depths[node] + 1
+                    waiting.append(head)
+        return outline
+
+    def text(self) -> str:
+        lines = []
+        for node in sorted(self.nodes):
+            lines.append("start" if node == START else f"node {node}: {printable(self.nodes[node])}")
+            for head, conditions in self.edges[node].items():
+                lines += [f"  {printable(when) or 'always'} -> node {head}" for when in conditions]
+        more = [f"... and {len(lines) - _MOST_LINES:,} more lines"] if len(lines) > _MOST_LINES else []
+        return "\n".join([*lines[:_MOST_LINES], *more])
+
+
+def observation_labels(policy: Policy) -> dict[int, str]:
+    """By slot, those after which an episode goes on."""
+    labels = or_numbers(policy.names.observations, policy.observations or 1)
+    if (regions := policy.regions) is not None and np.all(regions.centres == regions.centres[0]):
+        centres, form = regions.measured_from(None).centres[0], ".13g" if regions.origin else ".3g"
+        labels = tuple(f"near ({', '.join(format(x, form) for x in at)})" for at in centres)
+    return {slot: label for slot, label in enumerate(labels) if label != END}
+
+
+def listed(labels: Sequence[str]) -> str:
+    return ", ".join(labels[:_MOST_EDGE_LABELS]) + ", ..." * (len(labels) > _MOST_EDGE_LABELS)
+
+
+def _ways(policy: Policy, rows: Any, weights: Any, seen: dict[int, str]) -> dict[int, str]:
+    """For each node that these weighted rows of edges lead to, the observations on which they do."""
+    shares: dict[int, dict[str, float]] = {}
+    for slot, label in seen.items():
+        heads: dict[int, float] = {}
+        for edge, weight in zip(rows[:, slot].tolist(), weights, strict=True):
+            ends = (
+                enumerate(policy.chances[edge].tolist()) if isinstance(policy, ChanceGraph) else [(edge, 1)]
+            )
+            for head, share in ends:
+                heads[head] = heads.get(head, 0) + float(weight) * share
+        for head, share in _likely(heads).items():
+            shares.setdefault(head, {})[label] = share
+    return {head: _condition(by_label, len(seen)) for head, by_label in shares.items()}
+
+
+def _condition(shares: dict[str, float], observations: int) -> str:
+    written = {_with_share("", share) for share in shares.values()}
+    if len(shares) == observations and len(written) == 1:
+        return written.pop()
+    return listed([_with_share(*each) for each in shares.items()])
+
+
+def _by_head(ways: dict[str, dict[int, str]]) -> dict[int, list[str]]:
+    """The action is named only where it matters."""
+    first = next(iter(ways.values()), {})
+    if all(each == first for each in ways.values()):
+        return {head: [when] for head, when in first.items()}
+    found: dict[int, list[str]] = {}
+    for action, by_head in ways.items():
+        for head, when in by_head.items():
+            found.setdefault(head, []).append(f"{action}: {when}" if when else action)
+    return found
+
+
+def _likely(shares: dict[int, float]) -> dict[int, float]:
+    least = min(_NEGLIGIBLE, max(shares.values()) / 2)
+    return {at: share for at, share in shares.items() if share > least}
+
+
+def _with_share(label: str, share: float) -> str:
+    return label if share >= 1 - _NEGLIGIBLE else f"{label} {share:.0%}".lstrip()
