@@ -52,6 +52,7 @@ from .models.structured import FactoredMDP as FactoredMDP
 from .models.structured import LinearMDP as LinearMDP
 from .models.structured import SparseBandit as SparseBandit
 from .planning.controller import Controller as Controller
+from .planning.endless.compression import compress as compress
 from .planning.result import Plan as Plan
 from .solvers.confidence.intervals import interval as interval
 from .solvers.confidence.intervals import value_interval as value_interval

@@ -6,24 +6,22 @@ from jaxtyping import Int
 
 from omle_jax.core.policy import Policy
 from omle_jax.planning.backup import Graph
-from omle_jax.planning.beliefs import Beliefs, summed
+from omle_jax.planning.beliefs import summed
 from omle_jax.planning.dynamics import Dynamics, Step
 from omle_jax.planning.endless.envelope import Envelope
 from omle_jax.planning.endless.graphs import Mass, occupancy
-from omle_jax.planning.endless.lower import LowerBound
 from omle_jax.planning.result import Plan
 
 _HUBS = 256  # the busiest nodes, which are open to an episode that has left the plan
 
 
-def plan_of(dynamics: Dynamics, lower: LowerBound, roots: Beliefs, upper_bound: float) -> Plan:
-    """All that the best first nodes lead to, so that the policy earns the lower bound. It uses `lower` up."""
-    firsts, values = lower.best(roots)
-    firsts = np.searchsorted(lower.keep_reachable(firsts), firsts)
-    graph, value = lower.graph, dynamics.first_reward + float(values @ dynamics.roots()[1])
-    return Plan(
-        policy_of(dynamics, graph, firsts), value, max(value, upper_bound), graph.values, graph.actions.copy()
+def plan_of(dynamics: Dynamics, graph: Graph, upper_bound: float) -> Plan:
+    worths = dynamics.first_outcomes[dynamics.first_outcomes.any(1)] @ graph.values.T
+    policy, value = (
+        policy_of(dynamics, graph, worths.argmax(1)),
+        dynamics.first_reward + float(worths.max(1).sum()),
     )
+    return Plan(policy, value, max(value, upper_bound), graph.values, graph.actions)
 
 
 def policy_of(dynamics: Dynamics, graph: Graph, firsts: Int[np.ndarray, " R"]) -> Policy:

@@ -66,11 +66,16 @@ class LowerBound:
         """Leave in the envelope only the nodes that are best at one of these beliefs."""
         nodes = np.unique(self.envelope.best(beliefs))
         if self.size > 0.75 * self.capacity:
-            nodes = np.searchsorted(self.keep_reachable(nodes), nodes)
+            nodes = np.searchsorted(self._keep_reachable(nodes), nodes)
         self._choose(nodes)
 
-    def keep_reachable(self, nodes: Int[np.ndarray, " K"]) -> Int[np.ndarray, " N"]:
-        """Drop what these nodes do not lead to, and give the old numbers of the rest. The envelope is void."""
+    def finished(self, roots: Beliefs) -> Graph:
+        """All that the best nodes at the roots lead to. The bound cannot be used afterwards."""
+        self._keep_reachable(self.envelope.best(roots))
+        return self.graph if self.size > self.capacity // 8 else Graph(*map(np.copy, self.graph))
+
+    def _keep_reachable(self, nodes: Int[np.ndarray, " K"]) -> Int[np.ndarray, " N"]:
+        """Gives the old numbers of the nodes that stay."""
         kept = reachable(self.graph.successors, nodes)
         for at in range(0, len(kept), 256):  # in place, as a copy would double the memory
             for part in self._store:
@@ -86,14 +91,14 @@ class LowerBound:
         first: Beliefs,
         tolerance: float,
         has_time: Callable[[], bool],
-    ) -> None:
+    ) -> Graph | None:
         """Add a copy of the best nodes at these beliefs whose edges stay among them, and solve for its values.
 
         That is policy iteration (Hansen 1998), and does at once what backups do in 1 / (1 - discount) rounds.
         """
         nodes, witnesses = summed(weighted(beliefs, weights), self.envelope.best(beliefs))
         if self.size + len(nodes) > self.capacity:
-            return
+            return None
         before = Graph(*(part[nodes] for part in self._store))
         graph = solved(self.step, rewired(self.step, before, witnesses), tolerance, has_time)
         if (
@@ -103,6 +108,7 @@ class LowerBound:
         ):
             graph = improved(self.step, graph, first, tolerance, _IMPROVEMENTS, np.random.default_rng(0))
         self._add(graph._replace(successors=graph.successors + self.size))
+        return graph
 
     def _add(self, new: Graph) -> None:
         if len(new.actions):

@@ -5,10 +5,12 @@ from collections import deque
 
 import numpy as np
 
+from omle_jax.planning.backup import Graph
 from omle_jax.planning.beliefs import Beliefs, stacked, weighted
 from omle_jax.planning.budget import Budget
 from omle_jax.planning.dynamics import Dynamics
 from omle_jax.planning.endless.extraction import plan_of
+from omle_jax.planning.endless.graphs import entering, part_of, reachable, value_of
 from omle_jax.planning.endless.lower import LowerBound
 from omle_jax.planning.endless.trials import Trials
 from omle_jax.planning.endless.upper import UpperBound
@@ -34,8 +36,9 @@ def without_horizon(dynamics: Dynamics, budget: Budget) -> Plan:
         for _ in range(_REFINEMENTS):
             if not search.is_settled() and search.may_refine():
                 search.tighten_upper()
-    budget.report(*search.bounds())
-    return plan_of(dynamics, search.lower, search.roots, search.bounds()[1])
+    lower_bound, upper_bound = search.bounds()
+    budget.report(lower_bound, upper_bound)
+    return plan_of(dynamics, search.graph(), upper_bound)
 
 
 class _Search:
@@ -44,6 +47,8 @@ class _Search:
         roots, self.root_probs = dynamics.roots()
         self.roots = self.step.in_best_form(roots)
         self.lower, self.upper = LowerBound(self.step), UpperBound(self.step, self.roots, self.root_probs)
+        self.first = weighted(self.roots, self.root_probs)
+        self.closed: Graph | None = None  # the best graph that closing cycles has given
         self.trials = Trials(self.step, self.roots, self.root_probs)
         self.recent: deque[tuple[Beliefs, np.ndarray]] = deque()
         self.credit, self.sweeps, self.upper_seconds, self.last_refinement = 0, _FEWEST_SWEEPS, 0.0, 0.0
@@ -88,10 +93,23 @@ class _Search:
         entries = len(lower.envelope.nodes) * max(each.nnz for each in self.step.shown)
         self.credit += _CHEAP_CHAIN
         if entries <= min(self.credit, _LARGEST_CHAIN):
-            before, first = self.bounds()[0], weighted(self.roots, self.root_probs)
-            lower.close_cycles(beliefs, np.concatenate(weights), first, self.precision / 20, has_time)
+            before = self.bounds()[0]
+            closed = lower.close_cycles(
+                beliefs, np.concatenate(weights), self.first, self.precision / 20, has_time
+            )
+            self.closed = max(
+                filter(None, (closed, self.closed)), key=lambda each: value_of(each, self.first), default=None
+            )
             lower.prune(beliefs)
             self.credit = _LARGEST_CHAIN if self.bounds()[0] > before + self.precision else 0
+
+    def graph(self) -> Graph:
+        """A closed graph is far smaller than all that the best nodes lead to, so it wins if it loses next to nothing."""
+        gap, best = self.gap(), self.bounds()[0] - self.first_reward
+        spare = min(self.precision - gap, self.precision / 10) if gap <= self.precision else gap / 2000
+        if self.closed is None or value_of(self.closed, self.first) < best - spare:
+            return self.lower.finished(self.roots)
+        return part_of(self.closed, reachable(self.closed.successors, entering(self.closed, self.first)[0]))
 
     def may_refine(self) -> bool:
         """Only the clock's first second is spent by a fixed rule, so that small plans repeat."""

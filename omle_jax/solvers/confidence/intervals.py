@@ -12,7 +12,8 @@ from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.matching import actions_used, matched
 from omle_jax.core.policy import HasGraph, Policy, as_policy
-from omle_jax.inference.tables import policy_for, system_of
+from omle_jax.inference.tables import StateSystem, policy_for, system_of
+from omle_jax.planning.plan import plan
 from omle_jax.planning.units import RewardUnits
 from omle_jax.planning.value import value_function
 from omle_jax.solvers.confidence.constrained import Optimum
@@ -22,6 +23,7 @@ from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.rewards import pays_nothing
 from omle_jax.solvers.fitting.fit import Fit
 
+SWEEPS = 8  # of a planner, whose result must repeat
 _HARMLESS_GROWTH = 1.002  # of β
 
 
@@ -74,15 +76,20 @@ def value_interval(
             stacklevel=2,
         )
 
-    def ends(confidence: ConfidenceSet) -> list[float]:
-        lowest = extreme(confidence, worth, -1)
-        wider = after_selection(confidence, policy, lowest, chosen)
-        if wider is not confidence:
-            lowest = extreme(wider, worth, -1, lowest.params)
-        return [-float(lowest.value), float(extreme(confidence, worth, 1).value)]
-
     units = RewardUnits.of(system)
-    return Interval(*(units.restored(end, system, policy) for end in profiled(fit, data, level, ends)))
+
+    def ends(confidence: ConfidenceSet) -> Interval:
+        lowest, is_chosen = extreme(confidence, worth, -1), chosen
+        high = units.restored(float(extreme(confidence, worth, 1).value), system, policy)
+        if (
+            chosen is None and policy.is_endless and isinstance(system, StateSystem)
+        ):  # the bootstrap's rivals have a horizon, and cannot be compared
+            is_chosen = high >= plan(fit.model, None, policy.discount, seconds=None, sweeps=SWEEPS).value
+        if (wider := after_selection(confidence, policy, lowest, is_chosen)) is not confidence:
+            lowest = extreme(wider, worth, -1, lowest.params)
+        return Interval(units.restored(-float(lowest.value), system, policy), high)
+
+    return profiled(fit, data, level, ends)
 
 
 def after_selection(

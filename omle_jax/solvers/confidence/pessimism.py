@@ -16,17 +16,18 @@ from omle_jax.core.policy import Policy
 from omle_jax.inference.tables import Model, tables_of
 from omle_jax.models.mixture import Mixture
 from omle_jax.models.quantising import regions_for
+from omle_jax.planning.endless.compression import compress
 from omle_jax.planning.matrix_game import saddle_point
 from omle_jax.planning.plan import plan
 from omle_jax.planning.units import RewardUnits
 from omle_jax.planning.value import Worth, value, value_function
-from omle_jax.solvers.confidence.intervals import after_selection, check_pays
+from omle_jax.solvers.confidence.intervals import SWEEPS, after_selection, check_pays
 from omle_jax.solvers.confidence.profile import extreme, profiled
 from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.fitting.fit import Fit
 
-_SWEEPS = 8
+_MOST_NODES = 16  # of a policy without a horizon, whose value the search must solve for at every step
 _EXPLORATION = 0.2
 _SETTLED = 1e-3  # a gain that is not worth another round, as a share of the values' spread
 
@@ -43,7 +44,7 @@ class PessimisticPlan:
 def plan_pessimistic(
     fit: Fit,
     data: Episodes,
-    horizon: int,
+    horizon: int | None = None,
     discount: float | None = None,
     *,
     level: float = 0.95,
@@ -56,14 +57,14 @@ def plan_pessimistic(
     Args:
         fit: the result of `fit`.
         data: the episodes.
-        horizon: the number of actions.
+        horizon: the number of actions, as for `plan`. Without one, the policy has at most 16 nodes.
         discount: the weight of each reward relative to the one before; by default the model's.
         level: of the confidence set.
         rounds: the most policies to try after the fit's own, which is kept unless one beats it.
     """
     check_pays(fit)
     rounds, tables = check_count("rounds", rounds), tables_of(fit.model)
-    greedy = plan(fit.model, horizon, discount, seconds=None, sweeps=_SWEEPS).policy
+    greedy = _planned(fit.model, horizon, discount)
     policy, worst = profiled(fit, data, level, partial(_double_oracle, fit.model, greedy, rounds))
     worst = RewardUnits.of(tables).restored(worst, tables, policy)
     return PessimisticPlan(policy, float(value(fit.model, policy)), worst)
@@ -92,7 +93,7 @@ def _double_oracle(
         weights = mixtures[1] if len(policies) > 1 else np.array([1.0, 0.0])
         used = np.flatnonzero(weights > 1e-6)
         blend = Mixture([models[at] for at in used], weights[used] / weights[used].sum(), regions)
-        answer = plan(blend, greedy.layers, greedy.discount, seconds=None, sweeps=_SWEEPS).policy
+        answer = _planned(blend, greedy.horizon, greedy.discount)
         answer = answer.within(regions).named(tables.names)
         row = _payoffs([worth := value_function(answer, model)], models)
         if len(policies) > 1 and row[0] @ weights <= payoffs.min(1).max() + _SETTLED * np.ptp(payoffs) + 1e-6:
@@ -102,6 +103,11 @@ def _double_oracle(
         payoffs = np.hstack([np.vstack([payoffs, row]), _payoffs(worths, models[-1:])])
     best = int(payoffs.min(1).argmax())
     return policies[best], float(payoffs[best].min())
+
+
+def _planned(model: Model, horizon: int | None, discount: float | None) -> Policy:
+    found = plan(model, horizon, discount, seconds=None, sweeps=SWEEPS)
+    return compress(model, found, _MOST_NODES).policy if found.policy.is_endless else found.policy
 
 
 def _payoffs(worths: list[Worth], models: list[Model]) -> np.ndarray:

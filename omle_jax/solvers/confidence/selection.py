@@ -35,6 +35,8 @@ class WinnersCurse:
         scatter: in standard errors. It is wide, since rivals that tie in truth lie apart in the fit.
         most_hidden: the largest factor by which hidden states are taken to widen a standard error.
         beliefs: the planner's, at each step.
+        skew: the share of its lost deviation that a maximum gets back for its long tail. This one matches
+            Šidák's quantile for independent rivals.
         tie: in standard errors, by which a rival must be better.
         lookahead: the horizon of the rivals of a policy that has none.
     """
@@ -43,6 +45,7 @@ class WinnersCurse:
     scatter: float = 3.0
     most_hidden: float = 3.0
     beliefs: int = 16
+    skew: float = 1 / 6
     tie: float = 0.25
     lookahead: int = 32
 
@@ -78,6 +81,5 @@ class WinnersCurse:
         noise = jax.random.normal(jax.random.key(0), (self.pairs, *centre.shape), centre.dtype)
         flattery, own, is_better = jax.lax.map(rival, jnp.concatenate([noise, -noise]))
         spread = jnp.minimum(flattery.std() / jnp.where(own.std() > 0.5, own.std(), 1), 1)
-        return Selection(
-            jnp.maximum(flattery.mean() + quantile * spread, quantile) ** 2 / 2, ~is_better.any()
-        )
+        needed = jnp.maximum(flattery.mean() + quantile * (spread + self.skew * (1 - spread)), quantile)
+        return Selection(needed**2 / 2, ~is_better.any())

@@ -72,7 +72,7 @@ def test_the_best_of_ten_like_actions_gets_about_sidaks_lower_end_in_any_units(s
         (np.array(om.value_interval(fit, data, policy)) - shift) / scale
         for policy in (om.plan(fit.model, 1).policy, om.Policy.fixed([4]))
     )
-    loose, tight = (binomial_interval(58, 42, 2 * sure ** (1 / 10) - 1)[0] for sure in (0.98, 0.95))
+    loose, tight = (binomial_interval(58, 42, 2 * sure ** (1 / 10) - 1)[0] for sure in (0.985, 0.96))
     assert loose < best[0] < tight
     assert best[1] == pytest.approx(binomial_interval(58, 42)[1], abs=1e-3)
     np.testing.assert_allclose(other, binomial_interval(50, 50), atol=1e-3)

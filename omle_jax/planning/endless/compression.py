@@ -1,0 +1,105 @@
+"""A plan as a graph of a few nodes, which a person can read."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from omle_jax.core.errors import InputError, check_count, refuse_traced
+from omle_jax.core.policy import Policy
+from omle_jax.inference.tables import Model, policy_for, state_system_of
+from omle_jax.models.quantising import FINE, quantised
+from omle_jax.planning.backup import Graph
+from omle_jax.planning.beliefs import Beliefs, summed
+from omle_jax.planning.controller import Controller
+from omle_jax.planning.dynamics import Dynamics, Step
+from omle_jax.planning.endless.envelope import Envelope
+from omle_jax.planning.endless.extraction import policy_of
+from omle_jax.planning.endless.graphs import (
+    entering,
+    improved,
+    occupancy,
+    part_of,
+    reachable,
+    rewired,
+    solved,
+    value_of,
+)
+from omle_jax.planning.result import Plan
+
+_MOST_NODES, _MOST_CANDIDATES = 1000, 2048
+_SIZES = 4, 2.5, 1.5  # as multiples of the last, through which the graph shrinks
+_ROUNDS_ON_THE_WAY, _LAST_ROUNDS = 4, 30
+
+
+@dataclass(frozen=True)
+class Compression:
+    """A small deterministic policy without a horizon, its value, and how much less that is than the plan's."""
+
+    policy: Policy = field(repr=False)
+    value: float
+    loss: float
+
+    @property
+    def controller(self) -> Controller:
+        """The same graph, node for node."""
+        return Controller.from_policy(self.policy)
+
+
+def compress(model: Model, plan: Plan, nodes: int = 8) -> Compression:
+    """The best graph of at most this many nodes that is found by shrinking a plan without a horizon.
+
+    It keeps the nodes that best stand in for the others, and improves them for the beliefs that reach them.
+    """
+    refuse_traced("compress", system := state_system_of(model), plan)
+    nodes = check_count("nodes", nodes, 1, _MOST_NODES)
+    if not isinstance(plan, Plan) or plan.alpha_vectors is None:
+        raise InputError("compress needs the result of plan(model), without a horizon")
+    policy, regions = policy_for(plan.policy, system), plan.policy.regions and plan.policy.regions.of_entry(0)
+    if plan.alpha_vectors.shape != (policy.action_probs.shape[1], system.states):
+        raise InputError(
+            f"the plan's alpha vectors are for {plan.alpha_vectors.shape[1]} states, not {system.states}"
+        )
+    dynamics = Dynamics.of(quantised(system, regions, FINE), 1, policy.discount_or(system.discount))
+    step, actions = dynamics.steps[0], np.asarray(policy.action_probs)[0].argmax(1)
+    first = step.in_best_form(dynamics.first_outcomes[dynamics.first_outcomes.any(1)])
+    successors = np.asarray(policy.successors)[0, np.arange(len(actions)), actions, :-1]
+    graph, rng = Graph(actions, successors, np.asarray(plan.alpha_vectors, float)), np.random.default_rng(0)
+    tolerance = 1e-9 * abs(value_of(graph, first)) + 1e-300
+    for size, rounds in (
+        *((round(each * nodes), _ROUNDS_ON_THE_WAY) for each in _SIZES),
+        (nodes, _LAST_ROUNDS),
+    ):
+        if len(graph.actions) > size:
+            graph = improved(
+                step,
+                solved(step, _shrunk(step, graph, first, size), tolerance),
+                first,
+                tolerance,
+                rounds,
+                rng,
+            )
+    graph = part_of(graph, reachable(graph.successors, entering(graph, first)[0]))
+    graph = solved(step, graph, tolerance)
+    value = dynamics.first_reward + value_of(graph, first)
+    small = policy_of(dynamics, graph, Envelope(graph.values).best(first))
+    return Compression(small.within(regions).named(system.names), value, plan.value - value)
+
+
+def _shrunk(step: Step, graph: Graph, first: Beliefs, size: int) -> Graph:
+    nodes, mass = occupancy(step, graph, entering(graph, first))
+    heaviest = np.argsort(-mass.sum(1))[:_MOST_CANDIDATES]
+    nodes, mass = nodes[heaviest], mass[heaviest]
+    worths = mass @ graph.values[nodes].T
+    kept = _stand_ins(worths, size)
+    used, witnesses = summed(mass, worths[:, kept].argmax(1))
+    return rewired(step, Graph(*(part[nodes[kept[used]]] for part in graph)), witnesses)
+
+
+def _stand_ins(worths: Float[np.ndarray, "N N"], count: int) -> Int[np.ndarray, " K"]:
+    """Columns that make the sum of each row's best large, taken greedily."""
+    kept, best = [], np.full((len(worths), 1), -np.inf)
+    for _ in range(min(count, len(worths))):
+        kept.append(np.maximum(worths, best).sum(0).argmax())
+        best = np.maximum(best, worths[:, kept[-1:]])
+    return np.array(list(dict.fromkeys(kept)))
