@@ -21,7 +21,9 @@ def draw_arrows(axes: Any, edges: Mapping[tuple[Place, Place], str], boxes: Mapp
     from matplotlib.path import Path
 
     nodes = np.array([box.get_position() for box in boxes.values()], float)
-    occupied, extent = nodes, [nodes]
+    loops = [np.subtract(boxes[tail].get_position(), [0, _LOOP]) for tail, head in edges if tail == head]
+    obstacles = occupied = np.vstack([nodes, *loops])
+    extent = [obstacles]
     style: Any = {"arrowstyle": "-|>", "mutation_scale": 10, "color": "0.5", "linewidth": 1}
     for (tail, head), label in edges.items():
         first, last = (np.array(boxes[place].get_position(), float) for place in (tail, head))
@@ -30,7 +32,7 @@ def draw_arrows(axes: Any, edges: Mapping[tuple[Place, Place], str], boxes: Mapp
             arrow = FancyArrowPatch(path=Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3]), **style)
             spot = first - [0, _LOOP]
         else:
-            bend = _clearest_bend(first, last, nodes)
+            bend = _clearest_bend(first, last, obstacles)
             clipped: Any = {"patchA": boxes[tail].get_bbox_patch(), "patchB": boxes[head].get_bbox_patch()}
             arrow = FancyArrowPatch(
                 tuple(first), tuple(last), connectionstyle=f"arc3,rad={bend}", **clipped, **style

@@ -144,8 +144,17 @@ def policy_figure(policy: Policy) -> Any:
     figure = new_figure(min(2.0 * (columns + 1), 200), min(1.6 * tallest + 0.5, 100))
     axes, text = figure.subplots(), {"ha": "center", "va": "center", "parse_math": False}
     box = {"boxstyle": "round", "facecolor": "aliceblue", "edgecolor": "tab:blue"}
+    comma = "\n" if policy.is_endless else ", "  # arrows need the room beside a node
     boxes = {
-        place: axes.text(place[0], heights[place], printable(label), fontsize=8, bbox=box, zorder=3.5, **text)
+        place: axes.text(
+            place[0],
+            heights[place],
+            printable(label).replace(", ", comma),
+            fontsize=8,
+            bbox=box,
+            zorder=3.5,
+            **text,
+        )
         for place, label in sketch.nodes.items()
     }
     if policy.is_endless:
