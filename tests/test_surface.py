@@ -30,7 +30,7 @@ MEMBERS = {
 OTHERS = ["InputError", "Selector", "Radius", "Explorer", "selectors", "radii", "explorers"]
 
 COLUMNS = "episode step action observation numeric labels reward weight terminated"
-COLUMNS += " order gaps missing dates decimal quotes sheet"
+COLUMNS += " order gaps missing dates decimal quotes case sheet"
 HOSTS = "coordinator processes process"
 FLAGS = {
     "run": f"out {HOSTS} json",
@@ -50,6 +50,8 @@ KEYS = {
     "gaussian_lock": "length actions noise bins",
     "riverswim": "horizon",
     "tiger": "theta horizon",
+    "rocksample": "size rocks horizon seed",
+    "tag": "horizon",
     "random": "states actions observations alpha horizon seed",
     "factored_mdp": "factors actions horizon seed flat",
     "linear_mdp": "states actions features horizon seed flat",

@@ -3,16 +3,17 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.records import Run
+from omle_jax.core.devices import double_precision
 from omle_jax.core.policy import Policy
 from omle_jax.envs.adapters import environment
 from omle_jax.models.pomdp import POMDP
-from omle_jax.planning.plan import Plan, plan
+from omle_jax.planning.plan import plan
+from omle_jax.planning.result import Plan
 from omle_jax.planning.value import value
 
 _OPTIMUM_SWEEPS = 16  # a count and not a time, so that the same config always gives the same regret
@@ -87,7 +88,7 @@ class Scorer:
     def outcome(self, seed: int, run: Run, truth: object, key: PRNGKeyArray, seconds: float) -> Outcome:
         """The key is for trying the policies in a simulator."""
         episodes = [played.episodes for played in run.history]
-        with jax.enable_x64():
+        with double_precision():
             if not isinstance(truth, POMDP):
                 returns = [played.mean_return for played in run.history]
                 mixed, final = (_by_play(truth, policy, key) for policy in (run.mixture, run.policy))
