@@ -48,6 +48,12 @@ class SparseTables(StateSystem):
         reached = arriving[:, np.arange(self.actions)[:, None, None], self.arrivals]
         return short_sum(reached * self.arrival_probs, 3)
 
+    def continued_by(
+        self, t: Array | int, action: Array, after: Float[Array, "N O S"]
+    ) -> Float[Array, "N S"]:
+        arriving = short_sum(after * self.emission[action].T, 1)
+        return short_sum(arriving[:, self.arrivals[action]] * self.arrival_probs[action], 2)
+
     def predicted(self, t: Integer, action: Array, belief: Float[Array, " S"]) -> Float[Array, " S"]:
         mass = self.arrival_probs[action] * belief[:, None]
         return jnp.zeros(self.states, mass.dtype).at[self.arrivals[action]].add(mass)

@@ -127,12 +127,11 @@ class System(eqx.Module):
     def continued(self, t: Array, after: Float[Array, "N A O S"]) -> Float[Array, "N A S"]:
         """The value that follows each action, given the values `after` each observation."""
 
+    @abstractmethod
     def continued_by(
         self, t: Array | int, action: Array, after: Float[Array, "N O S"]
     ) -> Float[Array, "N S"]:
-        """The same for one action. A subclass saves the work of the others."""
-        each = jnp.broadcast_to(after[:, None], (len(after), self.actions, *after.shape[1:]))
-        return self.continued(jnp.asarray(t), each)[:, action]
+        """The same for one action."""
 
     @abstractmethod
     def step_reward(self) -> Float[Array, "K A S"]:

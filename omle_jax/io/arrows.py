@@ -28,7 +28,8 @@ def draw_arrows(axes: Any, edges: Mapping[tuple[Place, Place], str], boxes: Mapp
     for (tail, head), label in edges.items():
         first, last = (np.array(boxes[place].get_position(), float) for place in (tail, head))
         if tail == head:
-            corners = first + _LOOP * np.array([[-0.25, -0.18], [-0.8, -1.2], [0.8, -1.2], [0.25, -0.18]])
+            top = -0.18 - 0.12 * boxes[tail].get_text().count("\n")
+            corners = first + _LOOP * np.array([[-0.25, top], [-0.8, -1.2], [0.8, -1.2], [0.25, top]])
             arrow = FancyArrowPatch(path=Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3]), **style)
             spot = first - [0, _LOOP]
         else:

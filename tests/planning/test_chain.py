@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import omle_jax as om
 from omle_jax.planning import discounted_sum
@@ -63,6 +64,20 @@ def test_the_optimal_graph_of_tiger_has_its_published_value():
 @pytest.mark.parametrize("nodes", [4, 150])
 def test_it_is_the_limit_of_the_truncated_sum(nodes):
     assert om.value(world(), graph(nodes)) == pytest.approx(brute(world(), graph(nodes)), abs=2e-5)
+
+
+@pytest.mark.parametrize("nodes", [4, 150])
+def test_sparse_tables_give_the_same(nodes):
+    dense = world()
+    sparse = om.SparsePOMDP.from_probs(
+        dense.start,
+        [csr_array(np.asarray(matrix)) for matrix in dense.transition],
+        dense.emission,
+        reward=dense.reward,
+        state_reward=dense.state_reward,
+        discount=dense.discount,
+    )
+    assert om.value(sparse, graph(nodes)) == pytest.approx(brute(dense, graph(nodes)), abs=2e-5)
 
 
 def test_a_psr_gives_the_same():

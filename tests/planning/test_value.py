@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import omle_jax as om
+from omle_jax.planning.units import RewardUnits
 from omle_jax.planning.value import value_function
 from tests.differences import differences, of_logits
 from tests.oracles import H, Reference
@@ -47,4 +48,7 @@ def test_a_policy_that_does_not_fit_is_refused(policy, message):
 def test_the_compact_form_of_a_policy_has_the_same_value(reference):
     model = reference.model()
     policy = om.Policy.mixture([om.plan(model, H, 0.9).policy, om.Policy.uniform(2, H, discount=0.9)])
-    assert value_function(policy, model)(model) == pytest.approx(float(om.value(model, policy)), abs=1e-5)
+    found = RewardUnits.of(tables := model.tables()).restored(
+        value_function(policy, model)(model), tables, policy
+    )
+    assert found == pytest.approx(float(om.value(model, policy)), abs=1e-5)
