@@ -133,7 +133,8 @@ def fit_command(
 def plan_command(
     model: Annotated[Path, typer.Argument(help=_WORLD)],
     horizon: Annotated[
-        int | None, typer.Option(help="The number of actions. A game tree needs none.")
+        int | None,
+        typer.Option(help="The number of actions.", show_default="no end, if the discount is below 1"),
     ] = None,
     equilibrium: Annotated[
         str | None, typer.Option(help="For a game: nash, ce or cce.", show_default="nash")
@@ -145,6 +146,15 @@ def plan_command(
     seconds: Annotated[
         float, typer.Option(help="How long to search if the bounds do not meet.")
     ] = PLANNING_SECONDS,
+    precision: Annotated[
+        float | None,
+        typer.Option(
+            help="The gap between the bounds at which to stop.", show_default="0.001 with no horizon"
+        ),
+    ] = None,
+    nodes: Annotated[
+        int | None, typer.Option(help="Compress a plan with no horizon to this many nodes, and print them.")
+    ] = None,
     log: Annotated[
         Path | None,
         typer.Option(help="Plan for the worst of the models with MODEL's form that this log allows."),
@@ -161,10 +171,14 @@ def plan_command(
     columns: options.Columns,
     as_json: options.AsJson = False,
 ) -> None:
-    """Find a model's best policy, or a game's equilibrium. With --log, find the safest policy."""
+    """Find a model's best policy, or a game's equilibrium. With --log, find the safest policy.
+
+    Ctrl-C ends the search for one agent, and keeps the best plan so far.
+    """
     from omle_jax.cli.policies import plan_model
 
-    plan_model(model, horizon, discount, seconds, equilibrium, log, columns, level, out or [], as_json)
+    search = {"seconds": seconds, "precision": precision, "equilibrium": equilibrium}
+    plan_model(model, horizon, discount, search, nodes, log, columns, level, out or [], as_json)
 
 
 @app.command("evaluate")

@@ -10,11 +10,13 @@ from omle_jax.cli.fitting import log_for
 from omle_jax.cli.options import Columns
 from omle_jax.core.devices import double_precision
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError
+from omle_jax.core.errors import InputError, check_count
 from omle_jax.games.dispatch import plan, value
 from omle_jax.games.forms.game import Game
 from omle_jax.inference.tables import Model
 from omle_jax.io.formats import check_destination, is_export, read_fit, read_policy, read_world, write_any
+from omle_jax.planning.endless.compression import compress
+from omle_jax.planning.outline import Outline
 from omle_jax.solvers.confidence.intervals import value_interval
 from omle_jax.solvers.confidence.pessimism import plan_pessimistic
 from omle_jax.solvers.families.rewards import pays_nothing
@@ -25,8 +27,8 @@ def plan_model(
     model: Path,
     horizon: int | None,
     discount: float | None,
-    seconds: float,
-    equilibrium: str | None,
+    search: dict[str, Any],
+    nodes: int | None,
     log: Path | None,
     columns: Columns,
     level: float,
@@ -39,11 +41,18 @@ def plan_model(
         for path in out:
             check_destination("joint policy" if isinstance(known, Game) else "policy", path, model, log)
         data = None if log is None else log_for(known, log, columns)
-        best: Any = plan(known, horizon, discount, seconds=seconds, equilibrium=equilibrium)
+        if nodes is not None and (horizon or log or isinstance(known, Game)):
+            raise InputError("--nodes is for one agent's plan, with no --horizon and no --log")
+        with reports.closing_gap(search["seconds"]) as on_progress:
+            best: Any = plan(known, horizon, discount, **search, on_progress=on_progress)
         policy = best.policy
         facts: descriptions.Facts = {"value": best.value, "upper_bound": best.upper_bound}
         if isinstance(known, Game):
-            facts = descriptions.of_plan(best, equilibrium or "nash")
+            facts = descriptions.of_plan(best, search["equilibrium"] or "nash")
+        elif nodes is not None:
+            small = compress(known, best, check_count("--nodes", nodes))
+            policy = small.policy
+            facts |= {"value": small.value, "loss": small.loss, "nodes": policy.action_probs.shape[1]}
         elif data is not None:
             found = _fitted(model, known, data)
             safest = plan_pessimistic(found, data, policy.horizon, discount, level=level)
@@ -55,6 +64,8 @@ def plan_model(
     reports.show(
         facts | {"horizon": horizon, "discount": discount, "out": [str(path) for path in out]}, as_json
     )
+    if nodes is not None and not as_json:
+        reports.show_text(Outline.of(policy).text())
 
 
 def evaluate_policy(

@@ -83,6 +83,21 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int, str],
             raise
 
 
+@contextmanager
+def closing_gap(seconds: float) -> Iterator[Callable[[float, float], None]]:
+    """A planner's bar, and the function that takes its bounds. Only a terminal shows it."""
+    columns = TextColumn("planning"), BarColumn(), TimeElapsedColumn(), TextColumn("{task.fields[status]}")
+    console = _console(stderr=True)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=seconds, status="")
+
+        def update(lower: float, upper: float) -> None:
+            status = f"{lower:.6g} to {upper:.6g}, gap {upper - lower:.3g}"
+            bar.update(task, completed=min(bar.tasks[0].elapsed or 0, 0.999 * seconds), status=status)
+
+        yield update
+
+
 def warn(message: str) -> None:
     _console(stderr=True).print(f"warning: {printable(message)}", soft_wrap=True)
 
@@ -96,7 +111,11 @@ def show_json(facts: Facts) -> None:
 
 
 def show_tables(model: Model) -> None:
-    _console().print(f"\n{built(model)}\n", soft_wrap=True)
+    show_text(str(built(model)))
+
+
+def show_text(text: str) -> None:
+    _console().print(f"\n{text}\n", soft_wrap=True)
 
 
 def show_fit(facts: Facts, model: POMDP) -> None:

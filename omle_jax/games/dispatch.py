@@ -62,14 +62,13 @@ def plan(
     """The best policy found for a known model, as a `Plan`; or for a game an equilibrium, as a `GamePlan`.
 
     By default it is heuristic search value iteration on the host (HSVI; Smith and Simmons 2004), which Ctrl-C
-    ends with the best plan so far. With
-    `beliefs` it is point-based value iteration (PBVI; Pineau, Gordon and Thrun 2003), which traces under
-    `jit` and `vmap`, and its upper bound is the fast informed bound (Hauskrecht 2000).
+    ends with the best plan so far. With `beliefs` it is point-based value iteration (PBVI; Pineau, Gordon and
+    Thrun 2003), which traces, and its upper bound is the fast informed bound (Hauskrecht 2000).
 
     Args:
         model: a POMDP, a PSR, a model class or a game.
-        horizon: the number of actions. Without one, a model with tied tables and a discount below 1 is played
-            for ever. A model with per-step tables has its own, and a game tree takes none.
+        horizon: the number of actions. Without one, a model with tied tables and a discount below 1 is
+            played for ever. A model with per-step tables has its own, and a game tree takes none.
         discount: the weight of each reward relative to the one before; by default the model's.
         seconds: about how long HSVI may search, if its bounds do not meet. With None, results repeat.
         sweeps: the most rounds of trials and backups; for PBVI, 4 by default.

@@ -15,7 +15,7 @@ from omle_jax.core.policy import Policy
 from omle_jax.inference.tables import System
 from omle_jax.planning.discounted_sum import discounted_sum
 
-_LEAST_WIDTH = 16
+_LEAST_WIDTH, _FEW_STATES = 16, 16
 _MOST_BLOCK_ENTRIES = 2**22
 
 
@@ -54,7 +54,13 @@ def laid_out(policy: Policy, states: int) -> tuple[Policy, Moves]:
         moves = Moves.every(policy)
     else:
         policy = policy if isinstance(policy, ChanceGraph) else _reachable(policy)
-        moves = Moves.taken(policy, states)
+        is_small = policy.action_probs.shape[1] <= _LEAST_WIDTH and states <= _FEW_STATES
+        if is_small and not isinstance(policy, ChanceGraph):  # so that all small graphs share a program
+            nodes = np.arange(_LEAST_WIDTH) % policy.action_probs.shape[1]
+            policy = replace(
+                policy, action_probs=policy.action_probs[:, nodes], successors=policy.successors[:, nodes]
+            )
+        moves = Moves.every(policy) if is_small else Moves.taken(policy, states)
     return replace(policy, successors=None), moves  # type: ignore[arg-type]
 
 

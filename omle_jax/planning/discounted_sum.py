@@ -20,6 +20,7 @@ Linear = Callable[[Array], Array]
 _MOST_DIRECT, _MOST_DIRECT_WORK = 256, 2**23  # unknowns, and entries read in writing out their matrix
 _LEAST_TOLERANCE = 1e-13
 _HARMLESS_ROUNDING = 1e-5
+_HUGE = 1e3
 
 
 def discounted_sum(
@@ -44,12 +45,26 @@ def discounted_sum(
         solves = _by_inverse(matvec, reward) if is_direct else (_by_series(discount),) * 2
         return lambda b: jax.lax.custom_linear_solve(matvec, b, *solves)
 
-    weights = normalised(start)
+    weights, reward = normalised(start), _without_idle_penalties(start, step, reward)
     if jnp.finfo(reward.dtype).eps > _HARMLESS_ROUNDING * (1 - discount):
         # Rounding counts by how far values lie from wᵀV where the chain spends its time, so weigh by that.
         weights = normalised(jax.vjp(solver(weights), reward)[1](weights)[0])
     x = solver(weights)(reward)
     return jnp.sum(start * (x + unit * (discount / (1 - discount) * jnp.sum(weights * x))))
+
+
+def _without_idle_penalties(start: Array, step: Linear, reward: Array) -> Array:
+    """A huge penalty where the chain never goes adds nothing, but its rounding would swamp the rest."""
+    forward = jax.vjp(step, jnp.zeros_like(reward))[1]
+
+    def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        after = state[0] | (jax.lax.stop_gradient(forward(state[0].astype(reward.dtype))[0]) != 0)
+        return after, jnp.any(after != state[0])
+
+    sizes = jax.lax.stop_gradient(jnp.abs(reward))
+    is_wide = sizes.max() > _HUGE * jnp.min(sizes, where=sizes > 0, initial=jnp.inf)
+    is_reached = jax.lax.while_loop(lambda state: state[1], spread, (start != 0, is_wide))[0]
+    return jnp.where(is_wide & ~is_reached & (sizes > _HUGE * jnp.max(sizes * is_reached)), 0, reward)
 
 
 def _by_inverse(matvec: Linear, like: Array) -> tuple[Callable[[Linear, Array], Array], ...]:

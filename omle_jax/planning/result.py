@@ -14,8 +14,8 @@ from omle_jax.core.policy import Policy
 class Plan:
     """A policy, a value that it earns at least, and a value that no policy can exceed. It is a pytree.
 
-    The two numbers are floats, or with `beliefs=` JAX scalars. With a horizon the first is exact. Without one,
-    the plan also has the alpha vector and the action of each of the policy's nodes.
+    The two numbers are floats, or with `beliefs=` JAX scalars. With a horizon the first is exact. Without
+    one, the plan also has the alpha vector and the action of each of the policy's nodes.
     """
 
     policy: Policy = field(repr=False)

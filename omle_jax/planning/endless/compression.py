@@ -34,7 +34,7 @@ _ROUNDS_ON_THE_WAY, _LAST_ROUNDS = 4, 30
 
 @dataclass(frozen=True)
 class Compression:
-    """A small deterministic policy without a horizon, its value, and how much less that is than the plan's."""
+    """A small deterministic graph with cycles, its value, and how much less that is than the plan's."""
 
     policy: Policy = field(repr=False)
     value: float

@@ -25,7 +25,7 @@ def plan_of(dynamics: Dynamics, graph: Graph, upper_bound: float) -> Plan:
 
 
 def policy_of(dynamics: Dynamics, graph: Graph, firsts: Int[np.ndarray, " R"]) -> Policy:
-    """`firsts` are the nodes at the roots. Another action, or a missing observation, leads to the best hub."""
+    """`firsts` are the nodes at the roots. Another action, or a gap, leads to the best hub."""
     step, is_possible = dynamics.steps[0], dynamics.first_outcomes.any(1)
     first = step.in_best_form(dynamics.first_outcomes[is_possible])
     nodes, mass = occupancy(step, graph, summed(first, firsts))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Int
 from scipy import sparse
+from scipy.linalg import lu_factor, lu_solve
 
 from omle_jax.planning.backup import Graph, best_choices
 from omle_jax.planning.beliefs import Beliefs, stacked, summed, weighted, worth
@@ -14,7 +15,8 @@ from omle_jax.planning.endless.fixed_point import fixed_point
 
 Mass = tuple[Int[np.ndarray, " K"], Beliefs]  # some nodes, and the probability of being at each in each state
 
-_MOST_SWEEPS = 200
+_MOST_DIRECT = 512  # pairs of a node and a state
+_SWEEPS, _CHEAP_WORK = (200, 2000), 2**25  # a small chain may take more
 _FOLLOWED_STEPS, _FOLLOWED_NODES = 100, 256
 
 
@@ -42,7 +44,16 @@ def solved(step: Step, graph: Graph, tolerance: float, has_time: Callable[[], bo
             arriving[nodes] = step.backed_up(action, arriving[nodes])
         return arriving
 
-    found = fixed_point(backed_up, graph.values[order], step.discount, tolerance, _MOST_SWEEPS, has_time)
+    guess = graph.values[order]
+    if guess.size <= _MOST_DIRECT:
+        moves = sparse.block_diag([step.transition[action] for action in graph.actions[order]], "csr")
+        staying = np.eye(guess.size) - step.discount * (moves @ observed).toarray()
+        # The transpose needs no pivoting, which would spread a huge penalty's rounding to every state.
+        guess = lu_solve(lu_factor(staying.T), step.reward[graph.actions[order]].ravel(), 1).reshape(
+            guess.shape
+        )
+    sweeps = int(np.clip(_CHEAP_WORK // observed.nnz, *_SWEEPS))
+    found = fixed_point(backed_up, guess, step.discount, tolerance, sweeps, has_time)
     return graph._replace(values=found.values[places] + found.least)
 
 
@@ -85,7 +96,7 @@ def rewired(step: Step, graph: Graph, witnesses: Beliefs) -> Graph:
 def improved(
     step: Step, graph: Graph, first: Beliefs, tolerance: float, rounds: int, rng: np.random.Generator
 ) -> Graph:
-    """Policy graph improvement (Pajarinen and Peltonen 2011): nodes are backed up for the mass that reaches them.
+    """Policy graph improvement (Pajarinen and Peltonen 2011): back up each node for the mass it gets.
 
     Changing many at once can lose, so after a loss a smaller random share of them is tried.
     """

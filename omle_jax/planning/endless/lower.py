@@ -4,8 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
 from omle_jax.planning.backup import Graph, back_up
 from omle_jax.planning.beliefs import Beliefs, summed, weighted, worth
@@ -19,7 +17,7 @@ _FEW_NODES, _IMPROVEMENTS = 48, 4
 
 
 class LowerBound:
-    """A backup leads only to nodes of the `envelope`. Any other node stays for as long as those lead to it."""
+    """A backup leads only to nodes of the `envelope`. Any other stays for as long as those lead to it."""
 
     def __init__(self, step: Step) -> None:
         """It begins with the policies that repeat one action."""
@@ -32,9 +30,10 @@ class LowerBound:
                 for row, kind in (((), int), ((observations,), int), ((states,), float))
             )
         )
-        own = np.arange(actions)
-        blind = [_repeating(*each, step.discount) for each in zip(step.transition, step.reward, strict=True)]
-        self._choose(self._append(Graph(own, np.repeat(own[:, None], observations, 1), np.array(blind))))
+        own, paid = np.arange(actions), np.abs(step.reward[step.reward != 0])
+        tolerance, edges = 1e-6 * paid.min(initial=1), np.zeros((1, observations), int)
+        blind = [solved(step, Graph(own[[at]], edges, step.reward[[at]]), tolerance).values[0] for at in own]
+        self._choose(self._append(Graph(own, edges + own[:, None], np.array(blind))))
 
     @property
     def graph(self) -> Graph:
@@ -92,7 +91,7 @@ class LowerBound:
         tolerance: float,
         has_time: Callable[[], bool],
     ) -> Graph | None:
-        """Add a copy of the best nodes at these beliefs whose edges stay among them, and solve for its values.
+        """Add a copy of the best nodes at these beliefs whose edges stay among them, and solve its values.
 
         That is policy iteration (Hansen 1998), and does at once what backups do in 1 / (1 - discount) rounds.
         """
@@ -124,12 +123,3 @@ class LowerBound:
     def _choose(self, nodes: Int[np.ndarray, " K"]) -> None:
         self.envelope = Envelope(self.values[nodes], nodes)
         self._suited = self.envelope.suited(self.step)
-
-
-def _repeating(
-    moves: np.ndarray, reward: Float[np.ndarray, " S"], discount: float
-) -> Float[np.ndarray, " S"]:
-    """The value of one action for ever."""
-    if sparse.issparse(moves):
-        return spsolve(sparse.csc_array(sparse.eye_array(len(reward)) - discount * moves), reward)
-    return np.linalg.solve(np.eye(len(reward)) - discount * moves, reward)

@@ -104,7 +104,7 @@ class _Search:
             self.credit = _LARGEST_CHAIN if self.bounds()[0] > before + self.precision else 0
 
     def graph(self) -> Graph:
-        """A closed graph is far smaller than all that the best nodes lead to, so it wins if it loses next to nothing."""
+        """A closed graph is far smaller than all that the best nodes lead to, so it wins a near tie."""
         gap, best = self.gap(), self.bounds()[0] - self.first_reward
         spare = min(self.precision - gap, self.precision / 10) if gap <= self.precision else gap / 2000
         if self.closed is None or value_of(self.closed, self.first) < best - spare:

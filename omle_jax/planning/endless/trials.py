@@ -16,7 +16,7 @@ _DEEPEST = 100
 
 
 class Trials:
-    """One that is led by the hidden state is forward search value iteration (Shani, Brafman and Shimony 2007)."""
+    """Led by the hidden state, it is forward search value iteration (Shani, Brafman and Shimony 2007)."""
 
     def __init__(self, step: Step, roots: Beliefs, root_probs: np.ndarray) -> None:
         self.step, self.roots, self.root_probs, self.rng = step, roots, root_probs, np.random.default_rng(0)

@@ -1,7 +1,7 @@
 """The upper bound without a horizon: the fast informed bound of a POMDP whose states are beliefs.
 
-Its states are the corners and some further points. A belief that follows one of them is a mixture of them, and
-whoever is told which part came true can only gain. This is the augmented POMDP of GapMin (Poupart, Kim and
+Its states are the corners and some further points. A belief that follows one of them is a mixture of them,
+and whoever is told which part came true can only gain. This is GapMin's augmented POMDP (Poupart, Kim and
 Kim 2011). With no points it is the fast informed bound, and where every branch leads to a point it is exact.
 """
 
