@@ -62,10 +62,8 @@ def main(names):
     if is_wanted("rocksample_7_8"):  # first, so that the peak is its own
         plan, seconds = planned(model := om.read_pomdp(DATA / "pomdpx/rocksample_7_8.pomdpx"), 57)
         peak, mean = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, simulated(model, plan)[0]
-        print(
-            f"rocksample_7_8: {plan.value:.2f} to {plan.upper_bound:.2f} in {seconds:.0f} s and {peak:.2f} GiB;"
-        )
-        print(f"simulated, {mean:.2f}\n")
+        print(f"rocksample_7_8: {plan.value:.2f} to {plan.upper_bound:.2f}, simulated {mean:.2f},")
+        print(f"in {seconds:.0f} s and {peak:.2f} GiB.\n")
     with open(DATA / "discounted_values.csv", newline="") as file:
         cases = [case for case in csv.DictReader(file) if is_wanted(case["file"])]
     header("File", "Lower", "SARSOP's", "Gap", "SARSOP's", "Simulated", "Nodes", "CPU seconds")

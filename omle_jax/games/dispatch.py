@@ -76,8 +76,8 @@ def plan(
             bound is then that of a policy which is told each vector's component.
         beliefs: a fixed budget of this many beliefs a step, in place of `seconds`.
         equilibrium: for a game, "nash" (the default), "ce" or "cce".
-        precision: the gap between the bounds at which the search stops. Without a horizon it is 0.001, or less
-            for small rewards. With one, the bounds must meet.
+        precision: the gap between the bounds at which the search stops. Without a horizon it is 0.001, or
+            less for small rewards. With one, the bounds must meet.
         on_progress: called now and then with the lower and the upper bound.
     """
     if not isinstance(model, Game):
