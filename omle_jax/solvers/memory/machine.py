@@ -1,0 +1,146 @@
+"""A fitted memory model: two context trees, and the automaton over the registers that they read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from omle_jax.core.episodes import Episodes
+from omle_jax.solvers.families.levels import nearest_level, reward_levels
+from omle_jax.solvers.memory.registers import LATEST, Registers, hashes
+from omle_jax.solvers.memory.trees import Steps, Tree, grown
+
+_MOST_STATES = 1024  # that the episodes visit, or twice the observations if that is more
+_NATS_PER_FOLD = 4.0  # the price of e times as many states
+_LEAST_EFFECT = 0.01  # nats a step, by which memory must help to predict an observation
+
+
+class Contexts(NamedTuple):
+    """The node of a tree, and the counts behind it. The axis K has a row for each step, or one for all."""
+
+    nodes: Int[np.ndarray, "K S A"]
+    counts: Float[np.ndarray, "K S A"]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """An observation is one of O symbols, or O for a missing one, or in the tree O + 1 for the end."""
+
+    registers: Registers
+    is_kept: Bool[np.ndarray, " F"]
+    steps: int  # that the trees tell apart
+    firsts: Float[np.ndarray, " O+1"]  # the counts of o_0
+    shown: Tree
+    paid: Tree
+    levels: Float[np.ndarray, " R"]
+    means: Float[np.ndarray, " nodes"]  # of the rewards at each node of `paid`
+    visited: Int[np.ndarray, "V F"]
+
+    @classmethod
+    def of(cls, data: Episodes, actions: int, observations: int, horizon: int, has_clock: bool) -> "Machine":
+        """From episodes on the host. An end at the horizon counts as a cut."""
+        registers, seen = Registers(actions, observations), np.where(data.observations < 0, observations, data.observations)
+        rows = [registers.started(seen[:, 0])]
+        for t in range(data.horizon - 1):
+            rows.append(registers.updated(rows[-1], data.actions[:, t], seen[:, t + 1]))
+        episode, t = played = np.nonzero((data.actions >= 0) & (data.weights[:, None] > 0))
+        held, weights = np.array(rows)[t, episode], np.asarray(data.weights, float)[episode]
+        steps = _steps(held, data.actions[played], t * has_clock, actions)
+        is_end = data.terminated[episode] & (t + 1 == np.sum(data.actions >= 0, 1)[episode]) & (t + 1 < horizon)
+        rewards = np.zeros(len(t), np.float32) if data.rewards is None else np.asarray(data.rewards)[played]
+        levels = np.unique(reward_levels(rewards, weights).values)
+
+        roots, budget = (observations + 1) * actions, _Budget(registers, held)
+        # The rewards choose first: likelihood alone would spend the states on what no value depends on.
+        paid = grown(steps, nearest_level(levels, rewards), weights, (roots, len(levels)), budget.price, 0)
+        budget.keep(paid)
+        after = np.where(is_end, observations + 1, seen[episode, t + 1])
+        shown = grown(steps, after, weights, (roots, observations + 2), budget.price, _LEAST_EFFECT)
+        budget.keep(shown)
+
+        sums = np.bincount(paid.leaves(steps)[0], weights * rewards, len(paid.counts))
+        means = np.where(paid.is_leaf, sums / np.maximum(paid.counts.sum(1), 1e-300), paid.probs @ levels)
+        reads_clock = any(split.column == registers.count for split in (*shown.splits, *paid.splits))
+        firsts = np.bincount(seen[:, 0], data.weights, observations + 1)
+        visited = _distinct(held * budget.is_kept)
+        return cls(registers, budget.is_kept, horizon if reads_clock else 1, firsts, shown, paid, levels.astype(float), means, visited)
+
+    @cached_property
+    def states(self) -> Int[np.ndarray, "S F"]:
+        """Those that were visited, and then as many as there is room for of those that they can lead to."""
+        found = latest = self.visited
+        while len(latest) and (room := 2 * len(self.visited) + _MOST_STATES - len(found)) > 0:
+            is_possible = np.zeros((len(latest), self.registers.actions, self.registers.observations + 1), bool)
+            for nodes in np.unique(self.contexts(self.shown, latest).nodes, axis=0):
+                is_possible |= self.shown.counts[nodes, :-1] > 0
+            state, action, seen = np.nonzero(is_possible)
+            latest = _distinct(self.registers.updated(latest[state], action, seen) * self.is_kept)
+            latest = latest[~np.isin(hashes(latest), hashes(found))][:room]
+            found = np.concatenate([found, latest])
+        return found
+
+    @cached_property
+    def successors(self) -> tuple[Int[np.ndarray, "U A O+1"], Int[np.ndarray, " S"]]:
+        """The distinct tables of next states, and each state's. States differ only by what they pass on."""
+        (actions, observations), states = self.registers, self.states
+        passed_on = self.registers.updated(states, 0, np.full(len(states), observations)) * self.is_kept
+        _, firsts, table = np.unique(hashes(passed_on), return_index=True, return_inverse=True)
+        state, action, seen = np.indices((len(firsts), actions, observations + 1)).reshape(3, -1)
+        after = self.registers.updated(states[firsts[state]], action, seen)
+        return self._nearest(after).reshape(len(firsts), actions, -1), table
+
+    @cached_property
+    def entries(self) -> Int[np.ndarray, " O+1"]:
+        return self._nearest(self.registers.started(np.arange(self.registers.observations + 1)))
+
+    def contexts(self, tree: Tree, states: np.ndarray | None = None) -> Contexts:
+        states = self.states if states is None else states
+        steps = self.steps if any(split.column == self.registers.count for split in tree.splits) else 1
+        t, state, action = np.indices(shape := (steps, len(states), self.registers.actions)).reshape(3, -1)
+        nodes, counts = tree.leaves(_steps(states[state], action, t, self.registers.actions))
+        return Contexts(nodes.reshape(shape), counts.reshape(shape))
+
+    def _nearest(self, rows: Int[np.ndarray, "n F"]) -> Int[np.ndarray, " n"]:
+        """Each row's state, or one that shares its lasting registers, or its observation, or else -1."""
+        found = np.full(len(rows), -1)
+        for columns in (np.flatnonzero(mask & self.is_kept) for mask in self.registers.coarser()):
+            known, firsts = np.unique(hashes(self.states[:, columns]), return_index=True)
+            places = np.searchsorted(known, own := hashes(rows[:, columns])).clip(max=len(known) - 1)
+            found = np.where((found < 0) & (known[places] == own), firsts[places], found)
+        return found
+
+
+class _Budget:
+    """The registers in use, and what it would cost in states to read another."""
+
+    def __init__(self, registers: Registers, held: Int[np.ndarray, "n F"]) -> None:
+        self.registers, self.held, self.is_kept = registers, held, registers.behind(LATEST)
+        self.sizes: dict[bytes, int] = {}
+
+    def keep(self, tree: Tree) -> None:
+        self.is_kept = self._with([split.column for split in tree.splits])
+
+    def price(self, column: int, used: list[int]) -> float:
+        before, after = (self._states(self._with(columns)) for columns in (used, [*used, column]))
+        is_too_many = after > max(before, _MOST_STATES, 2 * self.registers.observations)
+        return np.inf if is_too_many else _NATS_PER_FOLD * np.log(after / before)
+
+    def _with(self, columns: list[int]) -> Bool[np.ndarray, " F"]:
+        return np.any([self.is_kept, *(self.registers.behind(each) for each in columns if each < self.registers.count)], axis=0)
+
+    def _states(self, is_kept: Bool[np.ndarray, " F"]) -> int:
+        if (key := is_kept.tobytes()) not in self.sizes:
+            self.sizes[key] = len(np.unique(hashes(self.held[:, is_kept])))
+        return self.sizes[key]
+
+
+def _steps(held: np.ndarray, action: np.ndarray, t: np.ndarray, actions: int) -> Steps:
+    return Steps(held[:, LATEST].astype(int) * actions + action, np.column_stack([held, t.astype(held.dtype)]))
+
+
+def _distinct(rows: Int[np.ndarray, "n F"]) -> Int[np.ndarray, "V F"]:
+    """The commonest first."""
+    _, firsts, counts = np.unique(hashes(rows), return_index=True, return_counts=True)
+    return rows[firsts[np.argsort(-counts, kind="stable")]]
