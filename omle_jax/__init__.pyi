@@ -39,6 +39,7 @@ from .io.formats import save as save
 from .io.logs import read_log as read_log
 from .io.openspiel import from_openspiel as from_openspiel
 from .io.openspiel import to_openspiel as to_openspiel
+from .io.policies import read_policy as read_policy
 from .io.pomdp_file import read_pomdp as read_pomdp
 from .io.pomdp_writer import write_pomdp as write_pomdp
 from .models.alignment import align as align

@@ -27,6 +27,7 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
 from omle_jax.models.sparse import SparsePOMDP
 from omle_jax.planning.controller import Controller
+from omle_jax.planning.result import Plan
 from omle_jax.solvers.fitting.comparison import Comparison
 from omle_jax.solvers.fitting.fit import Fit
 
@@ -44,6 +45,9 @@ def describe(found: Any) -> Facts:
             return {"kind": "policy"} | sizes | graph | _labels(found.names)
         case Controller():
             return describe(found.policy_graph()) | {"kind": "controller"}
+        case Plan():
+            bounds = {"value": float(found.value), "upper_bound": float(found.upper_bound)}
+            return describe(found.policy) | {"kind": "plan"} | bounds
         case Episodes():
             return _of_log(found)
         case Fit():

@@ -3,7 +3,7 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -47,7 +47,7 @@ def check_writable(path: str | Path) -> None:
             raise InputError(f"{path}: its folder cannot be written to")
 
 
-def write_whole(path: str | Path, content: bytes) -> None:
+def write_whole(path: str | Path, content: bytes | Iterable[bytes]) -> None:
     """Write beside the file and rename, so that a failure leaves an earlier version whole."""
     with complaints_about(path):
         target = _target(path)
@@ -55,7 +55,8 @@ def write_whole(path: str | Path, content: bytes) -> None:
         try:
             if target.exists():  # before the content, which may be private
                 _create_like(partial, target.stat())
-            partial.write_bytes(content)
+            with partial.open("wb") as file:
+                file.writelines([content] if isinstance(content, bytes) else content)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

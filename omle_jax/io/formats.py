@@ -1,6 +1,7 @@
 """Any of our files: written in the format that its name asks for, and read by what it holds."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from omle_jax.core.errors import InputError
 from omle_jax.core.policy import Policy, as_policy
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy, Strategy
+from omle_jax.games.known import GamePlan
 from omle_jax.inference.tables import Model, tables_of
 from omle_jax.io import drawing, saved
 from omle_jax.io.archive.schema import MODELS
@@ -25,13 +27,16 @@ from omle_jax.io.policy_json import policy_json
 from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
 from omle_jax.io.pomdpx_file import looks_like_pomdpx
+from omle_jax.io.solver_policies.writing import SOLVER_SUFFIXES, solver_lines
 from omle_jax.models.panels import as_text
 from omle_jax.planning.controller import Controller
+from omle_jax.planning.result import Plan
 from omle_jax.solvers.fitting.fit import Fit
 
 _PICTURES = (".png", ".svg", ".pdf")
 _EXPORTS = {
-    "policy": (".json", ".dot", *_PICTURES),
+    "policy": (".json", ".dot", *_PICTURES, ".pg"),
+    "plan": (".json", ".dot", *_PICTURES, *SOLVER_SUFFIXES),
     "model": (".pomdp", ".txt", *_PICTURES),
     "joint policy": (".json",),
     "fit": (),
@@ -46,14 +51,22 @@ _READERS = {
 }
 WORLD_SUFFIXES = (*_READERS, saved.SUFFIX)
 OPENSPIEL = "openspiel:"  # before a game's name, in the place of a file's
+Exportable = Model | Policy | Controller | Plan | JointPolicy | GamePlan | Fit
 
 
-def export(obj: Model | Policy | Controller | JointPolicy | Fit, path: str | Path) -> None:
+def export(obj: Exportable, path: str | Path) -> None:
     """Write for people and other programs, in the format that the file's suffix names.
 
-    A policy or a controller: .json, .dot, or its graph as .png, .svg or .pdf. A model: .pomdp, its tables as
-    .txt, or their heat maps as .png, .svg or .pdf. A joint policy: .json.
+    A policy or a controller: .json, .dot, .pg, or its graph as .png, .svg or .pdf. A plan: its policy, or
+    its vectors as .alpha or .policy. A model: .pomdp, its tables as .txt, or their heat maps as .png, .svg or
+    .pdf. A joint policy: .json.
     """
+    if isinstance(obj, Plan | Policy | Controller) and Path(path).suffix.lower() in SOLVER_SUFFIXES:
+        _check_export("plan", path)
+        return write_whole(path, solver_lines(obj, path))
+    if isinstance(obj, Plan) and isinstance(obj.policy, Policy):
+        _check_export("plan", path)
+    obj = obj.policy if isinstance(obj, Plan | GamePlan) else obj
     if isinstance(obj, Game | Strategy):
         raise InputError(f"a {type(obj).__name__} has no export: save it as {saved.SUFFIX}")
     if isinstance(obj, JointPolicy):
@@ -81,7 +94,7 @@ def _exported_policy(policy: Policy | Controller, suffix: str) -> bytes:
 
 
 def save(obj: object, path: str | Path) -> None:
-    """Write a model, a game, a policy, episodes, a fit, a run or a learner.
+    """Write a model, a game, a policy, a plan, episodes, a fit, a run or a learner.
 
     An existing file is replaced only if `save` wrote it, and only once the new one is whole.
     """
@@ -98,7 +111,7 @@ def check_destination(kind: str, path: Path, *inputs: Path | None) -> None:
     _check_export(kind, path) if is_export(path) else check_replaceable(path)
 
 
-def write_any(obj: Model | Policy | Controller | JointPolicy | Fit, path: Path) -> None:
+def write_any(obj: Exportable, path: Path) -> None:
     (export if is_export(path) else save)(obj, path)
 
 
@@ -119,6 +132,11 @@ def load(path: str | Path, like: Model | None = None, learner: Algorithm | None 
     A model of your own class comes back as the POMDP that it built, unless `like` is one of the same shape.
     A `Learner` that was made with an `Algorithm` of your own needs that again, as `learner`.
     """
+    if is_solver_policy(path):
+        raise InputError(
+            f"{path}: this is a policy of pomdp-solve or SARSOP, which means nothing without its model: use"
+            " read_policy(path, model), or omle-jax evaluate FILE --model MODEL"
+        )
     return read_json(path) if _is_json(_opening(path)) else saved.load(path, like, learner)
 
 
@@ -129,18 +147,18 @@ def read_any(path: str | Path, **columns: Any) -> Any:
 
 def read_model(path: str | Path) -> Model:
     """A model, or that of a saved fit or run."""
-    return _part_of((_reader_of(path) or read_pomdp)(path), "model", MODELS, "model of one agent", path)
+    return part_of((_reader_of(path) or read_pomdp)(path), "model", MODELS, "model of one agent", path)
 
 
 def read_game(path: str | Path) -> Game:
     """The game in a .dpomdp file (a POMG) or a Gambit .efg file (a tree), or one that was saved."""
     if (reader := _reader_of(path)) is None:
         raise InputError(f"{path}: this is neither a .dpomdp file nor an .efg file")
-    return _part_of(reader(path), "model", Game, "game", path)
+    return part_of(reader(path), "model", Game, "game", path)
 
 
 def read_world(path: str | Path) -> Model | Game:
-    return _part_of((_reader_of(path) or read_pomdp)(path), "model", (*MODELS, Game), "model or a game", path)
+    return part_of((_reader_of(path) or read_pomdp)(path), "model", (*MODELS, Game), "model or a game", path)
 
 
 def read_fit(path: str | Path) -> Fit | None:
@@ -150,10 +168,10 @@ def read_fit(path: str | Path) -> Fit | None:
 
 def read_policy(path: str | Path) -> Policy | Controller | JointPolicy:
     """A policy, or the one that a saved run recommends."""
-    return _part_of(load(path), "policy", Policy | Controller | JointPolicy, "policy", path)
+    return part_of(load(path), "policy", Policy | Controller | JointPolicy, "policy", path)
 
 
-def _part_of(found: object, part: str, kind: Any, needed: str, path: str | Path) -> Any:
+def part_of(found: object, part: str, kind: Any, needed: str, path: str | Path) -> Any:
     if not isinstance(found := getattr(found, part, found), kind):
         raise InputError(f"{path}: this holds a {type(found).__name__}, and a {needed} is needed")
     return found
@@ -165,12 +183,19 @@ def _reader_of(path: str | Path) -> Callable[[str | Path], Any] | None:
         return None
     if str(path).startswith(OPENSPIEL):
         return lambda name: from_openspiel(str(name).removeprefix(OPENSPIEL))
-    if _is_ours(opening := _opening(path)):
+    if _is_ours(opening := _opening(path)) or is_solver_policy(path):
         return load
     if opening.startswith(PARQUET_MAGIC):
         return None
     by_name = _READERS.get(Path(path).suffix.lower(), (None, None))[1]
     return next((reader for resembles, reader in _READERS.values() if resembles(opening)), by_name)
+
+
+def is_solver_policy(path: str | Path) -> bool:
+    """By what the file holds, or else by its name."""
+    if re.search(rb"^\s*(<Policy\b|{?\s*policyType\s*=>)", (opening := _opening(path))[:4096], re.MULTILINE):
+        return True
+    return Path(path).suffix.lower() in SOLVER_SUFFIXES and not _is_ours(opening)
 
 
 def _opening(path: str | Path) -> bytes:

@@ -7,13 +7,18 @@ from omle_jax.core.errors import InputError
 from omle_jax.io.files import check_writable, complaints_about
 
 SIGNATURE = "Written by omle-jax"
+FIRST_LINE_END = b"\t\n"  # the mark in a format that has no comments
 
+_OPENING = 2**24
 _SAVED = rb'(?s)\A.{8}\{"__metadata__":\{"omle-jax":'
 _MARKS = {
     ".json": rb'\A\{"format":"omle-jax ',
     ".pomdp": rb"\A# %b\n" % SIGNATURE.encode(),
     ".dot": rb"\Adigraph policy \{\n  rankdir=LR;\n  node \[shape=box, style=rounded\];\n",
     ".txt": rb"\Astart\n(.*\n){1,2}\n(transition.*|first emission|means)\n  ",
+    ".alpha": rb"\A\d+%b" % FIRST_LINE_END,
+    ".pg": rb"\A0 \d+  [\d ]+ %b" % FIRST_LINE_END,
+    ".policy": rb"\A<\?xml .*\n<!-- %b -->\n" % SIGNATURE.encode(),
     ".png": rb"tEXtCreator\0%b" % SIGNATURE.encode(),
     ".svg": rb"<dc:title>%b<" % SIGNATURE.encode(),
     ".pdf": rb"/Creator \(%b\)" % SIGNATURE.encode(),
@@ -27,7 +32,7 @@ def check_replaceable(path: str | Path, suffix: str | None = None) -> None:
         if not Path(path).exists():
             return
         with open(path, "rb") as file:
-            content = file.read() if suffix else file.read(64)
+            content = file.read(-1 if suffix == ".pdf" else _OPENING)  # only a PDF has its mark at the end
     if content and not re.search(_MARKS[suffix] if suffix else _SAVED, content):
         foreign = not suffix and Path(path).suffix.lower() not in ("", ".safetensors")
         cause = (

@@ -27,7 +27,7 @@ _BUILDERS = {1: format_1.BUILDERS, 2: {kind: schema.build for kind, schema in SC
 def save(obj: object, path: str | Path) -> None:
     if not is_savable(obj):
         raise InputError(
-            f"save takes a model, a game, a policy, episodes, a fit, a run or a learner,"
+            f"save takes a model, a game, a policy, a plan, episodes, a fit, a run or a learner,"
             f" not {type(obj).__name__}"
         )
     content, arrays = taken_apart(obj)

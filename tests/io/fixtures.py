@@ -58,6 +58,7 @@ def objects():
         "policy": om.Policy.reactive({"dark": "go", "light": "stay"}, 2),
         "endless_policy": om.Policy.reactive({"dark": "go", "light": "stay"}, None, discount=0.9),
         "controller": om.Controller.random(2, ["stay", "go"], ["dark", "light"], KEY, discount=0.9),
+        "plan": om.plan(WORLD, discount=0.5, sweeps=1),
         "vector_policy": om.Policy.reactive([0, 1], 1).with_regions([[-1.0], [1.0]]),
         "fit": om.fit(om.simulate(WORLD, om.Policy.uniform(2, 2), 20, KEY), init=WORLD, prior=0.5, key=KEY),
         "pomg": game,

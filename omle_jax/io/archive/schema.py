@@ -39,6 +39,7 @@ from omle_jax.models.psr import PSR
 from omle_jax.models.sparse import SparsePOMDP
 from omle_jax.models.structured import FactoredMDP, LinearMDP, SparseBandit
 from omle_jax.planning.controller import Choices, Controller
+from omle_jax.planning.result import Plan
 from omle_jax.solvers.families.assumptions import Assumptions
 from omle_jax.solvers.fitting.fit import Fit
 
@@ -94,6 +95,7 @@ OBJECTS = {
         "action_probs successors entries entry_probs regions discount names order_is_arbitrary is_endless",
     ),
     "controller": _record(Controller, "logits support discount names order_is_arbitrary"),
+    "plan": _record(Plan, "policy value upper_bound alpha_vectors alpha_actions"),
     "episodes": _record(
         Episodes, "observations actions rewards weights terminated states centred names order_is_arbitrary"
     ),

@@ -1,0 +1,1 @@
+"""The policy files of pomdp-solve (.alpha and .pg) and of SARSOP (.policy)."""
