@@ -111,7 +111,13 @@ class Agent:
         """
         spec = environment(world, env_params).spec
         spec = dataclasses.replace(spec, terminates=spec.terminates in (None, True))
-        return cls.set_up(Setup.of(spec, **settings), check_count("episodes", episodes, 1, MAX_EPISODES))
+        if (setup := Setup.of(spec, **settings)).settings.is_endless:
+            raise InputError(
+                "an Agent needs horizon=, the number of actions in an episode, since a plan without one"
+                f" cannot be traced: give horizon={setup.settings.horizon} and then call plan on the fitted"
+                " model, or use learn, which does both"
+            )
+        return cls.set_up(setup, check_count("episodes", episodes, 1, MAX_EPISODES))
 
     @classmethod
     def set_up(cls, setup: Setup, episodes: int, capacity: int | None = None) -> "Agent":

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, PRNGKeyArray
 
-from omle_jax.agents import growth
+from omle_jax.agents import endless, growth
 from omle_jax.agents.agent import Agent, State
 from omle_jax.agents.records import Round, Run
 from omle_jax.agents.setup import Setup
@@ -64,8 +64,8 @@ class Learner:
         cls,
         *,
         actions: int | Sequence[Label],
-        horizon: int,
         key: PRNGKeyArray,
+        horizon: int | None = None,
         observations: int | Sequence[Label] | None = None,
         dimensions: int | Sequence[str] | None = None,
         init: Model | None = None,
@@ -78,9 +78,9 @@ class Learner:
 
         Args:
             actions: their number, or their labels.
-            horizon: the most actions in an episode.
             key: the source of the learner's randomness.
-            observations: likewise. Give this or `dimensions`.
+            horizon: the most actions in an episode. A discount below 1 can do without, as in `learn`.
+            observations: their number, or their labels. Give this or `dimensions`.
             dimensions: of a vector observation: their number, or their names.
             init: a model whose form to learn, as in `fit`.
             reward_range: the least and the most that a step may pay. It widens with what is seen.
@@ -134,11 +134,12 @@ class Learner:
     def tell(self, episodes: Episodes) -> None:
         """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
         trial = dataclasses.replace(self)  # so that a refusal changes nothing
-        trial.take_origin(check_episodes(episodes))
+        episodes = check_episodes(episodes)
+        if self.setup.settings.is_endless:
+            episodes = endless.cut_off(episodes, self.agent.task.horizon)
+        trial.take_origin(episodes)
         while True:
-            state = trial.agent.record(
-                trial.state, trial.agent.admitted(trial.state, check_episodes(episodes))
-            )
+            state = trial.agent.record(trial.state, trial.agent.admitted(trial.state, episodes))
             if not trial.mend(status_of(trial.agent.estimator, state.estimate)):
                 break
         paid = float(_mean_return(state, self.agent.task.discount))
@@ -156,7 +157,10 @@ class Learner:
         return self.concluded(self.agent.final_fit(self.state))
 
     def concluded(self, state: State) -> Run:
-        return Run(*self.agent.conclude(state), self.history, self.policies, self.setup.settings)
+        (policy, model), settings = self.agent.conclude(state), self.setup.settings
+        if settings.is_endless:
+            policy = endless.recommend(model, settings.discount, state.tried, self.agent.recommender)
+        return Run(policy, model, self.history, self.policies, settings)
 
     def absorb(self, rounds: Rounds) -> Run | None:
         """Take over what `run_rounds` played, from the host. Gives the run if it is over."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from omle_jax.agents.algorithms import BETA_RULES, Algorithm, check_learner
+from omle_jax.agents.endless import effective_horizon
 from omle_jax.agents.explorers import ANY_ACTION
 from omle_jax.agents.selectors.selector import Task
 from omle_jax.core.errors import (
@@ -19,6 +20,7 @@ from omle_jax.core.labels import position_of
 from omle_jax.core.limits import MAX_HORIZON, MAX_SETTING, MAX_WINDOW
 from omle_jax.core.spec import Spec
 from omle_jax.core.types import Label, Scalar
+from omle_jax.inference.operators import Operators
 from omle_jax.inference.tables import Model, system_of
 from omle_jax.models.form import Form, check_form, form_of
 from omle_jax.models.kraus import KrausPSR
@@ -41,11 +43,12 @@ class Settings:
     epsilon: Scalar = 0.02
     growth: Scalar = 0.07
     core_actions: tuple[tuple[int, ...], ...] | None = None  # None where the class has no core tests
+    is_endless: bool = False  # whether the task has no horizon, and `horizon` is where episodes are cut off
 
     @classmethod
     def of(cls, world: Spec, init: Model | None, **asked: Any) -> "Settings":
         """What was asked, with each None filled in from `init` or else from what the world declares."""
-        known = [field.name for field in fields(cls)]
+        known = [field.name for field in fields(cls) if field.name != "is_endless"]
         for name in set(asked) - set(known):
             raise InputError(f"unknown setting '{name}'; {suggest(name, known)}")
         given: dict[str, Any] = {
@@ -64,12 +67,12 @@ class Settings:
             }
         for stated in ({"discount": world.discount}, asked):
             given |= {name: value for name, value in stated.items() if value is not None}
-        for name, meaning in (
-            ("horizon", "actions in an episode"),
-            ("states", "hidden states to learn with"),
-        ):
-            if given[name] is None:
-                raise InputError(f"learning needs {name}=, the number of {meaning}")
+        if given["horizon"] is None:
+            discount = check_number("discount", given.get("discount", cls.discount), 0, 1)
+            _check_needs_no_horizon(discount, given["stationary"], init)
+            given |= {"horizon": effective_horizon(discount), "is_endless": True}
+        if given["states"] is None:
+            raise InputError("learning needs states=, the number of hidden states to learn with")
         tests, checked = given.pop("core_actions", None), cls(**given)._checked()
         if tests is None and isinstance(init, KrausPSR):
             tests = [[None] * checked.m]
@@ -97,11 +100,22 @@ class Settings:
             operator_radius=check_traceable("operator_radius", self.operator_radius, 0, MAX_SETTING),
             epsilon=check_traceable("epsilon", self.epsilon, 0, 1),
             growth=check_traceable("growth", self.growth, 0, MAX_SETTING),
+            is_endless=self.is_endless,
         )
 
     @property
     def task(self) -> Task:
         return Task(self.horizon, self.discount)
+
+
+def _check_needs_no_horizon(discount: float, stationary: bool, init: Model | None) -> None:
+    needs = "needs horizon=, the number of actions in an episode"
+    if not stationary:
+        raise InputError(f"learning tables for each step {needs}")
+    if init is not None and isinstance(system_of(init), Operators):
+        raise InputError(f"learning a PSR {needs}")
+    if discount == 1:
+        raise InputError(f"learning {needs}, or a discount below 1")
 
 
 def _sequences(given: object, world: Spec) -> tuple[tuple[int, ...], ...]:

@@ -131,16 +131,26 @@ def show_run(facts: Facts) -> None:
         console.print(
             f"Solved, to within 1%: {solved} of {len(runs)} {'seed' if len(runs) == 1 else 'seeds'}"
         )
+    if cut_off := runs[0].get("cut_off"):
+        best = runs[0]["cut_off_optimum"]
+        scores = "The mixture value is" if best is None else "Regret and mixture value are"
+        console.print(
+            f"The final value has no horizon. {scores} of episodes cut off after {cut_off} actions"
+            + ("." if best is None else f", whose optimum is {best:.4f}."),
+            soft_wrap=True,
+        )
     console.print(f"Results: {facts['out']}", soft_wrap=True)
 
 
-def show_sweep(rows: Rows, folder: Path) -> None:
+def show_sweep(rows: Rows, notes: list[str], folder: Path) -> None:
     table = Table(
         *(Column(str(name), justify="right", overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD
     )
     for row in rows[1:]:
         table.add_row(*(printable(str(cell)) for cell in row))
     _console().print(table)
+    for note in notes:
+        _console().print(note, soft_wrap=True)
     _console().print(f"Medians, with quartiles. Results: {folder}", soft_wrap=True)
 
 

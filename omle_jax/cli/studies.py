@@ -78,7 +78,7 @@ def sweep_grid(
     if as_json:
         reports.show_json(facts)
     else:
-        reports.show_sweep(sweep_report.medians(cells), folder)
+        reports.show_sweep(sweep_report.medians(cells), sweep_report.notes(cells), folder)
     for cell, seeds, error in sweep_report.failures(cells):
         reports.warn(f"{cell} failed in {seeds} seeds: {error}")
     raise typer.Exit(1 if facts["failures"] else 0)

@@ -56,6 +56,8 @@ def learn(
         key: the source of all randomness.
         states: of the learner's models. By default a model's own, or one for each observation of a simulator.
         horizon: the most actions in an episode. By default a model's own, or a simulator's time limit.
+            With neither and a discount below 1, episodes are cut off after `run.settings.horizon` actions,
+            and `run.policy` has no horizon.
         init: a model whose form to learn, as in `fit`: a POMDP with zeros, a `KrausPSR`, or your own module.
         learner: "omle", "oom_ucb", "posterior_sampling", "minimax_regret", "greedy", "epsilon_greedy",
             "uniform", "reward_free", or an `Algorithm` of your own. For a game "omle_eq", which "omle" then

@@ -1,5 +1,6 @@
 """Scoring a run against the truth that its learner never saw."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -7,7 +8,9 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.agents.endless import steps_until
 from omle_jax.agents.records import Run
+from omle_jax.agents.settings import Settings
 from omle_jax.core.devices import double_precision
 from omle_jax.core.policy import Policy
 from omle_jax.envs.adapters import environment
@@ -18,6 +21,7 @@ from omle_jax.planning.value import value
 
 _OPTIMUM_SWEEPS = 16  # a count and not a time, so that the same config always gives the same regret
 TRIAL_EPISODES = 1000
+_TRIAL_WEIGHT_LEFT, _LONGEST_TRIAL = 1e-3, 1000  # where the play of an endless policy stops
 
 
 class Trace(NamedTuple):
@@ -41,11 +45,15 @@ class Outcome(msgspec.Struct, frozen=True, tag="agent"):
     optimal_value: float | None
     optimal_upper_bound: float | None
     seconds: float
+    # Without a horizon, `final_value` and the optimum are of endless policies, and the other values are not.
+    cut_off: int | None = None  # the actions in an episode
+    cut_off_optimum: float | None = None  # the optimal value of that many
 
     @property
     def cumulative_regret(self) -> np.ndarray:
         """After each round. A policy can beat the planner's only by its unclosed gap, which is no gain."""
-        optimum = np.nan if self.optimal_value is None else self.optimal_value
+        best = self.optimal_value if self.cut_off is None else self.cut_off_optimum
+        optimum = np.nan if best is None else best
         return np.cumsum(self.episodes * np.maximum(optimum - np.array(self.values), 0))
 
     def summary(self) -> dict[str, Any]:
@@ -55,7 +63,9 @@ class Outcome(msgspec.Struct, frozen=True, tag="agent"):
             "final_value": self.final_value,
             "mixture_value": self.mixture_value,
             "seconds": self.seconds,
-        }
+        } | (
+            {} if self.cut_off is None else {"cut_off": self.cut_off, "cut_off_optimum": self.cut_off_optimum}
+        )
 
     def headlines(self) -> tuple[str, str]:
         """The keys of `summary` that a sweep compares."""
@@ -83,27 +93,52 @@ class Scorer:
     """For the runs of one config, which plan only once if they share their world. It works in float64."""
 
     def __init__(self) -> None:
-        self._solved: tuple[POMDP, Plan] | None = None
+        self._solved: tuple[POMDP, Plan, Plan] | None = None
 
     def outcome(self, seed: int, run: Run, truth: object, key: PRNGKeyArray, seconds: float) -> Outcome:
         """The key is for trying the policies in a simulator."""
         episodes = [played.episodes for played in run.history]
+        cut_off = run.settings.horizon if run.settings.is_endless else None
         with double_precision():
             if not isinstance(truth, POMDP):
                 returns = [played.mean_return for played in run.history]
                 mixed, final = (_by_play(truth, policy, key) for policy in (run.mixture, run.policy))
-                return Outcome(seed, episodes, returns, returns, mixed, final, None, None, seconds)
+                return Outcome(seed, episodes, returns, returns, mixed, final, None, None, seconds, cut_off)
             if self._solved is None or not eqx.tree_equal(truth, self._solved[0]):
-                self._solved = truth, plan(truth, *run.settings.task, seconds=None, sweeps=_OPTIMUM_SWEEPS)
+                self._solved = truth, *_optima(truth, run.settings)
             *chosen, final = (float(value(truth, policy)) for policy in (*run.policies, run.policy))
             played = [
                 known if explored is policy else float(value(truth, explored))
                 for explored, policy, known in zip(run.played, run.policies, chosen, strict=True)
             ]
-        best, mixed = self._solved[1], float(np.average(chosen, weights=episodes))
-        return Outcome(seed, episodes, played, chosen, mixed, final, best.value, best.upper_bound, seconds)
+        (_, best, of_episode), mixed = self._solved, float(np.average(chosen, weights=episodes))
+        scores = Outcome(seed, episodes, played, chosen, mixed, final, best.value, best.upper_bound, seconds)
+        if cut_off is None:
+            return scores
+        return msgspec.structs.replace(scores, cut_off=cut_off, cut_off_optimum=of_episode.value)
+
+
+def _optima(truth: POMDP, settings: Settings) -> tuple[Plan, Plan]:
+    """For the task, and for an episode. They differ only if the task has no horizon."""
+
+    def best(horizon: int | None) -> Plan:
+        return plan(truth, horizon, settings.discount, seconds=None, sweeps=_OPTIMUM_SWEEPS)
+
+    of_episode = best(settings.horizon)
+    return best(None) if settings.is_endless else of_episode, of_episode
 
 
 def _by_play(env: object, policy: Policy, key: PRNGKeyArray) -> float:
+    if policy.is_endless:
+        policy = _unrolled(
+            policy, min(steps_until(_TRIAL_WEIGHT_LEFT, policy.discount_or(1)), _LONGEST_TRIAL)
+        )
     rewards = np.asarray(environment(env).play(policy, TRIAL_EPISODES, key).rewards)
     return float(rewards.mean(0) @ policy.discount_or(1) ** np.arange(rewards.shape[1]))
+
+
+def _unrolled(policy: Policy, steps: int) -> Policy:
+    layers: Any = (
+        np.broadcast_to(x, (steps, *x.shape[1:])) for x in (policy.action_probs, policy.successors)
+    )
+    return replace(policy, action_probs=next(layers), successors=next(layers), is_endless=False)

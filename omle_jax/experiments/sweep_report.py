@@ -25,6 +25,7 @@ def write_report(cells: list[Cell], folder: Path) -> None:
     for (name, figure), kind in itertools.product(plots.items(), ("png", "pdf")):
         write_whole(folder / f"{name}.{kind}", rendered(figure, kind))
     parts = ["# Sweep\n", "Medians over seeds, with quartiles.\n", markdown_text(medians(cells))]
+    parts += [f"{note}\n" for note in notes(cells)]
     parts += [f"![{name}]({name}.png)\n" for name in plots]
     if failed := failures(cells):
         parts += ["## Failures\n", markdown_text([["cell", "seeds", "error"], *failed])]
@@ -32,6 +33,13 @@ def write_report(cells: list[Cell], folder: Path) -> None:
     for cell in cells:
         if cell.results:
             write_run_report(cell.results, cell.outcomes)
+
+
+def notes(cells: list[Cell]) -> list[str]:
+    """What a reader of the medians must know."""
+    if not any(getattr(outcome, "cut_off", None) for cell in cells for outcome in cell.outcomes):
+        return []
+    return ["Without a horizon, the final value is of an endless policy, and the rest of episodes cut off."]
 
 
 def summarise_cells(cells: list[Cell]) -> dict[str, Any]:

@@ -150,7 +150,7 @@ def test_plan_and_inspect(command, tiger_file):
         (["fit", "log.csv", "--states", "2", "--out", "other.csv"], "a model is exported as"),
         (["fit", "log", "--states", "2", "--out", "./log"], "this file is an input"),
         (["fit", "model", "--states", "2", "--out", "model"], "this file is an input"),
-        (["run", "tiger.pomdp"], "add horizon=H"),
+        (["run", "tiger.pomdp", "discount=1"], "or a discount below 1"),
         (["run", "tiger.pomdp", "horizon=2", "epsiodes=3"], "did you mean 'episodes'"),
         (["run", "tiger.pomdp", "horizon=2", "learner.states=9", "learner.alpha=0.1"], "cannot hold"),
     ],

@@ -49,9 +49,14 @@ class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     player: Annotated[int, msgspec.Meta(ge=0)] = 0
     opponent: Literal["best_response", "worst_case", "uniform"] = "best_response"
 
-    def filled_in(self, world: World, declared: Spec) -> "LearnerConfig":
+    def filled_in(self, world: World, declared: Spec, discount: float) -> "LearnerConfig":
         settings = Settings.of(
-            declared, world.init, states=self.states, horizon=world.horizon, stationary=self.stationary
+            declared,
+            world.init,
+            states=self.states,
+            horizon=world.horizon,
+            stationary=self.stationary,
+            discount=discount,
         )
         by_action = (declared if world.init is None else form_of(world.init)).emits_by_action
         return msgspec.structs.replace(
@@ -102,6 +107,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if is_game(world.env):
             raise InputError("learner.model: psr is for worlds of one agent, and this is a game")
         declared = adapters.environment(world.env).spec
+        if (world.horizon or declared.horizon) is None:
+            raise InputError("learner.model: psr needs horizon=H, the number of actions in an episode")
         form = Settings.of(
             declared, None, states=asked.states, horizon=world.horizon, stationary=asked.stationary
         )
@@ -120,14 +127,16 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def resolved(self) -> "Config":
         """The config with all that the world declares written out."""
         world, asked = self.world(jax.random.key(0)), self.learner
+        discount = world.discount if self.discount is None else self.discount
         if is_game(world.env):
             learner = msgspec.structs.replace(asked, name=for_games(asked.name))
             form = game_environment(world.env).spec
-            learner = learner.filled_in(world, form.joint) if isinstance(form, MarkovSpec) else learner
+            learner = (
+                learner.filled_in(world, form.joint, discount) if isinstance(form, MarkovSpec) else learner
+            )
         else:
             imported_learner(asked.name)  # so that a wrong path takes no folder
-            learner = asked.filled_in(world, adapters.environment(world.env).spec)
-        discount = world.discount if self.discount is None else self.discount
+            learner = asked.filled_in(world, adapters.environment(world.env).spec, discount)
         return msgspec.structs.replace(self, learner=learner, seeds=self.seed_list, discount=discount)
 
 

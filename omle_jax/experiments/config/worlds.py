@@ -185,7 +185,7 @@ class File(_Env, tag="file", frozen=True):
             return World(truth, self.horizon)
         horizon = self.horizon or tables_of(as_one_agent(truth)).horizon
         truth = truth if isinstance(truth, Game) else built(truth)
-        if horizon is None:
+        if horizon is None and isinstance(truth, Game):
             raise InputError(
                 f"{self.path} does not say how long an episode is: add horizon=H, its number of actions"
             )

@@ -171,5 +171,7 @@ def _of_pomg(
         isinstance(init, POMG) and [s.sizes for s in init.seats] == [s.sizes for s in world.seats]
     ):
         raise InputError("init must be a POMG with the game's players, actions and observations")
+    if given.get("horizon") is None and not (joint.horizon or (init is not None and init.joint.horizon)):
+        raise InputError("learning a game needs horizon=, the number of actions in an episode")
     setup = Setup.of(joint, init=None if init is None else init.joint, reward_range=ends, **given)
     return JointEstimate.before_play(world.seats, world.shown, setup, key)
