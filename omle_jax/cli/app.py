@@ -164,7 +164,8 @@ def plan_command(
         list[Path] | None,
         typer.Option(
             metavar="FILE",
-            help="Write the policy: .safetensors, .json, or its graph as .dot, .png or .svg. Repeatable.",
+            help="Write the policy: .safetensors, .json, its graph as .dot, .png or .svg, or with no horizon"
+            " .alpha, .pg or .policy. Repeatable.",
         ),
     ] = None,
     *,
@@ -184,7 +185,10 @@ def plan_command(
 @app.command("evaluate")
 @options.with_log_flags
 def evaluate_command(
-    policy: Annotated[Path, typer.Argument(help="A saved policy or run, or a policy's JSON.")],
+    policy: Annotated[
+        Path,
+        typer.Argument(help="A saved policy or run, a policy's JSON, or an .alpha, .pg or .policy file."),
+    ],
     model: Annotated[Path, typer.Option(help=_WORLD)],
     log: Annotated[
         Path | None,

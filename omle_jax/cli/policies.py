@@ -14,7 +14,16 @@ from omle_jax.core.errors import InputError, check_count
 from omle_jax.games.dispatch import plan, value
 from omle_jax.games.forms.game import Game
 from omle_jax.inference.tables import Model
-from omle_jax.io.formats import check_destination, is_export, read_fit, read_policy, read_world, write_any
+from omle_jax.io.formats import (
+    check_destination,
+    is_export,
+    read_fit,
+    read_joint_policy,
+    read_world,
+    write_any,
+)
+from omle_jax.io.policies import read_policy
+from omle_jax.io.solver_policies.writing import SOLVER_SUFFIXES, check_horizon_fits
 from omle_jax.planning.endless.compression import compress
 from omle_jax.planning.outline import Outline
 from omle_jax.solvers.confidence.intervals import value_interval
@@ -39,7 +48,9 @@ def plan_model(
         known = _paying(model, log)
         discount = getattr(known, "discount", 1.0) if discount is None else discount  # a tree has none
         for path in out:
-            check_destination("joint policy" if isinstance(known, Game) else "policy", path, model, log)
+            kind = "joint policy" if isinstance(known, Game) else "policy" if log else "plan"
+            check_destination(kind, path, model, log)
+            check_horizon_fits(path, horizon or getattr(known, "horizon", None))
         data = None if log is None else log_for(known, log, columns)
         if nodes is not None and (horizon or log or isinstance(known, Game)):
             raise InputError("--nodes is for one agent's plan, with no --horizon and no --log")
@@ -51,7 +62,7 @@ def plan_model(
             facts = descriptions.of_plan(best, search["equilibrium"] or "nash")
         elif nodes is not None:
             small = compress(known, best, check_count("--nodes", nodes))
-            policy = small.policy
+            best, policy = small.plan, small.policy
             facts |= {"value": small.value, "loss": small.loss, "nodes": policy.action_probs.shape[1]}
         elif data is not None:
             found = _fitted(model, known, data)
@@ -60,7 +71,7 @@ def plan_model(
             facts |= {"value": float(value(known, policy)), "worst_value": safest.worst_value, "level": level}
             facts["notes"] = list(found.notes)
         for path in sorted(out, key=is_export):  # a picture may be refused, and then the plan is not lost
-            write_any(policy, path)
+            write_any(best if path.suffix.lower() in SOLVER_SUFFIXES and not log else policy, path)
     reports.show(
         facts | {"horizon": horizon, "discount": discount, "out": [str(path) for path in out]}, as_json
     )
@@ -74,9 +85,9 @@ def evaluate_policy(
     with reports.plain_messages(), double_precision():
         known = _paying(model, log)
         if isinstance(known, Game):
-            return reports.show(descriptions.of_policy(known, read_policy(policy)), as_json)
-        rule: Any = read_policy(policy)
-        facts: descriptions.Facts = {"value": float(value(known, rule))}
+            return reports.show(descriptions.of_policy(known, read_joint_policy(policy)), as_json)
+        rule = (read := read_policy(policy, known)).policy
+        facts: descriptions.Facts = {"value": read.value}
         if log is not None:
             data = log_for(known, log, columns)
             found = _fitted(model, known, data)

@@ -166,7 +166,7 @@ def read_fit(path: str | Path) -> Fit | None:
     return found if _is_ours(_opening(path)) and isinstance(found := load(path), Fit) else None
 
 
-def read_policy(path: str | Path) -> Policy | Controller | JointPolicy:
+def read_joint_policy(path: str | Path) -> Policy | Controller | JointPolicy:
     """A policy, or the one that a saved run recommends."""
     return part_of(load(path), "policy", Policy | Controller | JointPolicy, "policy", path)
 

@@ -14,7 +14,8 @@ from omle_jax.inference.tables import policy_for
     [([1, 2], [5, 9], 1), ([0, 1], [9, 5], 0), ([0, 1], [5, 9], 1), ([2], [9], 0)],
 )
 def test_a_tie_goes_to_the_policy_that_was_played_most(played, episodes, arm):
-    bandit = om.POMDP.from_probs([1], [[[1]]] * 3, [[1]], state_reward=[[1], [0.9999], [0.9]])
+    wins = [[[1 - p, p]] for p in (1, 0.9999, 0.9)]
+    bandit = om.POMDP.from_probs([1], [[[1]]] * 3, wins, reward=[500, 501])
     policies = [policy_for(om.Policy.fixed([each], discount=1), bandit.tables()) for each in (2, *played)]
     tried = jax.tree.map(lambda leaf: jnp.stack([leaf] * 2), Tried(policies[0], jnp.int32(0)))
     for policy, count in zip(policies[1:], episodes, strict=True):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import omle_jax as om
+from tests.endless import TIGER as ENDLESS_TIGER
 from tests.oracles import TIGER, TIGER_OPTIMUM
 
 
@@ -218,3 +219,18 @@ def test_a_bad_destination_is_refused_before_the_fit(command, monkeypatch, out, 
     monkeypatch.setattr("omle_jax.cli.fitting.fit", None)
     result = command("fit", "log.csv", "--states", 2, "--out", out)
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_a_file_is_planned_without_a_horizon_and_its_exports_are_evaluated(command, tmp_path):
+    om.write_pomdp(ENDLESS_TIGER, tmp_path / "tiger.pomdp")
+    names = "t.alpha", "t.pg", "t.policy", "t.json", "t.safetensors"
+    facts = json.loads(command("plan", "tiger.pomdp", "--json", *(f"--out={name}" for name in names)).stdout)
+    assert facts["value"] == pytest.approx(19.3714, abs=1e-3)
+    assert 0 <= facts["upper_bound"] - facts["value"] <= 1e-3
+    assert om.load(tmp_path / "t.safetensors").horizon is None
+    for name in names:
+        found = json.loads(command("evaluate", name, "--model", "tiger.pomdp", "--json").stdout)
+        assert found["value"] == pytest.approx(facts["value"], abs=1e-4)
+    assert "node 0: listen" in command("plan", "tiger.pomdp", "--nodes", 1).stdout
+    refused = command("plan", "tiger.pomdp", "--discount", 1)
+    assert (refused.exit_code, "give a horizon" in refused.stderr) == (2, True)

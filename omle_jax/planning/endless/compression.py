@@ -1,6 +1,6 @@
 """A plan as a graph of a few nodes, which a person can read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,8 +13,7 @@ from omle_jax.planning.backup import Graph
 from omle_jax.planning.beliefs import Beliefs, summed
 from omle_jax.planning.controller import Controller
 from omle_jax.planning.dynamics import Dynamics, Step
-from omle_jax.planning.endless.envelope import Envelope
-from omle_jax.planning.endless.extraction import policy_of
+from omle_jax.planning.endless.extraction import plan_of
 from omle_jax.planning.endless.graphs import (
     entering,
     improved,
@@ -34,11 +33,18 @@ _ROUNDS_ON_THE_WAY, _LAST_ROUNDS = 4, 30
 
 @dataclass(frozen=True)
 class Compression:
-    """A small deterministic graph with cycles, its value, and how much less that is than the plan's."""
+    """A plan of few nodes, and how much less it is worth than the one that it was made from."""
 
-    policy: Policy = field(repr=False)
-    value: float
+    plan: Plan
     loss: float
+
+    @property
+    def policy(self) -> Policy:
+        return self.plan.policy
+
+    @property
+    def value(self) -> float:
+        return self.plan.value
 
     @property
     def controller(self) -> Controller:
@@ -80,10 +86,9 @@ def compress(model: Model, plan: Plan, nodes: int = 8) -> Compression:
                 rng,
             )
     graph = part_of(graph, reachable(graph.successors, entering(graph, first)[0]))
-    graph = solved(step, graph, tolerance)
-    value = dynamics.first_reward + value_of(graph, first)
-    small = policy_of(dynamics, graph, Envelope(graph.values).best(first))
-    return Compression(small.within(regions).named(system.names), value, plan.value - value)
+    small = plan_of(dynamics, solved(step, graph, tolerance), plan.upper_bound)
+    small = replace(small, policy=small.policy.within(regions).named(system.names))
+    return Compression(small, plan.value - small.value)
 
 
 def _shrunk(step: Step, graph: Graph, first: Beliefs, size: int) -> Graph:
