@@ -11,7 +11,7 @@ from omle_jax.experiments.config import worlds
 
 _WORLDS: dict[str, Any] = {
     name: getattr(worlds, name)
-    for name in ("Lock", "MultistepLock", "GaussianLock", "RiverSwim", "Tiger", "Random")
+    for name in ("Lock", "MultistepLock", "GaussianLock", "RiverSwim", "Tiger", "TMaze", "Random")
 }
 
 

@@ -8,6 +8,7 @@ from omle_jax.envs.builtin import (
     random,
     riverswim,
     tiger,
+    tmaze,
 )
 from omle_jax.envs.robots import rocksample, tag
 from omle_jax.games.envs.builtin import dectiger, random_game
@@ -24,4 +25,5 @@ __all__ = [
     "rocksample",
     "tag",
     "tiger",
+    "tmaze",
 ]

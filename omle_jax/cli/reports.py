@@ -15,6 +15,7 @@ from rich.table import Column, Table
 
 from omle_jax.cli.descriptions import Facts
 from omle_jax.core.errors import InputError
+from omle_jax.core.labels import shortened
 from omle_jax.experiments.process import dropped_from_cache
 from omle_jax.inference.tables import Model, built
 from omle_jax.io.rows import Rows
@@ -203,5 +204,6 @@ def _worded(fact: object, form: str) -> str:
         return format(fact, form)
     if isinstance(fact, tuple | list):
         each = (printable(_worded(item, form)) for item in fact[:_NAMES_SHOWN])
+        each = (shortened(text) if text.startswith(("(", "{")) else text for text in each)  # of grids
         return ", ".join(each) + (", ..." if len(fact) > _NAMES_SHOWN else "")
     return "" if fact is None else str(fact)

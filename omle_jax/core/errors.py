@@ -19,9 +19,12 @@ Result = TypeVar("Result")
 
 ROW_SUM_TOLERANCE = 1e-4  # published model files are off by up to 1e-5
 _LIBRARIES = {  # the optional ones, by extra
+    "bsuite": "bsuite",
     "gymnasium": "Gymnasium",
+    "minigrid": "MiniGrid",
     "openspiel": "OpenSpiel",
     "pettingzoo": "PettingZoo",
+    "popgym": "POPGym",
     "slurm": "submitit",
 }
 

@@ -13,12 +13,14 @@ from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, array_module, is_traced, shown_as
 from omle_jax.core.labels import (
     END,
+    OTHER,
     Labels,
     Names,
     are_integers,
     column_order,
     or_numbers,
     positions,
+    shortened,
     unknown_label,
 )
 from omle_jax.core.origin import Origin, blurred_column
@@ -145,11 +147,13 @@ def check_labels(policy: "Policy", names: Names) -> None:
                 f"the model has no {kind} names, so the policy's order is assumed: {', '.join(own[:8])}",
                 stacklevel=4,
             )
-    if policy.order_is_arbitrary and policy.names.observations and names.observations:
+    own = policy.names.observations
+    if policy.order_is_arbitrary and own and OTHER not in own and names.observations:
         ongoing = np.delete(names.observations, list(Termination.of(names).final))
-        if ruleless := sorted(set(ongoing.tolist()) - set(policy.names.observations)):
+        if ruleless := sorted(set(ongoing.tolist()) - set(own)):
             warnings.warn(
-                f"the policy has no rule for {', '.join(ruleless[:8])}, and acts as if nothing was seen",
+                f"the policy has no rule for {', '.join(map(shortened, ruleless[:8]))},"
+                " and acts as if nothing was seen",
                 stacklevel=4,
             )
 
@@ -172,7 +176,7 @@ def policy_in(policy: "Policy", axes: Axes) -> "Policy":
 
 
 def matched_policy(policy: "Policy", names: Names, actions: int, observations: int | None) -> "Policy":
-    """The policy with its axes in another order of labels. An observation new to it counts as missing."""
+    """The policy with its axes in another order of labels. A new observation is `OTHER`, or missing."""
     if pair := _to_match(policy.names.actions, names.actions, actions):
         for action in set(pair[0]) - set(pair[1]):
             raise unknown_label("action", action, "the model", pair[1])
@@ -181,9 +185,11 @@ def matched_policy(policy: "Policy", names: Names, actions: int, observations: i
         policy = replace(policy, action_probs=probs, successors=policy.successors[:, :, found])
     if pair := _to_match(policy.names.observations, names.observations, observations or 0):
         own, other = (set(labels) - {END} for labels in pair)
-        if own - other and other - own:
+        if own - other and other - own and OTHER not in own:
             raise unknown_label("observation", min(own - other), "the model", pair[1])
-        slots = np.append(positions(*pair[::-1]), MISSING)
+        slots = positions(*pair[::-1])
+        unknown = pair[0].index(OTHER) if OTHER in own else MISSING
+        slots = np.append(np.where(slots < 0, unknown, slots), MISSING)
         policy = replace(policy, successors=policy.successors[..., slots], entries=policy.entries[:, slots])
     if policy.regions is not None and (order := _column_order(policy.names, names)):
         policy = replace(policy, regions=policy.regions.reordered(order))

@@ -21,6 +21,7 @@ from omle_jax.core.labels import (
     observation_position,
     position_of,
     whole_number,
+    without_text,
 )
 from omle_jax.core.types import Integer
 
@@ -82,12 +83,15 @@ def taken_at(policy: "Policy", action: Any, successors: Int[Array, "A O+1"]) -> 
 
 
 def followed(policy: "Policy", nodes: Int[Array, " O+1"], observation: object, entry: Integer) -> Integer:
+    if hasattr(observation, "step_type"):  # a dm_env TimeStep, which would pass for an unknown label
+        observation = getattr(observation, "observation", observation)
     if observation is None or (count := policy.observations) is None:
         return nodes[MISSING]
     if policy.regions is not None:
         xp = np if isinstance(nodes, np.ndarray) else jnp
         regions = jax.tree.map(xp.asarray, policy.regions).of_entry(entry)
-        return nodes[regions.holding(observation, policy.names.columns)]
+        columns = policy.names.columns
+        return nodes[regions.holding(observation if columns else without_text(observation), columns)]
     slot = observation_position(observation, policy.names.observations, count, "the policy")
     return jnp.where(slot < count, nodes[slot], -1) if is_traced(slot) else nodes[slot]
 

@@ -39,6 +39,7 @@ class Spec:
     reward_levels: int | None = None  # the most values that those take, if that is known
     terminates: bool | None = None  # whether an episode can end before the horizon, if that is known
     has_gaps: bool = True  # whether an observation, or a part of one, can be missing
+    is_open: bool = False  # whether episodes may show labels beyond those in `names.observations`
 
     @property
     def termination(self) -> Termination:

@@ -1,22 +1,31 @@
 """Between other people's simulators and our worlds."""
 
+import inspect
 from typing import Any
 
 from jaxtyping import PyTree
 
-from omle_jax.core.errors import InputError, imported
+from omle_jax.core.errors import InputError, check_choice, imported
 from omle_jax.core.spec import Environment
+from omle_jax.envs.discovery import discovered
+from omle_jax.envs.dm import DmEnv
 from omle_jax.envs.functional import Functional
+from omle_jax.envs.host import Host
 from omle_jax.envs.simulated import Simulated
 from omle_jax.envs.stepped import Stepped
 from omle_jax.inference.tables import Model, ModelClass, Tabulated, dense_system_of, tables_of
 
 # How environments refuse an option, or say that a library of theirs is missing.
 _REFUSALS = TypeError, ValueError, KeyError, AssertionError, ImportError
+# The packages that register Gymnasium ids when they are imported, by how those ids begin.
+_REGISTRARS = {"popgym-": "popgym", "MiniGrid-": "minigrid", "BabyAI-": "minigrid"}
 
 
-def environment(env: object, params: PyTree = None) -> Environment:
-    """A model, a Gymnasium environment or a gymnax-style one, behind the one interface."""
+def environment(env: object, params: PyTree = None, may_discover: bool = False) -> Environment:
+    """A model, or an environment in the style of Gymnasium, dm_env or gymnax, behind the one interface.
+
+    With `may_discover`, observations that recur are symbols whatever their space, and the spec `is_open`.
+    """
     if isinstance(env, type):
         raise InputError(f"env is the class {env.__name__}: make one first, as {env.__name__}(...)")
     if callable(getattr(env, "observation_space", None)):
@@ -26,15 +35,21 @@ def environment(env: object, params: PyTree = None) -> Environment:
     if hasattr(env, "single_observation_space"):
         raise InputError("env must be a single environment, not a vector of them")
     if hasattr(env, "observation_space"):
-        return Stepped(env)
+        return _stepped(Host(env), may_discover)
+    if hasattr(env, "observation_spec"):
+        return _stepped(DmEnv(env), may_discover)
     if isinstance(env, Tabulated):
         dense_system_of(env)
     if not isinstance(env, ModelClass):
         raise InputError(
-            f"env must be a POMDP or a Gymnasium or gymnax environment, not {type(env).__name__}"
+            f"env must be a POMDP or a Gymnasium, dm_env or gymnax environment, not {type(env).__name__}"
         )
     tables_of(env)
     return Simulated(env.pomdp())
+
+
+def _stepped(host: Host, may_discover: bool) -> Stepped:
+    return Stepped(host, discovered(host) if may_discover else None)
 
 
 def to_gymnasium(model: Model, horizon: int | None = None) -> Any:
@@ -50,10 +65,22 @@ def to_gymnasium(model: Model, horizon: int | None = None) -> Any:
 def make(name: str, options: dict[str, Any]) -> Any:
     """The Gymnasium environment registered under this name."""
     gymnasium = imported("gymnasium", "gymnasium")
+    for prefix, package in _REGISTRARS.items():
+        if name.startswith(prefix):
+            imported(package, package)
     try:
         return gymnasium.make(name, **options)
     except (gymnasium.error.Error, *_REFUSALS) as error:
         raise InputError(f"Gymnasium cannot make '{name}': {error}") from None
+
+
+def make_bsuite(name: str, seed: int) -> Any:
+    """bsuite's environment with this id, such as `memory_len/9`, and with this seed if it takes one."""
+    loaders = imported("bsuite.bsuite", "bsuite").EXPERIMENT_NAME_TO_ENVIRONMENT
+    settings = imported("bsuite.sweep", "bsuite").SETTINGS
+    options = dict(settings[check_choice("bsuite id", name, settings)])
+    load = loaders[name.partition("/")[0]]
+    return load(**options | ({"seed": seed} if "seed" in inspect.signature(load).parameters else {}))
 
 
 def make_parallel(name: str, options: dict[str, Any]) -> Any:

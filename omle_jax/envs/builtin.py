@@ -119,6 +119,34 @@ def riverswim() -> POMDP:
     )
 
 
+def tmaze(length: int) -> POMDP:
+    """The passive T-maze of Ni et al. 2023, to be played for `length` + 1 actions. Its optimum is 1.
+
+    The first observation is a cue, and `length` steps forward lead to a junction, where the cued arm pays 1.
+    Any other step that is not forward costs 1 / `length`.
+    """
+    length = check_count("length", length, 1, MAX_HORIZON - 1)
+    arms, places = ("up", "down"), ("cue", *range(length + 1))
+    check_size("the transition table", 4, states := 2 * len(places) + 1, states)
+    arrivals, shown = np.full((4, states), states - 1), np.full(states, 4)
+    paid = np.zeros((4, states))
+    for cue, first in enumerate((0, len(places))):
+        cells, own = np.r_[0, 0 : length + 1], slice(first, first + len(places))
+        arrivals[:, own] = first + 1 + np.clip(cells + np.array([[1], [-1], [0], [0]]), 0, length)
+        shown[own], paid[1:, own] = [cue, *[2] * length, 3], -1 / length
+        junction = own.stop - 1
+        arrivals[2:, junction], paid[2:, junction] = states - 1, np.eye(2)[cue]
+    return POMDP.from_probs(
+        start=(shown < 2) / 2,
+        transition=np.eye(states)[arrivals],
+        emission=np.eye(5)[shown],
+        state_reward=paid,
+        state_names=(*(f"{arm}-{place}" for arm in arms for place in places), "arm"),
+        action_names=("forward", "back", *arms),
+        observation_names=("cue-up", "cue-down", "corridor", "junction", "arm"),
+    )
+
+
 class Tiger(eqx.Module):
     """`tiger` with one unknown: theta, which lies between 0.1 and 0.5."""
 

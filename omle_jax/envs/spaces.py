@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Int, PyTree
 
 from omle_jax.core.errors import InputError, check_count
-from omle_jax.core.labels import Labels, Names, label_of, or_numbers
+from omle_jax.core.labels import Labels, Names, label_of, or_numbers, without_text
 from omle_jax.core.limits import MAX_DIMENSIONS, MAX_LABELS
 from omle_jax.core.regions import as_point
 from omle_jax.core.running import next_allowed
@@ -29,7 +29,9 @@ class Space:
 
     def __init__(self, space: object, what: str) -> None:
         self.structure: Any
-        self.parts, self.structure = jax.tree.flatten(_parts(space))
+        self.parts, self.structure = jax.tree.flatten(_parts(space, keeps_text=what == "action"))
+        if not self.parts:
+            raise InputError(f"the {what} space has no discrete part and no Box")
         ranges = [_range(part, what) for part in self.parts]
         self.lows, self.sizes = (
             np.concatenate([np.ravel(each) for each in ends]) for ends in zip(*ranges, strict=True)
@@ -37,12 +39,12 @@ class Space:
         self.shapes = [np.shape(size) for _, size in ranges]
         self.count = math.prod(self.sizes.tolist())
         if self.count > MAX_LABELS:
-            raise InputError(f"the {what} space has {self.count:,} values; the limit is {MAX_LABELS:,}")
+            raise InputError(f"the {what} space has {_many(self.count)} values; the limit is {MAX_LABELS:,}")
         self.strides = self.count // np.cumprod(self.sizes)
 
     def position(self, value: PyTree, xp: ModuleType = np) -> Any:
         """The value's position, or `count` if it lies outside the space."""
-        parts = self.structure.flatten_up_to(value)
+        parts = self.structure.flatten_up_to(without_text(value))
         digits = xp.concatenate([xp.ravel(xp.asarray(part)) for part in parts]) - self.lows
         inside = xp.all((digits >= 0) & (digits < self.sizes) & (digits % 1 == 0))
         return xp.where(inside, xp.sum(digits * self.strides), self.count).astype(np.int32)
@@ -74,8 +76,7 @@ class Vectors:
     count, labels = 1, None
 
     def __init__(self, space: object) -> None:
-        parts = [part.space for part in jax.tree.leaves(_parts(space))]
-        for part in parts:
+        for part in (parts := leaves_of(space)):
             if not any(hasattr(part, name) for name in ("low", "n", "nvec")):
                 raise InputError(
                     f"the observation space holds a {type(part).__name__}, which is not a Box or discrete:"
@@ -85,12 +86,29 @@ class Vectors:
         self.dimensions = check_count("the length of an observation", sum(sizes), 1, MAX_DIMENSIONS)
 
     def position(self, value: PyTree, xp: ModuleType = np) -> Any:
-        return as_point(value, xp)
+        return as_point(without_text(value), xp)
 
 
 def observed(space: object) -> Space | Vectors:
-    has_box = any(hasattr(part.space, "low") for part in jax.tree.leaves(_parts(space)))
+    """The space's numbers. Text beside them is left out."""
+    has_box = any(hasattr(part, "low") for part in leaves_of(space))
     return Vectors(space) if has_box else Space(space, "observation")
+
+
+def leaves_of(space: object, keeps_text: bool = False) -> list[Any]:
+    return [part.space for part in jax.tree.leaves(_parts(space, keeps_text))]
+
+
+def is_text(space: object) -> bool:
+    return getattr(getattr(space, "dtype", None), "kind", None) == "U"
+
+
+def count_of(space: object) -> float:
+    """How many values a space has: infinitely many, unless all its parts are discrete."""
+    parts = jax.tree.leaves(_parts(space, keeps_text=True))
+    if not all(hasattr(part.space, "n") or hasattr(part.space, "nvec") for part in parts):
+        return math.inf
+    return math.prod(size for part in parts for size in _range(part, "observation")[1].ravel().tolist())
 
 
 def mask_in(observation: object) -> ArrayLike | None:
@@ -112,17 +130,35 @@ def spec(actions: Space, observations: Space | Vectors, horizon: int | None) -> 
     )
 
 
-def _parts(space: object) -> PyTree:
+def open_spec(actions: Space, labels: Labels, horizon: int | None) -> Spec:
+    """The same where observations are labels, of which these are a few."""
+    names = Names(None, actions.labels, labels)
+    return Spec(
+        actions.count, len(labels), reward_range=(0.0, 1.0), names=names, horizon=horizon, is_open=True
+    )
+
+
+def _many(count: int) -> str:
+    return f"{count:,}" if count < 10**15 else f"about 10^{math.log10(count):.0f}"
+
+
+def _parts(space: object, keeps_text: bool) -> PyTree:
     # Gymnasium's OneOf lists its spaces as a tuple does, but holds a value of only one.
     inner = None if type(space).__name__ == "OneOf" else getattr(space, "spaces", None)
-    if isinstance(inner, Mapping):
-        return {key: _parts(part) for key, part in inner.items()}
-    return _Leaf(space) if inner is None else tuple(map(_parts, inner))
+    if inner is None:
+        return _Leaf(space)
+    named = inner.items() if isinstance(inner, Mapping) else enumerate(inner)
+    kept = {key: _parts(part, keeps_text) for key, part in named if keeps_text or not is_text(part)}
+    return kept if isinstance(inner, Mapping) else tuple(kept.values())
 
 
 class _Leaf:
     def __init__(self, space: Any) -> None:
-        self.space, self.dtype = space, jax.dtypes.canonicalize_dtype(getattr(space, "dtype", None) or int)
+        self.space = space
+
+    @property
+    def dtype(self) -> Any:
+        return jax.dtypes.canonicalize_dtype(getattr(self.space, "dtype", None) or int)
 
 
 def _range(leaf: _Leaf, what: str) -> tuple[np.ndarray, np.ndarray]:

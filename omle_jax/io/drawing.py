@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from omle_jax.core.errors import InputError
-from omle_jax.core.labels import or_numbers
+from omle_jax.core.labels import or_numbers, shortened
 from omle_jax.core.policy import Policy
 from omle_jax.inference.tables import Tables
 from omle_jax.io.arrows import Place, draw_arrows
@@ -50,7 +50,9 @@ def _heat_map(axes: Any, panel: Panel) -> None:
     axes.set_title(printable(panel.title), parse_math=False)
     for axis, labels in ((axes.xaxis, panel.columns), (axes.yaxis, panel.rows)):
         ticks = range(0, len(labels), math.ceil(len(labels) / _MOST_TICKS))
-        axis.set_ticks(ticks, [printable(labels[at])[:24] for at in ticks], parse_math=False, fontsize=8)
+        axis.set_ticks(
+            ticks, [shortened(printable(labels[at]), 24) for at in ticks], parse_math=False, fontsize=8
+        )
     if sum(map(len, panel.columns)) > 30:
         axes.tick_params("x", labelrotation=90)
     if max(panel.values.shape) > _MOST_NUMBERED:

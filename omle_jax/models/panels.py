@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from omle_jax.core.labels import Labels, or_numbers
+from omle_jax.core.labels import Labels, or_numbers, shortened
 from omle_jax.core.origin import moved
 from omle_jax.inference.rewards import NormalRewards
 from omle_jax.inference.tables import Tables
@@ -71,9 +71,9 @@ def printable(label: str) -> str:
 def _panel_text(panel: Panel) -> str:
     form, columns = (
         f".{panel.digits}g" if panel.is_amount else ".3f",
-        [printable(label) for label in panel.columns],
+        [printable(shortened(label)) for label in panel.columns],
     )
-    shown = zip(map(printable, panel.rows), panel.values[:_MOST_ROWS], strict=False)
+    shown = zip(map(printable, map(shortened, panel.rows)), panel.values[:_MOST_ROWS], strict=False)
     if len(columns) <= _MOST_COLUMNS:
         grid = [["", *columns]] + [[label, *(format(x, form) for x in row)] for label, row in shown]
     else:

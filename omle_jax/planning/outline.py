@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from omle_jax.core.chance import ChanceGraph
-from omle_jax.core.labels import END, or_numbers
+from omle_jax.core.labels import END, or_numbers, shortened
 from omle_jax.core.policy import Policy
 from omle_jax.models.panels import printable
 
@@ -59,7 +59,7 @@ class Outline(NamedTuple):
 
 def observation_labels(policy: Policy) -> dict[int, str]:
     """By slot, those after which an episode goes on."""
-    labels = or_numbers(policy.names.observations, policy.observations or 1)
+    labels = tuple(map(shortened, or_numbers(policy.names.observations, policy.observations or 1)))
     if (regions := policy.regions) is not None and np.all(regions.centres == regions.centres[0]):
         centres, form = regions.measured_from(None).centres[0], ".13g" if regions.origin else ".3g"
         labels = tuple(f"near ({', '.join(format(x, form) for x in at)})" for at in centres)

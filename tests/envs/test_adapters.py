@@ -194,7 +194,7 @@ def test_the_time_limit_of_an_older_gymnax_is_not_termination():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["Lock", "RiverSwim", "Tiger", "Random"])
+@pytest.mark.parametrize("name", ["Lock", "RiverSwim", "Tiger", "TMaze", "Random"])
 def test_our_worlds_pass_the_checker(name):
     env = gymnasium.make(f"omle_jax.gym:omle_jax/{name}-v0", render_mode=None).unwrapped
     check_env(env)
@@ -270,8 +270,10 @@ def test_a_placeholder_of_gymnax_is_no_horizon():
     assert [environment(PureCoin(2), each).spec.horizon for each in given] == [None, None, 7, 1, 1000]
 
 
-def test_text_beside_a_box_is_refused():
+def test_a_part_that_is_neither_numbers_nor_text_is_refused():
     env = Lock()
-    env.observation_space = spaces.Dict(image=spaces.Box(0, 1, (2,)), mission=spaces.Text(5))
-    with pytest.raises(om.InputError, match="holds a Text"):
+    env.observation_space = spaces.Dict(
+        image=spaces.Box(0, 1, (2,)), cards=spaces.Sequence(spaces.Discrete(2))
+    )
+    with pytest.raises(om.InputError, match="holds a Sequence"):
         environment(env)

@@ -15,7 +15,7 @@ from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.spec import Spec
 from omle_jax.envs import adapters
 from omle_jax.experiments.config.fields import Amount, Count, Seed, Share
-from omle_jax.experiments.config.worlds import Env, World
+from omle_jax.experiments.config.worlds import Bsuite, Env, World
 from omle_jax.games.envs.hidden import game_environment, is_game
 from omle_jax.games.learning.learner import for_games
 from omle_jax.games.learning.spec import MarkovSpec
@@ -91,7 +91,9 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def title(self) -> str:
         named = getattr(self.env, "path", "") or getattr(self.env, "id", "")
-        world = Path(named).name or self.env.__struct_config__.tag
+        world = (
+            named if isinstance(self.env, Bsuite) else Path(named).name
+        ) or self.env.__struct_config__.tag
         return f"{self.learner.name} on {world}"
 
     def world(self, key: PRNGKeyArray) -> World:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.core.draws import generator
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import MAX_LABELS
 from omle_jax.core.regions import Regions
@@ -95,6 +96,13 @@ class Tiger(_Env, tag="tiger", frozen=True):
         return World(
             builtin.tiger(self.theta), self.horizon, discount=builtin.TIGER_DISCOUNT, init=builtin.Tiger()
         )
+
+
+class TMaze(_Env, tag="tmaze", frozen=True):
+    length: Horizon = 10
+
+    def world(self, key: PRNGKeyArray) -> World:
+        return World(builtin.tmaze(self.length), self.length + 1)
 
 
 class RockSample(_Env, tag="rocksample", frozen=True):
@@ -202,6 +210,16 @@ class Gymnasium(_Env, tag="gymnasium", frozen=True):
         return World(adapters.make(self.id, self.options), self.horizon, reward_range=self.reward_range)
 
 
+class Bsuite(_Env, tag="bsuite", frozen=True):
+    id: str
+    horizon: Horizon | None = None
+    reward_range: tuple[float, float] = (0.0, 1.0)
+
+    def world(self, key: PRNGKeyArray) -> World:
+        env = adapters.make_bsuite(self.id, int(generator(key).integers(2**31)))
+        return World(env, self.horizon, reward_range=self.reward_range)
+
+
 class RandomGame(_Env, tag="random_game", frozen=True):
     players: Count = 2
     states: Count = 2
@@ -246,6 +264,7 @@ Env = (
     | GaussianLock
     | RiverSwim
     | Tiger
+    | TMaze
     | RockSample
     | Tag
     | Random
@@ -254,6 +273,7 @@ Env = (
     | SparseBandit
     | File
     | Gymnasium
+    | Bsuite
     | RandomGame
     | DecTiger
     | OpenSpiel

@@ -134,7 +134,7 @@ SCHEMAS = OBJECTS | {
         Spec,
         "actions observations stationary emits_by_action shows_first_observation observation_reward"
         " reward_range names outcomes states horizon dimensions components covariance normal_rewards"
-        " reward_levels terminates has_gaps discount",
+        " reward_levels terminates has_gaps discount is_open",
     ),
     "settings": _record(
         Settings,
