@@ -24,7 +24,7 @@ def pick(probs: Float[AnyArray, "... K"], draw: ArrayLike) -> Any:
 
 def uniform_at(seed: Integer, counter: Integer) -> Scalar:
     """A draw from [0, 1) for each counter, the same from Python's integers as from traced ones."""
-    if is_traced(seed, counter):
+    if not (isinstance(seed, int) and isinstance(counter, int)) and is_traced(seed, counter):
         seed, counter = (jnp.asarray(number).astype(jnp.uint32) for number in (seed, counter))
     return (_hashed(_hashed(counter + 1) ^ seed) >> 8) * 2.0**-24
 

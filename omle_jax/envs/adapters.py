@@ -9,7 +9,7 @@ from omle_jax.core.errors import InputError, check_choice, imported
 from omle_jax.core.spec import Environment
 from omle_jax.envs.discovery import discovered
 from omle_jax.envs.dm import DmEnv
-from omle_jax.envs.functional import Functional
+from omle_jax.envs.functional import Functional, Imperative
 from omle_jax.envs.host import Host
 from omle_jax.envs.simulated import Simulated
 from omle_jax.envs.stepped import Stepped
@@ -29,6 +29,8 @@ def environment(env: object, params: PyTree = None, may_discover: bool = False) 
     if isinstance(env, type):
         raise InputError(f"env is the class {env.__name__}: make one first, as {env.__name__}(...)")
     if callable(getattr(env, "observation_space", None)):
+        if may_discover and (labels := discovered(host := Host(Imperative(env, params)))):
+            return Stepped(host, labels)
         return Functional(env, params)
     if params is not None:
         raise InputError("env_params is for gymnax-style environments")

@@ -5,6 +5,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from omle_jax.core.episodes import MISSING, Episodes
@@ -80,16 +81,53 @@ class Functional(eqx.Module):
         state, mask = state
         action = action if mask is None else actions.allowed(action, mask)
         shown, state, reward, *flags, info = env.step(noise, state, actions.value(action), self.params)
-        terminated, over = jnp.asarray(flags[0], bool), jnp.any(jnp.array(flags))
-        # Before version 1, gymnax has one flag for both terminated and truncated.
-        if len(flags) == 1 and (limit := _time_limit(self.params)) is not None:
-            terminated = info.get("terminated", terminated & (t + 1 < limit))
+        terminated, over = _ending(flags, info, t, self.params)
         # When an episode is over, `shown` already belongs to the next.
         final = MISSING if seen.dimensions is None else jnp.nan
         if "final_observation" in info:
             final = seen.position(info["final_observation"], jnp)
         observation = jnp.where(over, final, seen.position(shown, jnp))
         return (state, mask_in(shown)), Outcome(observation, jnp.asarray(reward, float), terminated, over)
+
+
+class Imperative:
+    """The same environment behind Gymnasium's interface, as its observations get their labels on the host."""
+
+    def __init__(self, env: Any, params: PyTree = None) -> None:
+        params = getattr(env, "default_params", None) if params is None else params
+        self.action_space, self.observation_space = env.action_space(params), env.observation_space(params)
+        self.max_steps = _horizon(params)
+
+        def reset(seed: Array) -> PyTree:
+            key, own = jax.random.split(jax.random.key(seed))
+            shown, state = env.reset(own, params)
+            return (key, state, jnp.int32(0)), shown
+
+        def step(carry: PyTree, action: PyTree) -> PyTree:
+            key, state, t = carry
+            shown, state, reward, *flags, info = env.step(jax.random.fold_in(key, t), state, action, params)
+            outcome = shown, info.get("final_observation"), reward, *_ending(flags, info, t, params)
+            return (key, state, t + 1), outcome
+
+        self._reset, self._step = jax.jit(reset), jax.jit(step)
+
+    def reset(self, seed: int) -> tuple[PyTree, dict[str, Any]]:
+        self._carry, shown = self._reset(seed)
+        return jax.tree.map(np.asarray, shown), {}
+
+    def step(self, action: PyTree) -> tuple[PyTree, float, bool, bool, dict[str, Any]]:
+        self._carry, outcome = self._step(self._carry, action)
+        shown, final, reward, terminated, over = jax.tree.map(np.asarray, outcome)
+        return final if over else shown, reward, terminated, over, {}
+
+
+def _ending(flags: list[Array], info: dict[str, Any], t: Array, params: PyTree) -> tuple[Array, Array]:
+    """Whether the episode terminated, and whether it is over."""
+    terminated, over = jnp.asarray(flags[0], bool), jnp.any(jnp.array(flags))
+    # Before version 1, gymnax has one flag for both terminated and truncated.
+    if len(flags) == 1 and (limit := _time_limit(params)) is not None:
+        terminated = info.get("terminated", terminated & (t + 1 < limit))
+    return terminated, over
 
 
 def _time_limit(params: PyTree) -> Integer | None:

@@ -1,5 +1,6 @@
 """A simulator as a world, played one step at a time on the host."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import refuse_traced
 from omle_jax.core.labels import Labels
+from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy, as_policy
 from omle_jax.envs.host import Host
 from omle_jax.envs.readers import Declared, Discovered
@@ -39,7 +41,10 @@ class Stepped:
         steps = policy.steps_within(self.spec.horizon)
         played = (self._episode(walker, reader, steps, rng) for _ in range(episodes))
         seen, taken, paid, ended = zip(*played, strict=True)
-        return reader.named(Episodes.from_lists(seen, taken, rewards=paid, terminated=np.array(ended)))
+        lengths, ends = np.array([len(row) for row in taken]), np.array(ended)
+        arrays = _padded(seen), _padded(taken)
+        data = Episodes.from_arrays(*arrays, lengths=lengths, rewards=_padded(paid), terminated=ends)
+        return reader.named(data)
 
     def _episode(
         self, walker: Walker, reader: Declared | Discovered, steps: int, rng: np.random.Generator
@@ -57,3 +62,12 @@ class Stepped:
                 break
             walker.update(action, given)
         return seen, taken, paid, terminated
+
+
+def _padded(rows: Sequence[list[Any]]) -> np.ndarray:
+    """`Episodes.from_lists` would look at every entry, which takes as long as playing it."""
+    check_size("the episodes", *(shape := (len(rows), max(map(len, rows)), *np.shape(rows[0][0]))))
+    padded = np.zeros(shape)
+    for at, row in enumerate(rows):
+        padded[at, : len(row)] = row
+    return padded

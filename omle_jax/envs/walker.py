@@ -1,6 +1,7 @@
 """A policy run straight from its NumPy tables, without the checks that `Policy` makes at every step."""
 
 from bisect import bisect_left
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ class Walker:
     """It makes the same draws as `start_from`, `act` and `update`, of a policy without labels."""
 
     def __init__(self, policy: Policy) -> None:
-        self.policy, self._node_at = policy, policy.node_at
+        self.policy = policy
+        self._node_at = partial(type(policy).node_at, policy)  # Equinox's bound methods are slow to call
         self._probs, self._successors = np.asarray(policy.action_probs), np.asarray(policy.successors)
         self._stride, self._sees_vectors = int(not policy.is_endless), policy.regions is not None
         self._is_blind = policy.observations is None
