@@ -123,6 +123,8 @@ class Agent:
     def set_up(cls, setup: Setup, episodes: int, capacity: int | None = None) -> "Agent":
         """By default its buffer holds all the episodes, even if no two are alike."""
         spec, settings, init = setup
+        if isinstance(settings.states, str):
+            raise InputError("an Agent's shapes are fixed, so give it a number of states, or use learn")
         template, top = templates.for_world(spec, settings.states, settings.horizon, init)
         if is_free := isinstance(template, POMDP | KrausPSR):
             template = dataclasses.replace(template, discount=settings.discount)

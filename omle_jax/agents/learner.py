@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,10 +11,13 @@ from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.agents import endless, growth
 from omle_jax.agents.agent import Agent, State
-from omle_jax.agents.records import Round, Run
+from omle_jax.agents.auto import AutoLearner
+from omle_jax.agents.records import Pending, Request, Round, Run
+from omle_jax.agents.settings import may_size_itself
 from omle_jax.agents.setup import Setup
 from omle_jax.agents.status import Status, check_status, status_of
 from omle_jax.agents.training import Rounds, mean_return
+from omle_jax.core.defaults import AUTO
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.labels import Names, count_and_labels
@@ -27,22 +30,6 @@ from omle_jax.inference.tables import Model
 
 _UNLIMITED = 2**31 - 1
 _ROUNDS_AT_ONCE = 32
-Played = TypeVar("Played")  # a `Policy`, or in a game a `JointPolicy`
-Record = TypeVar("Record")
-
-
-class Request(NamedTuple, Generic[Played]):
-    """A policy to play, and for how many episodes before the learner would choose again."""
-
-    policy: Played
-    episodes: int
-
-
-class Pending(NamedTuple, Generic[Played, Record]):
-    """A round that has been asked for and not yet told."""
-
-    policy: Played  # without its exploration
-    record: Record
 
 
 @dataclass(eq=False, repr=False)
@@ -73,7 +60,7 @@ class Learner:
         first_observation: bool = True,
         emits_by_action: bool | None = None,
         **settings: Any,
-    ) -> "Learner":
+    ) -> "Learner | AutoLearner":
         """A learner that has seen nothing.
 
         Args:
@@ -105,7 +92,10 @@ class Learner:
             dimensions=length,
         )
         settings |= {"horizon": horizon, "emits_by_action": emits_by_action}
-        return cls.of(Setup.of(spec, init=init, reward_range=reward_range, **settings), key)
+        if dimensions is None and settings.get("states") is None and may_size_itself(init=init, **settings):
+            settings["states"] = AUTO
+        setup = Setup.of(spec, init=init, reward_range=reward_range, **settings)
+        return AutoLearner.of(setup, key) if setup.settings.states == AUTO else cls.of(setup, key)
 
     @classmethod
     def of(cls, setup: Setup, key: PRNGKeyArray, capacity: int = 1024, has_gaps: bool = True) -> "Learner":

@@ -10,6 +10,22 @@ from omle_jax.inference.tables import Model
 
 Count = TypeVar("Count")
 Real = TypeVar("Real")
+Played = TypeVar("Played")  # a `Policy`, or in a game a `JointPolicy`
+Record = TypeVar("Record")
+
+
+class Request(NamedTuple, Generic[Played]):
+    """A policy to play, and for how many episodes before the learner would choose again."""
+
+    policy: Played
+    episodes: int
+
+
+class Pending(NamedTuple, Generic[Played, Record]):
+    """A round that has been asked for and not yet told."""
+
+    policy: Played  # without its exploration
+    record: Record
 
 
 class Round(NamedTuple, Generic[Count, Real]):

@@ -6,7 +6,7 @@ What was never tried is hoped to lead to a state that has not been met, which pa
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from omle_jax.agents.selectors.selector import Task
 from omle_jax.core.batching import capacity_for
@@ -25,15 +25,19 @@ class Planned(NamedTuple):
 
 
 def planned(machine: Machine, task: Task, beta: float, top_reward: float | None) -> Planned:
-    """Optimistic within `beta` nats a count. With no `top_reward`, it avoids what is untried, and is pure."""
+    """Optimistic within `beta` nats a count. With no `top_reward` it is pessimistic instead, and pure."""
     (horizon, discount), levels, (tables, table) = task, machine.levels, machine.successors
-    shown, paid = machine.contexts(machine.shown), machine.contexts(machine.paid)
-    hoped = levels[0] if top_reward is None else max(top_reward, levels[-1])
-    unknown = max if top_reward is not None else min
-    spread = machine.paid.probs @ levels**2 - (machine.paid.probs @ levels) ** 2
-    rewards = _upper(machine.means[paid.nodes], spread[paid.nodes], hoped, paid.counts, beta)
-    is_untried = (paid.counts if top_reward is not None else machine.paid.counts.sum(1)[paid.nodes]) == 0
-    rewards = np.where(is_untried, hoped, rewards)
+    shown, paid, is_hopeful = (
+        machine.contexts(machine.shown),
+        machine.contexts(machine.paid),
+        top_reward is not None,
+    )
+    extreme, furthest = (max(top_reward or 0, levels[-1]), np.max) if is_hopeful else (levels[0], np.min)
+    shares = machine.shares / np.maximum(machine.shares.sum(1, keepdims=True), 1e-300)
+    means, variances = shares @ levels, np.sum(shares * (levels - (shares @ levels)[:, None]) ** 2, 1)
+    rewards = _bound(means[paid.nodes], variances[paid.nodes], extreme, paid.counts, beta)
+    # A pessimist trusts the node above a split that it is new to.
+    rewards = np.where((paid.counts if is_hopeful else shares.sum(1)[paid.nodes]) == 0, extreme, rewards)
 
     width = np.count_nonzero(machine.shown.counts, axis=1).max()
     outcomes = np.argsort(-machine.shown.counts, axis=1)[:, :width]
@@ -44,27 +48,36 @@ def planned(machine: Machine, task: Task, beta: float, top_reward: float | None)
     for t in reversed(range(horizon)):
         nodes, counts = (at_step(each, t) for each in shown)
         if t == horizon - 1 or len(shown.nodes) > 1:
-            after, chances = following[table[:, None, None], np.arange(nodes.shape[1])[:, None], outcomes[nodes]], probs[nodes]
-            is_new = (counts if top_reward is not None else chances.sum(2)) == 0
+            after, chances = (
+                following[table[:, None, None], np.arange(nodes.shape[1])[:, None], outcomes[nodes]],
+                probs[nodes],
+            )
+            is_new = (counts if is_hopeful else chances.sum(2)) == 0
         mean = np.sum(chances * values[after], 2)
         variance = np.sum(chances * (values[after] - mean[..., None]) ** 2, 2)
-        onward = np.where(is_new, unmet, _upper(mean, variance, values[:-2].max(), counts, beta))
+        onward = np.where(is_new, unmet, _bound(mean, variance, furthest(values[:-2]), counts, beta))
         worth = at_step(rewards, t) + discount * onward
         is_best = worth >= worth.max(1, keepdims=True) - _TIE * (levels[-1] - levels[0])
-        if top_reward is None:
+        if not is_hopeful:
             is_best = np.eye(nodes.shape[1], dtype=bool)[np.argmax(is_best * (1 + counts), 1)]
         novelty[:-2] = np.mean(np.where(is_new, 1, np.sum(chances * novelty[after], 2)), 1, where=is_best)
-        values[:-2], unmet = worth.max(1), unknown(hoped, hoped + discount * unmet)
+        values[:-2], unmet = worth.max(1), furthest([extreme, extreme + discount * unmet])
         values[-1], novelty[-1] = unmet, 1
         best.append(is_best)
     start = machine.firsts / machine.firsts.sum()
-    return Planned(_graph(machine, best[::-1], discount), start @ values[machine.entries], start @ novelty[machine.entries])
+    return Planned(
+        _graph(machine, best[::-1], discount),
+        start @ values[machine.entries],
+        start @ novelty[machine.entries],
+    )
 
 
-def _upper(mean: np.ndarray, variance: np.ndarray, highest: float, counts: np.ndarray, beta: float) -> np.ndarray:
-    """Bernstein's form of the KL-UCB bound: the outcomes seen shift, and an unseen one may be the highest."""
-    share, room = beta / np.maximum(counts, 1), np.maximum(highest - mean, 0)
-    return mean + np.minimum(np.sqrt(2 * share * np.maximum(variance, 0)) + share * room, room)
+def _bound(
+    mean: np.ndarray, variance: np.ndarray, extreme: float, counts: np.ndarray, beta: float
+) -> np.ndarray:
+    """Bernstein's form of the KL bound: the outcomes seen shift, and an unseen one may be the extreme."""
+    share, room = beta / np.maximum(counts, 1), np.abs(extreme - mean)
+    return mean + np.sign(extreme - mean) * np.minimum(np.sqrt(2 * share * variance) + share * room, room)
 
 
 def _graph(machine: Machine, best: list[Bool[np.ndarray, "S A"]], discount: float) -> Policy:
@@ -77,6 +90,15 @@ def _graph(machine: Machine, best: list[Bool[np.ndarray, "S A"]], discount: floa
         _, firsts, node_of = np.unique(kinds, return_index=True, return_inverse=True)
         layers.append((is_best[firsts] / is_best[firsts].sum(1, keepdims=True), edges[table[firsts]]))
     width = capacity_for(max(len(probs) for probs, _ in layers))  # so that few shapes are compiled
-    probs, edges = (np.array([np.resize(each, (width, *each.shape[1:])) for each in part]) for part in zip(*layers[::-1], strict=True))
+    probs, edges = (
+        np.array([np.resize(each, (width, *each.shape[1:])) for each in part])
+        for part in zip(*layers[::-1], strict=True)
+    )
     entries = node_of[machine.entries.clip(0)][None]
-    return Policy(probs.astype(np.float32), edges.astype(np.int32), entries.astype(np.int32), np.ones(1, np.float32), discount=discount)
+    return Policy(
+        probs.astype(np.float32),
+        edges.astype(np.int32),
+        entries.astype(np.int32),
+        np.ones(1, np.float32),
+        discount=discount,
+    )

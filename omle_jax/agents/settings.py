@@ -7,6 +7,7 @@ from omle_jax.agents.algorithms import BETA_RULES, Algorithm, check_learner
 from omle_jax.agents.endless import effective_horizon
 from omle_jax.agents.explorers import ANY_ACTION
 from omle_jax.agents.selectors.selector import Task
+from omle_jax.core.defaults import AUTO
 from omle_jax.core.errors import (
     InputError,
     check_count,
@@ -30,7 +31,7 @@ from omle_jax.models.kraus import KrausPSR
 class Settings:
     """The arguments of `learn`, checked and with every default filled in. Its real numbers may be traced."""
 
-    states: int
+    states: int | str  # or AUTO
     horizon: int
     stationary: bool
     learner: str | Algorithm = "omle"
@@ -57,6 +58,8 @@ class Settings:
             "stationary": world.stationary,
         }
         if init is not None:
+            if asked.get("states") == AUTO:
+                raise InputError("init has its own number of states, so they cannot be 'auto'")
             check_form(init, Form(asked.get("states"), stationary=asked.get("stationary")))
             form = form_of(init)
             given = {
@@ -84,7 +87,7 @@ class Settings:
                 f"beta is a number or a rule, not '{self.beta}'; {suggest(self.beta, BETA_RULES)}"
             )
         return Settings(
-            states=check_count("states", self.states),
+            states=AUTO if self.states == AUTO else check_count("states", self.states),
             horizon=check_count("horizon", self.horizon, 1, MAX_HORIZON),
             stationary=bool(self.stationary),
             learner=check_learner(self.learner),
@@ -116,6 +119,28 @@ def _check_needs_no_horizon(discount: float, stationary: bool, init: Model | Non
         raise InputError(f"learning a PSR {needs}")
     if discount == 1:
         raise InputError(f"learning {needs}, or a discount below 1")
+
+
+def may_size_itself(**asked: Any) -> bool:
+    """Whether nothing is asked for that is about a model with a given number of states."""
+    return (
+        asked.get("learner", "omle") == "omle"
+        and asked.get("stationary") is not False
+        and not sized_settings(asked)
+    )
+
+
+def sized_settings(asked: dict[str, Any]) -> list[str]:
+    """Those that were given, of the settings that need a number of states."""
+    plain = {"alpha": 0, "m": 1, "covariance": "full", "normal_rewards": False}
+    names = "init", "components", "core_actions", *plain
+    found = [
+        name
+        for name in names
+        if asked.get(name) is not None and (name not in plain or asked[name] != plain[name])
+    ]
+    found += ["beta as a rule"] * isinstance(asked.get("beta"), str)
+    return found + ["this learner"] * (asked.get("learner", "omle") not in ("omle", "greedy", "uniform"))
 
 
 def _sequences(given: object, world: Spec) -> tuple[tuple[int, ...], ...]:

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from omle_jax.agents.algorithms import warn_of_idle
-from omle_jax.agents.settings import Settings
+from omle_jax.agents.settings import Settings, sized_settings
+from omle_jax.core.defaults import AUTO
 from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.spec import Spec, check_range, widened
 from omle_jax.inference.tables import Model
@@ -27,6 +28,8 @@ class Setup(NamedTuple):
     @classmethod
     def of(cls, spec: Spec, *, init: Model | None = None, reward_range: Any = None, **asked: Any) -> "Setup":
         """From the arguments of `learn`, which are checked here, before anything is traced."""
+        if asked.get("states") == AUTO:
+            _check_sizes_itself(spec, asked)
         form = {name: given for name in _OF_THE_FORM if (given := asked.pop(name, None)) is not None}
         if init is not None:
             check_form(init, Form(None, **form))
@@ -42,6 +45,15 @@ class Setup(NamedTuple):
             )
         warn_of_idle(settings, {name for name, value in asked.items() if value is not None})
         return cls(spec.with_tables(settings.stationary, settings.horizon), settings, init)
+
+
+def _check_sizes_itself(spec: Spec, asked: dict[str, Any]) -> None:
+    if spec.dimensions is not None:
+        raise InputError(
+            "learning from vectors that never recur needs states=, the number of hidden states to learn with"
+        )
+    for name in sized_settings(asked):
+        raise InputError(f"{name} needs states= to be a number, and not 'auto'")
 
 
 def _with_rewards_learned(spec: Spec, init: POMDP) -> tuple[Spec, POMDP]:

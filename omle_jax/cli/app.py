@@ -68,7 +68,7 @@ def sweep_command(
 def fit_command(
     log: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel or Parquet file with a row for each step.")],
     states: Annotated[
-        str | None, typer.Option(help="The number of hidden states, or a range such as 1-6.")
+        str | None, typer.Option(help="The number of hidden states, a range such as 1-6, or auto.")
     ] = None,
     init: Annotated[
         Path | None, typer.Option(help="Start from this model, and keep its zeros and rewards.")

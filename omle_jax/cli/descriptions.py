@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from omle_jax.agents.auto import AutoLearner
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
 from omle_jax.core.episodes import Episodes
@@ -65,7 +66,7 @@ def describe(found: Any) -> Facts:
         case Run() | GameRun():
             played = sum(each.episodes for each in found.history)
             return describe(found.model) | {"kind": "run", "episodes": played, "rounds": len(found.history)}
-        case Learner():
+        case Learner() | AutoLearner():
             tables = system_of(found.agent.estimator.family.template)
             progress = {"episodes": found.episodes, "rounds": len(found.history)}
             return {"kind": "learner"} | _sizes(tables) | progress | _labels(tables.names)

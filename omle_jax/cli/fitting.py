@@ -8,6 +8,7 @@ import jax
 
 from omle_jax.cli import descriptions, options, reports
 from omle_jax.cli.options import Columns
+from omle_jax.core.defaults import AUTO
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_count
 from omle_jax.inference.tables import Model, system_of, tables_of
@@ -69,7 +70,7 @@ def _check_pomdp_holds(path: Path, data: Episodes, sizes: Any, settings: dict[st
     """Refuse before the fit what `write_pomdp` would refuse after it."""
     if settings["init"] is not None:
         return check_tables(path, tables_of(settings["init"]))
-    has_stakes = data.rewards is not None and len(data.names.actions or ()) > 1 and max(sizes) > 1
+    has_stakes = data.rewards is not None and len(data.names.actions or ()) > 1 and sizes[-1] != 1
     sees_first = bool((data.symbols[:, 0] >= 0).any())
     check_holds(path, data.dimensions is not None, settings["stationary"] is False, has_stakes and sees_first)
 
@@ -77,10 +78,12 @@ def _check_pomdp_holds(path: Path, data: Episodes, sizes: Any, settings: dict[st
 def _state_counts(text: str | None, init: Path | None) -> Any:
     if text is None and init is not None:
         return [None]
+    if text == AUTO:
+        return [AUTO]
     match = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", text or "", re.ASCII)
     if match is None or not (counts := range(int(match[1]), int(match[2] or match[1]) + 1)):
         raise InputError(
-            "give --states as a number or a rising range, such as 3 or 1-6; or give --init MODEL"
+            "give --states as a number, a rising range such as 1-6, or auto; or give --init MODEL"
         )
     return counts
 

@@ -57,3 +57,8 @@ def first_rows(result: Array, *sizes: int) -> Array:
     if result.shape[: len(sizes)] == sizes:
         return result
     return result[index] if isinstance(result, jax.core.Tracer) else jax.device_put(np.asarray(result)[index])
+
+
+def joined(*parts: Episodes) -> Episodes:
+    """Episodes of one horizon and the same labels, on the host."""
+    return jax.tree.map(lambda *fields: np.concatenate(fields), *parts)

@@ -1,4 +1,5 @@
 """Defaults that the command's help shows, and so must be read without loading JAX."""
 
+AUTO = "auto"  # in place of a number of states
 PLANNING_SECONDS = 10.0
 VARIANCE_FLOOR = 1e-5

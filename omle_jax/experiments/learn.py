@@ -19,7 +19,7 @@ def learn(
     *,
     episodes: int,
     key: PRNGKeyArray,
-    states: int | None = None,
+    states: int | str | None = None,
     horizon: int | None = None,
     init: Model | None = None,
     learner: str | Algorithm = "omle",
@@ -54,7 +54,8 @@ def learn(
             Or a game: a POMG, a game tree, or a PettingZoo parallel environment.
         episodes: how many to play, exploration included.
         key: the source of all randomness.
-        states: of the learner's models. By default a model's own, or one for each observation of a simulator.
+        states: of the learner's models, or "auto" to find them. By default a model's own, or for a simulator
+            "auto". With a setting that needs a number, it is then one for each observation.
         horizon: the most actions in an episode. By default a model's own, or a simulator's time limit.
             With neither and a discount below 1, episodes are cut off after `run.settings.horizon` actions,
             and `run.policy` has no horizon.

@@ -10,6 +10,7 @@ import msgspec
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.algorithms import imported_learner, module_file
+from omle_jax.agents.auto import AutoLearner
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
 from omle_jax.core.errors import InputError
@@ -30,6 +31,7 @@ from omle_jax.io.yaml_text import as_yaml
 _LEARNER, _SECONDS, _SCORES, _ERROR = f"learner{SUFFIX}", "seconds.json", "scores.json", "error.txt"
 PLOTS = ("regret", "gap", "payoff")
 
+AnyLearner = Learner | AutoLearner | GameLearner
 Scores = Outcome | GameOutcome
 
 
@@ -81,14 +83,14 @@ class Results:
         """Whether the seed has finished or failed."""
         return any(self._path(seed, name).exists() for name in (_SCORES, _ERROR))
 
-    def checkpoint(self, seed: int, like: Model | None) -> tuple[Learner | GameLearner, float] | None:
+    def checkpoint(self, seed: int, like: Model | None) -> tuple[AnyLearner, float] | None:
         """The learner as it was last kept, and the seconds that it had used."""
         if not (path := self._path(seed, _LEARNER)).exists():
             return None
         own: Any = imported_learner(self.config.learner.name)
         return load(path, like, own), json.loads(read_text(self._path(seed, _SECONDS)))
 
-    def keep(self, seed: int, learner: Learner | GameLearner, seconds: float) -> None:
+    def keep(self, seed: int, learner: AnyLearner, seconds: float) -> None:
         write_whole(self._writable(seed, _SECONDS), json.dumps(seconds).encode())
         save(learner, self._writable(seed, _LEARNER))
 

@@ -11,8 +11,10 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.agents.endless import steps_until
 from omle_jax.agents.records import Run
 from omle_jax.agents.settings import Settings
+from omle_jax.core.defaults import AUTO
 from omle_jax.core.devices import double_precision
 from omle_jax.core.policy import Policy
+from omle_jax.core.spec import Environment
 from omle_jax.envs.adapters import environment
 from omle_jax.models.pomdp import POMDP
 from omle_jax.planning.plan import plan
@@ -101,8 +103,9 @@ class Scorer:
         cut_off = run.settings.horizon if run.settings.is_endless else None
         with double_precision():
             if not isinstance(truth, POMDP):
+                env = environment(truth, may_discover=run.settings.states == AUTO)
                 returns = [played.mean_return for played in run.history]
-                mixed, final = (_by_play(truth, policy, key) for policy in (run.mixture, run.policy))
+                mixed, final = (_by_play(env, policy, key) for policy in (run.mixture, run.policy))
                 return Outcome(seed, episodes, returns, returns, mixed, final, None, None, seconds, cut_off)
             if self._solved is None or not eqx.tree_equal(truth, self._solved[0]):
                 self._solved = truth, *_optima(truth, run.settings)
@@ -128,12 +131,12 @@ def _optima(truth: POMDP, settings: Settings) -> tuple[Plan, Plan]:
     return best(None) if settings.is_endless else of_episode, of_episode
 
 
-def _by_play(env: object, policy: Policy, key: PRNGKeyArray) -> float:
+def _by_play(env: Environment, policy: Policy, key: PRNGKeyArray) -> float:
     if policy.is_endless:
         policy = _unrolled(
             policy, min(steps_until(_TRIAL_WEIGHT_LEFT, policy.discount_or(1)), _LONGEST_TRIAL)
         )
-    rewards = np.asarray(environment(env).play(policy, TRIAL_EPISODES, key).rewards)
+    rewards = np.asarray(env.play(policy, TRIAL_EPISODES, key).rewards)
     return float(rewards.mean(0) @ policy.discount_or(1) ** np.arange(rewards.shape[1]))
 
 

@@ -12,18 +12,23 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
+from omle_jax.agents.auto import AutoLearner
 from omle_jax.agents.lanes import Lanes
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
+from omle_jax.agents.settings import may_size_itself
 from omle_jax.agents.setup import Setup
 from omle_jax.agents.training import Rounds
+from omle_jax.core.defaults import AUTO
 from omle_jax.core.errors import InputError, check_count, check_key, is_traced
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.policy import Policy
+from omle_jax.core.spec import Environment
 from omle_jax.envs.adapters import environment
 from omle_jax.games.envs.hidden import Opponent, Opposed, game_environment, is_game
 from omle_jax.games.learning.learner import OF_GAMES_ALONE, GameLearner
 from omle_jax.games.learning.records import GameRun
+from omle_jax.inference.tables import Model
 
 _MOST_ROWS_AT_FIRST = 2**14  # of a buffer, which doubles when more episodes than this differ
 _FIRST_LOOK = 128  # episodes
@@ -32,7 +37,7 @@ _FIRST_LOOK = 128  # episodes
 @dataclass(eq=False)
 class Training:
     env: Any
-    learner: Any  # a `Learner` or a `GameLearner`
+    learner: Any  # a `Learner`, an `AutoLearner` or a `GameLearner`
     episodes: int
     key: PRNGKeyArray  # of the play, where that is on the host
     run: Run | GameRun | None = None  # once it is over
@@ -57,6 +62,8 @@ class Training:
         play_key = jax.random.fold_in(check_key(key), 0)
         has_opponent = (player, opponent) != (0, "best_response")
         if is_game(world):
+            if settings.get("states") == AUTO:
+                raise InputError("states='auto' is for worlds of one agent, and this is a game")
             game = game_environment(world)
             aim = {"equilibrium": equilibrium, "player": player, "env_params": env_params}
             learner = GameLearner.facing(game.spec, jax.random.fold_in(check_key(key), 1), **aim, **settings)
@@ -72,7 +79,10 @@ class Training:
                 f"{', '.join(OF_GAMES_ALONE)}, equilibrium, player and opponent are for games,"
                 " and this world has one agent"
             )
-        setup = Setup.of((env := environment(world, env_params)).spec, **settings)
+        env, settings["states"] = with_states(world, env_params, settings)
+        setup = Setup.of(env.spec, **settings)
+        if setup.settings.states == AUTO:
+            return cls(env, AutoLearner.of(setup, key), episodes, play_key)
         if setup.spec.terminates is None and isinstance(env, eqx.Module):
             # These teach the learner nothing, but spare the compilation of a loop without an end state.
             tried = env.play(
@@ -85,7 +95,7 @@ class Training:
     @property
     def is_compiled(self) -> bool:
         """Whether its rounds run on the device."""
-        return isinstance(self.env, eqx.Module)
+        return isinstance(self.env, eqx.Module) and isinstance(self.learner, Learner)
 
     def play_round(self) -> None:
         """On the host, by `ask` and `tell`."""
@@ -95,6 +105,13 @@ class Training:
             return
         policy, count = learner.ask()
         learner.tell(self.env.play(policy, min(count, left), jax.random.fold_in(self.key, learner.episodes)))
+
+
+def with_states(world: object, params: PyTree, asked: dict[str, Any]) -> tuple[Environment, int | str | None]:
+    """The world behind its interface, and the states to learn with. A simulator of symbols has them found."""
+    is_default = asked.get("states") is None and not isinstance(world, Model) and may_size_itself(**asked)
+    env = environment(world, params, may_discover=is_default or asked.get("states") == AUTO)
+    return env, AUTO if is_default and env.spec.dimensions is None else asked.get("states")
 
 
 @dataclass

@@ -10,12 +10,14 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.agents.algorithms import imported_learner
 from omle_jax.agents.settings import Settings
 from omle_jax.core.batching import capacity_for
+from omle_jax.core.defaults import AUTO
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.spec import Spec
 from omle_jax.envs import adapters
 from omle_jax.experiments.config.fields import Amount, Count, Seed, Share
 from omle_jax.experiments.config.worlds import Bsuite, Env, World
+from omle_jax.experiments.training import with_states
 from omle_jax.games.envs.hidden import game_environment, is_game
 from omle_jax.games.learning.learner import for_games
 from omle_jax.games.learning.spec import MarkovSpec
@@ -31,7 +33,7 @@ class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     name: str = "omle"
     model: Literal["pomdp", "psr"] = "pomdp"
-    states: Count | None = None
+    states: Count | Literal["auto"] | None = None
     alpha: Amount | None = None
     stationary: bool | None = None
     emits_by_action: bool | None = None
@@ -62,7 +64,7 @@ class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return msgspec.structs.replace(
             self,
             states=settings.states,
-            alpha=world.alpha if self.alpha is None else self.alpha,
+            alpha=world.alpha * (settings.states != AUTO) if self.alpha is None else self.alpha,
             stationary=settings.stationary,
             emits_by_action=by_action if self.emits_by_action is None else self.emits_by_action,
         )
@@ -114,6 +116,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         form = Settings.of(
             declared, None, states=asked.states, horizon=world.horizon, stationary=asked.stationary
         )
+        if isinstance(form.states, str):
+            raise InputError("learner.model: psr needs learner.states to be a number")
         declared = declared.with_tables(form.stationary, form.horizon)
         if declared.dimensions is not None or declared.reward_range is not None:
             raise InputError("learner.model: psr needs a world of symbols, whose rewards come with them")
@@ -138,7 +142,9 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             )
         else:
             imported_learner(asked.name)  # so that a wrong path takes no folder
-            learner = asked.filled_in(world, adapters.environment(world.env).spec, discount)
+            given = msgspec.structs.asdict(asked) | {"learner": asked.name, "init": world.init}
+            env, states = with_states(world.env, None, given)
+            learner = msgspec.structs.replace(asked, states=states).filled_in(world, env.spec, discount)
         return msgspec.structs.replace(self, learner=learner, seeds=self.seed_list, discount=discount)
 
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.learner import Pending, Request
+from omle_jax.agents.records import Pending, Request
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.settings import Settings
 from omle_jax.agents.setup import Setup

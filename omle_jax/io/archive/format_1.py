@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Array
 
 from omle_jax.agents.estimator import Estimate, Estimator
-from omle_jax.agents.learner import Learner, Pending
-from omle_jax.agents.records import Round
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.records import Pending, Round
 from omle_jax.agents.setup import Setup
 from omle_jax.core.batching import pad
 from omle_jax.core.policy import Policy

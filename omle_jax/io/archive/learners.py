@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import PyTree
 
 from omle_jax.agents.algorithms import Algorithm
-from omle_jax.agents.learner import Learner, Pending
-from omle_jax.agents.records import Round, Run
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.records import Pending, Round, Run
 from omle_jax.agents.settings import Settings
 from omle_jax.agents.setup import Setup
 from omle_jax.core.errors import InputError

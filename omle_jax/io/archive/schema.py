@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from omle_jax.agents.learner import Learner, Pending
-from omle_jax.agents.records import Round, Run
+from omle_jax.agents.auto import AutoLearner
+from omle_jax.agents.learner import Learner
+from omle_jax.agents.records import Pending, Round, Run
 from omle_jax.agents.settings import Settings
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import Names
@@ -104,6 +105,7 @@ OBJECTS = {
     ),
     "run": Schema(Run, learners.run_fields, Run),
     "learner": Schema(Learner, learners.learner_fields, learners.learner_from),
+    "auto_learner": _record(AutoLearner, "spec settings key=key_data episodes=data history policies pending"),
     "pomg": _record(POMG, "joint reward state_reward seats"),
     "game_tree": _record(GameTree, "tree chances=probs payoffs"),
     "joint_policy": _record(JointPolicy, "pools profiles weights"),

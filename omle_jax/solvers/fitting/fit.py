@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from omle_jax.core.defaults import VARIANCE_FLOOR
+from omle_jax.core.defaults import AUTO, VARIANCE_FLOOR
 from omle_jax.core.episodes import Episodes, check_episodes
-from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced
+from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced, refuse_traced
 from omle_jax.core.matching import check_digits
 from omle_jax.core.origin import Origin
 from omle_jax.core.types import ByLabel, Label, Scalar
@@ -32,6 +32,7 @@ from omle_jax.solvers.fitting.notes import disagreements, first_reward_notes
 from omle_jax.solvers.fitting.problem import Problem
 from omle_jax.solvers.fitting.result import presented
 from omle_jax.solvers.fitting.search import not_revealing
+from omle_jax.solvers.fitting.sizing import MOST_HIDDEN_STATES, hidden_states, remembered, score
 
 _MOST_RESTARTS = 4096
 
@@ -66,7 +67,7 @@ class Fit:
 
 def fit(
     data: Episodes,
-    states: int | None = None,
+    states: int | str | None = None,
     *,
     key: PRNGKeyArray,
     init: Model | None = None,
@@ -95,7 +96,7 @@ def fit(
     Args:
         data: the episodes. Their rewards become a table by observation if one explains them all, and
             otherwise a distribution for each state and action, which counts in the likelihood.
-        states: the number of hidden states. Give this or `init`.
+        states: the number of hidden states, or "auto" to choose it from the data. Give this or `init`.
         key: the source of the restarts.
         init: a first guess, whose shapes, zeros, rewards, names and order of states the result keeps; a
             `KrausPSR`; or a module of your own, whose `pomdp()` builds a POMDP from its parameters.
@@ -117,6 +118,9 @@ def fit(
         variance_floor: the least variance of a normal density, as a share of its column's in the data. Gaps
             between far groups of values do not count in that.
     """
+    if isinstance(states, str):
+        options = {name: given for name, given in locals().items() if name not in ("data", "states")}
+        return _sized(check_episodes(data), states, options)
     check_episodes(data)
     if pinned and init is None:
         raise InputError("pinned cells keep their values in init: give a model as init=")
@@ -173,6 +177,33 @@ def _centred(data: Episodes) -> tuple[Episodes, Origin | None]:
 
 def _moved_back(found: Fit, origin: Origin | None) -> Fit:
     return found if origin is None else dataclasses.replace(found, model=with_origin(found.model, origin))
+
+
+def _sized(data: Episodes, states: str, options: dict[str, Any]) -> Fit:
+    if states != AUTO:
+        raise InputError(f"states must be a whole number or '{AUTO}', not {states!r}")
+    refuse_traced(f"states='{AUTO}'", data, options, advice=", or give a number")
+    for name in ("init", "pinned", "tied"):
+        if options[name] is not None:
+            raise InputError(f"{name} is for a given number of states, so they cannot be '{AUTO}'")
+    size, most = float(_sample_size(data)), MOST_HIDDEN_STATES
+    if options["alpha"] > 0 and data.dimensions is None:  # more could not be told apart
+        most = min(most, len(np.unique(data.symbols[data.symbols >= 0])) ** options["m"])
+    best = hidden_states(lambda count: fit(data, count, **options), size, most, True)
+    is_plain = not (options["alpha"] or options["prior"] is not None)
+    if (
+        not is_plain
+        or (found := remembered(data, best.fit.model)) is None
+        or score(found, size) >= best.score
+    ):
+        return best.fit
+    parameters = found.used + found.unused
+    bic, note = (
+        parameters * math.log(size) - 2 * found.log_likelihood,
+        "each state is a history, fitted by counting",
+    )
+    revealing = revealing_or_nan(found.model, 1)
+    return Fit(found.model, found.log_likelihood, True, bic, parameters, revealing, 1, (note,), Assumptions())
 
 
 def _traced(

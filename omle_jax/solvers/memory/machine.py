@@ -12,7 +12,7 @@ from omle_jax.solvers.families.levels import nearest_level, reward_levels
 from omle_jax.solvers.memory.registers import LATEST, Registers, hashes
 from omle_jax.solvers.memory.trees import Steps, Tree, grown
 
-_MOST_STATES = 1024  # that the episodes visit, or twice the observations if that is more
+_MOST_STATES = 512  # that the episodes visit, or twice the observations if that is more
 _NATS_PER_FOLD = 4.0  # the price of e times as many states
 _LEAST_EFFECT = 0.01  # nats a step, by which memory must help to predict an observation
 
@@ -35,20 +35,24 @@ class Machine:
     shown: Tree
     paid: Tree
     levels: Float[np.ndarray, " R"]
-    means: Float[np.ndarray, " nodes"]  # of the rewards at each node of `paid`
+    shares: Float[np.ndarray, "nodes R"]  # the counts of `paid`, with each reward shared between two levels
     visited: Int[np.ndarray, "V F"]
 
     @classmethod
     def of(cls, data: Episodes, actions: int, observations: int, horizon: int, has_clock: bool) -> "Machine":
-        """From episodes on the host. An end at the horizon counts as a cut."""
-        registers, seen = Registers(actions, observations), np.where(data.observations < 0, observations, data.observations)
+        """From episodes on the host. If all end at the horizon, that counts as a cut."""
+        registers, seen = (
+            Registers(actions, observations),
+            np.where(data.observations < 0, observations, data.observations),
+        )
         rows = [registers.started(seen[:, 0])]
         for t in range(data.horizon - 1):
             rows.append(registers.updated(rows[-1], data.actions[:, t], seen[:, t + 1]))
         episode, t = played = np.nonzero((data.actions >= 0) & (data.weights[:, None] > 0))
         held, weights = np.array(rows)[t, episode], np.asarray(data.weights, float)[episode]
         steps = _steps(held, data.actions[played], t * has_clock, actions)
-        is_end = data.terminated[episode] & (t + 1 == np.sum(data.actions >= 0, 1)[episode]) & (t + 1 < horizon)
+        is_end = data.terminated[episode] & (t + 1 == np.sum(data.actions >= 0, 1)[episode])
+        is_end &= np.any(is_end & (t + 1 < horizon))
         rewards = np.zeros(len(t), np.float32) if data.rewards is None else np.asarray(data.rewards)[played]
         levels = np.unique(reward_levels(rewards, weights).values)
 
@@ -60,19 +64,40 @@ class Machine:
         shown = grown(steps, after, weights, (roots, observations + 2), budget.price, _LEAST_EFFECT)
         budget.keep(shown)
 
-        sums = np.bincount(paid.leaves(steps)[0], weights * rewards, len(paid.counts))
-        means = np.where(paid.is_leaf, sums / np.maximum(paid.counts.sum(1), 1e-300), paid.probs @ levels)
+        shares = _shares(paid, paid.leaves(steps)[0], rewards, weights, levels)
         reads_clock = any(split.column == registers.count for split in (*shown.splits, *paid.splits))
         firsts = np.bincount(seen[:, 0], data.weights, observations + 1)
         visited = _distinct(held * budget.is_kept)
-        return cls(registers, budget.is_kept, horizon if reads_clock else 1, firsts, shown, paid, levels.astype(float), means, visited)
+        return cls(
+            registers,
+            budget.is_kept,
+            horizon if reads_clock else 1,
+            firsts,
+            shown,
+            paid,
+            levels.astype(float),
+            shares,
+            visited,
+        )
+
+    @property
+    def has_end(self) -> bool:
+        return bool(self.shown.counts[:, -1].any())
+
+    @property
+    def may_hide_states(self) -> bool:
+        """Not if it foretells every reward, nor if the observation alone has proved to be the state."""
+        is_sure = np.all(np.count_nonzero(self.paid.counts[self.paid.is_leaf], axis=1) <= 1)
+        return not (is_sure or (self.is_kept.sum() == 1 and self.firsts[:-1].any()))
 
     @cached_property
     def states(self) -> Int[np.ndarray, "S F"]:
         """Those that were visited, and then as many as there is room for of those that they can lead to."""
         found = latest = self.visited
-        while len(latest) and (room := 2 * len(self.visited) + _MOST_STATES - len(found)) > 0:
-            is_possible = np.zeros((len(latest), self.registers.actions, self.registers.observations + 1), bool)
+        while len(latest) and (room := len(self.visited) + _MOST_STATES - len(found)) > 0:
+            is_possible = np.zeros(
+                (len(latest), self.registers.actions, self.registers.observations + 1), bool
+            )
             for nodes in np.unique(self.contexts(self.shown, latest).nodes, axis=0):
                 is_possible |= self.shown.counts[nodes, :-1] > 0
             state, action, seen = np.nonzero(is_possible)
@@ -128,7 +153,10 @@ class _Budget:
         return np.inf if is_too_many else _NATS_PER_FOLD * np.log(after / before)
 
     def _with(self, columns: list[int]) -> Bool[np.ndarray, " F"]:
-        return np.any([self.is_kept, *(self.registers.behind(each) for each in columns if each < self.registers.count)], axis=0)
+        return np.any(
+            [self.is_kept, *(self.registers.behind(each) for each in columns if each < self.registers.count)],
+            axis=0,
+        )
 
     def _states(self, is_kept: Bool[np.ndarray, " F"]) -> int:
         if (key := is_kept.tobytes()) not in self.sizes:
@@ -136,8 +164,24 @@ class _Budget:
         return self.sizes[key]
 
 
+def _shares(
+    tree: Tree, leaves: np.ndarray, rewards: np.ndarray, weights: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """Each leaf keeps the mean of its own rewards."""
+    places = np.interp(rewards, levels, np.arange(len(levels)))
+    places = np.where(np.abs(places - places.round()) < 1e-5, places.round(), places)
+    shares, lower = tree.counts * ~tree.is_leaf[:, None], places.astype(int)
+    for level, share in ((lower, 1 - places % 1), (np.minimum(lower + 1, len(levels) - 1), places % 1)):
+        shares += np.bincount(leaves * len(levels) + level, weights * share, shares.size).reshape(
+            shares.shape
+        )
+    return shares
+
+
 def _steps(held: np.ndarray, action: np.ndarray, t: np.ndarray, actions: int) -> Steps:
-    return Steps(held[:, LATEST].astype(int) * actions + action, np.column_stack([held, t.astype(held.dtype)]))
+    return Steps(
+        held[:, LATEST].astype(int) * actions + action, np.column_stack([held, t.astype(held.dtype)])
+    )
 
 
 def _distinct(rows: Int[np.ndarray, "n F"]) -> Int[np.ndarray, "V F"]:

@@ -30,7 +30,9 @@ class Registers(NamedTuple):
 
     @property
     def flags(self) -> slice:
-        return slice(self.taken.stop, self.taken.stop + self.observations * (self.observations <= _MOST_FLAGS))
+        return slice(
+            self.taken.stop, self.taken.stop + self.observations * (self.observations <= _MOST_FLAGS)
+        )
 
     @property
     def count(self) -> int:
@@ -41,18 +43,30 @@ class Registers(NamedTuple):
         blank[:, : self.lags.stop], blank[:, self.taken] = self.observations, self.actions
         return self.updated(blank, self.actions, seen)
 
-    def updated(self, rows: Int[np.ndarray, "n F"], action: np.ndarray | int, seen: Int[np.ndarray, " n"]) -> np.ndarray:
+    def updated(
+        self, rows: Int[np.ndarray, "n F"], action: np.ndarray | int, seen: Int[np.ndarray, " n"]
+    ) -> np.ndarray:
         after = np.empty_like(rows)
         after[:, 1:] = rows[:, :-1]
-        after[:, LATEST], after[:, self.lags.start], after[:, self.taken.start] = seen, rows[:, LATEST], action
+        after[:, LATEST], after[:, self.lags.start], after[:, self.taken.start] = (
+            seen,
+            rows[:, LATEST],
+            action,
+        )
         after[:, FIRST] = np.where(rows[:, FIRST] == self.observations, seen, rows[:, FIRST])
-        after[:, self.flags] = rows[:, self.flags] | (seen[:, None] == np.arange(self.count - self.flags.start))
+        after[:, self.flags] = rows[:, self.flags] | (
+            seen[:, None] == np.arange(self.count - self.flags.start)
+        )
         return after
 
     def behind(self, register: int) -> Bool[np.ndarray, " F"]:
         """The registers that must be kept for this one to be updated."""
-        first = next((each.start for each in (self.lags, self.taken) if each.start <= register < each.stop), register)
-        return (np.arange(self.count) == LATEST) | ((first <= np.arange(self.count)) & (np.arange(self.count) <= register))
+        first = next(
+            (each.start for each in (self.lags, self.taken) if each.start <= register < each.stop), register
+        )
+        return (np.arange(self.count) == LATEST) | (
+            (first <= np.arange(self.count)) & (np.arange(self.count) <= register)
+        )
 
     def coarser(self) -> list[Bool[np.ndarray, " F"]]:
         """Ever fewer registers by which to find a like state: all, those that last, and the observation."""

@@ -32,7 +32,11 @@ class Split(NamedTuple):
     children: Int[np.ndarray, "nodes values"]  # -1 for a value never met; a node that is not split has itself
 
     def child(self, nodes: Int[np.ndarray, " n"], contexts: np.ndarray) -> Int[np.ndarray, " n"]:
-        values = contexts[:, self.column] if self.thresholds is None else contexts[:, self.column] > self.thresholds[nodes]
+        values = (
+            contexts[:, self.column]
+            if self.thresholds is None
+            else contexts[:, self.column] > self.thresholds[nodes]
+        )
         return self.children[nodes, np.minimum(values, self.children.shape[1] - 1, dtype=int)]
 
 
@@ -54,7 +58,9 @@ class Tree(NamedTuple):
 
     @property
     def log_likelihood(self) -> float:
-        return float(np.sum(self.counts * np.log(self.probs + (self.counts == 0)), where=self.is_leaf[:, None]))
+        return float(
+            np.sum(self.counts * np.log(self.probs + (self.counts == 0)), where=self.is_leaf[:, None])
+        )
 
     @property
     def parameters(self) -> int:
@@ -84,18 +90,25 @@ def grown(
     counts, is_leaf = counted(nodes, shape[0]), np.ones(shape[0], bool)
     for _ in range(_MOST_SPLITS):
         is_mixed = (np.count_nonzero(counts, axis=1) > 1)[nodes]
-        found = _candidates(nodes[is_mixed], steps.contexts[is_mixed], outcomes[is_mixed], weights[is_mixed], counts)
+        found = _candidates(
+            nodes[is_mixed], steps.contexts[is_mixed], outcomes[is_mixed], weights[is_mixed], counts
+        )
         used = [each.column for each in splits]
         if (best := _best(found, least_effect * counts.sum(1), lambda column: price(column, used))) is None:  # noqa: B023
             break
         column, thresholds, is_split = best
-        values = steps.contexts[:, column] if thresholds is None else steps.contexts[:, column] > thresholds[nodes]
+        values = (
+            steps.contexts[:, column] if thresholds is None else steps.contexts[:, column] > thresholds[nodes]
+        )
         children = np.tile(np.where(is_split, -1, np.arange(len(counts)))[:, None], int(values.max()) + 2)
         is_met = np.zeros(children.shape, bool)
         is_met[nodes, values.astype(int)] = is_split[nodes]
         children[is_met] = len(counts) + np.arange(is_met.sum())
         splits.append(Split(column, thresholds, children))
-        nodes, is_leaf = splits[-1].child(nodes, steps.contexts), np.append(is_leaf & ~is_split, np.ones(is_met.sum(), bool))
+        nodes, is_leaf = (
+            splits[-1].child(nodes, steps.contexts),
+            np.append(is_leaf & ~is_split, np.ones(is_met.sum(), bool)),
+        )
         counts = np.concatenate([counts, counted(nodes, len(is_leaf))[len(counts) :]])
     return Tree(splits, counts, is_leaf)
 
@@ -137,7 +150,9 @@ def _candidates(
             yield column, by_node(gains.argmax(1), 0), by_node(gains.max(1), 0)
 
 
-def _best(candidates: Iterator[Candidate], least: np.ndarray, price: Callable[[int], float]) -> Candidate | None:
+def _best(
+    candidates: Iterator[Candidate], least: np.ndarray, price: Callable[[int], float]
+) -> Candidate | None:
     """The best that pays, with the nodes to split."""
     scored = []
     for column, thresholds, gains in candidates:

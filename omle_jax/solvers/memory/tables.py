@@ -1,0 +1,104 @@
+"""A memory model as a POMDP, whose every state shows the observation that it holds."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import xlogy
+
+from omle_jax.core.labels import END, Names, or_numbers
+from omle_jax.core.limits import check_size
+from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.memory.machine import Machine
+from omle_jax.solvers.memory.registers import LATEST
+
+_LEAST_PROBABILITY = 1e-10  # as in any fit, it keeps every episode possible
+
+
+class Counted(NamedTuple):
+    """A model, the likelihood of its episodes, and its cells that are in use and at zero, less one a row."""
+
+    model: POMDP
+    log_likelihood: float
+    used: int
+    unused: int
+
+
+def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -> Counted:
+    """`reward` [O] is a table by observation that explains every reward, if there is one."""
+    (actions, symbols), size = machine.registers, len(machine.states)
+    has_end, latest = machine.has_end, machine.states[:, LATEST]
+    labels = or_numbers(names.observations, symbols) if has_end else names.observations
+    labels = (*labels, END) if labels and has_end and END not in labels else labels
+    check_size("the transition table", machine.steps, actions, size + has_end, size + has_end)
+
+    emission = np.zeros((size + has_end, len(labels or ()) or symbols))
+    emission[:size, :symbols] = np.where(
+        latest[:, None] < symbols, latest[:, None] == np.arange(symbols), 1 / symbols
+    )
+    if labels and has_end:
+        emission[size, labels.index(END)] = 1
+    start = np.bincount(machine.entries.clip(0), machine.firsts, size + has_end)
+    shows_first, is_by_step = machine.firsts[:-1].any(), machine.steps > 1
+    emitters = ((machine.steps + shows_first,) if is_by_step else ()) + (() if shows_first else (actions,))
+
+    def tied_or_not(table: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(table, (machine.steps, *table.shape[1:])) if is_by_step else table[0]
+
+    counts, paid = [machine.firsts[None], machine.shown.counts[machine.shown.is_leaf]], {}
+    if reward is not None:
+        paid = {"reward": np.broadcast_to(reward, (machine.steps + 1, symbols)) if is_by_step else reward}
+    elif machine.levels.any():
+        levels, probs = _rewards(machine, has_end)
+        paid = {"reward_values": levels, "reward_probs": tied_or_not(probs)}
+        counts.append(machine.shares[machine.paid.is_leaf])
+    model = POMDP.from_probs(
+        _floored(start / start.sum(), size),
+        tied_or_not(_transition(machine, has_end)),
+        np.broadcast_to(emission, (*emitters, *emission.shape)),
+        stationary=not is_by_step,
+        state_names=(*or_numbers(None, size), END) if has_end else None,
+        action_names=names.actions,
+        observation_names=labels,
+        **paid,  # type: ignore[arg-type]
+    )
+    rows = [each[each.any(1)][:, each.any(0)] for each in counts]
+    return Counted(
+        dataclasses.replace(model, interpolates_rewards="reward_values" in paid),
+        float(sum(xlogy(each, each / each.sum(1, keepdims=True)).sum() for each in rows)),
+        sum(int(np.count_nonzero(each)) - len(each) for each in rows),
+        sum(int(np.sum(each == 0)) for each in rows),
+    )
+
+
+def _transition(machine: Machine, has_end: bool) -> Float[np.ndarray, "K A S S"]:
+    """An action that was never tried stays put."""
+    (tables, table), nodes = machine.successors, machine.contexts(machine.shown).nodes
+    size, following = len(table), np.pad(tables.clip(0), ((0, 0), (0, 0), (0, 1)), constant_values=len(table))
+    moves = np.zeros((len(nodes), nodes.shape[2], size + has_end, size + has_end), np.float32)
+    for t, own in enumerate(nodes):
+        state, action, seen = np.nonzero(probs := machine.shown.probs[own])
+        np.add.at(
+            moves[t], (action, state, following[table[state], action, seen]), probs[state, action, seen]
+        )
+    moves += np.eye(size + has_end, dtype=np.float32) * ~moves.any(3, keepdims=True)
+    moves[:, :, :size] = _floored(moves[:, :, :size], size + has_end)
+    return moves
+
+
+def _rewards(machine: Machine, has_end: bool) -> tuple[Float[np.ndarray, " R"], Float[np.ndarray, "K A S R"]]:
+    """An action that was never tried pays the least that was seen."""
+    levels = np.union1d(machine.levels, [0.0] * has_end)
+    shares = np.zeros((len(machine.shares), len(levels)))
+    shares[:, np.searchsorted(levels, machine.levels)] = machine.shares
+    shares[~shares.any(1), np.searchsorted(levels, machine.levels[0])] = 1
+    probs = _floored(shares / shares.sum(1, keepdims=True), len(levels))[
+        machine.contexts(machine.paid).nodes.swapaxes(1, 2)
+    ]
+    ended = np.broadcast_to(levels == 0, (*probs.shape[:2], int(has_end), len(levels)))
+    return levels, np.concatenate([probs, ended], axis=2)
+
+
+def _floored(probs: np.ndarray, count: int) -> np.ndarray:
+    return probs + np.float32(_LEAST_PROBABILITY) * (np.arange(probs.shape[-1]) < count)
