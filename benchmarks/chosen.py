@@ -34,31 +34,18 @@ def hidden(actions, seed):
 def trial(data, states, truth):
     fit, horizon = om.fit(data, states, key=KEY, restarts=3), data.horizon
     low, high = om.value_interval(fit, data, om.plan(fit.model, horizon).policy)
-    fixed = om.Policy.fixed([0] * horizon)
-    widths = [np.ptp(om.value_interval(fit, data, fixed, chosen=chosen)) for chosen in (None, False)]
-    return (
-        low <= truth <= high,
-        om.plan_pessimistic(fit, data, horizon).worst_value <= truth,
-        high - low,
-        *widths,
-    )
+    fixed = om.value_interval(fit, data, om.Policy.fixed([0] * horizon))
+    is_safe = om.plan_pessimistic(fit, data, horizon).worst_value <= truth
+    return low <= truth <= high, is_safe, high - low, fixed.high - fixed.low
 
 
-def main(logs=400, first=1000):
-    header(
-        "World",
-        "Actions",
-        "Planned: covered",
-        "Pessimistic",
-        "Mean width: planned",
-        "fixed",
-        "`chosen=False`",
-    )
+def main(logs=400, first=2000):
+    header("World", "Actions", "Covered: planned", "pessimistic", "Mean width: planned", "fixed in advance")
     for world, actions, count in (
         (bandit, 2, logs),
         (bandit, 10, logs),
         (bandit, 30, logs),
-        (hidden, 5, logs // 4),
+        (hidden, 5, logs // 8),
     ):
         planned, safe, *widths = np.array([trial(*world(actions, first + seed)) for seed in range(count)]).T
         covered = (f"{each.sum():.0f} of {count}" for each in (planned, safe))

@@ -37,7 +37,7 @@ FLAGS = {
     "sweep": f"out on job {HOSTS} json",
     "fit": "states init out save-fit by alpha m prior stationary components covariance variance-floor"
     f" normal-rewards restarts seed {COLUMNS} json",
-    "plan": f"horizon equilibrium discount seconds log level out {COLUMNS} json",
+    "plan": f"horizon equilibrium discount seconds precision nodes log level out {COLUMNS} json",
     "evaluate": f"model log level {COLUMNS} json",
     "inspect": f"tables {COLUMNS} json",
 }

@@ -96,7 +96,7 @@ class Policy(eqx.Module):
         return self.action_probs, self.entry_probs
 
     def node_at(self, edge: Integer, seed: Integer, step: Integer) -> Integer:
-        """Where one of `entries` or `successors` leads. Here it is the node itself; see `ChanceGraph`."""
+        """Where one of `entries` or `successors` leads. Here it is the node itself; see `StochasticGraph`."""
         return edge
 
     def by_edge(self, values: Float[Array, "N S"]) -> Float[Array, "R S"]:

@@ -36,7 +36,7 @@ def controller_json(controller: Controller) -> bytes:
         list(controller.names.actions or ()) or controller.actions,
         list(controller.names.observations or ()) or controller.observations,
         np.atleast_2d(controller.start_probs).tolist(),
-        list(map(_Node, graph.action_probs[0].tolist(), graph.chances[graph.successors[0]].tolist())),
+        list(map(_Node, graph.action_probs[0].tolist(), graph.node_probs[graph.successors[0]].tolist())),
         controller.order_is_arbitrary,
     )
     return msgspec.json.encode(document) + b"\n"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Complex, Float, Int
 from scipy import sparse
 
 Beliefs: TypeAlias = Any  # [N, S]
@@ -39,9 +39,14 @@ def worth(beliefs: Beliefs, vectors: Float[np.ndarray, "K S"], chosen: Int[np.nd
     return np.bincount(rows, beliefs.data * vectors[chosen[rows], beliefs.indices], len(chosen))
 
 
-def fingerprints(beliefs: Beliefs) -> Float[np.ndarray, " N"]:
-    """Equal for beliefs that differ by rounding alone."""
-    return (beliefs**0.5 @ np.sin(np.arange(1.0, beliefs.shape[1] + 1) ** 2)).round(11)
+def fingerprints(beliefs: Beliefs) -> Complex[np.ndarray, " N"]:
+    """Equal for beliefs that differ by rounding alone. One projection would collide among a million."""
+    angles = np.arange(1.0, beliefs.shape[1] + 1) ** 2
+    return (beliefs**0.5 @ np.column_stack([np.sin(angles), np.cos(angles)])).round(11) @ [1, 1j]
+
+
+def normalised(rows: Beliefs) -> Beliefs:
+    return weighted(rows, 1 / rows.sum(1))
 
 
 def distinct(beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray]:

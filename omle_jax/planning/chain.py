@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from omle_jax.core.batching import capacity_for
-from omle_jax.core.chance import ChanceGraph
 from omle_jax.core.errors import InputError, is_traced
 from omle_jax.core.policy import Policy
+from omle_jax.core.stochastic import StochasticGraph
 from omle_jax.inference.tables import System
 from omle_jax.planning.discounted_sum import discounted_sum
 
@@ -53,9 +53,9 @@ def laid_out(policy: Policy, states: int) -> tuple[Policy, Moves]:
     if is_traced(policy):
         moves = Moves.every(policy)
     else:
-        policy = policy if isinstance(policy, ChanceGraph) else _reachable(policy)
+        policy = policy if isinstance(policy, StochasticGraph) else _reachable(policy)
         is_small = policy.action_probs.shape[1] <= _LEAST_WIDTH and states <= _FEW_STATES
-        if is_small and not isinstance(policy, ChanceGraph):  # so that all small graphs share a program
+        if is_small and not isinstance(policy, StochasticGraph):  # so that all small graphs share a program
             nodes = np.arange(_LEAST_WIDTH) % policy.action_probs.shape[1]
             policy = replace(
                 policy, action_probs=policy.action_probs[:, nodes], successors=policy.successors[:, nodes]

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from omle_jax.core.chance import ChanceGraph
 from omle_jax.core.errors import (
     InputError,
     array_module,
@@ -26,6 +25,7 @@ from omle_jax.core.labels import Names, checked_labels, count_and_labels
 from omle_jax.core.limits import check_size
 from omle_jax.core.policy import Policy
 from omle_jax.core.running import Memory
+from omle_jax.core.stochastic import StochasticGraph
 from omle_jax.core.types import AnyArray, Integer, Label, Numbers
 from omle_jax.planning.outline import Outline
 
@@ -173,19 +173,19 @@ class Controller(eqx.Module):
     def discount_or(self, default: float) -> float:
         return default if self.discount is None else self.discount
 
-    def policy_graph(self) -> ChanceGraph:
+    def policy_graph(self) -> StochasticGraph:
         """The controller in the layout that values, rollouts and drawings read."""
         if self.logits.action.ndim != 2:
             raise InputError("this is a stack of controllers: map over it with equinox.filter_vmap")
         start, action, successor = map(_softmax, self.logits, self.support)
         later, first = successor.reshape(-1, self.nodes), start.reshape(-1, self.nodes)
         rows: Any = np.arange(len(later) + len(first), dtype=np.int32)
-        return ChanceGraph(
+        return StochasticGraph(
             action[None],
             rows[: len(later)].reshape(1, *successor.shape[:-1]),
             rows[None, len(later) + np.arange(successor.shape[2]) % len(first)],
             np.ones(1, action.dtype),  # type: ignore[arg-type]
-            chances=array_module(self).concatenate([later, first]),
+            node_probs=array_module(self).concatenate([later, first]),
             discount=self.discount,
             names=self.names,
             order_is_arbitrary=self.order_is_arbitrary,

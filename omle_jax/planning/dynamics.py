@@ -13,7 +13,7 @@ from scipy import sparse
 from omle_jax.core.errors import InputError
 from omle_jax.core.tracing import in_float64
 from omle_jax.inference.tables import StateSystem
-from omle_jax.planning.beliefs import Beliefs, weighted
+from omle_jax.planning.beliefs import Beliefs, normalised, weighted
 
 _LEAST_SPARSE_STATES, _MOST_FILLED = 128, 1 / 16  # for a sparse matrix to be the faster
 _MOST_DENSE_STATES, _PROBED_STEPS = 2048, 8
@@ -134,7 +134,7 @@ class Dynamics(NamedTuple):
         by_step = [host.transitions()] if tables.horizon is None else transition
 
         def step(t: int) -> Step:
-            moves = [_lightest(_normalised(each)) for each in by_step[t]]
+            moves = [_lightest(normalised(each)) for each in by_step[t]]
             seen = np.broadcast_to(emission[t], (tables.actions, *emission.shape[2:]))
             on_arrival = [
                 matrix @ each
@@ -156,10 +156,6 @@ class Dynamics(NamedTuple):
         """The beliefs before the first action, and their probabilities."""
         first = self.first_outcomes[self.first_outcomes.any(1)]
         return first / first.sum(1, keepdims=True), first.sum(1)
-
-
-def _normalised(matrix: Any) -> Any:
-    return weighted(matrix, 1 / matrix.sum(1))
 
 
 def _lightest(matrix: Any) -> Any:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from omle_jax.core.chance import ChanceGraph
 from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.policy import Policy
+from omle_jax.core.stochastic import StochasticGraph
 from omle_jax.models.panels import printable
 
 START = -1
@@ -77,7 +77,9 @@ def _ways(policy: Policy, rows: Any, weights: Any, seen: dict[int, str]) -> dict
         heads: dict[int, float] = {}
         for edge, weight in zip(rows[:, slot].tolist(), weights, strict=True):
             ends = (
-                enumerate(policy.chances[edge].tolist()) if isinstance(policy, ChanceGraph) else [(edge, 1)]
+                enumerate(policy.node_probs[edge].tolist())
+                if isinstance(policy, StochasticGraph)
+                else [(edge, 1)]
             )
             for head, share in ends:
                 heads[head] = heads.get(head, 0) + float(weight) * share

@@ -67,16 +67,16 @@ def plan(
 
     def searched(finite: Any, seconds: float, on_progress: OnProgress | None) -> tuple[Plan, bool]:
         dynamics = Dynamics.of(finite, horizon or 1, discount)
-        budget = Budget(
-            seconds, sweeps, precision, on_progress
-        )  # from here, so that compiling does not count
+        budget = Budget(seconds, sweeps, precision, on_progress)  # it begins once all is compiled
         with budget.ended_by_ctrl_c() if keeps_best_on_ctrl_c else nullcontext():
             return (within_horizon if horizon else without_horizon)(dynamics, budget), budget.is_interrupted
 
-    found, was_interrupted = searched(quantised(system, areas, FINE), seconds, on_progress)
     if areas is None:
+        found = searched(system, seconds, on_progress)[0]
         return replace(found, policy=found.policy.named(system.names))
-    told = searched(quantised(system, None), 0 if was_interrupted else seconds / 4, None)[0]
+    told, was_interrupted = searched(quantised(system, None), seconds / 4, None)
+    reported = on_progress and (lambda lower, _: on_progress(lower, max(lower, told.upper_bound)))
+    found = searched(quantised(system, areas, FINE), 0 if was_interrupted else seconds, reported)[0]
     policy = found.policy.within(areas).named(system.names)
     return replace(found, policy=policy, upper_bound=max(found.value, told.upper_bound))
 

@@ -12,6 +12,7 @@ from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import in_float64
 from omle_jax.inference.tables import AnySystem, System
 
+_MOST_UNITS = 1e12  # between two rewards, so that a gradient's square fits a float32
 _NEAR_THE_TOP = 16  # units; a reward further down is a penalty, which as the zero would cost the rest digits
 
 
@@ -37,7 +38,8 @@ class RewardUnits(NamedTuple):
                 for table, short in zip(tables, shortfalls, strict=True)
             ]
         ).min()
-        unit = jnp.where(least < jnp.inf, least, 1)
+        widest = jnp.array([short.max() for short in shortfalls]).max()
+        unit = jnp.where(least < jnp.inf, jnp.maximum(least, widest / _MOST_UNITS), 1)
         first, *later = (
             jnp.min(table, 1, where=short <= _NEAR_THE_TOP * unit, initial=jnp.inf)
             for table, short in zip(tables, shortfalls, strict=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from omle_jax.core.chance import ChanceGraph
 from omle_jax.core.errors import InputError
 from omle_jax.core.policy import Policy, as_policy
+from omle_jax.core.stochastic import StochasticGraph
 from omle_jax.io.solver_policies.pomdp_solve import alpha_lines, pg_lines
 from omle_jax.io.solver_policies.sarsop_xml import xml_lines
 from omle_jax.planning.controller import Controller
@@ -49,10 +49,10 @@ def _wiring(policy: Policy, path: str | Path) -> Wiring:
     probs, draws = np.asarray(policy.action_probs)[0], {"its start": np.asarray(policy.entry_probs)}
     edges = np.asarray(policy.successors)[0, np.arange(len(probs)), actions := probs.argmax(1), :-1]
     draws["its actions"] = probs
-    if isinstance(policy, ChanceGraph):
-        chances = np.asarray(policy.chances)
-        draws["its nodes"] = chances[np.union1d(edges, policy.entries)]
-        edges = chances.argmax(1)[edges]
+    if isinstance(policy, StochasticGraph):
+        node_probs = np.asarray(policy.node_probs)
+        draws["its nodes"] = node_probs[np.union1d(edges, policy.entries)]
+        edges = node_probs.argmax(1)[edges]
     for what, shares in draws.items():
         if shares.max(-1).min() < _CERTAIN:
             raise InputError(f"{path}: a .pg file is deterministic, and this policy draws {what}: use .json")

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import lu_factor, lu_solve
 
 from omle_jax.planning.backup import Graph, best_choices
-from omle_jax.planning.beliefs import Beliefs, stacked, summed, weighted, worth
+from omle_jax.planning.beliefs import Beliefs, normalised, stacked, summed, weighted, worth
 from omle_jax.planning.dynamics import Step
 from omle_jax.planning.endless.envelope import Envelope
 from omle_jax.planning.endless.fixed_point import fixed_point
@@ -104,7 +104,7 @@ def improved(
     for _ in range(rounds):
         if is_new:
             nodes, mass = occupancy(step, graph, entering(graph, first))
-            beliefs = weighted(mass, 1 / mass.sum(1))
+            beliefs = normalised(mass)
             actions, successors, gained = best_choices(step, beliefs, step.branches(beliefs), _Among(graph))
             gains = mass.sum(1) * (gained - worth(beliefs, graph.values, nodes))
         if not (is_useful := gains > tolerance).any():

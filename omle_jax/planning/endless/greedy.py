@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from omle_jax.core.errors import InputError
-from omle_jax.planning.beliefs import Beliefs, fingerprints, stacked, summed, weighted
+from omle_jax.planning.beliefs import Beliefs, fingerprints, normalised, stacked, summed, weighted
 from omle_jax.planning.dynamics import Step
 from omle_jax.planning.endless.graphs import Mass, reachable
 from omle_jax.planning.endless.vectors import Vectors
@@ -121,8 +121,8 @@ def _vector_graph(step: Step, vectors: Vectors, first: Beliefs, met: Mass) -> Wi
         arriving = summed(weighted(branches.belief, step.discount * branches.probability), heads)
         return arriving, (mass[0][branches.parent], branches.observation), heads
 
-    mass = summed(first, vectors.best(_normalised(first)))
-    total = met[0], 1e-9 * _normalised(met[1])  # a witness for those that the heaviest do not lead to
+    mass = summed(first, vectors.best(normalised(first)))
+    total = met[0], 1e-9 * normalised(met[1])  # a witness for those that the heaviest do not lead to
     for _ in range(_FOLLOWED_STEPS):
         total = summed(stacked([total[1], mass[1]]), np.append(total[0], mass[0]))
         heaviest = np.argsort(-mass[1].sum(1))[:_FOLLOWED_VECTORS]
@@ -134,12 +134,8 @@ def _vector_graph(step: Step, vectors: Vectors, first: Beliefs, met: Mass) -> Wi
     is_wired = np.zeros(count, bool)
     while len(total[0]):
         is_wired[total[0]] = True
-        (nodes, rows), places, heads = onward((total[0], _normalised(total[1])))
+        (nodes, rows), places, heads = onward((total[0], normalised(total[1])))
         successors[places] = heads
         is_new = ~is_wired[nodes] & (rows.sum(1) > 1e-300)
         total = nodes[is_new], rows[np.flatnonzero(is_new)]
     return Wiring(vectors.actions, successors)
-
-
-def _normalised(rows: Beliefs) -> Beliefs:
-    return weighted(rows, 1 / rows.sum(1))

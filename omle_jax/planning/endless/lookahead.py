@@ -11,6 +11,8 @@ from jaxtyping import Float, Int
 from omle_jax.planning.beliefs import Beliefs, stacked, weighted
 from omle_jax.planning.dynamics import Step
 
+BRANCH_ENTRIES = 11  # of its mixture, its pair and its probability
+
 
 class Lookahead(ABC):
     """The first points that are added must be the corners."""
@@ -21,8 +23,8 @@ class Lookahead(ABC):
 
     @property
     def size(self) -> int:
-        """The numbers that one pass over the branches reads and writes."""
-        return len(self.probs) * self.actions + self.points.size
+        """The numbers that the bound holds for these branches."""
+        return len(self.probs) * (self.actions + BRANCH_ENTRIES) + self.points.size
 
     def add(self, points: Beliefs) -> None:
         pairs, probs = self._branches_of(points)

@@ -22,7 +22,7 @@ class LowerBound:
     def __init__(self, step: Step) -> None:
         """It begins with the policies that repeat one action."""
         self.step, (actions, observations, states) = step, step.emission.shape
-        self.capacity, self.size = max(_MOST_ENTRIES // (states + observations), 4 * actions), 0
+        self.capacity, self.size = max(_MOST_ENTRIES // (states + actions * observations), 4 * actions), 0
         # The system gives memory to these only as they fill.
         self._store = Graph(
             *(

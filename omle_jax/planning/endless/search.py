@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,23 +23,33 @@ _BUSY_POINTS = 8  # of the upper bound's, which are backed up for each trial
 _REMEMBERED = 4000  # beliefs, at which nodes must be best to stay
 _REFINEMENTS = 4  # of the upper bound in a sweep
 _FEWEST_NEW_POINTS, _POINT_GROWTH = 16, 0.08
+_STALLED = 100  # sweeps without any gain, as when both bounds have run out of memory
 _UPPER_SHARE = 0.4  # of the time, once that is short
 _FEWEST_SWEEPS, _MOST_SWEEPS = 12, 1000  # of the upper bound's value iteration
 _CHEAP_CHAIN, _LARGEST_CHAIN = 2**19, 2**23  # entries of the Markov chain that closing cycles solves
 
 
 def without_horizon(dynamics: Dynamics, budget: Budget) -> Plan:
-    search = _Search(dynamics, budget)
+    # What every step pays anyway is set aside, since over an endless episode it would take most digits.
+    step = dynamics.steps[0]
+    offset = float(np.clip(0, step.reward.min(), step.reward.max()))
+    in_all = offset / (1 - step.discount)
+    dynamics = dynamics._replace(
+        steps=[replace(step, reward=step.reward - offset)], first_reward=dynamics.first_reward + in_all
+    )
+    search, gaps = _Search(dynamics, budget), deque[float](maxlen=_STALLED)
     for sweep in budget.each_sweep():
-        if search.is_settled():
+        if search.is_settled() or gaps.count(search.gap()) == _STALLED:
             break
+        gaps.append(search.gap())
         search.raise_lower(min(_FIRST_WIDTH + _WIDTH_STEP * sweep, _MOST_WIDTH))
         for _ in range(_REFINEMENTS):
             if not search.is_settled() and search.may_refine():
                 search.tighten_upper()
-    lower_bound, upper_bound = search.bounds()
-    budget.report(lower_bound, upper_bound)
-    return plan_of(dynamics, search.graph(), upper_bound)
+    found = plan_of(dynamics, graph := search.graph(), search.bounds()[1])
+    np.add(graph.values, in_all, out=graph.values)
+    budget.report(found.value, found.upper_bound)
+    return found
 
 
 class _Search:
@@ -70,7 +81,9 @@ class _Search:
     def is_settled(self) -> bool:
         lower, upper = self.bounds()
         self.budget.report(lower, upper)
-        return upper - lower <= max(self.precision, 1e-11 * abs(upper) / (1 - self.step.discount))
+        return upper - lower <= max(
+            self.precision, 1e-11 * abs(upper - self.first_reward) / (1 - self.step.discount)
+        )
 
     def raise_lower(self, width: int) -> None:
         """Back up the upper bound's busiest points, and then the beliefs of some trials, the last first."""

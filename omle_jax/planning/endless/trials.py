@@ -36,11 +36,11 @@ class Trials:
         )
         beliefs, states, visited = self.roots[firsts], self.starts.drawn(firsts, rng), []
         for t in range(min(_DEEPEST, math.ceil(2 / (1 - step.discount)) + 2)):
-            (nodes, assured), hoped = lower.best(beliefs), beliefs @ informed
-            if not (is_open := step.discount**t * (hoped.max(1) - assured) > precision / 4).any():
+            (nodes, assured), at_most = lower.best(beliefs), beliefs @ informed
+            if not (is_open := step.discount**t * (at_most.max(1) - assured) > precision / 4).any():
                 break
             taken = np.choose(
-                guides, [lower.graph.actions[nodes], informed[states].argmax(1), hoped.argmax(1)]
+                guides, [lower.graph.actions[nodes], informed[states].argmax(1), at_most.argmax(1)]
             )
             taken = np.where(rng.random(len(taken)) < _SLIP, rng.integers(actions, size=len(taken)), taken)
             beliefs, taken, states, guides = (each[is_open] for each in (beliefs, taken, states, guides))

@@ -12,10 +12,11 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from omle_jax.core.limits import check_size
 from omle_jax.planning.beliefs import Beliefs, by_support, distinct, fingerprints
 from omle_jax.planning.dynamics import Step
 from omle_jax.planning.endless.fixed_point import fixed_point
-from omle_jax.planning.endless.lookahead import DenseLookahead, SparseLookahead
+from omle_jax.planning.endless.lookahead import BRANCH_ENTRIES, DenseLookahead, SparseLookahead
 from omle_jax.planning.endless.packing import PARTS, packed
 
 LowerAt = Callable[[Beliefs], np.ndarray]
@@ -24,7 +25,7 @@ _WEIGHED, _MIXED = 16, 4  # branches for each new point
 _UNEXPLAINED = 0.1  # the weight of a branch's whole gap, for while the lower bound is too flat to judge by
 _VISIT_STEPS, _FAR_SIGHT = 6, 0.98  # of one refinement; and the highest discount on a visit
 _DEEPEST_DIVE = 12
-_MOST_ENTRIES = 2**24  # of the branches
+_MOST_ENTRIES = 2**25  # held for the branches
 
 
 class UpperBound:
@@ -33,12 +34,14 @@ class UpperBound:
     def __init__(self, step: Step, roots: Beliefs, root_probs: np.ndarray) -> None:
         self.step, (actions, self.states) = step, step.reward.shape
         is_sparse = sparse.issparse(roots)
+        if not is_sparse:
+            check_size("the upper bound's branches", *step.emission.shape, actions + BRANCH_ENTRIES)
         corners = sparse.eye_array(self.states, format="csr") if is_sparse else np.eye(self.states)
         self.ahead = (SparseLookahead if is_sparse else DenseLookahead)(step, corners[:0])
         self.rewards = self.bounds = self.estimates = self.visits = np.empty((0, actions))
         # Each branch is a mixture of these points with these weights, and of corners for the rest.
         self.parts, self.weights = np.empty((0, PARTS), np.int32), np.empty((0, PARTS))
-        self.numbers: dict[float, int] = {}
+        self.numbers: dict[complex, int] = {}
         highest = step.reward.T + step.discount * step.reward.max() / (1 - step.discount)
         self._add(corners, highest)
         self.roots, self.root_probs = self._add(roots, roots @ highest), root_probs

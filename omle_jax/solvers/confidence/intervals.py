@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import ArrayLike
+from scipy.special import ndtri
 
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, refuse_traced
@@ -62,11 +63,13 @@ def value_interval(
 
     Args:
         chosen: whether the policy was chosen by looking at these episodes. Its lower end then allows for the
-            rivals that it beat by luck. By default it counts as chosen if it is the best that they show.
+            rivals that it beat by luck. By default a rule such as `Policy.fixed` was fixed in advance, and
+            any other policy counts as chosen if it is the best that the episodes show.
     """
     refuse_traced("value_interval", fit, data, policy)
     check_pays(fit)
     policy = as_policy(policy)
+    chosen = False if chosen is None and _is_rule(policy) else chosen
     worth, system = value_function(policy, fit.model), system_of(fit.model)
     taken, policy = np.asarray(matched(check_episodes(data), system).actions), policy_for(policy, system)
     for action in np.setdiff1d(actions_used(policy), taken)[:1] if system.rewards.is_evidence else ():
@@ -79,13 +82,10 @@ def value_interval(
     units = RewardUnits.of(system)
 
     def ends(confidence: ConfidenceSet) -> Interval:
-        lowest, is_chosen = extreme(confidence, worth, -1), chosen
-        high = units.restored(float(extreme(confidence, worth, 1).value), system, policy)
-        if (
-            chosen is None and policy.is_endless and isinstance(system, StateSystem)
-        ):  # the bootstrap's rivals have a horizon, and cannot be compared
-            is_chosen = high >= plan(fit.model, None, policy.discount, seconds=None, sweeps=SWEEPS).value
-        if (wider := after_selection(confidence, policy, lowest, is_chosen)) is not confidence:
+        lowest, highest = (extreme(confidence, worth, sign) for sign in (-1, 1))
+        high = units.restored(float(highest.value), system, policy)
+        is_chosen = _may_be_best(fit, policy, high) if chosen is None else chosen
+        if (wider := after_selection(confidence, policy, lowest, level, is_chosen)) is not confidence:
             lowest = extreme(wider, worth, -1, lowest.params)
         return Interval(units.restored(-float(lowest.value), system, policy), high)
 
@@ -93,14 +93,32 @@ def value_interval(
 
 
 def after_selection(
-    confidence: ConfidenceSet, policy: Policy, lowest: Optimum, chosen: bool | None
+    confidence: ConfidenceSet, policy: Policy, lowest: Optimum, level: float, chosen: bool | None
 ) -> ConfidenceSet:
     """The set that allows for the winner's curse, given the policy's `lowest` value in this one."""
-    if chosen is False or policy.actions == 1 or (chosen is None and np.min(policy.action_probs) > 0):
+    if chosen is False or policy.actions == 1:
         return confidence
-    beta, could_be_chosen = WinnersCurse()(confidence, policy, -np.asarray(lowest.value))
+    beta, could_be_chosen = WinnersCurse()(
+        confidence, policy, lowest.params, np.array(ndtri(0.5 + level / 2))
+    )
     is_wider = (chosen or could_be_chosen) and beta > _HARMLESS_GROWTH * confidence.beta
     return confidence._replace(beta=np.asarray(beta)) if is_wider else confidence
+
+
+def _may_be_best(fit: Fit, policy: Policy, high: float) -> bool | None:
+    """None leaves it to the bootstrap, whose rivals have a horizon."""
+    if not policy.is_endless or not isinstance(system_of(fit.model), StateSystem):
+        return None
+    return high >= plan(fit.model, None, policy.discount, seconds=None, sweeps=SWEEPS).value
+
+
+def _is_rule(policy: Policy) -> bool:
+    """Whether it has the graph of `Policy.uniform`, `fixed` or `reactive`, which no planner makes."""
+    slots = np.arange(policy.entries.shape[1])
+    is_alike = policy.action_probs.shape[1] == len(slots) and type(policy) is Policy
+    return is_alike and all(
+        np.all(np.asarray(edges) == slots) for edges in (policy.entries, policy.successors)
+    )
 
 
 def check_pays(fit: Fit) -> None:

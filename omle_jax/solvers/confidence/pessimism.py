@@ -65,17 +65,17 @@ def plan_pessimistic(
     check_pays(fit)
     rounds, tables = check_count("rounds", rounds), tables_of(fit.model)
     greedy = _planned(fit.model, horizon, discount)
-    policy, worst = profiled(fit, data, level, partial(_double_oracle, fit.model, greedy, rounds))
+    policy, worst = profiled(fit, data, level, partial(_double_oracle, fit.model, greedy, rounds, level))
     worst = RewardUnits.of(tables).restored(worst, tables, policy)
     return PessimisticPlan(policy, float(value(fit.model, policy)), worst)
 
 
 def _double_oracle(
-    model: Model, greedy: Policy, rounds: int, confidence: ConfidenceSet
+    model: Model, greedy: Policy, rounds: int, level: float, confidence: ConfidenceSet
 ) -> tuple[Policy, float]:
     """The safest policy found, and its least standardised value."""
     regions, worth = regions_for(tables := tables_of(model)), value_function(greedy, model)
-    confidence = after_selection(confidence, greedy, extreme(confidence, worth, -1), True)
+    confidence = after_selection(confidence, greedy, extreme(confidence, worth, -1), level, True)
     adversaries: list[Params] = []
     models: list[Model] = []
 

@@ -18,6 +18,7 @@ from omle_jax.core.types import AnyArray
 from omle_jax.planning.point_based import plan_graph
 from omle_jax.planning.value import graph_value
 from omle_jax.solvers.confidence.sets import ConfidenceSet
+from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.fitting.preconditioner import Preconditioner
 
 
@@ -33,7 +34,7 @@ class WinnersCurse:
     Attributes:
         pairs: of models, on opposite sides of the fit.
         scatter: in standard errors. It is wide, since rivals that tie in truth lie apart in the fit.
-        most_hidden: the largest factor by which hidden states are taken to widen a standard error.
+        most_inflation: the largest factor by which hidden states are taken to widen a standard error.
         beliefs: the planner's, at each step.
         skew: the share of its lost deviation that a maximum gets back for its long tail. This one matches
             Šidák's quantile for independent rivals.
@@ -43,18 +44,21 @@ class WinnersCurse:
 
     pairs: int = 96
     scatter: float = 3.0
-    most_hidden: float = 3.0
+    most_inflation: float = 3.0
     beliefs: int = 16
     skew: float = 1 / 6
     tie: float = 0.25
     lookahead: int = 32
 
     @eqx.filter_jit
-    def __call__(self, confidence: ConfidenceSet, policy: Policy, lowest: AnyArray) -> Selection:
-        """`lowest` is the policy's least standardised value within the set."""
+    def __call__(
+        self, confidence: ConfidenceSet, policy: Policy, worst: Params, quantile: AnyArray
+    ) -> Selection:
+        """`worst` is the set's worst model for the policy, and `quantile` the normal one of the set's level."""
         fit, system_of = confidence.fit, confidence.standardised()
         round_at = Preconditioner.around(confidence.problem, fit)
-        centre = round_at.point(fit.params)
+        # A step of this length costs half a nat, even if the weights were scaled up for the search.
+        centre, step = round_at.point(fit.params), jnp.sqrt(2 * confidence.beta) / quantile
         # At a probability of 0 or 1 a value has no gradient, however few the episodes behind it.
         inside = round_at.point(confidence.problem.family.loosened(fit.params, fit.counts, 1))
 
@@ -63,23 +67,23 @@ class WinnersCurse:
             worth = jax.value_and_grad(lambda point: graph_value(system_of(round_at.params(point)), policy))
             values, gradients = jax.vmap(worth)(jnp.stack([centre, inside]))
             lengths = jnp.linalg.norm(gradients.reshape(2, -1), axis=1) + 1e-20
-            return values[0], gradients[0] / lengths[0], lengths[1]
+            return values[0], gradients[0] / lengths[0], step * lengths[1]
 
         horizon = policy.horizon or self.lookahead
         value, direction, error = measured(policy)
-        quantile = jnp.sqrt(2 * confidence.beta)
-        hidden = jnp.clip((value - lowest) / (quantile * error), 1, self.most_hidden)
+        lowest = graph_value(system_of(worst), policy)
+        inflation = jnp.clip((value - lowest) / (quantile * error), 1, self.most_inflation)
 
         def rival(noise: Array) -> tuple[Array, Array, Array]:
-            system = system_of(round_at.params(centre + self.scatter * hidden * noise))
+            system = system_of(round_at.params(centre + self.scatter * inflation * step * noise))
             planned = plan_graph(system, horizon, policy.discount_or(system.discount), self.beliefs, 2)
             its_value, its_direction, its_error = measured(planned.policy)
             caution = 1.5 * quantile * jax.nn.relu(its_error - error)
-            is_better = its_value - value > hidden * (self.tie * error + caution)
+            is_better = its_value - value > inflation * (self.tie * error + caution)
             return jnp.sum(its_direction * noise), jnp.sum(direction * noise), is_better
 
         noise = jax.random.normal(jax.random.key(0), (self.pairs, *centre.shape), centre.dtype)
-        flattery, own, is_better = jax.lax.map(rival, jnp.concatenate([noise, -noise]))
-        spread = jnp.minimum(flattery.std() / jnp.where(own.std() > 0.5, own.std(), 1), 1)
-        needed = jnp.maximum(flattery.mean() + quantile * (spread + self.skew * (1 - spread)), quantile)
-        return Selection(needed**2 / 2, ~is_better.any())
+        bias, own, is_better = jax.lax.map(rival, jnp.concatenate([noise, -noise]))
+        spread = jnp.minimum(bias.std() / jnp.where(own.std() > 0.5, own.std(), 1), 1)
+        needed = jnp.maximum(bias.mean() + quantile * (spread + self.skew * (1 - spread)), quantile)
+        return Selection((step * needed) ** 2 / 2, ~is_better.any())

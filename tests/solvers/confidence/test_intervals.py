@@ -1,5 +1,7 @@
 """A bandit's profile-likelihood intervals are those of binomials, which a root finder gives exactly."""
 
+import dataclasses
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -35,7 +37,7 @@ def bandit():
 
 @pytest.mark.parametrize(("arm", "level"), [("steady", 0.95), ("steady", 0.5), ("lucky", 0.95)])
 def test_a_value_interval_is_the_binomial_one(bandit, arm, level):
-    found = om.value_interval(*bandit, om.Policy.fixed([arm]), level, chosen=False)
+    found = om.value_interval(*bandit, om.Policy.fixed([arm]), level)
     np.testing.assert_allclose(found, binomial_interval(*ARMS[arm], level), atol=1e-3)
 
 
@@ -78,10 +80,19 @@ def test_the_best_of_ten_like_actions_gets_about_sidaks_lower_end_in_any_units(s
     np.testing.assert_allclose(other, binomial_interval(50, 50), atol=1e-3)
 
 
+def test_a_rule_is_chosen_only_if_that_is_said_and_small_weights_change_nothing():
+    fit, data = arms([58, 44, 47, 49, 50, 50, 51, 53, 55, 45])
+    planned, rule = om.value_interval(fit, data, om.plan(fit.model, 1).policy), om.Policy.fixed([0])
+    np.testing.assert_allclose(om.value_interval(fit, data, rule), binomial_interval(58, 42), atol=1e-3)
+    np.testing.assert_allclose(om.value_interval(fit, data, rule, chosen=True), planned, atol=1e-3)
+    shared = dataclasses.replace(data[np.tile(np.arange(20), 200)], weights=np.tile(data.weights / 200, 200))
+    np.testing.assert_allclose(om.value_interval(fit, shared, rule, chosen=True), planned, atol=2e-3)
+
+
 def test_a_clear_winner_keeps_its_interval():
     fit, data = arms([95] + [5] * 9)
     np.testing.assert_allclose(
-        om.value_interval(fit, data, om.Policy.fixed([0])), binomial_interval(95, 5), atol=2e-3
+        om.value_interval(fit, data, om.plan(fit.model, 1).policy), binomial_interval(95, 5), atol=2e-3
     )
 
 
@@ -143,7 +154,7 @@ def test_a_neural_network_is_fitted_and_profiled_and_its_rewards_stay(bandit):
     fit = om.fit(data, init=init, key=KEY, restarts=3)
     assert fit.log_likelihood == pytest.approx(tabular.log_likelihood, abs=0.01)
     assert (fit.parameters, fit.model.prize.tolist()) == (98, [1, 0])
-    found = om.value_interval(fit, data, om.Policy.fixed(["steady"]), chosen=False)
+    found = om.value_interval(fit, data, om.Policy.fixed(["steady"]))
     np.testing.assert_allclose(found, binomial_interval(*ARMS["steady"]), atol=1e-3)
 
 

@@ -48,7 +48,7 @@ def test_each_action_has_its_own_mean_in_a_narrow_interval_beside_a_heavy_tail()
     fit = om.fit(data, states=1, key=KEY, restarts=1)
     np.testing.assert_allclose(fit.model.state_reward[:, 0], paid.mean(1), rtol=1e-5)
     assert fit.notes == ()
-    found = om.value_interval(fit, data, om.Policy.fixed([0]), chosen=False)
+    found = om.value_interval(fit, data, om.Policy.fixed([0]))
     np.testing.assert_allclose(found, paid[0].mean() + np.array([-1.96, 1.96]) * 5 / 1000**0.5, atol=0.1)
 
 
