@@ -38,7 +38,7 @@ FLAGS = {
     "fit": "states init out save-fit by alpha m prior stationary components covariance variance-floor"
     f" normal-rewards restarts seed {COLUMNS} json",
     "plan": f"horizon equilibrium discount seconds precision nodes log level out {COLUMNS} json",
-    "evaluate": f"model log level {COLUMNS} json",
+    "evaluate": f"model log level discount {COLUMNS} json",
     "inspect": f"tables {COLUMNS} json",
 }
 KEYS = {

@@ -366,6 +366,7 @@ def _refit(agent: Agent, state: State, key: PRNGKeyArray, is_final: Array) -> St
 def _conclude(agent: Agent, state: State, status: Array) -> tuple[Policy, Model]:
     problem, fit = agent.estimator.problem(state.estimate), state.estimate.fit
     params = fit.params if agent.estimator.has_guess else unless_nothing_is_hidden(problem, fit)
+    params = problem.family.reported(params)
     policy = agent.recommender(problem.family.tables(params), agent.task, state.tried)
     # A traced setting that is out of range has become NaN.
     settings = agent.algorithm, agent.schedule, agent.estimator.alpha, agent.estimator.reward_range

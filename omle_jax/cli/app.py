@@ -195,6 +195,9 @@ def evaluate_command(
         typer.Option(help="Also give the range over the models with MODEL's form that this log allows."),
     ] = None,
     level: options.Level = 0.95,
+    discount: Annotated[
+        float | None, typer.Option(help="For an .alpha, .pg or .policy file.", show_default="the model's")
+    ] = None,
     *,
     columns: options.Columns,
     as_json: options.AsJson = False,
@@ -202,7 +205,7 @@ def evaluate_command(
     """Give a policy's value in a model. With --log, give a confidence interval too."""
     from omle_jax.cli.policies import evaluate_policy
 
-    evaluate_policy(policy, model, log, columns, level, as_json)
+    evaluate_policy(policy, model, discount, log, columns, level, as_json)
 
 
 @app.command("inspect")

@@ -80,13 +80,19 @@ def plan_model(
 
 
 def evaluate_policy(
-    policy: Path, model: Path, log: Path | None, columns: Columns, level: float, as_json: bool
+    policy: Path,
+    model: Path,
+    discount: float | None,
+    log: Path | None,
+    columns: Columns,
+    level: float,
+    as_json: bool,
 ) -> None:
     with reports.plain_messages(), double_precision():
         known = _paying(model, log)
         if isinstance(known, Game):
             return reports.show(descriptions.of_policy(known, read_joint_policy(policy)), as_json)
-        rule = (read := read_policy(policy, known)).policy
+        rule = (read := read_policy(policy, known, discount)).policy
         facts: descriptions.Facts = {"value": read.value}
         if log is not None:
             data = log_for(known, log, columns)

@@ -148,7 +148,8 @@ class InterpolatedRewards(CategoricalRewards):
         below, above = (jnp.where(sign * gaps >= 0, sign * gaps, jnp.inf) for sign in (-1, 1))
         nearest = jnp.argmin(jnp.abs(gaps), axis=-1)
         near, far = jnp.minimum(below.min(-1), above.min(-1)), jnp.maximum(below.min(-1), above.min(-1))
-        rounding = 4 * jnp.finfo(paid.dtype).eps * (jnp.abs(paid) + jnp.abs(self.by_observation).max())
+        known = jnp.abs(self.by_observation).max()
+        rounding = 4 * jnp.finfo(paid.dtype).eps * (jnp.abs(paid) + known) * (known > 0)
         is_between = (near > rounding) & (far < jnp.inf) & (action >= 0)
         other = jnp.where(nearest == below.argmin(-1), above.argmin(-1), below.argmin(-1))
         return Neighbours(

@@ -304,7 +304,9 @@ class POMDP(eqx.Module):
     def _state_reward(self, probs: Distributions) -> Array | None:
         if self.reward_values is None:
             return self.known_state_reward
-        return jnp.sum(probs.reward * self.reward_values, axis=-1)
+        # About the level nearest to zero, an offset does not multiply the probabilities' rounding.
+        nearest = jnp.clip(0, self.reward_values.min(), self.reward_values.max())
+        return nearest + jnp.sum(probs.reward * (self.reward_values - nearest), axis=-1)
 
 
 def _identity(start: Numbers, transition: Numbers, stationary: bool) -> np.ndarray:

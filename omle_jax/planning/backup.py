@@ -52,10 +52,10 @@ def back_up(
     is_better = worth > to_beat + LEAST_GAIN * np.abs(to_beat)
     new = {row.tobytes(): row for row in np.column_stack([actions, successors])[is_better]}
     rows = np.array(list(new.values()), int).reshape(-1, 1 + successors.shape[1])
-    return Graph(rows[:, 0], rows[:, 1:], _values(step, rows[:, 0], rows[:, 1:], later.values))
+    return Graph(rows[:, 0], rows[:, 1:], node_values(step, rows[:, 0], rows[:, 1:], later.values))
 
 
-def _values(
+def node_values(
     step: Step, actions: np.ndarray, successors: np.ndarray, later: np.ndarray
 ) -> Float[np.ndarray, "N S"]:
     values = np.empty((len(actions), later.shape[1]))

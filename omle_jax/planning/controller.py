@@ -119,7 +119,7 @@ class Controller(eqx.Module):
     def from_policy(cls, policy: Policy) -> "Controller":
         """The controller that acts as a policy without a horizon does, node for node."""
         if not (isinstance(policy, Policy) and policy.is_endless):
-            raise InputError("from_policy needs a Policy without a horizon")
+            raise InputError("from_policy needs a Policy without a horizon, such as plan(model).policy")
         if policy.regions is not None:
             raise InputError("a controller sees symbols, and this policy sees vectors")
         nodes = np.arange(policy.action_probs.shape[1])

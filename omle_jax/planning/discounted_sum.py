@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from omle_jax.core.limits import MAX_REWARD
 from omle_jax.inference import linalg
 from omle_jax.inference.tables import EXACT
 
@@ -20,7 +21,7 @@ Linear = Callable[[Array], Array]
 _MOST_DIRECT, _MOST_DIRECT_WORK = 256, 2**23  # unknowns, and entries read in writing out their matrix
 _LEAST_TOLERANCE = 1e-13
 _HARMLESS_ROUNDING = 1e-5
-_HUGE = 1e3
+_HUGE = 1e4
 
 
 def discounted_sum(
@@ -45,26 +46,18 @@ def discounted_sum(
         solves = _by_inverse(matvec, reward) if is_direct else (_by_series(discount),) * 2
         return lambda b: jax.lax.custom_linear_solve(matvec, b, *solves)
 
-    weights, reward = normalised(start), _without_idle_penalties(start, step, reward)
+    # A huge penalty's rounding would swamp the rest. Its own series has one sign, and cancels nothing.
+    scale = jnp.maximum(reward.max(), jnp.min(jnp.abs(reward), where=reward != 0, initial=jnp.inf))
+    penalty = jnp.where(reward < -_HUGE * scale, reward, 0)
+    penalised = jax.lax.custom_linear_solve(
+        lambda x: x - discount * step(x), penalty, *(_by_series(discount, True),) * 2
+    )
+    weights, reward = normalised(start), reward - penalty
     if jnp.finfo(reward.dtype).eps > _HARMLESS_ROUNDING * (1 - discount):
         # Rounding counts by how far values lie from wᵀV where the chain spends its time, so weigh by that.
         weights = normalised(jax.vjp(solver(weights), reward)[1](weights)[0])
     x = solver(weights)(reward)
-    return jnp.sum(start * (x + unit * (discount / (1 - discount) * jnp.sum(weights * x))))
-
-
-def _without_idle_penalties(start: Array, step: Linear, reward: Array) -> Array:
-    """A huge penalty where the chain never goes adds nothing, but its rounding would swamp the rest."""
-    forward = jax.vjp(step, jnp.zeros_like(reward))[1]
-
-    def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        after = state[0] | (jax.lax.stop_gradient(forward(state[0].astype(reward.dtype))[0]) != 0)
-        return after, jnp.any(after != state[0])
-
-    sizes = jax.lax.stop_gradient(jnp.abs(reward))
-    is_wide = sizes.max() > _HUGE * jnp.min(sizes, where=sizes > 0, initial=jnp.inf)
-    is_reached = jax.lax.while_loop(lambda state: state[1], spread, (start != 0, is_wide))[0]
-    return jnp.where(is_wide & ~is_reached & (sizes > _HUGE * jnp.max(sizes * is_reached)), 0, reward)
+    return jnp.sum(start * (penalised + x + unit * (discount / (1 - discount) * jnp.sum(weights * x))))
 
 
 def _by_inverse(matvec: Linear, like: Array) -> tuple[Callable[[Linear, Array], Array], ...]:
@@ -81,16 +74,20 @@ def _by_inverse(matvec: Linear, like: Array) -> tuple[Callable[[Linear, Array], 
     return solve_by(transposed.T), solve_by(transposed)
 
 
-def _by_series(discount: float) -> Callable[[Linear, Array], Array]:
+def _by_series(discount: float, is_entrywise: bool = False) -> Callable[[Linear, Array], Array]:
     """The Neumann series. Unlike a Krylov method it cannot stall, and Kahan's sum keeps its small terms."""
 
     def solve(matvec: Linear, b: Array) -> Array:
         tolerance = max(float(jnp.finfo(b.dtype).eps), _LEAST_TOLERANCE) * (1 - discount)
-        most = min(math.ceil(math.log(2 / tolerance) / (1 - discount)), 2**31 - 1)
+        most = min(
+            math.ceil((math.log(2 / tolerance) + is_entrywise * math.log(MAX_REWARD)) / (1 - discount)),
+            2**31 - 1,
+        )
 
         def matters(state: tuple[Array, ...]) -> Array:
             count, term, total, _ = state
-            return (count < most) & (jnp.abs(term).max() > tolerance * jnp.abs(total).max())
+            sizes = jnp.abs(total) if is_entrywise else jnp.abs(total).max()
+            return (count < most) & jnp.any(jnp.abs(term) > tolerance * sizes)
 
         def add(state: tuple[Array, ...]) -> tuple[Array, ...]:
             count, term, total, lost = state

@@ -16,7 +16,7 @@ from omle_jax.inference.tables import StateSystem
 from omle_jax.planning.beliefs import Beliefs, normalised, weighted
 
 _LEAST_SPARSE_STATES, _MOST_FILLED = 128, 1 / 16  # for a sparse matrix to be the faster
-_MOST_DENSE_STATES, _PROBED_STEPS = 2048, 8
+_PROBED_STEPS = 16
 
 
 class Branches(NamedTuple):
@@ -68,26 +68,38 @@ class Step:
         """As a sparse matrix, if the beliefs that follow these hold few of many states."""
         if not all(map(sparse.issparse, self.transition)):
             return beliefs
-        later, rng = sparse.csr_array(beliefs), np.random.default_rng(0)
-        for _ in range(_PROBED_STEPS if beliefs.shape[1] <= _MOST_DENSE_STATES else 0):
-            later = self.branches(later).belief
-            later = later[rng.permutation(later.shape[0])[:4]]
-        is_narrow = later.nnz <= _MOST_FILLED * math.prod(later.shape)
-        return sparse.csr_array(beliefs) if is_narrow or beliefs.shape[1] > _MOST_DENSE_STATES else beliefs
+        later, rng, filled = beliefs.mean(0), np.random.default_rng(0), []
+        for action in rng.integers(len(self.transition), size=_PROBED_STEPS):
+            masses = self.emission[action] * (later @ self.transition[action])
+            later = masses[rng.choice(len(masses), p=masses.sum(1) / masses.sum())]
+            filled.append(np.mean(later > 0))
+        return sparse.csr_array(beliefs) if np.mean(filled[_PROBED_STEPS // 2 :]) <= _MOST_FILLED else beliefs
 
     def branches(self, beliefs: Beliefs, actions: Int[np.ndarray, " N"] | None = None) -> Branches:
         """Those of every action, or of one for each belief."""
         if sparse.issparse(beliefs):
             return self._sparse_branches(beliefs, actions)
+        if actions is not None:
+            return self._own_branches(beliefs, actions)
         predicted = self.predicted(beliefs)
         probabilities = predicted @ np.swapaxes(self.emission, 1, 2)
-        if actions is not None:
-            probabilities *= (np.arange(len(predicted))[:, None] == actions)[..., None]
         action, parent, observation = possible = np.nonzero(probabilities > np.finfo(float).tiny)
         mass = predicted[action, parent]
         mass *= self.emission[action, observation]
         mass /= probabilities[possible][:, None]
         return Branches(parent, action, observation, probabilities[possible], mass)
+
+    def _own_branches(self, beliefs: Float[np.ndarray, "N S"], actions: Int[np.ndarray, " N"]) -> Branches:
+        predicted, probabilities = np.empty_like(beliefs), np.empty((len(beliefs), self.emission.shape[1]))
+        for action in set(actions.tolist()):
+            own = actions == action
+            predicted[own] = after = beliefs[own] @ self.transition[action]
+            probabilities[own] = after @ self.emission[action].T
+        parent, observation = possible = np.nonzero(probabilities > np.finfo(float).tiny)
+        mass = weighted(
+            predicted[parent] * self.emission[actions[parent], observation], 1 / probabilities[possible]
+        )
+        return Branches(parent, actions[parent], observation, probabilities[possible], mass)
 
     def _sparse_branches(self, beliefs: Beliefs, actions: np.ndarray | None) -> Branches:
         (count, observations, states), found = self.emission.shape, beliefs @ self.joint

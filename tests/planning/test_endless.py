@@ -200,3 +200,31 @@ def test_intervals_and_pessimism_need_no_horizon():
     steady = om.Policy.reactive([0, 0], None)
     np.testing.assert_allclose(om.value_interval(fit, data, steady), [5.694, 6.301], atol=5e-3)
     assert om.value_interval(fit, data, om.plan(fit.model).policy).low < 5.27
+
+
+def test_a_huge_penalty_that_is_risked_at_long_odds_counts_for_that_much():
+    risky = TIGER.with_rewards(state_reward=[[-1, -1], [-1e20, 10], [10, -1e20]])
+    found = om.plan(risky, seconds=None, sweeps=6)
+    assert om.value(risky, found.policy) == pytest.approx(by_forward_sum(risky, found.policy, 2000), abs=1e-3)
+
+
+def test_a_plan_for_another_model_is_valued_anew_before_it_is_compressed():
+    small = om.compress(TIGER.with_rewards(state_reward=2 * TIGER.state_reward), om.plan(TIGER), 5)
+    assert (small.value, small.loss) == pytest.approx((2 * TIGER_VALUE, 0), abs=1e-3)
+    assert str(small.controller).startswith("start\n  always -> node 0")
+
+
+@pytest.mark.slow
+def test_a_large_model_whose_beliefs_are_wide_is_planned():
+    rng, states = np.random.default_rng(0), 3000
+    rows = np.repeat(np.arange(states), 4)
+    moves = [
+        sparse.csr_array(
+            (np.full(len(rows), 0.25), (rows, rng.integers(states, size=len(rows)))), (states, states)
+        )
+        for _ in range(3)
+    ]
+    tables = np.full(states, 1 / states), moves, rng.dirichlet(np.ones(4), (3, states))
+    model = om.SparsePOMDP.from_probs(*tables, state_reward=rng.normal(size=(3, states)), discount=0.8)
+    found = om.plan(model, seconds=None, sweeps=2)
+    assert found.value - 1e-4 <= om.value(model, found.policy) <= found.upper_bound

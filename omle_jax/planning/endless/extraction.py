@@ -9,10 +9,11 @@ from omle_jax.planning.backup import Graph
 from omle_jax.planning.beliefs import summed
 from omle_jax.planning.dynamics import Dynamics, Step
 from omle_jax.planning.endless.envelope import Envelope
-from omle_jax.planning.endless.graphs import Mass, occupancy
+from omle_jax.planning.endless.graphs import Mass, heaviest, occupancy
 from omle_jax.planning.result import Plan
 
 _HUBS = 256  # the busiest nodes, which are open to an episode that has left the plan
+_MOST_ENTRIES = 2**23
 
 
 def plan_of(dynamics: Dynamics, graph: Graph, upper_bound: float) -> Plan:
@@ -28,10 +29,11 @@ def policy_of(dynamics: Dynamics, graph: Graph, firsts: Int[np.ndarray, " R"]) -
     """`firsts` are the nodes at the roots. Another action, or a gap, leads to the best hub."""
     step, is_possible = dynamics.steps[0], dynamics.first_outcomes.any(1)
     first = step.in_best_form(dynamics.first_outcomes[is_possible])
-    nodes, mass = occupancy(step, graph, summed(first, firsts))
-    busiest = np.argsort(-mass.sum(1))[:_HUBS]
-    hubs = Envelope(graph.values[nodes[busiest]], nodes[busiest])
-    successors = _off_plan(step, hubs, (nodes[busiest], mass[busiest]), len(graph.actions))
+    busiest = heaviest(occupancy(step, graph, summed(first, firsts)), _HUBS, _MOST_ENTRIES)
+    hubs, branching = Envelope(graph.values[busiest[0]], busiest[0]), step.emission[..., 0].size
+    successors = _off_plan(
+        step, hubs, heaviest(busiest, _HUBS, _MOST_ENTRIES // branching), len(graph.actions)
+    )
     successors[np.arange(len(successors)), graph.actions, :-1] = graph.successors
 
     start = dynamics.first_outcomes.sum(0)

@@ -18,6 +18,7 @@ Mass = tuple[Int[np.ndarray, " K"], Beliefs]  # some nodes, and the probability 
 _MOST_DIRECT = 512  # pairs of a node and a state
 _SWEEPS, _CHEAP_WORK = (200, 2000), 2**25  # a small chain may take more
 _FOLLOWED_STEPS, _FOLLOWED_NODES = 100, 256
+_MOST_WORK = 2**25  # entries of the branches that are followed
 
 
 def solved(step: Step, graph: Graph, tolerance: float, has_time: Callable[[], bool] = lambda: True) -> Graph:
@@ -68,14 +69,22 @@ def value_of(graph: Graph, first: Beliefs) -> float:
 
 def occupancy(step: Step, graph: Graph, mass: Mass) -> Mass:
     """About how often each node is visited in each state, by following the heaviest nodes for a while."""
-    total = mass
+    total, work = mass, 0
     for _ in range(_FOLLOWED_STEPS):
-        heaviest = np.argsort(-mass[1].sum(1))[:_FOLLOWED_NODES]
-        mass = following(step, graph.actions, graph.successors, (mass[0][heaviest], mass[1][heaviest]))
+        nodes, rows = heaviest(mass, _FOLLOWED_NODES, _MOST_WORK // (16 * step.emission.shape[1]))
+        mass = following(step, graph.actions, graph.successors, (nodes, rows))
         total = summed(stacked([total[1], mass[1]]), np.append(total[0], mass[0]))
-        if mass[1].sum() < 1e-3 * (1 - step.discount) * total[1].sum():
+        work += rows.size * step.emission.shape[1]
+        if work > _MOST_WORK or mass[1].sum() < 1e-3 * (1 - step.discount) * total[1].sum():
             break
     return total
+
+
+def heaviest(mass: Mass, count: int, entries: int) -> Mass:
+    """At most this many nodes, with about at most this many entries."""
+    nodes, rows = mass
+    kept = np.argsort(-rows.sum(1))[: min(count, 1 + entries * len(nodes) // max(rows.size, 1))]
+    return nodes[kept], rows[kept]
 
 
 def following(step: Step, actions: np.ndarray, successors: np.ndarray, mass: Mass) -> Mass:

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from omle_jax.planning.backup import Graph
 from omle_jax.planning.beliefs import Beliefs, stacked, weighted
@@ -21,6 +22,7 @@ _PRECISION = 1e-3  # or this share of the first gap, if that is less
 _FIRST_WIDTH, _WIDTH_STEP, _MOST_WIDTH = 8, 4, 48  # trials side by side
 _BUSY_POINTS = 8  # of the upper bound's, which are backed up for each trial
 _REMEMBERED = 4000  # beliefs, at which nodes must be best to stay
+_REMEMBERED_ENTRIES = 2**24
 _REFINEMENTS = 4  # of the upper bound in a sweep
 _FEWEST_NEW_POINTS, _POINT_GROWTH = 16, 0.08
 _STALLED = 100  # sweeps without any gain, as when both bounds have run out of memory
@@ -88,14 +90,20 @@ class _Search:
     def raise_lower(self, width: int) -> None:
         """Back up the upper bound's busiest points, and then the beliefs of some trials, the last first."""
         lower, discount, has_time = self.lower, self.step.discount, self.budget.has_time
-        visited = self.trials(width, lower, self.upper.informed, self.precision)
-        busiest = self.upper.busiest(_BUSY_POINTS * width)
+        visited = self.trials(width, lower, self.upper.informed, self.precision, has_time)
+        points, visits = self.upper.busiest(_BUSY_POINTS * width)
+        if sparse.issparse(points) and not sparse.issparse(self.roots):
+            points, visits = points[:width].toarray(), visits[:width]
+        busiest = points, visits
         for beliefs in (busiest[0], *visited[::-1]):
             lower.back_up(beliefs, self.precision * (1 - discount) / 20, has_time)
         self.recent.extend(
             (each, np.full(each.shape[0], discount**t + 1e-9)) for t, each in enumerate(visited)
         )
-        while sum(len(weights) for _, weights in self.recent) > _REMEMBERED + lower.size // 8:
+        while (
+            sum(len(weights) for _, weights in self.recent) > _REMEMBERED + lower.size // 8
+            or sum(each.size for each, _ in self.recent) > _REMEMBERED_ENTRIES
+        ):
             self.recent.popleft()
         if not has_time():
             return

@@ -1,6 +1,7 @@
 """Heuristic trials: episodes played side by side, whose beliefs are worth backing up."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -26,7 +27,12 @@ class Trials:
         )
 
     def __call__(
-        self, count: int, lower: LowerBound, informed: Float[np.ndarray, "S A"], precision: float
+        self,
+        count: int,
+        lower: LowerBound,
+        informed: Float[np.ndarray, "S A"],
+        precision: float,
+        has_time: Callable[[], bool],
     ) -> list[Beliefs]:
         """The distinct beliefs at each step. An episode ends where little is left to gain."""
         step, rng, (actions, size) = self.step, self.rng, self.step.reward.shape
@@ -37,7 +43,10 @@ class Trials:
         beliefs, states, visited = self.roots[firsts], self.starts.drawn(firsts, rng), []
         for t in range(min(_DEEPEST, math.ceil(2 / (1 - step.discount)) + 2)):
             (nodes, assured), at_most = lower.best(beliefs), beliefs @ informed
-            if not (is_open := step.discount**t * (at_most.max(1) - assured) > precision / 4).any():
+            if (
+                not (is_open := step.discount**t * (at_most.max(1) - assured) > precision / 4).any()
+                or not has_time()
+            ):
                 break
             taken = np.choose(
                 guides, [lower.graph.actions[nodes], informed[states].argmax(1), at_most.argmax(1)]

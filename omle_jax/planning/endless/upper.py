@@ -25,6 +25,7 @@ _WEIGHED, _MIXED = 16, 4  # branches for each new point
 _UNEXPLAINED = 0.1  # the weight of a branch's whole gap, for while the lower bound is too flat to judge by
 _VISIT_STEPS, _FAR_SIGHT = 6, 0.98  # of one refinement; and the highest discount on a visit
 _DEEPEST_DIVE = 12
+_MOST_DENSE_CORNERS = 2048
 _MOST_ENTRIES = 2**25  # held for the branches
 
 
@@ -33,7 +34,8 @@ class UpperBound:
 
     def __init__(self, step: Step, roots: Beliefs, root_probs: np.ndarray) -> None:
         self.step, (actions, self.states) = step, step.reward.shape
-        is_sparse = sparse.issparse(roots)
+        is_sparse = sparse.issparse(roots) or self.states > _MOST_DENSE_CORNERS
+        roots = sparse.csr_array(roots) if is_sparse else roots
         if not is_sparse:
             check_size("the upper bound's branches", *step.emission.shape, actions + BRANCH_ENTRIES)
         corners = sparse.eye_array(self.states, format="csr") if is_sparse else np.eye(self.states)
@@ -44,6 +46,7 @@ class UpperBound:
         self.numbers: dict[complex, int] = {}
         highest = step.reward.T + step.discount * step.reward.max() / (1 - step.discount)
         self._add(corners, highest)
+        self.at_corners = self.ahead.size
         self.roots, self.root_probs = self._add(roots, roots @ highest), root_probs
 
     @property
@@ -73,6 +76,10 @@ class UpperBound:
     def refine(self, lower_at: LowerAt, count: int) -> None:
         """Make about this many new points, of the branches that hold most of the gap."""
         self._visit()
+        # A wide belief's branches take much room, so few such points are added at a time.
+        count = min(
+            count, max(1, _MOST_ENTRIES * self.further_points // (8 * (self.ahead.size - self.at_corners)))
+        )
         branches = np.arange(len(self.weights))
         for _ in range(_DEEPEST_DIVE):
             reach = self.visits.ravel()[self.ahead.pairs[branches]] * self.ahead.probs[branches]
@@ -117,7 +124,7 @@ class UpperBound:
             [self.numbers.get(each, -1) for each in fingerprints(beliefs[first]).tolist()], int
         )
         stakes = np.bincount(group, stakes * (1 - self.weights[branches].max(1))) * (numbers < 0)
-        if len(new := _largest(stakes, count)) and self.ahead.size < _MOST_ENTRIES:
+        if len(new := _largest(stakes, count)) and self.ahead.size - self.at_corners < _MOST_ENTRIES:
             points, origins = beliefs[first[new]], branches[first[new]]
             numbers[new] = self._add(
                 points, self._mixed(points, self.parts[origins], self.weights[origins], self.bounds)

@@ -40,12 +40,12 @@ class Wiring(NamedTuple):
     ) -> Float[np.ndarray, "K R"]:
         """The value of starting at each of these nodes, from each of these beliefs."""
         if not sparse.issparse(beliefs):
-            return self._everywhere(step)[nodes] @ beliefs.T
+            return self.everywhere(step)[nodes] @ beliefs.T
         states = np.unique(beliefs.indices)
         values = self._where_reached(step, nodes[:, None].astype(np.int64) * beliefs.shape[1] + states)
         return values @ beliefs[:, states].T
 
-    def _everywhere(self, step: Step) -> Float[np.ndarray, "N S"]:
+    def everywhere(self, step: Step) -> Float[np.ndarray, "N S"]:
         _check_chain(len(self.actions) * step.reward.shape[1], len(self.actions) * step.shown[0].nnz)
         graph = Graph(*self, step.reward[self.actions])
         for _ in range(_MOST_RESTARTS):

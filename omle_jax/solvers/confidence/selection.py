@@ -54,7 +54,7 @@ class WinnersCurse:
     def __call__(
         self, confidence: ConfidenceSet, policy: Policy, worst: Params, quantile: AnyArray
     ) -> Selection:
-        """`worst` is the set's worst model for the policy, and `quantile` the normal one of the set's level."""
+        """`worst` is the set's worst model for the policy, and `quantile` the normal one of its level."""
         fit, system_of = confidence.fit, confidence.standardised()
         round_at = Preconditioner.around(confidence.problem, fit)
         # A step of this length costs half a nat, even if the weights were scaled up for the search.

@@ -84,6 +84,10 @@ class Family(eqx.Module):
         """A fit with this count added to every cell, where the family has cells."""
         return params
 
+    def reported(self, params: Params) -> Params:
+        """A fit without what only the search needed."""
+        return params
+
     @abstractmethod
     def model(self, params: Params | np.ndarray) -> Model: ...
 

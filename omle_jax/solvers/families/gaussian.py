@@ -113,6 +113,10 @@ class Gaussian(Family):
         broad = (mass + count * block.member(0 * mass) for block, _, mass in blocks)
         return self.member(joined([rows + count, *broad]))
 
+    def reported(self, params: Vector) -> Vector:
+        rows, *moments = self.parts(params)
+        return joined([self.tabular.reported(rows), *moments])
+
     @eqx.filter_jit
     def model(self, params: Vector | np.ndarray) -> POMDP:
         (rows,), blocks = self._with_blocks(params)

@@ -51,10 +51,11 @@ def reward_levels(
     highest = xp.where(highest > -np.inf, highest, 0 if top is None else top)
     order = xp.argsort(values := xp.where(weights > 0, rewards, highest))
     values, weights, importance = values[order], weights[order], importance[order]
-    resolution = 4 * np.finfo(dtype).eps * (xp.abs(values) + known)
+    resolution = 4 * np.finfo(dtype).eps * (xp.abs(values) + known) * (known > 0)
     ranks = xp.cumsum(xp.diff(values, prepend=values[:1]) > resolution)
     levels = values[xp.searchsorted(ranks, xp.minimum(xp.arange(count), ranks[-1]))]
-    are_many = ranks[-1] >= count
+    # Values that are each within rounding of the next can reach far.
+    are_many = (ranks[-1] >= count) | xp.any(values - levels[xp.minimum(ranks, count - 1)] > 2 * resolution)
     levels = xp.where(are_many, _knots(values, weights, importance, count, are_many), levels)
 
     is_apart = top is not None and top - levels[-1] > resolution[-1]

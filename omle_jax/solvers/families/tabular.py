@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,13 +16,15 @@ from omle_jax.inference.chunks import Hints, expected_counts
 from omle_jax.inference.gradient import per_unit
 from omle_jax.inference.tables import EXACT, Distributions, Tables
 from omle_jax.models.pomdp import POMDP
+from omle_jax.planning.units import RewardUnits
 from omle_jax.solvers.families import starts
-from omle_jax.solvers.families.family import PRIOR_COUNT, Evaluated, Family, Statistics
+from omle_jax.solvers.families.family import PRIOR_COUNT, Evaluated, Family, Statistics, joined
 from omle_jax.solvers.families.levels import nearest_level
 from omle_jax.solvers.families.rewards import levels_of, with_reward_levels
 from omle_jax.solvers.families.rows import Rows, pack, unpack
 
 _LEAST_PROBABILITY = 1e-10  # keeps every episode possible, and every state within reach of the next EM step
+_WIDE_REWARDS = 1e4  # units
 
 
 class Tabular(Family):
@@ -98,6 +101,17 @@ class Tabular(Family):
 
     def loosened(self, params: Rows, counts: Rows, count: float) -> Rows:
         return self.member(counts + count)
+
+    @eqx.filter_jit
+    def reported(self, params: Rows) -> Rows:
+        """The least probability falls as far as it must for no huge penalty to count through it."""
+        system = self.tables(params)
+        rewards = RewardUnits.of(system).applied(system).rewards
+        widest = jnp.abs(
+            joined([rewards.by_observation, rewards.by_state if rewards.values is None else rewards.values])
+        ).max()
+        factor = jnp.where(widest > _WIDE_REWARDS, 1 / widest**2, 1)
+        return jnp.where(self.free & (params < 100 * _LEAST_PROBABILITY), params * factor, params)
 
     def pooled(self, mass: Array) -> Array:
         """Each row's sum with the rows that it is tied to."""

@@ -186,7 +186,8 @@ def _traced(
     found, iterations, converged = solver(
         eqx.combine(jax.lax.stop_gradient(eqx.filter(problem, eqx.is_array)), problem), key
     )
-    model, parameters = problem.family.model(found.best.params), problem.family.free_parameters()
+    family = problem.family
+    model, parameters = family.model(family.reported(found.best.params)), family.free_parameters()
     lacks_end = not system_of(model).termination.has_end and data.ends_early
     is_refused = lacks_end | are_shares(jnp.asarray(data.weights))
     is_sound = found.is_revealing & jnp.isfinite(found.log_likelihood) & ~is_refused

@@ -18,7 +18,7 @@ def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Mod
     if not isinstance(family, Tabular | Gaussian):
         built(own := family.model(best.params))  # on the host, its probabilities are checked
         return own, ()
-    tabular, model = family.tabular, family.model(best.params)
+    tabular, model = family.tabular, family.model(np.asarray(family.reported(best.params)))
     prior = np.zeros_like(best.counts) if problem.prior is None else np.asarray(problem.prior)
     evidence, prior = map(family.rows_in, (best.counts - prior, prior))
     counts, free = (tabular.unpack(np.asarray(rows)) for rows in (tabular.pooled(evidence), tabular.free))

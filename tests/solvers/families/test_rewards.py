@@ -150,3 +150,13 @@ def test_episodes_without_rewards_leave_a_reward_distribution_as_given():
 def test_a_log_of_one_action_without_a_first_observation_is_not_paid_for_one():
     data = om.Episodes.from_lists([[None, 0], [None, 1]], [[0], [0]], rewards=[[2], [2]])
     assert om.value(templates.for_data(data, Form(1)), om.Policy.fixed([0])) == pytest.approx(2)
+
+
+@pytest.mark.parametrize(("shift", "disaster"), [(1e6, 4.0), (0, -1e12)])
+def test_means_survive_an_offset_and_a_rare_disaster_of_another_action(shift, disaster):
+    paid = np.random.default_rng(3).normal([[5], [5.5], [4]], 1, (3, 1000))
+    paid[2, :6] = disaster
+    taken = np.repeat(np.arange(3), 1000)[:, None]
+    data = om.Episodes.from_arrays(np.zeros((3000, 2), int), taken, rewards=paid.reshape(-1, 1) + shift)
+    means = np.asarray(om.fit(data, states=1, key=KEY, restarts=1).model.state_reward, float)[:, 0] - shift
+    np.testing.assert_allclose(means, paid.mean(1), rtol=1e-4, atol=1e-3 + 4e-8 * shift)
