@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import lu_factor, lu_solve
 
 from omle_jax.planning.backup import Graph, best_choices
-from omle_jax.planning.beliefs import Beliefs, stacked, summed, weighted, worth
+from omle_jax.planning.beliefs import Beliefs, normalised, stacked, summed, weighted, worth
 from omle_jax.planning.dynamics import Step
 from omle_jax.planning.endless.envelope import Envelope
 from omle_jax.planning.endless.fixed_point import fixed_point
@@ -18,6 +18,7 @@ Mass = tuple[Int[np.ndarray, " K"], Beliefs]  # some nodes, and the probability 
 _MOST_DIRECT = 512  # pairs of a node and a state
 _SWEEPS, _CHEAP_WORK = (200, 2000), 2**25  # a small chain may take more
 _FOLLOWED_STEPS, _FOLLOWED_NODES = 100, 256
+_MOST_WORK = 2**25  # entries of the branches that are followed
 
 
 def solved(step: Step, graph: Graph, tolerance: float, has_time: Callable[[], bool] = lambda: True) -> Graph:
@@ -68,14 +69,22 @@ def value_of(graph: Graph, first: Beliefs) -> float:
 
 def occupancy(step: Step, graph: Graph, mass: Mass) -> Mass:
     """About how often each node is visited in each state, by following the heaviest nodes for a while."""
-    total = mass
+    total, work = mass, 0
     for _ in range(_FOLLOWED_STEPS):
-        heaviest = np.argsort(-mass[1].sum(1))[:_FOLLOWED_NODES]
-        mass = following(step, graph.actions, graph.successors, (mass[0][heaviest], mass[1][heaviest]))
+        nodes, rows = heaviest(mass, _FOLLOWED_NODES, _MOST_WORK // (16 * step.emission.shape[1]))
+        mass = following(step, graph.actions, graph.successors, (nodes, rows))
         total = summed(stacked([total[1], mass[1]]), np.append(total[0], mass[0]))
-        if mass[1].sum() < 1e-3 * (1 - step.discount) * total[1].sum():
+        work += rows.size * step.emission.shape[1]
+        if work > _MOST_WORK or mass[1].sum() < 1e-3 * (1 - step.discount) * total[1].sum():
             break
     return total
+
+
+def heaviest(mass: Mass, count: int, entries: int) -> Mass:
+    """At most this many nodes, with about at most this many entries."""
+    nodes, rows = mass
+    kept = np.argsort(-rows.sum(1))[: min(count, 1 + entries * len(nodes) // max(rows.size, 1))]
+    return nodes[kept], rows[kept]
 
 
 def following(step: Step, actions: np.ndarray, successors: np.ndarray, mass: Mass) -> Mass:
@@ -104,7 +113,7 @@ def improved(
     for _ in range(rounds):
         if is_new:
             nodes, mass = occupancy(step, graph, entering(graph, first))
-            beliefs = weighted(mass, 1 / mass.sum(1))
+            beliefs = normalised(mass)
             actions, successors, gained = best_choices(step, beliefs, step.branches(beliefs), _Among(graph))
             gains = mass.sum(1) * (gained - worth(beliefs, graph.values, nodes))
         if not (is_useful := gains > tolerance).any():

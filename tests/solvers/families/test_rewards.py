@@ -48,7 +48,7 @@ def test_each_action_has_its_own_mean_in_a_narrow_interval_beside_a_heavy_tail()
     fit = om.fit(data, states=1, key=KEY, restarts=1)
     np.testing.assert_allclose(fit.model.state_reward[:, 0], paid.mean(1), rtol=1e-5)
     assert fit.notes == ()
-    found = om.value_interval(fit, data, om.Policy.fixed([0]), chosen=False)
+    found = om.value_interval(fit, data, om.Policy.fixed([0]))
     np.testing.assert_allclose(found, paid[0].mean() + np.array([-1.96, 1.96]) * 5 / 1000**0.5, atol=0.1)
 
 
@@ -150,3 +150,13 @@ def test_episodes_without_rewards_leave_a_reward_distribution_as_given():
 def test_a_log_of_one_action_without_a_first_observation_is_not_paid_for_one():
     data = om.Episodes.from_lists([[None, 0], [None, 1]], [[0], [0]], rewards=[[2], [2]])
     assert om.value(templates.for_data(data, Form(1)), om.Policy.fixed([0])) == pytest.approx(2)
+
+
+@pytest.mark.parametrize(("shift", "disaster"), [(1e6, 4.0), (0, -1e12)])
+def test_means_survive_an_offset_and_a_rare_disaster_of_another_action(shift, disaster):
+    paid = np.random.default_rng(3).normal([[5], [5.5], [4]], 1, (3, 1000))
+    paid[2, :6] = disaster
+    taken = np.repeat(np.arange(3), 1000)[:, None]
+    data = om.Episodes.from_arrays(np.zeros((3000, 2), int), taken, rewards=paid.reshape(-1, 1) + shift)
+    means = np.asarray(om.fit(data, states=1, key=KEY, restarts=1).model.state_reward, float)[:, 0] - shift
+    np.testing.assert_allclose(means, paid.mean(1), rtol=1e-4, atol=1e-3 + 4e-8 * shift)
