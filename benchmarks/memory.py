@@ -50,7 +50,9 @@ def one_seed(name, seed):
     run = om.learn(env := make(seed), episodes=episodes, horizon=horizon, key=jax.random.key(seed))
     seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     trials = 20_000 if name == "FrozenLake" else 200
-    played = adapters.environment(env, may_discover=True).play(run.policy, trials, jax.random.key(10**6 + seed))
+    played = adapters.environment(env, may_discover=True).play(
+        run.policy, trials, jax.random.key(10**6 + seed)
+    )
     final, counts = float(np.sum(played.rewards)) / trials, np.array([each.episodes for each in run.history])
     # From where the rounds' own returns, exploration included, are within a tenth of the final one.
     is_near = [each.mean_return >= final - 0.1 * abs(final) for each in run.history]
@@ -63,14 +65,24 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first", type=int, default=100)
     asked = parser.parse_args()
-    header("Task", "Episodes", "Return: median (least)", "First round near it", "States", "CPU seconds", "GiB")
+    header(
+        "Task", "Episodes", "Return: median (least)", "First round near it", "States", "CPU seconds", "GiB"
+    )
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name in (name for name in TASKS if not asked.names or any(each in name for each in asked.names)):
             seeds = range(asked.first, asked.first + asked.seeds)
             found = np.array([pool.apply(one_seed, (name, seed)) for seed in seeds])
             final, near, states, seconds, peak = np.median(found, axis=0)
             returns = f"{final:.3f} ({found[:, 0].min():.3f})"
-            row(name, f"{TASKS[name][1]:,}", returns, f"{near:,.0f}", f"{states:.0f}", f"{seconds:.0f}", f"{peak:.1f}")
+            row(
+                name,
+                f"{TASKS[name][1]:,}",
+                returns,
+                f"{near:,.0f}",
+                f"{states:.0f}",
+                f"{seconds:.0f}",
+                f"{peak:.1f}",
+            )
 
 
 if __name__ == "__main__":

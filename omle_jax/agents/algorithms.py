@@ -74,6 +74,10 @@ def _oom_ucb(settings: "Settings") -> Algorithm:
 # By name: how to make each, and which it reads of the settings that only some learners have.
 LEARNERS: dict[str, tuple[Callable[["Settings"], Algorithm], tuple[str, ...]]] = {
     "omle": (lambda settings: Algorithm(explorer=revealing_explorer(settings)), ("beta", "core_actions")),
+    "information_directed": (
+        lambda settings: Algorithm(selectors.InformationDirected(), explorer=revealing_explorer(settings)),
+        ("beta", "core_actions"),
+    ),
     "oom_ucb": (_oom_ucb, ("operator_radius",)),
     # Short rounds for unlikely draws would bend the posterior towards the fit.
     "posterior_sampling": (lambda _: Algorithm(selectors.PosteriorSampling(), trial_rounds=False), ()),

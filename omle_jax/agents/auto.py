@@ -21,11 +21,12 @@ from omle_jax.core.limits import MAX_LABELS
 from omle_jax.core.matching import matched, numbers_as_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
+from omle_jax.models.form import Form
+from omle_jax.models.pomdp import POMDP
 from omle_jax.planning.plan import plan
-from omle_jax.solvers.fitting.fit import fit
-from omle_jax.solvers.fitting.sizing import MOST_HIDDEN_STATES, hidden_states, score
+from omle_jax.solvers.fitting.growth import Growth
 from omle_jax.solvers.memory.machine import Machine
-from omle_jax.solvers.memory.tables import as_pomdp
+from omle_jax.solvers.memory.tables import as_pomdp, merit_of
 
 _FIRST_ROUND = 4  # episodes of uniform play
 _BETA_PER_NAT = 0.15  # β is this times the log of the episodes
@@ -33,6 +34,7 @@ _CAUTION = 0.25  # the β of the recommendation's pessimism
 _RANDOM_ACTIONS = 10.0  # in an episode, over the root of the episodes so far; at most one
 _NOVEL = 0.3  # a policy that tries something new this often gets a short round
 _SHORT_ROUND = 0.2  # as a share of a full one
+_ROOM = 4096  # episodes, for which the fit of hidden states is compiled
 _SWEEPS = 12  # of the planner, so that a seed repeats
 
 
@@ -84,19 +86,13 @@ class AutoLearner:
         if self.data is None:
             raise InputError("the learner has no result before it is told some episodes")
         machine, settings = self._machine(), self.settings
-        remembering = as_pomdp(machine, self._names)
-        model, policy = remembering.model, None
-        if machine.may_hide_states and (hidden := self._hidden_states()).score < score(
-            remembering, self.episodes
-        ):
-            model = hidden.fit.model
-        elif not settings.is_endless:
-            policy = planned(machine, settings.task, _CAUTION, None).policy.named(self._names)
-        model = replace(model, discount=settings.discount)
-        if policy is None:
-            policy = plan(
-                model, None if settings.is_endless else settings.horizon, seconds=None, sweeps=_SWEEPS
-            ).policy
+        if (model := self._hidden_states(machine, _CAUTION)) is None:
+            model = replace(as_pomdp(machine, self._names).model, discount=settings.discount)
+            if not settings.is_endless:
+                policy = planned(machine, settings.task, _CAUTION, None).policy.named(self._names)
+                return Run(policy, model, self.history, self.policies, settings)
+        horizon = None if settings.is_endless else settings.horizon
+        policy = plan(model, horizon, seconds=None, sweeps=_SWEEPS).policy
         return Run(policy, model, self.history, self.policies, settings)
 
     @property
@@ -145,15 +141,22 @@ class AutoLearner:
             machine.levels[0] + top - low if machine.levels[0] >= top and not machine.has_end else top
         )
 
-    def _hidden_states(self) -> Any:
-        data, key = replace(self.data, names=self._names), jax.random.wrap_key_data(self.key_data)  # type: ignore[type-var]
-        assert data is not None
-        data = replace(data, terminated=data.terminated & data.ends_early)
-        form: dict[str, Any] = {"actions": self.spec.actions, "observations": self.spec.observations}
-        form |= {"stationary": self.settings.stationary, "emits_by_action": self.spec.emits_by_action}
-        return hidden_states(
-            lambda size: fit(data, size, key=key, **form), self.episodes, MOST_HIDDEN_STATES, False
-        )
+    def _hidden_states(self, machine: Machine, caution: float) -> POMDP | None:
+        """A model with hidden states, if it beats the memory model. Each row gains `caution` lowest rewards."""
+        if not machine.may_hide_states:
+            return None
+        assert self.data is not None
+        data = replace(self.data, names=self._names, terminated=self.data.terminated & machine.has_end)
+        spec, key = self.spec, jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes)
+        form = Form(None, spec.actions, spec.observations, self.settings.stationary, spec.emits_by_action)
+        counts, merit, _ = (growth := Growth(data, form, key, _ROOM))()
+        if merit.score <= merit_of(machine, counts.reward is not None).score:
+            return None
+        if counts.reward is not None:
+            counts = counts._replace(
+                reward=counts.reward + caution * (np.arange(counts.reward.shape[-1]) == 0)
+            )
+        return replace(growth.model(counts), discount=self.settings.discount)
 
     def _admitted(self, data: Episodes) -> tuple[Spec, Episodes]:
         """The spec with any new labels, and the episodes in its terms."""

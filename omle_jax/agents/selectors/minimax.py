@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from omle_jax.agents.selectors.optimism import ValueSearch, best_for_fit
 from omle_jax.agents.selectors.selector import PBVI, Task
@@ -32,6 +32,12 @@ class MinimaxRegret:
     tie_break: float = 0.01
 
     def __call__(self, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray) -> Choice:
+        return self.least(confidence, *self.regrets(confidence, task, key))
+
+    def regrets(
+        self, confidence: ConfidenceSet, task: Task, key: PRNGKeyArray
+    ) -> tuple[Choice, Float[Array, "policies models"]]:
+        """The models with their plans, the fit first, and what each plan loses in each model."""
         system_of = confidence.standardised()
         graph, greedy = best_for_fit(confidence, system_of, self.planner, task)
         found = self.search(confidence, system_of, graph, greedy, key, self.multiples, self.shares_of_beta)
@@ -39,6 +45,9 @@ class MinimaxRegret:
         systems = jax.vmap(system_of)(pool.params)
         pool = pool._replace(policy=jax.vmap(replan, (0, None))(systems, graph).policy)
         values = jax.vmap(jax.vmap(graph_value, (0, None)), (None, 0))(systems, pool.policy)
-        regrets = values.max(0) - values
-        least = jnp.argmin(regrets.max(1) + self.tie_break * regrets.mean(1))
-        return confidence.revalued(take(pool, least))
+        return pool, values.max(0) - values
+
+    def least(
+        self, confidence: ConfidenceSet, pool: Choice, regrets: Float[Array, "policies models"]
+    ) -> Choice:
+        return confidence.revalued(take(pool, jnp.argmin(regrets.max(1) + self.tie_break * regrets.mean(1))))

@@ -3,11 +3,16 @@
 Each move takes rows of counts, noise of the same shape, and further exponential draws.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import entr
 from jaxtyping import Array, Bool, Float
 
+from omle_jax.core.errors import array_module
+from omle_jax.core.types import AnyArray
 from omle_jax.inference.tables import EXACT, Distributions
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.rows import USED, Rows, pack, unpack
@@ -20,7 +25,7 @@ _ENTRY_BIAS = 4.0
 
 def moved(template: POMDP, rows: Rows, spread: Rows, races: Races, may_copy: Array) -> Rows:
     """A copied path if that is allowed and there are states for it, or else a split and a merge."""
-    has_room = _visits_and_distances(unpack(rows, template.support))[0].min() < USED
+    has_room = visits_and_distances(unpack(rows, template.support))[0].min() < USED
     given = template, rows, spread, races
     return jnp.where(may_copy & has_room, _with_path_copied(*given), _split_and_merged(*given))
 
@@ -31,12 +36,12 @@ def _split_and_merged(template: POMDP, rows: Rows, spread: Rows, races: Races) -
     At a local maximum a fit typically has two states for one, and one for two.
     """
     counts, states = unpack(rows, template.support), template.states
-    (visits, distance), same = _visits_and_distances(counts), jnp.eye(states, dtype=rows.dtype)
+    (visits, distance), same = visits_and_distances(counts), jnp.eye(states, dtype=rows.dtype)
     cost = distance / (1 / visits[:, None] + 1 / visits) / visits.mean() + 1e-3
     freed, kept = same[jnp.stack(jnp.divmod(jnp.argmax((1 - same) / cost**2 / races[1:]), states))]
     merge = same + jnp.outer(freed, kept - freed)
     busy = same[jnp.argmax(_product(visits, merge) / races[0])]
-    split = _handed_over(counts, merge + jnp.outer(_product(merge, busy), freed - busy) / 2)
+    split = handed_over(counts, merge + jnp.outer(_product(merge, busy), freed - busy) / 2)
     # The two halves start as copies; noise on all that leads into or out of them lets EM tell them apart.
     halves = (busy + freed) > 0
     touched: Distributions = jax.tree.map(lambda _: halves[:, None], counts)
@@ -52,10 +57,10 @@ def _with_path_copied(template: POMDP, rows: Rows, spread: Rows, races: Races) -
     states one at a time would gain nothing until the last.
     """
     counts, same = unpack(rows, template.support), jnp.eye(template.states, dtype=rows.dtype)
-    is_unused = _visits_and_distances(counts)[0] < USED
+    is_unused = visits_and_distances(counts)[0] < USED
     copies = _path(counts, is_unused, (_entropies(template.lay_out(counts)) + USED) / races[0])
     is_copied, is_copy = copies.any(0), copies.any(1)
-    halved = _handed_over(counts, same * (1 - is_copied / 2) + copies.T / 2)
+    halved = handed_over(counts, same * (1 - is_copied / 2) + copies.T / 2)
     # Each way onto the path strongly favours one side, so that EM has a difference to work on.
     entering = jax.nn.sigmoid(_ENTRY_BIAS * jnp.log(races[1]))
     to_copy = jnp.select([is_copy, is_copied], [1 - _CROSSING, _CROSSING], entering)[:, None]
@@ -92,22 +97,23 @@ def _entropies(counts: Distributions) -> Float[Array, " S"]:
     return _by_state(*(mass.sum(-1, keepdims=True) * entr(shares(mass)) for mass in outcomes)).sum(1)
 
 
-def _visits_and_distances(counts: Distributions) -> tuple[Float[Array, " S"], Float[Array, "S S"]]:
-    behaviour = _by_state(*jax.tree.leaves(counts[1:]))
+def visits_and_distances(counts: Distributions) -> tuple[Float[Array, " S"], Float[Array, "S S"]]:
+    xp, behaviour = array_module(counts), _by_state(*jax.tree.leaves(counts[1:]))
     visits = behaviour.sum(1) + 1e-6
-    roots = jnp.sqrt(behaviour / visits[:, None])
-    return visits, jnp.maximum(1 - _product(roots, roots.T), 0)
+    roots = xp.sqrt(behaviour / visits[:, None])
+    return visits, xp.maximum(1 - _product(roots, roots.T), 0)
 
 
 def _by_state(*tables: Array) -> Float[Array, "S cells"]:
-    return jnp.hstack([jnp.moveaxis(table, -2, 0).reshape(table.shape[-2], -1) for table in tables])
+    xp = array_module(tables)
+    return xp.hstack([xp.moveaxis(table, -2, 0).reshape(table.shape[-2], -1) for table in tables])
 
 
-def _handed_over(counts: Distributions, shares: Float[Array, "S S"]) -> Distributions:
+def handed_over(counts: Distributions, shares: Float[AnyArray, "S after"]) -> Distributions:
     """The counts if each state handed these shares of its own to the others."""
     handed = jax.tree.map(lambda n: _product(shares.T, n), counts)
     return handed._replace(transition=_product(handed.transition, shares))
 
 
-def _product(left: Array, right: Array) -> Array:
-    return jnp.matmul(left, right, precision=EXACT)
+def _product(left: Any, right: Any) -> Any:
+    return left @ right if array_module(left, right) is np else jnp.matmul(left, right, precision=EXACT)

@@ -27,12 +27,19 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing_or_nan
 from omle_jax.solvers.families import templates
 from omle_jax.solvers.families.assumptions import Assumptions, ByTable, assumed
-from omle_jax.solvers.fitting.maximum import MOST_ITERATIONS, MaximumLikelihood, are_shares, posed
+from omle_jax.solvers.fitting.growth import MOST_HIDDEN_STATES, Growth
+from omle_jax.solvers.fitting.maximum import (
+    MOST_ITERATIONS,
+    MaximumLikelihood,
+    are_shares,
+    check_weights,
+    posed,
+)
 from omle_jax.solvers.fitting.notes import disagreements, first_reward_notes
 from omle_jax.solvers.fitting.problem import Problem
 from omle_jax.solvers.fitting.result import presented
 from omle_jax.solvers.fitting.search import not_revealing
-from omle_jax.solvers.fitting.sizing import MOST_HIDDEN_STATES, hidden_states, remembered, score
+from omle_jax.solvers.fitting.sizing import least_bic, remembered
 
 _MOST_RESTARTS = 4096
 
@@ -132,12 +139,23 @@ def fit(
     data, origin = _centred(data) if init is None else (data, None)
     template = templates.for_data(data, form) if init is None else templates.like(init, data, form)
     assumptions = assumed(template, alpha, m, pinned, tied, prior, variance_floor)
+    solver = MaximumLikelihood(restarts, max_iterations)
+    return _moved_back(_solved(template, data, assumptions, solver, key, init), origin)
+
+
+def _solved(
+    template: Model,
+    data: Episodes,
+    assumptions: Assumptions,
+    solver: MaximumLikelihood,
+    key: PRNGKeyArray,
+    init: Model | None,
+) -> Fit:
     problem, unit = posed(template, data, assumptions)
     if is_traced(problem, key):
-        solver = MaximumLikelihood(restarts, max_iterations)
-        return _moved_back(_traced(problem, solver, key, data, unit, assumptions), origin)
+        return _traced(problem, solver, key, data, unit, assumptions)
 
-    found, iterations, converged = MaximumLikelihood(restarts, max_iterations)(problem, key)
+    found, iterations, converged = solver(problem, key)
     if not np.isfinite(found.log_likelihood):
         impossible = ~np.isfinite(log_likelihood(template, data)) & (np.asarray(data.weights) > 0)
         raise InputError(
@@ -152,7 +170,7 @@ def fit(
     log_probs = np.asarray(found.best.log_probs, float)[: len(problem.data)]
     total = float(unit) * float(np.asarray(problem.data.weights, float) @ log_probs)
     parameters = int(problem.family.free_parameters())
-    result = Fit(
+    return Fit(
         model=model,
         log_likelihood=total,
         converged=bool(converged),
@@ -163,7 +181,6 @@ def fit(
         notes=notes + disagreements(model, data),
         assumptions=assumptions,
     )
-    return _moved_back(result, origin)
 
 
 def _centred(data: Episodes) -> tuple[Episodes, Origin | None]:
@@ -186,24 +203,32 @@ def _sized(data: Episodes, states: str, options: dict[str, Any]) -> Fit:
     for name in ("init", "pinned", "tied"):
         if options[name] is not None:
             raise InputError(f"{name} is for a given number of states, so they cannot be '{AUTO}'")
-    size, most = float(_sample_size(data)), MOST_HIDDEN_STATES
-    if options["alpha"] > 0 and data.dimensions is None:  # more could not be told apart
+    most, form = MOST_HIDDEN_STATES, Form(None, *(options[name] for name in Form._fields[1:]))
+    if options["alpha"] and data.dimensions is None:  # more could not be told apart
         most = min(most, len(np.unique(data.symbols[data.symbols >= 0])) ** options["m"])
-    best = hidden_states(lambda count: fit(data, count, **options), size, most, True)
-    is_plain = not (options["alpha"] or options["prior"] is not None)
-    if (
-        not is_plain
-        or (found := remembered(data, best.fit.model)) is None
-        or score(found, size) >= best.score
-    ):
-        return best.fit
-    parameters = found.used + found.unused
-    bic, note = (
-        parameters * math.log(size) - 2 * found.log_likelihood,
-        "each state is a history, fitted by counting",
+    if data.dimensions or form.normal_rewards or options["alpha"] or options["prior"] or not data.horizon:
+        return least_bic(lambda count: fit(data, count, **options), most)
+    check_weights(data)
+    grown = (growth := Growth(data, form, check_key(options["key"])))()
+    model = growth.model(grown.counts)
+    if (found := remembered(data, model)) is None or found.merit.score < grown.merit.score:
+        return _polished(model, data, options)
+    total, note = (
+        found.merit.log_likelihood,
+        "each state stands for some histories, and was fitted by counting",
     )
-    revealing = revealing_or_nan(found.model, 1)
-    return Fit(found.model, found.log_likelihood, True, bic, parameters, revealing, 1, (note,), Assumptions())
+    bic, revealing = (
+        found.parameters * math.log(_sample_size(data)) - 2 * total,
+        revealing_or_nan(found.model, 1),
+    )
+    return Fit(found.model, total, True, bic, found.parameters, revealing, 1, (note,), Assumptions())
+
+
+def _polished(model: POMDP, data: Episodes, options: dict[str, Any]) -> Fit:
+    """Restarts could trade the states that foretell rewards for likelier ones."""
+    assumptions = assumed(model, 0.0, options["m"], None, None, None)
+    solver = MaximumLikelihood(0, check_count("max_iterations", options["max_iterations"]))
+    return _solved(model, data, assumptions, solver, options["key"], None)
 
 
 def _traced(

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from omle_jax.core.batching import capacity_for, rounded_up
 from omle_jax.core.buffer import merge_identical
+from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, is_traced
 from omle_jax.core.tracing import repeat_while, static
@@ -18,6 +19,7 @@ from omle_jax.inference.tables import Model, system_of
 from omle_jax.models.revealing import check_attainable
 from omle_jax.solvers.families.assumptions import Assumptions, with_rewards_pinned
 from omle_jax.solvers.families.rewards import placed
+from omle_jax.solvers.fitting.histories import history_starts
 from omle_jax.solvers.fitting.problem import Candidate, Problem, pose
 from omle_jax.solvers.fitting.sample import sampled
 from omle_jax.solvers.fitting.search import Effort, Generation, generation
@@ -39,17 +41,23 @@ def are_shares(weights: Float[AnyArray, " N"]) -> Bool[Array, ""]:
     return (weights.sum() < 2) & (weights % 1 != 0).any()
 
 
-def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, Scalar]:
-    """The problem of fitting a user's episodes, and what a weight of 1 in it stands for."""
-    xp, system = array_module(check_episodes(data)), system_of(template)
-    weights = xp.asarray(data.weights)
-    if xp is np and not np.any(weights > 0):
+def check_weights(data: Episodes) -> None:
+    weights = np.asarray(data.weights)
+    if not np.any(weights > 0):
         raise InputError("there is nothing to fit: no episode has a positive weight")
-    if xp is np and are_shares(weights):
+    if are_shares(weights):
         raise InputError(
             f"the weights sum to {weights.sum():.3g}, but a weight is a count of episodes, on which BIC and"
             " intervals depend: multiply shares by the number of episodes that they stand for"
         )
+
+
+def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, Scalar]:
+    """The problem of fitting a user's episodes, and what a weight of 1 in it stands for."""
+    xp, system = array_module(check_episodes(data)), system_of(template)
+    weights = xp.asarray(data.weights)
+    if xp is np:
+        check_weights(data)
     data = placed(system, data)
     check_attainable(system, 0 if is_traced(assumptions.alpha) else assumptions.alpha, assumptions.m)
     if data.rewards is None:
@@ -86,11 +94,13 @@ class MaximumLikelihood:
     sample_steps: int = 2**17
 
     def __call__(self, problem: Problem, key: PRNGKeyArray) -> Maximum:
-        """Search from the family's guess and new starts; on the host, also from the spectral estimate."""
+        """Search from the family's guess and new starts; on the host, also from some made of the data."""
         is_on_host = not is_traced(problem, key, guess := problem.family.guess())
         leaders = [guess] * max(1, self.restarts // 3)
-        if is_on_host and len(leaders) > 1 and (start := spectral_start(problem)) is not None:
-            leaders[-1] = start
+        if is_on_host and len(leaders) > 1:
+            starts = [*history_starts(problem, generator(key)), spectral_start(problem)]
+            starts = [start for start in starts if start is not None][1 - len(leaders) :]
+            leaders[len(leaders) - len(starts) :] = starts
         known = array_module(leaders).array(leaders)
         if not is_on_host or np.count_nonzero(np.asarray(problem.data.actions) >= 0) <= 2 * self.sample_steps:
             return self._generations(problem, known, self.exploring, key)

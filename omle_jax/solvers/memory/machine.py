@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from omle_jax.core.episodes import Episodes
 from omle_jax.solvers.families.levels import nearest_level, reward_levels
+from omle_jax.solvers.families.scores import unexplained
 from omle_jax.solvers.memory.registers import LATEST, Registers, hashes
 from omle_jax.solvers.memory.trees import Steps, Tree, grown
 
@@ -37,10 +37,11 @@ class Machine:
     levels: Float[np.ndarray, " R"]
     shares: Float[np.ndarray, "nodes R"]  # the counts of `paid`, with each reward shared between two levels
     visited: Int[np.ndarray, "V F"]
+    unexplained: float  # the share of the rewards' variance
 
     @classmethod
-    def of(cls, data: Episodes, actions: int, observations: int, horizon: int, has_clock: bool) -> "Machine":
-        """From episodes on the host. If all end at the horizon, that counts as a cut."""
+    def of(cls, data: Any, actions: int, observations: int, horizon: int, has_clock: bool) -> "Machine":
+        """From `Episodes` on the host. If all end at the horizon, that counts as a cut."""
         registers, seen = (
             Registers(actions, observations),
             np.where(data.observations < 0, observations, data.observations),
@@ -64,8 +65,9 @@ class Machine:
         shown = grown(steps, after, weights, (roots, observations + 2), budget.price, _LEAST_EFFECT)
         budget.keep(shown)
 
-        shares = _shares(paid, paid.leaves(steps)[0], rewards, weights, levels)
-        reads_clock = any(split.column == registers.count for split in (*shown.splits, *paid.splits))
+        shares = _shares(paid, leaves := paid.leaves(steps)[0], rewards, weights, levels)
+        forecasts = (shares @ levels / np.maximum(shares.sum(1), 1e-300))[leaves]
+        reads_clock = any(split.column == registers.size for split in (*shown.splits, *paid.splits))
         firsts = np.bincount(seen[:, 0], data.weights, observations + 1)
         visited = _distinct(held * budget.is_kept)
         return cls(
@@ -78,6 +80,7 @@ class Machine:
             levels.astype(float),
             shares,
             visited,
+            unexplained(rewards, forecasts, weights),
         )
 
     @property
@@ -122,7 +125,7 @@ class Machine:
 
     def contexts(self, tree: Tree, states: np.ndarray | None = None) -> Contexts:
         states = self.states if states is None else states
-        steps = self.steps if any(split.column == self.registers.count for split in tree.splits) else 1
+        steps = self.steps if any(split.column == self.registers.size for split in tree.splits) else 1
         t, state, action = np.indices(shape := (steps, len(states), self.registers.actions)).reshape(3, -1)
         nodes, counts = tree.leaves(_steps(states[state], action, t, self.registers.actions))
         return Contexts(nodes.reshape(shape), counts.reshape(shape))
@@ -154,7 +157,7 @@ class _Budget:
 
     def _with(self, columns: list[int]) -> Bool[np.ndarray, " F"]:
         return np.any(
-            [self.is_kept, *(self.registers.behind(each) for each in columns if each < self.registers.count)],
+            [self.is_kept, *(self.registers.behind(each) for each in columns if each < self.registers.size)],
             axis=0,
         )
 

@@ -35,11 +35,11 @@ class Registers(NamedTuple):
         )
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return self.flags.stop
 
     def started(self, seen: Int[np.ndarray, " n"]) -> Int[np.ndarray, "n F"]:
-        blank = np.zeros((len(seen), self.count), np.int16)
+        blank = np.zeros((len(seen), self.size), np.int16)
         blank[:, : self.lags.stop], blank[:, self.taken] = self.observations, self.actions
         return self.updated(blank, self.actions, seen)
 
@@ -55,7 +55,7 @@ class Registers(NamedTuple):
         )
         after[:, FIRST] = np.where(rows[:, FIRST] == self.observations, seen, rows[:, FIRST])
         after[:, self.flags] = rows[:, self.flags] | (
-            seen[:, None] == np.arange(self.count - self.flags.start)
+            seen[:, None] == np.arange(self.size - self.flags.start)
         )
         return after
 
@@ -64,13 +64,13 @@ class Registers(NamedTuple):
         first = next(
             (each.start for each in (self.lags, self.taken) if each.start <= register < each.stop), register
         )
-        return (np.arange(self.count) == LATEST) | (
-            (first <= np.arange(self.count)) & (np.arange(self.count) <= register)
+        return (np.arange(self.size) == LATEST) | (
+            (first <= np.arange(self.size)) & (np.arange(self.size) <= register)
         )
 
     def coarser(self) -> list[Bool[np.ndarray, " F"]]:
         """Ever fewer registers by which to find a like state: all, those that last, and the observation."""
-        every = np.arange(self.count)
+        every = np.arange(self.size)
         return [every >= 0, (every <= FIRST) | (every >= self.flags.start), every == LATEST]
 
 

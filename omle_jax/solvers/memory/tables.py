@@ -1,7 +1,7 @@
 """A memory model as a POMDP, whose every state shows the observation that it holds."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -10,6 +10,7 @@ from scipy.special import xlogy
 from omle_jax.core.labels import END, Names, or_numbers
 from omle_jax.core.limits import check_size
 from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.families.scores import Merit, occam
 from omle_jax.solvers.memory.machine import Machine
 from omle_jax.solvers.memory.registers import LATEST
 
@@ -17,12 +18,9 @@ _LEAST_PROBABILITY = 1e-10  # as in any fit, it keeps every episode possible
 
 
 class Counted(NamedTuple):
-    """A model, the likelihood of its episodes, and its cells that are in use and at zero, less one a row."""
-
     model: POMDP
-    log_likelihood: float
-    used: int
-    unused: int
+    merit: Merit
+    parameters: int
 
 
 def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -> Counted:
@@ -46,13 +44,12 @@ def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -
     def tied_or_not(table: np.ndarray) -> np.ndarray:
         return np.broadcast_to(table, (machine.steps, *table.shape[1:])) if is_by_step else table[0]
 
-    counts, paid = [machine.firsts[None], machine.shown.counts[machine.shown.is_leaf]], {}
+    paid: dict[str, Any] = {}
     if reward is not None:
         paid = {"reward": np.broadcast_to(reward, (machine.steps + 1, symbols)) if is_by_step else reward}
     elif machine.levels.any():
         levels, probs = _rewards(machine, has_end)
         paid = {"reward_values": levels, "reward_probs": tied_or_not(probs)}
-        counts.append(machine.shares[machine.paid.is_leaf])
     model = POMDP.from_probs(
         _floored(start / start.sum(), size),
         tied_or_not(_transition(machine, has_end)),
@@ -61,15 +58,23 @@ def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -
         state_names=(*or_numbers(None, size), END) if has_end else None,
         action_names=names.actions,
         observation_names=labels,
-        **paid,  # type: ignore[arg-type]
+        **paid,
     )
-    rows = [each[each.any(1)][:, each.any(0)] for each in counts]
-    return Counted(
-        dataclasses.replace(model, interpolates_rewards="reward_values" in paid),
-        float(sum(xlogy(each, each / each.sum(1, keepdims=True)).sum() for each in rows)),
-        sum(int(np.count_nonzero(each)) - len(each) for each in rows),
-        sum(int(np.sum(each == 0)) for each in rows),
-    )
+    model = dataclasses.replace(model, interpolates_rewards="reward_values" in paid)
+    parameters = sum(each.size - len(each) for each in _rows(machine, reward is None))
+    return Counted(model, merit_of(machine, reward is None), parameters)
+
+
+def merit_of(machine: Machine, scores_rewards: bool) -> Merit:
+    rows = _rows(machine, scores_rewards)
+    total = sum(xlogy(each, each / each.sum(1, keepdims=True)).sum() for each in rows)
+    return Merit(float(total), occam(rows), machine.unexplained, machine.firsts.sum())
+
+
+def _rows(machine: Machine, scores_rewards: bool) -> list[Float[np.ndarray, "rows outcomes"]]:
+    counts = [machine.firsts[None], machine.shown.counts[machine.shown.is_leaf]]
+    counts += [machine.shares[machine.paid.is_leaf]] * scores_rewards
+    return [each[each.any(1)][:, each.any(0)] for each in counts]
 
 
 def _transition(machine: Machine, has_end: bool) -> Float[np.ndarray, "K A S S"]:

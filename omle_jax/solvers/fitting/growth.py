@@ -1,0 +1,177 @@
+"""Hidden states that split and merge while that raises the score, after Stolcke and Omohundro (1992).
+
+The states in use lie in tables whose size doubles, so that EM is compiled only a few times.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from omle_jax.core.batching import capacity_for, rounded_up
+from omle_jax.core.buffer import merge_identical
+from omle_jax.core.draws import generator
+from omle_jax.core.episodes import Episodes
+from omle_jax.inference.chunks import Hints
+from omle_jax.inference.measured import evidence_in
+from omle_jax.inference.scaled import beliefs, plain_forward
+from omle_jax.inference.tables import Distributions, system_of
+from omle_jax.models.form import Form
+from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.families import clones, templates
+from omle_jax.solvers.families.rewards import placed
+from omle_jax.solvers.families.rows import pack
+from omle_jax.solvers.families.scores import Merit, occam, unexplained
+from omle_jax.solvers.families.tabular import Tabular
+from omle_jax.solvers.fitting.climb import expectation_maximisation
+from omle_jax.solvers.fitting.histories import Histories, Marks
+from omle_jax.solvers.fitting.problem import Candidate, Problem
+
+MOST_HIDDEN_STATES = 64
+_LEAST_CAPACITY = 8
+_SEARCHED_STEPS = 2**16  # of the episodes; the states that are found are then fitted to all
+_HINTS = Hints(512, True, False)
+_TRIAL, _CLIMB, _AFTER_A_MERGE = 20, 8, 4  # EM steps; and the most trials' worth in a climb
+_PATIENCE, _MOST_ROUNDS, _FAILED_MERGES = 2, 12, 4
+_LEAST_GAIN = 1.0  # nats
+_LOOSENING = 0.01  # counts in each cell of a start, as EM cannot leave a zero
+
+
+class Grown(NamedTuple):
+    counts: Distributions  # expected, of the states in use and then those of the end
+    merit: Merit
+    states: Marks  # the likeliest at each step, given the history
+
+
+class Growth:
+    """The search on some episodes. `room` is the number of episodes for which its programs are compiled."""
+
+    def __init__(self, data: Episodes, form: Form, key: PRNGKeyArray, room: int = 0) -> None:
+        self.rng = generator(key)
+        self.template = cache(lambda states: templates.for_data(data, form._replace(states=states)))
+        self.family = cache(lambda states: Tabular.of(self.template(states)))
+        system = system_of(self.template(_LEAST_CAPACITY))
+        self.termination, self.ends = system.termination, len(system.termination.states)
+        self.all, self.room = jax.device_get(placed(system, data)), room
+        most = max(_SEARCHED_STEPS // max(int(np.mean(np.sum(self.all.actions >= 0, 1))), 1), 1)
+        self.is_sample = len(self.all) > most
+        drawn = self.rng.choice(len(self.all), most, replace=False) if self.is_sample else slice(None)
+        self._use(jax.tree.map(lambda field: field[drawn], self.all), min(room, most))
+
+    def __call__(self) -> Grown:
+        best = now = self._climbed(self.histories.counted(self.histories.product(), self.template(1)), 1)
+        failures = 0
+        for _ in range(_MOST_ROUNDS):
+            trials = [self._climbed(self._loosened(start), _TRIAL) for start in self._starts(now)]
+            if not trials:
+                break
+            # Merges will take back much of what the new states cost.
+            now = max(trials, key=lambda each: each.merit.score + each.merit.occam / 2)
+            now = self._converged(self._merged(self._converged(now)))
+            failures = 0 if now.merit.score > best.merit.score + _LEAST_GAIN else failures + 1
+            best = max(best, now, key=lambda each: each.merit.score)
+            if failures == _PATIENCE:
+                break
+        if self.is_sample:
+            self._use(self.all, 0)
+            best = self._climbed(self._loosened(best.counts), _TRIAL)
+        return best
+
+    def model(self, counts: Distributions) -> POMDP:
+        template = self.template(len(counts.start) - self.ends)
+
+        def shares(table: np.ndarray, support: Array) -> np.ndarray:
+            table = (table / np.maximum(table.sum(-1, keepdims=True), 1e-30) + 1e-10) * np.asarray(support)
+            return (table / table.sum(-1, keepdims=True)).astype(template.logits.start.dtype)
+
+        return template.with_probs(jax.tree.map(shares, counts, template.support))
+
+    def _use(self, data: Episodes, room: int) -> None:
+        data = rounded_up(merge_identical(data), room)
+        self.data, self.histories = jax.device_put(data), Histories(data, self.termination)
+
+    def _starts(self, now: Grown) -> Iterator[Distributions]:
+        """Clones of the states, and their products with the first, the latest and the previous observation."""
+        size, histories = self._size(now), self.histories
+        capacity = min(max(capacity_for(size + size // 2 + 1), _LEAST_CAPACITY), MOST_HIDDEN_STATES)
+        for _ in range(2 * (size < capacity)):
+            counts = clones.cloned(now.counts, self.ends, min(size, capacity - size), self.rng)
+            while (held := len(counts.start) - self.ends) < 4:  # two states may be too few to gain anything
+                counts = clones.cloned(counts, self.ends, held, self.rng)
+            yield counts
+        wider = min(2 * capacity, MOST_HIDDEN_STATES)
+        widest = MOST_HIDDEN_STATES if size == 1 else capacity
+        for part, most in (
+            (histories.first, wider),
+            (histories.lagged(0), widest),
+            (histories.lagged(1), capacity),
+        ):
+            if size + 1 < (states := histories.product(now.states, part)).max() + 1 <= most:
+                yield histories.counted(states, self.template(1))
+
+    def _merged(self, now: Grown) -> Grown:
+        failures = 0
+        while failures < min(_FAILED_MERGES, (size := self._size(now)) * (size - 1) // 2):
+            pair = np.argsort(clones.merge_costs(now.counts, self.ends), axis=None)[failures]
+            fewer = self._climbed(clones.merged(now.counts, *divmod(int(pair), size)), _AFTER_A_MERGE)
+            now, failures = (fewer, 0) if fewer.merit.score > now.merit.score else (now, failures + 1)
+        return now
+
+    def _converged(self, now: Grown) -> Grown:
+        for _ in range(_CLIMB):
+            before, now = now, self._climbed(now.counts, _TRIAL)
+            if now.merit.log_likelihood < before.merit.log_likelihood + _LEAST_GAIN:
+                break
+        return now
+
+    def _climbed(self, counts: Distributions, steps: int) -> Grown:
+        capacity = max(capacity_for(len(counts.start) - self.ends), _LEAST_CAPACITY)
+        family, data, histories = self.family(capacity), self.histories.data, self.histories
+        problem = Problem(
+            family,
+            self.data,
+            self.data.weights,
+            None,
+            None,
+            m=1,
+            hints=_HINTS,
+            stationary=family.template.stationary,
+        )
+        start = np.asarray(pack(clones.padded(counts, self.ends, capacity)), problem.dtype)
+        found, states, forecasts = jax.device_get(_em(problem, start, np.int32(steps)))
+        counts = family.unpack(found.counts.astype(float))
+        counts, weights = (
+            clones.only(counts, clones.in_use(counts, self.ends)),
+            np.asarray(data.weights, float),
+        )
+        played = np.nonzero(histories.is_step[:, 1:])
+        share = 1.0
+        if data.rewards is not None and len(played[0]):
+            share = unexplained(np.asarray(data.rewards)[played], forecasts[played], weights[played[0]])
+        merit = Merit(float(weights @ found.log_probs), occam(jax.tree.leaves(counts)), share, weights.sum())
+        return Grown(counts, merit, states)
+
+    def _size(self, now: Grown) -> int:
+        return len(now.counts.start) - self.ends
+
+    @staticmethod
+    def _loosened(counts: Distributions) -> Distributions:
+        return jax.tree.map(lambda table: table + _LOOSENING, counts)
+
+
+@eqx.filter_jit
+def _em(problem: Problem, start: Array, steps: Array) -> tuple[Candidate, Array, Float[Array, "N H"]]:
+    """Also each step's likeliest state and expected reward, by what a policy would have seen before it."""
+    found = expectation_maximisation(problem, start, steps)
+    tables, data = problem.family.tables(found.params), dataclasses.replace(problem.data, rewards=None)
+    symbols = evidence_in(tables, data)[0]
+    filtered = beliefs(tables.probs, symbols, plain_forward(tables.probs, symbols), False)  # [H + 1, S, N]
+    by_state = tables.step_reward()
+    paid = by_state[jnp.arange(data.horizon) % len(by_state), data.actions.clip(0)]
+    return found, filtered.argmax(1).T, jnp.sum(jnp.moveaxis(filtered[:-1], -1, 0) * paid, -1)
