@@ -1,19 +1,25 @@
-"""The learner for `states="auto"`. It plays by a memory model, which it fits anew to all episodes each round."""
+"""The learner for `states="auto"`, whose rounds take turns among three policies.
+
+The first is optimistic in a memory model, which is fitted anew to all episodes. The second is the best so far:
+where noise may hide the state, the plan for hidden states that were grown. The third is optimistic in a memory
+model with a register more, and so hopes for states that the data have not yet told apart.
+"""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.agents import endless
+from omle_jax.agents.recommendation import widened
 from omle_jax.agents.records import Pending, Request, Round, Run
-from omle_jax.agents.remembering import planned
+from omle_jax.agents.remembering import LEAST_NODES, planned
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.setup import Setup
-from omle_jax.core.batching import joined, pad
+from omle_jax.core.batching import capacity_for, joined, pad
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, check_key, refuse_any
 from omle_jax.core.labels import OTHER, Names
@@ -21,8 +27,8 @@ from omle_jax.core.limits import MAX_LABELS
 from omle_jax.core.matching import matched, numbers_as_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
+from omle_jax.inference.tables import Distributions
 from omle_jax.models.form import Form
-from omle_jax.models.pomdp import POMDP
 from omle_jax.planning.plan import plan
 from omle_jax.solvers.fitting.growth import Growth
 from omle_jax.solvers.memory.machine import Machine
@@ -32,15 +38,25 @@ _FIRST_ROUND = 4  # episodes of uniform play
 _BETA_PER_NAT = 0.15  # β is this times the log of the episodes
 _CAUTION = 0.25  # the β of the recommendation's pessimism
 _RANDOM_ACTIONS = 10.0  # in an episode, over the root of the episodes so far; at most one
-_NOVEL = 0.3  # a policy that tries something new this often gets a short round
-_SHORT_ROUND = 0.2  # as a share of a full one
+_NOVEL = 0.3  # a policy that tries something new this often keeps the turn, for a short round
+_SHORT_ROUND = 0.25  # as a share of a full one
+_RECENT = 4  # rounds, by which the turns are compared
+_OPTIMISTIC, _BEST, _WIDER = "optimistic", "best", "wider"
+_FIRST_GROWTH, _BETWEEN_GROWTHS = 128, 3  # episodes, and the factor by which they then rise
 _ROOM = 4096  # episodes, for which the fit of hidden states is compiled
 _SWEEPS = 12  # of the planner, so that a seed repeats
 
 
+class Hidden(NamedTuple):
+    """The plan for the hidden states, or None if they lost, and the episodes from which they were grown."""
+
+    policy: Policy | None = None
+    episodes: int = _FIRST_GROWTH // _BETWEEN_GROWTHS
+
+
 @dataclass(eq=False, repr=False)
 class AutoLearner:
-    """It has the methods of a `Learner`. `save` keeps its episodes, from which all else follows."""
+    """It has the methods of a `Learner`."""
 
     spec: Spec
     settings: Any
@@ -49,6 +65,8 @@ class AutoLearner:
     history: tuple[Round[int, float], ...] = ()
     policies: tuple[Policy, ...] = ()
     pending: Pending[Policy, Round[int, float]] | None = None
+    hidden: Hidden = Hidden()
+    turns: tuple[str, ...] = ()  # of each round, and of one that is pending
 
     @classmethod
     def of(cls, setup: Setup, key: PRNGKeyArray) -> "AutoLearner":
@@ -68,7 +86,8 @@ class AutoLearner:
     def ask(self) -> Request[Policy]:
         """The policy to play next. Until `tell`, asking again gives the same."""
         if self.pending is None:
-            self.pending = self._chosen()
+            turn, self.pending = self._chosen()
+            self.turns += (turn,)
         return Request(self.pending.policy, self.pending.record.episodes)
 
     def tell(self, episodes: Episodes) -> None:
@@ -86,7 +105,12 @@ class AutoLearner:
         if self.data is None:
             raise InputError("the learner has no result before it is told some episodes")
         machine, settings = self._machine(), self.settings
-        if (model := self._hidden_states(machine, _CAUTION)) is None:
+        if grown := self._grown(machine):
+            growth, counts = grown
+            if (paid := counts.reward) is not None:  # what was seldom tried may pay the least
+                counts = counts._replace(reward=paid + _CAUTION * (np.arange(paid.shape[-1]) == 0))
+            model = replace(growth.model(counts), discount=settings.discount)
+        else:
             model = replace(as_pomdp(machine, self._names).model, discount=settings.discount)
             if not settings.is_endless:
                 policy = planned(machine, settings.task, _CAUTION, None).policy.named(self._names)
@@ -99,38 +123,43 @@ class AutoLearner:
     def _names(self) -> Names:
         return self.spec.names._replace(states=None)
 
-    def _chosen(self) -> Pending[Policy, Round[int, float]]:
-        settings, count, nothing = self.settings, self.episodes, Round(0, *[math.nan] * 7)
+    def _chosen(self) -> tuple[str, Pending[Policy, Round[int, float]]]:
+        settings, count, record = self.settings, self.episodes, Round(0, *[math.nan] * 7)
         schedule = Schedule(settings.growth, trial_share=_SHORT_ROUND)
         if not count or settings.learner == "uniform":
             policy = Policy.uniform(self.spec.actions, settings.horizon, discount=settings.discount)
             size = int(schedule.later_round(count)) if count else _FIRST_ROUND
-            return Pending(policy.named(self._names), nothing._replace(episodes=size))
-        machine, is_greedy = self._machine(), settings.learner == "greedy"
-        beta = (
-            0
-            if is_greedy
-            else _BETA_PER_NAT * math.log(count + 1)
-            if settings.beta is None
-            else settings.beta
-        )
-        policy, value, novelty = planned(
-            machine, settings.task, beta, None if is_greedy else self._top_reward(machine)
-        )
-        # Memory shows only in what follows varied histories, which optimism in a wrong model would not seek.
+            return "uniform", Pending(policy.named(self._names), record._replace(episodes=size))
+        machine, is_greedy, last = self._machine(), settings.learner == "greedy", self.turns[-1:]
+        if count >= _BETWEEN_GROWTHS * self.hidden.episodes:
+            self.hidden = Hidden(self._hidden_plan(machine), count)
+        beta = _BETA_PER_NAT * math.log(count + 1) if settings.beta is None else float(settings.beta)
+        turn, found = _OPTIMISTIC, planned(machine, settings.task, beta, self._top_reward(machine))
+        is_new = found.novelty > _NOVEL and not is_greedy
+        if is_greedy or (last == (_OPTIMISTIC,) and not is_new):
+            turn, beta, found = _BEST, 0.0, planned(machine, settings.task, _CAUTION, None)
+        elif last == (_BEST,) and not machine.is_complete:
+            likeliest = machine.registers.likeliest
+            machine = self._machine(likeliest[self.turns.count(_WIDER) % len(likeliest)])
+            turn, found = _WIDER, planned(machine, settings.task, beta, self._top_reward(machine))
+        if turn != _BEST or (policy := self.hidden.policy) is None:
+            policy, total = found.policy.named(self._names), merit_of(machine, True).log_likelihood
+            record = record._replace(beta=beta, log_likelihood=total, optimistic_value=float(found.value))
+        is_behind = self._recent_return(turn) < self._recent_return(_OPTIMISTIC if turn == _BEST else _BEST)
+        size = int(schedule.later_round(count, is_new or is_behind or turn == _WIDER))
+        # Memory shows only in what follows varied histories.
         slip = 0 if is_greedy else min(1, _RANDOM_ACTIONS / count**0.5) / max(settings.horizon, 4)
-        record = nothing._replace(
-            episodes=int(schedule.later_round(count, novelty > _NOVEL)),
-            beta=float(beta),
-            log_likelihood=machine.shown.log_likelihood + machine.paid.log_likelihood,
-            optimistic_value=float(value),
-        )
-        return Pending(policy.smoothed(np.float32(slip)).named(self._names), record)
+        return turn, Pending(policy.smoothed(np.float32(slip)), record._replace(episodes=size))
 
-    def _machine(self) -> Machine:
-        assert self.data is not None
+    def _recent_return(self, turn: str) -> float:
+        """NaN before the first such round, which is neither ahead nor behind."""
+        own = [each for each, its in zip(self.history, self.turns, strict=True) if its == turn][-_RECENT:]
+        episodes = sum(each.episodes for each in own)
+        return sum(each.episodes * each.mean_return for each in own) / episodes if own else math.nan
+
+    def _machine(self, forced: int | None = None) -> Machine:
         sizes = self.spec.actions, self.spec.observations, self.settings.horizon
-        return Machine.of(self.data, *sizes, has_clock=not self.settings.is_endless)
+        return Machine.of(self.data, *sizes, not self.settings.is_endless, forced)
 
     def _top_reward(self, machine: Machine) -> float:
         """As for any learner, a range that every reward tops moves up to them."""
@@ -141,22 +170,24 @@ class AutoLearner:
             machine.levels[0] + top - low if machine.levels[0] >= top and not machine.has_end else top
         )
 
-    def _hidden_states(self, machine: Machine, caution: float) -> POMDP | None:
-        """A model with hidden states, if it beats the memory model. Each row gains `caution` lowest rewards."""
-        if not machine.may_hide_states:
+    def _grown(self, machine: Machine) -> tuple[Growth, Distributions] | None:
+        """The counts of hidden states, if those beat the memory model."""
+        if self.data is None or not machine.may_hide_states:
             return None
-        assert self.data is not None
         data = replace(self.data, names=self._names, terminated=self.data.terminated & machine.has_end)
         spec, key = self.spec, jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes)
         form = Form(None, spec.actions, spec.observations, self.settings.stationary, spec.emits_by_action)
         counts, merit, _ = (growth := Growth(data, form, key, _ROOM))()
-        if merit.score <= merit_of(machine, counts.reward is not None).score:
+        is_better = merit.score > merit_of(machine, counts.reward is not None).score
+        return (growth, counts) if is_better else None
+
+    def _hidden_plan(self, machine: Machine) -> Policy | None:
+        if (grown := self._grown(machine)) is None:
             return None
-        if counts.reward is not None:
-            counts = counts._replace(
-                reward=counts.reward + caution * (np.arange(counts.reward.shape[-1]) == 0)
-            )
-        return replace(growth.model(counts), discount=self.settings.discount)
+        growth, counts = grown
+        model = growth.model(growth.in_capacity(counts))
+        policy = plan(model, *self.settings.task, seconds=None, sweeps=_SWEEPS).policy
+        return widened(policy, capacity_for(max(policy.action_probs.shape[1], LEAST_NODES)))
 
     def _admitted(self, data: Episodes) -> tuple[Spec, Episodes]:
         """The spec with any new labels, and the episodes in its terms."""

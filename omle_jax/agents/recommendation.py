@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int
 
 from omle_jax.agents.selectors.selector import PBVI, Task
@@ -45,8 +46,8 @@ class Recommender:
     def __call__(self, system: System, task: Task, tried: Tried) -> Policy:
         system = standardised(system)
         planned = self.planner(system, task).policy.named(system.names)
-        rivals = jax.vmap(lambda policy: _widened(policy, like=planned))(tried.policies)
-        planned = _widened(planned, like=take(rivals, 0))
+        rivals = jax.vmap(lambda policy: widened(policy, planned.action_probs.shape[1]))(tried.policies)
+        planned = widened(planned, rivals.action_probs.shape[2])
         if rivals.dimensions != planned.dimensions or rivals.entries.shape[1:] != planned.entries.shape:
             return planned  # a selector's own kind of policy, such as a mixture
         pool = jax.tree.map(lambda many, one: jnp.concatenate([many, one[None]]), rivals, planned)
@@ -56,10 +57,10 @@ class Recommender:
         return take(pool, jnp.argmax(is_tied.at[:-1].min(tried.episodes > 0).at[-1].set(True)))
 
 
-def _widened(policy: Policy, like: Policy) -> Policy:
+def widened(policy: Policy, least: int) -> Policy:
     """With further nodes, which nothing leads to, if it has fewer."""
     own = policy.action_probs.shape[1]
-    nodes = jnp.arange(max(own, like.action_probs.shape[1])) % own
+    nodes = np.arange(max(own, least)) % own
     return dataclasses.replace(
         policy, action_probs=policy.action_probs[:, nodes], successors=policy.successors[:, nodes]
     )

@@ -15,7 +15,9 @@ from omle_jax.core.tracing import at_step
 from omle_jax.solvers.memory.machine import Machine
 from omle_jax.solvers.memory.registers import hashes
 
-_TIE = 1e-9  # as a share of the range of rewards
+LEAST_NODES = 16  # in a policy, and a power of two of them, so that few shapes are compiled
+_HURRY = 1e-7  # a further discount, so that a reward is taken at once if waiting gains nothing
+_TIE = 1e-11  # as a share of the range of rewards
 
 
 class Planned(NamedTuple):
@@ -56,7 +58,7 @@ def planned(machine: Machine, task: Task, beta: float, top_reward: float | None)
         mean = np.sum(chances * values[after], 2)
         variance = np.sum(chances * (values[after] - mean[..., None]) ** 2, 2)
         onward = np.where(is_new, unmet, _bound(mean, variance, furthest(values[:-2]), counts, beta))
-        worth = at_step(rewards, t) + discount * onward
+        worth = at_step(rewards, t) + discount * onward * (1 if is_hopeful else 1 - _HURRY)
         is_best = worth >= worth.max(1, keepdims=True) - _TIE * (levels[-1] - levels[0])
         if not is_hopeful:
             is_best = np.eye(nodes.shape[1], dtype=bool)[np.argmax(is_best * (1 + counts), 1)]
@@ -89,7 +91,7 @@ def _graph(machine: Machine, best: list[Bool[np.ndarray, "S A"]], discount: floa
         kinds = hashes(np.column_stack([hashes(edges.reshape(len(edges), -1))[table], is_best]))
         _, firsts, node_of = np.unique(kinds, return_index=True, return_inverse=True)
         layers.append((is_best[firsts] / is_best[firsts].sum(1, keepdims=True), edges[table[firsts]]))
-    width = capacity_for(max(len(probs) for probs, _ in layers))  # so that few shapes are compiled
+    width = capacity_for(max(LEAST_NODES, *(len(probs) for probs, _ in layers)))
     probs, edges = (
         np.array([np.resize(each, (width, *each.shape[1:])) for each in part])
         for part in zip(*layers[::-1], strict=True)

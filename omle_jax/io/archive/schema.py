@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from omle_jax.agents.auto import AutoLearner
+from omle_jax.agents.auto import AutoLearner, Hidden
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Pending, Round, Run
 from omle_jax.agents.settings import Settings
@@ -105,7 +105,9 @@ OBJECTS = {
     ),
     "run": Schema(Run, learners.run_fields, Run),
     "learner": Schema(Learner, learners.learner_fields, learners.learner_from),
-    "auto_learner": _record(AutoLearner, "spec settings key=key_data episodes=data history policies pending"),
+    "auto_learner": _record(
+        AutoLearner, "spec settings key=key_data episodes=data history policies pending hidden turns"
+    ),
     "pomg": _record(POMG, "joint reward state_reward seats"),
     "game_tree": _record(GameTree, "tree chances=probs payoffs"),
     "joint_policy": _record(JointPolicy, "pools profiles weights"),
@@ -140,6 +142,7 @@ SCHEMAS = OBJECTS | {
         " reward_range names outcomes states horizon dimensions components covariance normal_rewards"
         " reward_levels terminates has_gaps discount is_open",
     ),
+    "hidden": _record(Hidden, "policy episodes"),
     "settings": _record(
         Settings,
         "states horizon stationary learner alpha m discount beta delta operator_radius epsilon growth"

@@ -65,7 +65,9 @@ class Growth:
         self._use(jax.tree.map(lambda field: field[drawn], self.all), min(room, most))
 
     def __call__(self) -> Grown:
-        best = now = self._climbed(self.histories.counted(self.histories.product(), self.template(1)), 1)
+        best = now = self._climbed(
+            self.histories.counted(self.histories.product(), self.template(_LEAST_CAPACITY)), 1
+        )
         failures = 0
         for _ in range(_MOST_ROUNDS):
             trials = [self._climbed(self._loosened(start), _TRIAL) for start in self._starts(now)]
@@ -92,6 +94,10 @@ class Growth:
 
         return template.with_probs(jax.tree.map(shares, counts, template.support))
 
+    def in_capacity(self, counts: Distributions) -> Distributions:
+        capacity = max(capacity_for(len(counts.start) - self.ends), _LEAST_CAPACITY)
+        return clones.padded(counts, self.ends, capacity)
+
     def _use(self, data: Episodes, room: int) -> None:
         data = rounded_up(merge_identical(data), room)
         self.data, self.histories = jax.device_put(data), Histories(data, self.termination)
@@ -113,14 +119,22 @@ class Growth:
             (histories.lagged(1), capacity),
         ):
             if size + 1 < (states := histories.product(now.states, part)).max() + 1 <= most:
-                yield histories.counted(states, self.template(1))
+                yield histories.counted(states, self.template(_LEAST_CAPACITY))
 
     def _merged(self, now: Grown) -> Grown:
-        failures = 0
-        while failures < min(_FAILED_MERGES, (size := self._size(now)) * (size - 1) // 2):
-            pair = np.argsort(clones.merge_costs(now.counts, self.ends), axis=None)[failures]
-            fewer = self._climbed(clones.merged(now.counts, *divmod(int(pair), size)), _AFTER_A_MERGE)
-            now, failures = (fewer, 0) if fewer.merit.score > now.merit.score else (now, failures + 1)
+        """The likest pairs are tried briefly, and the best of those that fail once more at length."""
+        while (size := self._size(now)) > 1:
+            pairs = np.argsort(clones.merge_costs(now.counts, self.ends), axis=None)
+            tried = []
+            for pair in pairs[: min(_FAILED_MERGES, size * (size - 1) // 2)]:
+                tried.append(self._climbed(clones.merged(now.counts, *divmod(pair, size)), _AFTER_A_MERGE))
+                if (fewer := tried[-1]).merit.score > now.merit.score:
+                    break
+            else:
+                fewer = self._converged(max(tried, key=lambda each: each.merit.score))
+            if fewer.merit.score <= now.merit.score:
+                break
+            now = fewer
         return now
 
     def _converged(self, now: Grown) -> Grown:
@@ -131,8 +145,8 @@ class Growth:
         return now
 
     def _climbed(self, counts: Distributions, steps: int) -> Grown:
-        capacity = max(capacity_for(len(counts.start) - self.ends), _LEAST_CAPACITY)
-        family, data, histories = self.family(capacity), self.histories.data, self.histories
+        counts, data, histories = self.in_capacity(counts), self.histories.data, self.histories
+        family = self.family(len(counts.start) - self.ends)
         problem = Problem(
             family,
             self.data,
@@ -143,7 +157,7 @@ class Growth:
             hints=_HINTS,
             stationary=family.template.stationary,
         )
-        start = np.asarray(pack(clones.padded(counts, self.ends, capacity)), problem.dtype)
+        start = np.asarray(pack(counts), problem.dtype)
         found, states, forecasts = jax.device_get(_em(problem, start, np.int32(steps)))
         counts = family.unpack(found.counts.astype(float))
         counts, weights = (

@@ -1,5 +1,6 @@
 """A fitted memory model: two context trees, and the automaton over the registers that they read."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,8 +14,9 @@ from omle_jax.solvers.memory.registers import LATEST, Registers, hashes
 from omle_jax.solvers.memory.trees import Steps, Tree, grown
 
 _MOST_STATES = 512  # that the episodes visit, or twice the observations if that is more
+_MOST_CELLS = 2**24  # in the tables of a model that reads the step, and so has one for each
 _NATS_PER_FOLD = 4.0  # the price of e times as many states
-_LEAST_EFFECT = 0.01  # nats a step, by which memory must help to predict an observation
+_LEAST_EFFECT = 0.02  # nats a step, by which memory must help to predict an observation
 
 
 class Contexts(NamedTuple):
@@ -40,8 +42,19 @@ class Machine:
     unexplained: float  # the share of the rewards' variance
 
     @classmethod
-    def of(cls, data: Any, actions: int, observations: int, horizon: int, has_clock: bool) -> "Machine":
-        """From `Episodes` on the host. If all end at the horizon, that counts as a cut."""
+    def of(
+        cls,
+        data: Any,
+        actions: int,
+        observations: int,
+        horizon: int,
+        has_clock: bool,
+        forced: int | None = None,
+    ) -> "Machine":
+        """From `Episodes` on the host. If all end at the horizon, that counts as a cut.
+
+        `forced` is a register that both trees read even if it has not yet seemed to matter.
+        """
         registers, seen = (
             Registers(actions, observations),
             np.where(data.observations < 0, observations, data.observations),
@@ -57,23 +70,24 @@ class Machine:
         rewards = np.zeros(len(t), np.float32) if data.rewards is None else np.asarray(data.rewards)[played]
         levels = np.unique(reward_levels(rewards, weights).values)
 
-        roots, budget = (observations + 1) * actions, _Budget(registers, held)
+        roots, budget = (observations + 1) * actions, _Budget(registers, held, horizon)
         # The rewards choose first: likelihood alone would spend the states on what no value depends on.
-        paid = grown(steps, nearest_level(levels, rewards), weights, (roots, len(levels)), budget.price, 0)
+        paid = grown(
+            steps, nearest_level(levels, rewards), weights, (roots, len(levels)), budget.price, 0, forced
+        )
         budget.keep(paid)
         after = np.where(is_end, observations + 1, seen[episode, t + 1])
-        shown = grown(steps, after, weights, (roots, observations + 2), budget.price, _LEAST_EFFECT)
+        shown = grown(steps, after, weights, (roots, observations + 2), budget.price, _LEAST_EFFECT, forced)
         budget.keep(shown)
 
         shares = _shares(paid, leaves := paid.leaves(steps)[0], rewards, weights, levels)
         forecasts = (shares @ levels / np.maximum(shares.sum(1), 1e-300))[leaves]
-        reads_clock = any(split.column == registers.size for split in (*shown.splits, *paid.splits))
         firsts = np.bincount(seen[:, 0], data.weights, observations + 1)
         visited = _distinct(held * budget.is_kept)
         return cls(
             registers,
             budget.is_kept,
-            horizon if reads_clock else 1,
+            horizon if budget.reads_clock else 1,
             firsts,
             shown,
             paid,
@@ -88,16 +102,27 @@ class Machine:
         return bool(self.shown.counts[:, -1].any())
 
     @property
+    def is_complete(self) -> bool:
+        """Whether its memory explains every reward, or nothing at all is left to chance."""
+        paid, shown = (
+            np.all(np.count_nonzero(tree.counts[tree.is_leaf], axis=1) <= 1)
+            for tree in (self.paid, self.shown)
+        )
+        return bool(paid and (shown or self.paid.splits))
+
+    @property
     def may_hide_states(self) -> bool:
-        """Not if it foretells every reward, nor if the observation alone has proved to be the state."""
-        is_sure = np.all(np.count_nonzero(self.paid.counts[self.paid.is_leaf], axis=1) <= 1)
-        return not (is_sure or (self.is_kept.sum() == 1 and self.firsts[:-1].any()))
+        """Nor does it if the observation alone has proved to be the state."""
+        return not (self.is_complete or (self.is_kept.sum() == 1 and self.firsts[:-1].any()))
 
     @cached_property
     def states(self) -> Int[np.ndarray, "S F"]:
         """Those that were visited, and then as many as there is room for of those that they can lead to."""
         found = latest = self.visited
-        while len(latest) and (room := len(self.visited) + _MOST_STATES - len(found)) > 0:
+        most = min(
+            len(found) + _MOST_STATES, math.isqrt(_MOST_CELLS // (self.steps * self.registers.actions))
+        )
+        while len(latest) and (room := most - len(found)) > 0:
             is_possible = np.zeros(
                 (len(latest), self.registers.actions, self.registers.observations + 1), bool
             )
@@ -143,16 +168,20 @@ class Machine:
 class _Budget:
     """The registers in use, and what it would cost in states to read another."""
 
-    def __init__(self, registers: Registers, held: Int[np.ndarray, "n F"]) -> None:
+    def __init__(self, registers: Registers, held: Int[np.ndarray, "n F"], horizon: int) -> None:
+        self.horizon, self.reads_clock = horizon, False
         self.registers, self.held, self.is_kept = registers, held, registers.behind(LATEST)
         self.sizes: dict[bytes, int] = {}
 
     def keep(self, tree: Tree) -> None:
-        self.is_kept = self._with([split.column for split in tree.splits])
+        self.is_kept = self._with(columns := [split.column for split in tree.splits])
+        self.reads_clock |= self.registers.size in columns
 
     def price(self, column: int, used: list[int]) -> float:
         before, after = (self._states(self._with(columns)) for columns in (used, [*used, column]))
         is_too_many = after > max(before, _MOST_STATES, 2 * self.registers.observations)
+        if self.reads_clock or self.registers.size in (column, *used):
+            is_too_many |= self.horizon * self.registers.actions * after**2 > _MOST_CELLS
         return np.inf if is_too_many else _NATS_PER_FOLD * np.log(after / before)
 
     def _with(self, columns: list[int]) -> Bool[np.ndarray, " F"]:

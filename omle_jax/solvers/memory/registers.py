@@ -1,4 +1,4 @@
-"""What a state may remember: the latest observations and actions, the first observation, and what was seen."""
+"""What a state may remember: the latest observations and actions, the first one seen, and all that were."""
 
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ _MOST_FLAGS = 32
 class Registers(NamedTuple):
     """A row of them is updated from itself, an action and an observation alone.
 
-    They are, in order: the latest observation, the first, earlier ones, the latest actions, and for each of a few
-    observations whether it has been seen. The value `observations` or `actions` stands for none.
+    They are, in order: the latest observation, the first, earlier ones, the latest actions, and for each of
+    a few observations whether it has been seen.
+    The value `observations` or `actions` stands for none.
     """
 
     actions: int
@@ -37,6 +38,11 @@ class Registers(NamedTuple):
     @property
     def size(self) -> int:
         return self.flags.stop
+
+    @property
+    def likeliest(self) -> tuple[int, ...]:
+        """Those that are worth a try before the data point to them."""
+        return self.lags.start, FIRST, self.lags.start, self.taken.start, self.lags.start + 1
 
     def started(self, seen: Int[np.ndarray, " n"]) -> Int[np.ndarray, "n F"]:
         blank = np.zeros((len(seen), self.size), np.int16)

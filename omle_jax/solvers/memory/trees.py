@@ -56,16 +56,6 @@ class Tree(NamedTuple):
     def probs(self) -> Float[np.ndarray, "nodes outcomes"]:
         return self.counts / np.maximum(self.counts.sum(1, keepdims=True), 1e-300)
 
-    @property
-    def log_likelihood(self) -> float:
-        return float(
-            np.sum(self.counts * np.log(self.probs + (self.counts == 0)), where=self.is_leaf[:, None])
-        )
-
-    @property
-    def parameters(self) -> int:
-        return int(np.sum((np.count_nonzero(self.counts, axis=1) - 1).clip(0), where=self.is_leaf))
-
 
 def grown(
     steps: Steps,
@@ -74,28 +64,30 @@ def grown(
     shape: tuple[int, int],
     price: Callable[[int, list[int]], float],
     least_effect: float,
+    forced: int | None = None,
 ) -> Tree:
     """Split while that pays.
 
     Args:
         shape: the numbers of roots and of outcomes.
         price: in nats, of a column beside those that are in use; infinite if it cannot be had.
-        least_effect: the nats a step that a leaf must gain.
+        least_effect: the nats that a leaf must gain for each step that leaves its largest child.
+        forced: a column by which to split every root, whatever the data say.
     """
 
     def counted(nodes: np.ndarray, size: int) -> np.ndarray:
         return np.bincount(nodes * shape[1] + outcomes, weights, size * shape[1]).reshape(size, -1)
 
+    def chosen() -> Candidate | None:
+        if forced is not None and not splits and price(forced, []) < np.inf:
+            return forced, None, counts.any(1)
+        is_mixed, used = (np.count_nonzero(counts, axis=1) > 1)[nodes], [each.column for each in splits]
+        mixed = (each[is_mixed] for each in (nodes, steps.contexts, outcomes, weights))
+        return _best(_candidates(*mixed, counts=counts, least=least_effect), lambda at: price(at, used))
+
     nodes, splits = steps.roots, list[Split]()
     counts, is_leaf = counted(nodes, shape[0]), np.ones(shape[0], bool)
-    for _ in range(_MOST_SPLITS):
-        is_mixed = (np.count_nonzero(counts, axis=1) > 1)[nodes]
-        found = _candidates(
-            nodes[is_mixed], steps.contexts[is_mixed], outcomes[is_mixed], weights[is_mixed], counts
-        )
-        used = [each.column for each in splits]
-        if (best := _best(found, least_effect * counts.sum(1), lambda column: price(column, used))) is None:  # noqa: B023
-            break
+    while len(splits) < _MOST_SPLITS and (best := chosen()) is not None:
         column, thresholds, is_split = best
         values = (
             steps.contexts[:, column] if thresholds is None else steps.contexts[:, column] > thresholds[nodes]
@@ -116,10 +108,9 @@ def grown(
 Candidate = tuple[int, np.ndarray | None, np.ndarray]  # a column, any thresholds, and a number for each node
 
 
-def _candidates(
-    nodes: np.ndarray, contexts: np.ndarray, outcomes: np.ndarray, weights: np.ndarray, counts: np.ndarray
-) -> Iterator[Candidate]:
+def _candidates(*steps: np.ndarray, counts: np.ndarray, least: float) -> Iterator[Candidate]:
     """Each way to split, with each node's log Bayes factor under Perks's Dirichlet prior."""
+    nodes, contexts, outcomes, weights = steps
     if not len(nodes):
         return
     is_cell = np.zeros(counts.shape, bool)
@@ -138,25 +129,27 @@ def _candidates(
         every[mixed] = numbers
         return every
 
+    def if_over(needed: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        return by_node(np.where(gains > needed, gains, np.minimum(gains, 0)), 0)
+
     whole = evidence(counts[is_cell][:, None])
     for column, values in enumerate(contexts.T.copy()):
         if (size := int(values.max()) + 1) * len(owners) > _MOST_CELLS or values.min() == size - 1:
             continue
         table = np.bincount(cells * size + values, weights, len(owners) * size).reshape(-1, size)
-        yield column, None, by_node(evidence(table).sum(1) - whole[:, 0], 0)
+        children = np.add.reduceat(table, firsts)
+        needed = least * (children.sum(1) - children.max(1)) + 1e-6
+        yield column, None, if_over(needed, evidence(table).sum(1) - whole[:, 0])
         if column == contexts.shape[1] - 1:
             before = table.cumsum(1)
             gains = evidence(before) + evidence(before[:, -1:] - before) - whole - np.log(size)
-            yield column, by_node(gains.argmax(1), 0), by_node(gains.max(1), 0)
+            yield column, by_node(gains.argmax(1), 0), if_over(needed, gains.max(1))
 
 
-def _best(
-    candidates: Iterator[Candidate], least: np.ndarray, price: Callable[[int], float]
-) -> Candidate | None:
+def _best(candidates: Iterator[Candidate], price: Callable[[int], float]) -> Candidate | None:
     """The best that pays, with the nodes to split."""
     scored = []
     for column, thresholds, gains in candidates:
-        gains = np.where(gains > least + 1e-6, gains, np.minimum(gains, 0))
         totals = np.logaddexp(np.log1p(-_SHARES), np.log(_SHARES) + gains[:, None]).sum(0)
         share = _SHARES[totals.argmax()]
         scored.append((totals.max() - _PRICE, (column, thresholds, gains > np.log((1 - share) / share))))
