@@ -2,7 +2,9 @@
 
     python benchmarks/memory.py [--seeds N] [--first SEED] [NAME ...]
 
-Each NAME keeps the tasks that contain it. A simulator's return is the mean of 200 further episodes.
+Each NAME keeps the tasks that contain it. A policy's return is the mean of further episodes in a fresh world.
+"Steps to the target" are those played when the recommendation first reaches it, asked whenever the episodes
+have grown by half. The seconds leave out that asking.
 """
 
 import argparse
@@ -16,6 +18,7 @@ from _shared import header, row
 
 import omle_jax as om
 from omle_jax.envs import adapters
+from omle_jax.experiments.training import Training
 
 
 def gymnasium(name):
@@ -30,33 +33,39 @@ def tmaze(length):
     return lambda _: om.to_gymnasium(om.worlds.tmaze(length), length + 1)
 
 
-TASKS = {  # the world, the episodes, and any horizon
-    "RepeatFirstEasy": (gymnasium("popgym-RepeatFirstEasy-v0"), 200, None),
-    "RepeatFirstMedium": (gymnasium("popgym-RepeatFirstMedium-v0"), 200, None),
-    "RepeatPreviousEasy": (gymnasium("popgym-RepeatPreviousEasy-v0"), 2000, None),
-    "memory_len 10": (bsuite("memory_len/9"), 1000, None),
-    "memory_len 30": (bsuite("memory_len/15"), 1000, None),
-    "deep_sea 10": (bsuite("deep_sea/0"), 2000, None),
-    "deep_sea 20": (bsuite("deep_sea/5"), 2000, None),
-    "T-maze 10": (tmaze(10), 2000, 11),
-    "T-maze 50": (tmaze(50), 2000, 51),
-    "MiniGrid Empty-5x5": (gymnasium("MiniGrid-Empty-5x5-v0"), 500, None),
-    "FrozenLake": (gymnasium("FrozenLake-v1"), 2000, 30),
+TASKS = {  # the world, the episodes, any horizon, and the return to reach
+    "RepeatFirstEasy": (gymnasium("popgym-RepeatFirstEasy-v0"), 200, None, 0.95),
+    "RepeatFirstMedium": (gymnasium("popgym-RepeatFirstMedium-v0"), 200, None, 0.95),
+    "RepeatPreviousEasy": (gymnasium("popgym-RepeatPreviousEasy-v0"), 2000, None, 0.9),
+    "memory_len 10": (bsuite("memory_len/9"), 1000, None, 0.95),
+    "memory_len 30": (bsuite("memory_len/15"), 1000, None, 0.95),
+    "deep_sea 10": (bsuite("deep_sea/0"), 2000, None, 0.95),
+    "deep_sea 20": (bsuite("deep_sea/5"), 2000, None, 0.95),
+    "T-maze 10": (tmaze(10), 2000, 11, 0.95),
+    "T-maze 50": (tmaze(50), 2000, 51, 0.95),
+    "MiniGrid Empty-5x5": (gymnasium("MiniGrid-Empty-5x5-v0"), 500, None, 0.9),
+    "FrozenLake": (gymnasium("FrozenLake-v1"), 2000, 30, 0.95 * 0.348),
 }
 
 
 def one_seed(name, seed):
-    (make, episodes, horizon), began = TASKS[name], time.process_time()
-    run = om.learn(env := make(seed), episodes=episodes, horizon=horizon, key=jax.random.key(seed))
+    make, episodes, horizon, target = TASKS[name]
+    fresh, trials = adapters.environment(make(seed), may_discover=True), 5000 if name == "FrozenLake" else 50
+
+    def worth(policy, count):
+        return float(np.sum(fresh.play(policy, count, jax.random.key(10**6 + seed)).rewards)) / count
+
+    began, steps, due = time.process_time(), np.inf, 1
+    training = Training.of(make(seed), episodes=episodes, horizon=horizon, key=jax.random.key(seed))
+    while training.run is None:
+        training.play_round()
+        if steps == np.inf and (learner := training.learner).episodes >= min(due, episodes):
+            paused, due = time.process_time(), 1.5 * learner.episodes
+            if worth(learner.result().policy, trials) >= target:
+                steps = np.sum(learner.data.actions >= 0)
+            began += time.process_time() - paused
     seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    trials = 20_000 if name == "FrozenLake" else 200
-    played = adapters.environment(env, may_discover=True).play(
-        run.policy, trials, jax.random.key(10**6 + seed)
-    )
-    final, counts = float(np.sum(played.rewards)) / trials, np.array([each.episodes for each in run.history])
-    # From where the rounds' own returns, exploration included, are within a tenth of the final one.
-    is_near = [each.mean_return >= final - 0.1 * abs(final) for each in run.history]
-    return final, counts[: np.argmax([*is_near, True])].sum(), run.model.states, seconds, peak
+    return worth(training.run.policy, 4 * trials), steps, training.run.model.states, seconds, peak
 
 
 def main():
@@ -66,7 +75,7 @@ def main():
     parser.add_argument("--first", type=int, default=100)
     asked = parser.parse_args()
     header(
-        "Task", "Episodes", "Return: median (least)", "First round near it", "States", "CPU seconds", "GiB"
+        "Task", "Episodes", "Return: median (least)", "Steps to the target", "States", "CPU seconds", "GiB"
     )
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name in (name for name in TASKS if not asked.names or any(each in name for each in asked.names)):

@@ -1,8 +1,8 @@
-"""The default learner with `states="auto"` on the public files of up to 20 states, at horizon 10 and discount 1.
+"""`learn` with `states="auto"` on the public files of up to 20 states, at horizon 10 and discount 1.
 
     python benchmarks/public_files.py [--seeds N] [--first SEED] [NAME ...]
 
-A score is (the value - uniform play's) / (the optimum - uniform play's). Each NAME keeps the files that contain it.
+A score is (the value - uniform play's) / (the optimum - uniform play's). A NAME keeps the files that have it.
 """
 
 import argparse
@@ -57,9 +57,8 @@ def main():
         name = file.removeprefix("pomdp/").removesuffix(".pomdp")
         row(f"`{name}`", f"{score:.3f}", f"{fixed:.2f}", f"{states:.0f}", world.states, f"{seconds:.0f}")
         jax.clear_caches()
-    print(
-        f"\n{np.sum(np.array(scores) >= TARGET)} of {len(scores)} reach {TARGET}; the mean is {np.mean(scores):.3f}."
-    )
+    reached = np.sum(np.array(scores) >= TARGET)
+    print(f"\n{reached} of {len(scores)} reach {TARGET}, and the mean is {np.mean(scores):.3f}.")
 
 
 if __name__ == "__main__":

@@ -99,8 +99,8 @@ class Agent:
     def of(cls, world: object, *, episodes: int, env_params: PyTree = None, **settings: Any) -> "Agent":
         """An agent for a world, of which it reads only the spec: the sizes, labels and declared rewards.
 
-        The default is OMLE, from Liu, Chung, Szepesvári and Jin (2022), *When is partially observable
-        reinforcement learning not scary?*
+        `learner="omle"` is OMLE, from Liu, Chung, Szepesvári and Jin (2022), *When is partially
+        observable reinforcement learning not scary?*
 
         Args:
             world: a model, or a Gymnasium or gymnax-style environment. A simulator's models get an end state.

@@ -13,6 +13,7 @@ import equinox as eqx
 
 from omle_jax.agents import explorers, radii, selectors
 from omle_jax.agents.selectors.selector import Selector
+from omle_jax.core.defaults import LEARNER
 from omle_jax.core.errors import InputError, is_traced, suggest
 from omle_jax.core.types import Scalar
 from omle_jax.solvers.confidence.operators import OperatorMisfit
@@ -74,7 +75,7 @@ def _oom_ucb(settings: "Settings") -> Algorithm:
 # By name: how to make each, and which it reads of the settings that only some learners have.
 LEARNERS: dict[str, tuple[Callable[["Settings"], Algorithm], tuple[str, ...]]] = {
     "omle": (lambda settings: Algorithm(explorer=revealing_explorer(settings)), ("beta", "core_actions")),
-    "information_directed": (
+    LEARNER: (
         lambda settings: Algorithm(selectors.InformationDirected(), explorer=revealing_explorer(settings)),
         ("beta", "core_actions"),
     ),

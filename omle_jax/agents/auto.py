@@ -1,12 +1,12 @@
 """The learner for `states="auto"`, whose rounds take turns among three policies.
 
-The first is optimistic in a memory model, which is fitted anew to all episodes. The second is the best so far:
-where noise may hide the state, the plan for hidden states that were grown. The third is optimistic in a memory
-model with a register more, and so hopes for states that the data have not yet told apart.
+The first is optimistic in a memory model, which is fitted anew to all episodes. The second is the best so
+far: where noise may hide the state, the plan for hidden states that were grown. The third is optimistic in a
+memory model with a register more, and so hopes for states that the data have not yet told apart.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +16,7 @@ from jaxtyping import Array, PRNGKeyArray
 from omle_jax.agents import endless
 from omle_jax.agents.recommendation import widened
 from omle_jax.agents.records import Pending, Request, Round, Run
-from omle_jax.agents.remembering import LEAST_NODES, planned
+from omle_jax.agents.remembering import LEAST_NODES, Planned, planned
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.setup import Setup
 from omle_jax.core.batching import capacity_for, joined, pad
@@ -65,7 +65,7 @@ class AutoLearner:
     history: tuple[Round[int, float], ...] = ()
     policies: tuple[Policy, ...] = ()
     pending: Pending[Policy, Round[int, float]] | None = None
-    hidden: Hidden = Hidden()
+    hidden: Hidden = field(default_factory=Hidden)
     turns: tuple[str, ...] = ()  # of each round, and of one that is pending
 
     @classmethod
@@ -134,14 +134,14 @@ class AutoLearner:
         if count >= _BETWEEN_GROWTHS * self.hidden.episodes:
             self.hidden = Hidden(self._hidden_plan(machine), count)
         beta = _BETA_PER_NAT * math.log(count + 1) if settings.beta is None else float(settings.beta)
-        turn, found = _OPTIMISTIC, planned(machine, settings.task, beta, self._top_reward(machine))
+        turn, found = _OPTIMISTIC, self._optimistic(machine, beta)
         is_new = found.novelty > _NOVEL and not is_greedy
         if is_greedy or (last == (_OPTIMISTIC,) and not is_new):
             turn, beta, found = _BEST, 0.0, planned(machine, settings.task, _CAUTION, None)
         elif last == (_BEST,) and not machine.is_complete:
             likeliest = machine.registers.likeliest
             machine = self._machine(likeliest[self.turns.count(_WIDER) % len(likeliest)])
-            turn, found = _WIDER, planned(machine, settings.task, beta, self._top_reward(machine))
+            turn, found = _WIDER, self._optimistic(machine, beta)
         if turn != _BEST or (policy := self.hidden.policy) is None:
             policy, total = found.policy.named(self._names), merit_of(machine, True).log_likelihood
             record = record._replace(beta=beta, log_likelihood=total, optimistic_value=float(found.value))
@@ -150,6 +150,12 @@ class AutoLearner:
         # Memory shows only in what follows varied histories.
         slip = 0 if is_greedy else min(1, _RANDOM_ACTIONS / count**0.5) / max(settings.horizon, 4)
         return turn, Pending(policy.smoothed(np.float32(slip)), record._replace(episodes=size))
+
+    def _optimistic(self, machine: Machine, beta: float) -> Planned:
+        """What was never tried comes first, as a long path's bonuses can outweigh a novelty at its end."""
+        task, top = self.settings.task, self._top_reward(machine)
+        untried = planned(machine, task, 0, top)
+        return untried if untried.novelty > _NOVEL else planned(machine, task, beta, top)
 
     def _recent_return(self, turn: str) -> float:
         """NaN before the first such round, which is neither ahead nor behind."""

@@ -7,7 +7,7 @@ from omle_jax.agents.algorithms import BETA_RULES, Algorithm, check_learner
 from omle_jax.agents.endless import effective_horizon
 from omle_jax.agents.explorers import ANY_ACTION
 from omle_jax.agents.selectors.selector import Task
-from omle_jax.core.defaults import AUTO
+from omle_jax.core.defaults import AUTO, LEARNER
 from omle_jax.core.errors import (
     InputError,
     check_count,
@@ -34,7 +34,7 @@ class Settings:
     states: int | str  # or AUTO
     horizon: int
     stationary: bool
-    learner: str | Algorithm = "omle"
+    learner: str | Algorithm = LEARNER
     alpha: Scalar = 0.0
     m: int = 1
     discount: float = 1.0
@@ -124,7 +124,7 @@ def _check_needs_no_horizon(discount: float, stationary: bool, init: Model | Non
 def may_size_itself(**asked: Any) -> bool:
     """Whether nothing is asked for that is about a model with a given number of states."""
     return (
-        asked.get("learner", "omle") == "omle"
+        asked.get("learner", LEARNER) in (LEARNER, "omle")
         and asked.get("stationary") is not False
         and not sized_settings(asked)
     )
@@ -140,7 +140,10 @@ def sized_settings(asked: dict[str, Any]) -> list[str]:
         if asked.get(name) is not None and (name not in plain or asked[name] != plain[name])
     ]
     found += ["beta as a rule"] * isinstance(asked.get("beta"), str)
-    return found + ["this learner"] * (asked.get("learner", "omle") not in ("omle", "greedy", "uniform"))
+    is_known = (learner := asked.get("learner", LEARNER)) in (LEARNER, "omle", "greedy", "uniform")
+    return found + [f"the learner '{learner}'" if isinstance(learner, str) else "an Algorithm"] * (
+        not is_known
+    )
 
 
 def _sequences(given: object, world: Spec) -> tuple[tuple[int, ...], ...]:

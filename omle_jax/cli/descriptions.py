@@ -9,6 +9,7 @@ import numpy as np
 from omle_jax.agents.auto import AutoLearner
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
+from omle_jax.core.defaults import AUTO
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import Names
 from omle_jax.core.policy import Policy
@@ -66,7 +67,11 @@ def describe(found: Any) -> Facts:
         case Run() | GameRun():
             played = sum(each.episodes for each in found.history)
             return describe(found.model) | {"kind": "run", "episodes": played, "rounds": len(found.history)}
-        case Learner() | AutoLearner():
+        case AutoLearner():
+            sizes = {"states": AUTO, "actions": found.spec.actions, "observations": found.spec.observations}
+            progress = {"episodes": found.episodes, "rounds": len(found.history)}
+            return {"kind": "learner"} | sizes | progress | _labels(found.spec.names._replace(states=None))
+        case Learner():
             tables = system_of(found.agent.estimator.family.template)
             progress = {"episodes": found.episodes, "rounds": len(found.history)}
             return {"kind": "learner"} | _sizes(tables) | progress | _labels(tables.names)

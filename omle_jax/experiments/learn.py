@@ -8,6 +8,7 @@ from jaxtyping import PRNGKeyArray, PyTree
 from omle_jax.agents.algorithms import Algorithm
 from omle_jax.agents.lanes import Lanes
 from omle_jax.agents.settings import Settings
+from omle_jax.core.defaults import LEARNER
 from omle_jax.core.types import Label, Scalar
 from omle_jax.experiments.training import Pace, Training
 from omle_jax.games.envs.hidden import Opponent
@@ -22,7 +23,7 @@ def learn(
     states: int | str | None = None,
     horizon: int | None = None,
     init: Model | None = None,
-    learner: str | Algorithm = "omle",
+    learner: str | Algorithm = LEARNER,
     alpha: float = 0.0,
     m: int = 1,
     stationary: bool | None = None,
@@ -60,19 +61,19 @@ def learn(
             With neither and a discount below 1, episodes are cut off after `run.settings.horizon` actions,
             and `run.policy` has no horizon.
         init: a model whose form to learn, as in `fit`: a POMDP with zeros, a `KrausPSR`, or your own module.
-        learner: "omle", "oom_ucb", "posterior_sampling", "minimax_regret", "greedy", "epsilon_greedy",
-            "uniform", "reward_free", or an `Algorithm` of your own. For a game "omle_eq", which "omle" then
-            stands for, "omle_adversary", "greedy" or "uniform".
+        learner: "information_directed", "omle", "oom_ucb", "posterior_sampling", "minimax_regret", "greedy",
+            "epsilon_greedy", "uniform", "reward_free", or an `Algorithm` of your own. For a game "omle_eq",
+            which the first two then stand for, "omle_adversary", "greedy" or "uniform".
         alpha: the least σ_S that a model may have.
-        m: the number of observations within which σ_S is measured. Past 1, "omle" explores with
+        m: the number of observations within which σ_S is measured. Past 1, the first two explore with
             uniform actions after each prefix of its policy.
         stationary: whether the steps share their tables. By default they do, unless a model's do not.
         emits_by_action: whether an observation may depend on the action. By default only if a model's does.
         components: as in `fit`, for vector observations. By default a model's own, as are the next two.
         covariance: as in `fit`.
         normal_rewards: as in `fit`.
-        core_actions: the action sequences of a PSR's core tests, with None for any action. "omle" explores
-            with them. By default a `KrausPSR` has every sequence of m actions; [] turns that off.
+        core_actions: the action sequences of a PSR's core tests, with None for any action. Those two
+            explore with them. By default a `KrausPSR` has every sequence of m actions; [] turns that off.
         reward_range: the least and the most that a step may pay; (0, 1) for a simulator. It widens with
             what is seen.
         discount: the weight of each reward relative to the one before. By default a model's own, or for a

@@ -18,9 +18,9 @@ from omle_jax.solvers.families.family import Params
 class InformationDirected:
     """Regret is weighed against information, as by Russo and Van Roy (2014), in the set's worst model.
 
-    A policy is kept until its episodes tell the true model from the one that it was planned for, or at most for
-    as many episodes again as there are. So a bold policy is cheap if it is soon refuted, and a safe one is dear
-    if it would never show that it is wrong.
+    A policy is kept until its episodes tell the true model from the one that it was planned for, or at most
+    for as many episodes again as there are. So a bold policy is cheap if it is soon refuted, and a safe one
+    is dear if it would never show that it is wrong.
 
     Attributes:
         minimax: finds the models and their plans.

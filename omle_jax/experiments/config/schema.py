@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.agents.algorithms import imported_learner
 from omle_jax.agents.settings import Settings
 from omle_jax.core.batching import capacity_for
-from omle_jax.core.defaults import AUTO
+from omle_jax.core.defaults import AUTO, LEARNER
 from omle_jax.core.errors import InputError
 from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.spec import Spec
@@ -31,7 +31,7 @@ MAX_CELLS = 10_000
 class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Where a part of the model class is None, the world's own spec counts."""
 
-    name: str = "omle"
+    name: str = LEARNER
     model: Literal["pomdp", "psr"] = "pomdp"
     states: Count | Literal["auto"] | None = None
     alpha: Amount | None = None

@@ -13,6 +13,7 @@ from omle_jax.agents.records import Pending, Request
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.settings import Settings
 from omle_jax.agents.setup import Setup
+from omle_jax.core.defaults import LEARNER
 from omle_jax.core.errors import InputError, check_count, check_number, suggest
 from omle_jax.core.limits import MAX_SETTING
 from omle_jax.core.spec import check_range
@@ -150,10 +151,10 @@ class GameLearner:
 
 
 def for_games(learner: str) -> str:
-    """OMLE is the default learner, and in a game that is OMLE-Equilibrium."""
-    if learner not in ("omle", *LEARNERS):
+    """In a game, OMLE-Equilibrium stands for OMLE and for the default."""
+    if learner not in (LEARNER, "omle", *LEARNERS):
         raise InputError(f"'{learner}' is not a learner of games; {suggest(str(learner), LEARNERS)}")
-    return "omle_eq" if learner == "omle" else learner
+    return "omle_eq" if learner in (LEARNER, "omle") else learner
 
 
 def _of_tree(world: TreeSpec, ends: tuple[float, float] | None, given: dict[str, Any]) -> LeafCounts:

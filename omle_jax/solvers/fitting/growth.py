@@ -103,7 +103,7 @@ class Growth:
         self.data, self.histories = jax.device_put(data), Histories(data, self.termination)
 
     def _starts(self, now: Grown) -> Iterator[Distributions]:
-        """Clones of the states, and their products with the first, the latest and the previous observation."""
+        """Clones of the states, and their products with the first, latest and previous observation."""
         size, histories = self._size(now), self.histories
         capacity = min(max(capacity_for(size + size // 2 + 1), _LEAST_CAPACITY), MOST_HIDDEN_STATES)
         for _ in range(2 * (size < capacity)):
