@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from tests.cases import some_slow
 from tests.oracles import SHAPES, TIGER, Reference, shape_id
 
 os.environ.setdefault("XLA_FLAGS", xla_flags())  # they halve compilation, which is most of the suite's time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores Ctrl-C
 
 
 @pytest.fixture(scope="session", autouse=True)

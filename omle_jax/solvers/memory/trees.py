@@ -80,7 +80,7 @@ def grown(
 
     def chosen() -> Candidate | None:
         if forced is not None and not splits and price(forced, []) < np.inf:
-            return forced, None, counts.any(1)
+            return forced, None, counts.sum(1) > 0
         is_mixed, used = (np.count_nonzero(counts, axis=1) > 1)[nodes], [each.column for each in splits]
         mixed = (each[is_mixed] for each in (nodes, steps.contexts, outcomes, weights))
         return _best(_candidates(*mixed, counts=counts, least=least_effect), lambda at: price(at, used))
