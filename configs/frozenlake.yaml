@@ -1,5 +1,4 @@
-# A simulator that the learner knows nothing of. It needs the gymnasium extra, and about ten minutes.
+# A simulator that the learner knows nothing of, so it finds the states. It needs the gymnasium extra.
 env: {name: gymnasium, id: FrozenLake-v1, horizon: 30}
-learner: {name: omle}
 episodes: 2000
 seeds: 1

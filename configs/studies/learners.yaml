@@ -1,4 +1,4 @@
-# The four best learners on the built-in worlds and on ten small public files.
+# The five best learners on the built-in worlds and on ten small public files.
 # Run it from a folder that has those files under pomdp/.
 seeds: 5
 sweep:
@@ -16,4 +16,4 @@ sweep:
     - [{name: file, path: pomdp/tiger.95.pomdp, horizon: 6}, 1000, 1]
     - [{name: file, path: pomdp/voicemail.pomdp, horizon: 6}, 1000, 1]
     - [{name: file, path: pomdp/web-ad.pomdp, horizon: 6}, 1000, 1]
-  learner.name: [omle, minimax_regret, posterior_sampling, greedy]
+  learner.name: [information_directed, omle, minimax_regret, posterior_sampling, greedy]

@@ -42,7 +42,7 @@ _NOVEL = 0.3  # a policy that tries something new this often keeps the turn, for
 _SHORT_ROUND = 0.25  # as a share of a full one
 _RECENT = 4  # rounds, by which the turns are compared
 _OPTIMISTIC, _BEST, _WIDER = "optimistic", "best", "wider"
-_FIRST_GROWTH, _BETWEEN_GROWTHS = 128, 3  # episodes, and the factor by which they then rise
+_FIRST_GROWTH, _BETWEEN_GROWTHS = 126, 3  # episodes, and the factor by which they then rise
 _ROOM = 4096  # episodes, for which the fit of hidden states is compiled
 _SWEEPS = 12  # of the planner, so that a seed repeats
 
@@ -142,7 +142,9 @@ class AutoLearner:
             likeliest = machine.registers.likeliest
             machine = self._machine(likeliest[self.turns.count(_WIDER) % len(likeliest)])
             turn, found = _WIDER, self._optimistic(machine, beta)
-        if turn != _BEST or (policy := self.hidden.policy) is None:
+        if turn == _BEST and self.hidden.policy is not None:
+            policy = self.hidden.policy
+        else:
             policy, total = found.policy.named(self._names), merit_of(machine, True).log_likelihood
             record = record._replace(beta=beta, log_likelihood=total, optimistic_value=float(found.value))
         is_behind = self._recent_return(turn) < self._recent_return(_OPTIMISTIC if turn == _BEST else _BEST)

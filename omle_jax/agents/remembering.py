@@ -5,6 +5,7 @@ What was never tried is hoped to lead to a state that has not been met, which pa
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool
 
@@ -85,7 +86,8 @@ def _bound(
 def _graph(machine: Machine, best: list[Bool[np.ndarray, "S A"]], discount: float) -> Policy:
     """States that act alike from some step on share its node. One never met acts as the commonest does."""
     (tables, table), layers = machine.successors, []
-    tables, node_of = tables.clip(0), np.zeros(len(table), np.int32)
+    tables = tables.clip(0)
+    node_of: np.ndarray = np.zeros(len(table), np.int32)
     for is_best in reversed(best):
         edges = node_of[tables]
         kinds = hashes(np.column_stack([hashes(edges.reshape(len(edges), -1))[table], is_best]))
@@ -97,10 +99,5 @@ def _graph(machine: Machine, best: list[Bool[np.ndarray, "S A"]], discount: floa
         for part in zip(*layers[::-1], strict=True)
     )
     entries = node_of[machine.entries.clip(0)][None]
-    return Policy(
-        probs.astype(np.float32),
-        edges.astype(np.int32),
-        entries.astype(np.int32),
-        np.ones(1, np.float32),
-        discount=discount,
-    )
+    parts = probs.astype(np.float32), edges.astype(np.int32), entries.astype(np.int32), np.ones(1, np.float32)
+    return Policy(*jax.device_put(parts), discount=discount)

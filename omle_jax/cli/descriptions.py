@@ -68,9 +68,10 @@ def describe(found: Any) -> Facts:
             played = sum(each.episodes for each in found.history)
             return describe(found.model) | {"kind": "run", "episodes": played, "rounds": len(found.history)}
         case AutoLearner():
-            sizes = {"states": AUTO, "actions": found.spec.actions, "observations": found.spec.observations}
+            spec = found.spec
+            form = {"states": AUTO, "actions": spec.actions, "observations": spec.observations}
             progress = {"episodes": found.episodes, "rounds": len(found.history)}
-            return {"kind": "learner"} | sizes | progress | _labels(found.spec.names._replace(states=None))
+            return {"kind": "learner"} | form | progress | _labels(spec.names._replace(states=None))
         case Learner():
             tables = system_of(found.agent.estimator.family.template)
             progress = {"episodes": found.episodes, "rounds": len(found.history)}

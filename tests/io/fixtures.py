@@ -69,6 +69,7 @@ def objects():
     for name, world, settings in (
         ("omle", WORLD, {"horizon": 2, "learner": "omle", "beta": "sequential"}),
         ("oom_ucb", WORLD, {"horizon": 2, "learner": "oom_ucb"}),
+        ("auto", WORLD, {"horizon": 2, "states": "auto"}),
         ("pomg", game, {"horizon": 1, "learner": "omle_eq"}),
         ("tree", tree, {"learner": "omle_eq"}),
     ):

@@ -36,7 +36,7 @@ class InformationDirected:
         search_key, play_key = jax.random.split(key)
         pool, regrets = self.minimax.regrets(confidence, task, search_key)
         rates = jax.lax.map(
-            lambda own: self._information(confidence, *own, pool.params, play_key), (pool.policy, pool.params)
+            lambda own: self._information(confidence, own.policy, own.params, pool.params, play_key), pool
         )
         needed = self.evidence * jnp.maximum(confidence.beta, 1)
         lasting = 1 / (1 + confidence.problem.weights.sum() * rates / needed)

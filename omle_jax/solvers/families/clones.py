@@ -34,7 +34,7 @@ def cloned(counts: Distributions, ends: int, more: int, rng: np.random.Generator
     chosen = np.argsort(rng.exponential(size=size) / np.sqrt(visits))[:more]
     copies = np.eye(size + ends)[:, np.r_[:size, chosen, size : size + ends]]
     halved = handed_over(counts, copies / copies.sum(1, keepdims=True))
-    is_twin = copies[chosen].any(0)
+    is_twin = copies[chosen].sum(0)
 
     def shaken(table: np.ndarray, spread: np.ndarray) -> np.ndarray:
         return table * np.exp(spread * rng.normal(size=table.shape))

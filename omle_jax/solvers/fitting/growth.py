@@ -6,7 +6,7 @@ The states in use lie in tables whose size doubles, so that EM is compiled only 
 import dataclasses
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -180,7 +180,7 @@ class Growth:
 
 
 @eqx.filter_jit
-def _em(problem: Problem, start: Array, steps: Array) -> tuple[Candidate, Array, Float[Array, "N H"]]:
+def _em(problem: Problem, start: Any, steps: Any) -> tuple[Candidate, Array, Float[Array, "N H"]]:
     """Also each step's likeliest state and expected reward, by what a policy would have seen before it."""
     found = expectation_maximisation(problem, start, steps)
     tables, data = problem.family.tables(found.params), dataclasses.replace(problem.data, rewards=None)

@@ -4,6 +4,7 @@ EM from random tables seldom finds a cue that is carried far, since no part of t
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -112,4 +113,4 @@ def history_starts(problem: Problem, rng: np.random.Generator) -> Iterator[Param
         yield _member(family, np.asarray(pack(counts), problem.dtype))
 
 
-_member = eqx.filter_jit(Tabular.member)
+_member: Any = eqx.filter_jit(Tabular.member)

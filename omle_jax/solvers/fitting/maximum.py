@@ -98,8 +98,8 @@ class MaximumLikelihood:
         is_on_host = not is_traced(problem, key, guess := problem.family.guess())
         leaders = [guess] * max(1, self.restarts // 3)
         if is_on_host and len(leaders) > 1:
-            starts = [*history_starts(problem, generator(key)), spectral_start(problem)]
-            starts = [start for start in starts if start is not None][1 - len(leaders) :]
+            made = (*history_starts(problem, generator(key)), spectral_start(problem))
+            starts = [start for start in made if start is not None][1 - len(leaders) :]
             leaders[len(leaders) - len(starts) :] = starts
         known = array_module(leaders).array(leaders)
         if not is_on_host or np.count_nonzero(np.asarray(problem.data.actions) >= 0) <= 2 * self.sample_steps:

@@ -72,9 +72,8 @@ class Machine:
 
         roots, budget = (observations + 1) * actions, _Budget(registers, held, horizon)
         # The rewards choose first: likelihood alone would spend the states on what no value depends on.
-        paid = grown(
-            steps, nearest_level(levels, rewards), weights, (roots, len(levels)), budget.price, 0, forced
-        )
+        level = np.asarray(nearest_level(levels, rewards))
+        paid = grown(steps, level, weights, (roots, len(levels)), budget.price, 0, forced)
         budget.keep(paid)
         after = np.where(is_end, observations + 1, seen[episode, t + 1])
         shown = grown(steps, after, weights, (roots, observations + 2), budget.price, _LEAST_EFFECT, forced)

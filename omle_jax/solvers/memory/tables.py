@@ -38,7 +38,7 @@ def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -
     if labels and has_end:
         emission[size, labels.index(END)] = 1
     start = np.bincount(machine.entries.clip(0), machine.firsts, size + has_end)
-    shows_first, is_by_step = machine.firsts[:-1].any(), machine.steps > 1
+    shows_first, is_by_step = bool(machine.firsts[:-1].any()), machine.steps > 1
     emitters = ((machine.steps + shows_first,) if is_by_step else ()) + (() if shows_first else (actions,))
 
     def tied_or_not(table: np.ndarray) -> np.ndarray:
