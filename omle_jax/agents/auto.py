@@ -20,10 +20,9 @@ from omle_jax.agents.remembering import LEAST_NODES, Planned, planned
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.setup import Setup
 from omle_jax.core.batching import capacity_for, joined, pad
-from omle_jax.core.episodes import Episodes, check_episodes
+from omle_jax.core.episodes import MISSING, Episodes, check_episodes
 from omle_jax.core.errors import InputError, check_key, refuse_any
-from omle_jax.core.labels import OTHER, Names
-from omle_jax.core.limits import MAX_LABELS
+from omle_jax.core.labels import OTHER, Names, positions
 from omle_jax.core.matching import matched, numbers_as_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
@@ -31,7 +30,7 @@ from omle_jax.inference.tables import Distributions
 from omle_jax.models.form import Form
 from omle_jax.planning.plan import plan
 from omle_jax.solvers.fitting.growth import Growth
-from omle_jax.solvers.memory.machine import Machine
+from omle_jax.solvers.memory.machine import Machine, most_observations
 from omle_jax.solvers.memory.tables import as_pomdp, merit_of
 
 _FIRST_ROUND = 4  # episodes of uniform play
@@ -71,6 +70,11 @@ class AutoLearner:
     @classmethod
     def of(cls, setup: Setup, key: PRNGKeyArray) -> "AutoLearner":
         spec, settings, _ = setup
+        if (most := most_observations(spec.actions)) < (2 if spec.is_open else spec.observations):
+            raise InputError(
+                f"with {spec.actions:,} actions, states='auto' has room for {most:,} observations,"
+                f" and there are {spec.observations:,}"
+            )
         if spec.is_open:
             spec = replace(spec, observations=1, names=spec.names._replace(observations=(OTHER,)))
         return cls(spec, settings, jax.random.key_data(check_key(key)))
@@ -207,13 +211,8 @@ class AutoLearner:
             raise InputError("a learner needs episodes with at least one action, and with their rewards")
         if data.horizon > horizon:
             raise InputError(f"the episodes have up to {data.horizon} actions, but the horizon is {horizon}")
-        if spec.is_open:
-            labels = tuple(
-                dict.fromkeys((*(spec.names.observations or ()), *(data.names.observations or ())))
-            )
-            if len(labels) > MAX_LABELS:
-                raise InputError(f"the world has shown over {MAX_LABELS:,} different observations, the limit")
-            spec = replace(spec, observations=len(labels), names=spec.names._replace(observations=labels))
+        if spec.is_open and data.names.observations:
+            spec, data = _with_new_labels(spec, data)
         data = jax.device_get(matched(numbers_as_labels(data, spec.names), spec))
         for name, count in (("observations", spec.observations), ("actions", spec.actions)):
             symbols = getattr(data, name)
@@ -221,3 +220,17 @@ class AutoLearner:
                 name, symbols, symbols >= count, f"is {{}}, but the learner has {name} 0 to {count - 1}"
             )
         return spec, pad(data, len(data), horizon)
+
+
+def _with_new_labels(spec: Spec, data: Episodes) -> tuple[Spec, Episodes]:
+    """Those for which there is no room count as `OTHER`, which is the first."""
+    shown = data.names.observations or ()
+    labels = tuple(dict.fromkeys((*(spec.names.observations or ()), *shown)))[
+        : most_observations(spec.actions)
+    ]
+    places = np.append(positions(shown, labels).clip(0), MISSING).astype(np.int32)
+    names = data.names._replace(observations=labels)
+    return (
+        replace(spec, observations=len(labels), names=spec.names._replace(observations=labels)),
+        replace(data, observations=places[np.asarray(data.observations)], names=names),
+    )

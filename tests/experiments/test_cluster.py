@@ -57,5 +57,6 @@ assert entry.stat().st_size > 9
 
 def test_the_command_leaves_its_settings_behind_and_repairs_its_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
-    monkeypatch.delenv("JAX_NUM_CPU_DEVICES", raising=False)
+    for name in ("JAX_NUM_CPU_DEVICES", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"):
+        monkeypatch.delenv(name, raising=False)
     subprocess.run([sys.executable, "-c", PARENT], check=True)

@@ -6,6 +6,7 @@ import safetensors.numpy
 
 import omle_jax as om
 from omle_jax.io import saved
+from omle_jax.io.files import write_whole
 
 
 def test_a_model_comes_back_exactly(reference, tmp_path, tolerance):
@@ -82,15 +83,14 @@ def test_a_truncated_foreign_or_newer_file_is_refused(tmp_path, monkeypatch):
         om.load(path)
 
 
-def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
-    def full_disk(path, content):
-        path.write_text("half")
+def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path):
+    def full_disk():
+        yield b"half"
         raise OSError(28, "No space left on device")
 
     om.save(om.Policy.fixed([1]), tmp_path / "policy")
-    monkeypatch.setattr(type(tmp_path), "write_bytes", full_disk)
     with pytest.raises(om.InputError, match="No space left"):
-        om.save(om.Policy.fixed([0, 0]), tmp_path / "policy")
+        write_whole(tmp_path / "policy", full_disk())
     assert om.load(tmp_path / "policy").horizon == 1
     assert [path.name for path in tmp_path.iterdir()] == ["policy"]
 

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import norm, poisson
 
 import omle_jax as om
+from omle_jax.planning.units import RewardUnits
 from omle_jax.planning.value import value_function
 from tests.measured import H, Poisson, arguments
 
@@ -119,4 +120,7 @@ def test_a_dict_is_read_by_its_keys():
 def test_the_value_that_intervals_search_is_the_reported_one():
     model = tiger([0.6, 0.8])
     for policy in (om.Policy.fixed([0, 1]), om.Policy.reactive([1, 0], 2).with_regions([[-1, 0], [1, 1]])):
-        assert value_function(policy, model)(model) == pytest.approx(float(om.value(model, policy)), abs=1e-6)
+        found = RewardUnits.of(tables := model.tables()).restored(
+            value_function(policy, model)(model), tables, policy
+        )
+        assert found == pytest.approx(float(om.value(model, policy)), abs=1e-6)

@@ -63,12 +63,12 @@ def guessing_game(horizon: int, one: Tables, other: Tables) -> Tables:
     """After `horizon` actions, action 0 names the one model and any other the other, for 1 or -1."""
     both = side_by_side([one, other], np.array([0.5, 0.5]))
     transition, emission = (
-        table if one.horizon is None else table[np.arange(horizon + 1).clip(max=horizon - 1)]
+        table[np.arange(horizon + 1).clip(max=len(table) - 1)]
         for table in (both.probs.transition, both.probs.emission)
     )
     paid = np.zeros((horizon + 1, both.actions, both.states), both.dtype)
     paid[-1] = np.outer(np.where(np.arange(both.actions) == 0, 1, -1), np.repeat([1, -1], one.states))
-    unpaid = jnp.zeros_like(both.rewards.by_observation[:1])
+    unpaid = jnp.zeros((horizon + 1, both.observations), both.dtype)
     return replace(
         both,
         probs=both.probs._replace(transition=transition, emission=emission),

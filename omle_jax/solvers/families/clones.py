@@ -28,10 +28,17 @@ def only(counts: Distributions, states: Int[np.ndarray, " kept"]) -> Distributio
 
 
 def cloned(counts: Distributions, ends: int, more: int, rng: np.random.Generator) -> Distributions:
-    """Busy states get a twin. Each way in favours one of the two, so that EM has a difference to work on."""
+    """So many states get a twin, drawn with a leaning to busy ones."""
     size = len(counts.start) - ends
     visits = visits_and_distances(counts)[0][:size]
-    chosen = np.argsort(rng.exponential(size=size) / np.sqrt(visits))[:more]
+    return twinned(counts, ends, np.argsort(rng.exponential(size=size) / np.sqrt(visits))[:more], rng)
+
+
+def twinned(
+    counts: Distributions, ends: int, chosen: Int[np.ndarray, " more"], rng: np.random.Generator
+) -> Distributions:
+    """Each way in favours one of two twins, so that EM has a difference to work on."""
+    size = len(counts.start) - ends
     copies = np.eye(size + ends)[:, np.r_[:size, chosen, size : size + ends]]
     halved = handed_over(counts, copies / copies.sum(1, keepdims=True))
     is_twin = copies[chosen].sum(0)

@@ -15,8 +15,9 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.termination import Termination
 from omle_jax.inference.tables import Distributions
 from omle_jax.models.pomdp import POMDP
-from omle_jax.solvers.families.clones import cloned
+from omle_jax.solvers.families.clones import twinned
 from omle_jax.solvers.families.family import Params
+from omle_jax.solvers.families.moves import visits_and_distances
 from omle_jax.solvers.families.rows import pack
 from omle_jax.solvers.families.tabular import Tabular
 from omle_jax.solvers.fitting.problem import Problem
@@ -109,7 +110,9 @@ def history_starts(problem: Problem, rng: np.random.Generator) -> Iterator[Param
     for states in histories.contexts(room):
         counts = histories.counted(states, template)
         while (size := len(counts.start) - ends) < room:
-            counts = cloned(counts, ends, min(size, room - size), rng)
+            visits = visits_and_distances(counts)[0][:size]
+            busiest = np.argsort(-visits)[: min(room - size, np.sum(visits > visits.max() / 2))]
+            counts = twinned(counts, ends, busiest, rng)
         yield _member(family, np.asarray(pack(counts), problem.dtype))
 
 

@@ -10,7 +10,7 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.matching import matched
 from omle_jax.inference.tables import system_of
 from omle_jax.models.pomdp import POMDP
-from omle_jax.solvers.memory.machine import Machine
+from omle_jax.solvers.memory.machine import Machine, most_observations
 from omle_jax.solvers.memory.tables import Counted, as_pomdp
 
 
@@ -42,6 +42,8 @@ def least_bic(fit_with: Callable[[int], Fitted], most: int) -> Fitted:
 
 def remembered(data: Episodes, template: POMDP) -> Counted | None:
     """The memory model with the labels and the kind of rewards of `template`, if the episodes allow one."""
+    if template.observations > most_observations(template.actions):
+        return None
     data = jax.device_get(matched(data, system_of(template)))
     if not np.any(data.actions >= 0) or np.any((data.observations[:, 1:] < 0) & (data.actions >= 0)):
         return None  # it would take a gap for an observation

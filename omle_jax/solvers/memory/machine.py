@@ -19,6 +19,11 @@ _NATS_PER_FOLD = 4.0  # the price of e times as many states
 _LEAST_EFFECT = 0.02  # nats a step, by which memory must help to predict an observation
 
 
+def most_observations(actions: int) -> int:
+    """For which a tree's roots and their counts have room."""
+    return max(math.isqrt(_MOST_CELLS // 2 // actions) - 2, 0)
+
+
 class Contexts(NamedTuple):
     """The node of a tree, and the counts behind it. The axis K has a row for each step, or one for all."""
 

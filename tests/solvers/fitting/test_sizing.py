@@ -35,10 +35,22 @@ def share_right(policy, data):
 
 
 @pytest.mark.optimised
-@pytest.mark.parametrize(("states", "length"), [("auto", 25), (6, 60)])
-def test_a_cue_is_carried_along_a_corridor(states, length):
-    model = om.fit(corridor(length, 300, 0), states, key=KEY).model
-    assert share_right(om.plan(model, length + 1, sweeps=6).policy, corridor(length, 20, 1)) == 1
+def test_a_cue_is_carried_although_counting_steps_would_be_likelier():
+    model = om.fit(corridor(25, 300, 0), "auto", key=KEY).model
+    assert share_right(om.plan(model, 26, sweeps=6).policy, corridor(25, 20, 1)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.optimised
+def test_a_fit_of_a_given_size_has_a_start_that_carries_it():
+    moves = np.kron(np.eye(2), [[0, 1, 0, 0], [0, 0.97, 0.03, 0], [0, 0, 0, 1], [0, 0, 0, 1]])
+    shows = np.tile([[0, 0, 0, 0, 0], [0, 0, 0.5, 0.5, 0], [0, 0, 0, 0, 1], [0, 0, 0.5, 0.5, 0]], (2, 1))
+    shows[[0, 4], [0, 1]] = 1
+    paid = np.eye(8)[[2, 6]]
+    world = om.POMDP.from_probs(np.eye(8)[[0, 4]].mean(0), [moves] * 2, shows, state_reward=paid)
+    data = om.simulate(world, om.Policy.uniform(2, 80), 300, KEY)
+    found = om.plan(om.fit(data, 10, key=KEY).model, 80, sweeps=6).policy
+    assert om.value(world, found) > 0.95 * om.plan(world, 80, sweeps=6).value
 
 
 @pytest.mark.optimised
@@ -49,11 +61,12 @@ def test_the_number_of_hidden_states_is_found(states):
     data = om.simulate(world, om.Policy.uniform(2, 10), 1000, KEY)
     fit = om.fit(data, "auto", key=KEY)
     assert fit.model.states == states
-    assert fit.log_likelihood == pytest.approx(om.log_likelihood(fit.model, data).sum(), rel=1e-5)
+    assert fit.log_likelihood == pytest.approx(float(om.log_likelihood(fit.model, data).sum()), rel=1e-5)
     assert fit.log_likelihood > om.log_likelihood(world, data).sum()
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_so_it_is_for_measurements():
     rng = np.random.default_rng(0)
     readings = 4 * rng.integers(3, size=(200, 1, 1)) + rng.normal(size=(200, 8, 1))

@@ -40,7 +40,7 @@ def test_it_remembers_what_the_rewards_depend_on_and_no_more(rule):
     found = planned(machine, Task(HORIZON, 1.0), 0, None)
     assert model.states == states
     assert machine.is_complete == (rule != "the latest")
-    assert merit.log_likelihood == pytest.approx(om.log_likelihood(model, data).sum(), rel=1e-5)
+    assert merit.log_likelihood == pytest.approx(float(om.log_likelihood(model, data).sum()), rel=1e-5)
     assert (found.value, om.value(model, found.policy)) == pytest.approx((optimum, optimum), abs=1e-4)
 
 
