@@ -39,6 +39,7 @@ _CAUTION = 0.25  # the β of the recommendation's pessimism
 _RANDOM_ACTIONS = 10.0  # in an episode, over the root of the episodes so far; at most one
 _NOVEL = 0.3  # a policy that tries something new this often keeps the turn, for a short round
 _SHORT_ROUND = 0.25  # as a share of a full one
+_MOST_IN_A_ROW = 4
 _RECENT = 4  # rounds, by which the turns are compared
 _OPTIMISTIC, _BEST, _WIDER = "optimistic", "best", "wider"
 _FIRST_GROWTH, _BETWEEN_GROWTHS = 126, 3  # episodes, and the factor by which they then rise
@@ -140,11 +141,13 @@ class AutoLearner:
         beta = _BETA_PER_NAT * math.log(count + 1) if settings.beta is None else float(settings.beta)
         turn, found = _OPTIMISTIC, self._optimistic(machine, beta)
         is_new = found.novelty > _NOVEL and not is_greedy
-        if is_greedy or (last == (_OPTIMISTIC,) and not is_new):
+        # A model that is still changing never runs out of novelties.
+        goes_on = is_new and (machine.is_complete or set(self.turns[-_MOST_IN_A_ROW:]) != {_OPTIMISTIC})
+        if is_greedy or (last == (_OPTIMISTIC,) and not goes_on):
             turn, beta, found = _BEST, 0.0, planned(machine, settings.task, _CAUTION, None)
         elif last == (_BEST,) and not machine.is_complete:
-            likeliest = machine.registers.likeliest
-            machine = self._machine(likeliest[self.turns.count(_WIDER) % len(likeliest)])
+            registers = machine.worth_a_try
+            machine = self._machine(registers[self.turns.count(_WIDER) % len(registers)])
             turn, found = _WIDER, self._optimistic(machine, beta)
         if turn == _BEST and self.hidden.policy is not None:
             policy = self.hidden.policy
@@ -152,7 +155,9 @@ class AutoLearner:
             policy, total = found.policy.named(self._names), merit_of(machine, True).log_likelihood
             record = record._replace(beta=beta, log_likelihood=total, optimistic_value=float(found.value))
         is_behind = self._recent_return(turn) < self._recent_return(_OPTIMISTIC if turn == _BEST else _BEST)
-        size = int(schedule.later_round(count, is_new or is_behind or turn == _WIDER))
+        size = int(
+            schedule.later_round(count, is_behind or turn == _WIDER or (is_new and turn == _OPTIMISTIC))
+        )
         # Memory shows only in what follows varied histories.
         slip = 0 if is_greedy else min(1, _RANDOM_ACTIONS / count**0.5) / max(settings.horizon, 4)
         return turn, Pending(policy.smoothed(np.float32(slip)), record._replace(episodes=size))

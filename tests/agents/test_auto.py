@@ -110,4 +110,5 @@ def test_a_config_finds_its_states_and_its_folder_runs_again(command):
     )
     first = json.loads(command("run", *words).stdout)
     again = json.loads(command("run", "o/config.yaml", "--out", "o", "--json").stdout)
-    assert first["final_value"] == again["final_value"] == pytest.approx(1)
+    assert first["runs"] == again["runs"]
+    assert first["runs"][0]["final_value"] == pytest.approx(1)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 _CONCENTRATION = 0.5  # of a row's Dirichlet prior in all, so that a sparse row is cheap
+_SHARE_OF_OCCAM = 0.6  # as expected counts overstate what the data say of hidden states
 _AS_GOOD_AS_SURE = 1e-3  # a share of the rewards' variance
 
 
@@ -30,7 +31,7 @@ class Merit(NamedTuple):
     def score(self) -> float:
         """Rewards count again, as likelihood alone would spend the states on what no value depends on."""
         foresight = -self.episodes / 2 * math.log(self.unexplained + _AS_GOOD_AS_SURE)
-        return self.log_likelihood - self.occam + foresight
+        return self.log_likelihood - _SHARE_OF_OCCAM * self.occam + foresight
 
 
 def occam(tables: Iterable[np.ndarray]) -> float:

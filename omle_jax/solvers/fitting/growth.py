@@ -74,7 +74,7 @@ class Growth:
             if not trials:
                 break
             # Merges will take back much of what the new states cost.
-            now = max(trials, key=lambda each: each.merit.score + each.merit.occam / 2)
+            now = max(trials, key=lambda each: each.merit.score + each.merit.occam / 3)
             now = self._converged(self._merged(self._converged(now)))
             failures = 0 if now.merit.score > best.merit.score + _LEAST_GAIN else failures + 1
             best = max(best, now, key=lambda each: each.merit.score)

@@ -41,8 +41,9 @@ class Histories:
 
     @property
     def first(self) -> Marks:
-        """The first observation, and whether the step is the first."""
-        return 2 * self.seen[:, :1] + (np.arange(self.seen.shape[1]) > 0)
+        """The first observation, and whether it has passed. Until it comes there is none."""
+        at, steps = np.argmax(self.seen >= 0, axis=1)[:, None], np.arange(self.seen.shape[1])
+        return np.where(steps < at, -1, 2 * np.take_along_axis(self.seen, at, 1) + (steps > at))
 
     def lagged(self, lag: int) -> Marks:
         return np.pad(self.seen, ((0, 0), (lag, 0)), constant_values=-1)[:, : self.seen.shape[1]]

@@ -10,11 +10,12 @@ from jaxtyping import Bool, Float, Int
 
 from omle_jax.solvers.families.levels import nearest_level, reward_levels
 from omle_jax.solvers.families.scores import unexplained
-from omle_jax.solvers.memory.registers import LATEST, Registers, hashes
+from omle_jax.solvers.memory.registers import FIRST, LATEST, Registers, hashes
 from omle_jax.solvers.memory.trees import Steps, Tree, grown
 
 _MOST_STATES = 512  # that the episodes visit, or twice the observations if that is more
 _MOST_CELLS = 2**24  # in the tables of a model that reads the step, and so has one for each
+_EPISODES_PER_STATE = 16  # of those that only predict observations, as each has to be explored
 _NATS_PER_FOLD = 4.0  # the price of e times as many states
 _LEAST_EFFECT = 0.02  # nats a step, by which memory must help to predict an observation
 
@@ -80,6 +81,7 @@ class Machine:
         level = np.asarray(nearest_level(levels, rewards))
         paid = grown(steps, level, weights, (roots, len(levels)), budget.price, 0, forced)
         budget.keep(paid)
+        budget.most = min(budget.most, max(int(data.weights.sum()) // _EPISODES_PER_STATE, 4 * observations))
         after = np.where(is_end, observations + 1, seen[episode, t + 1])
         shown = grown(steps, after, weights, (roots, observations + 2), budget.price, _LEAST_EFFECT, forced)
         budget.keep(shown)
@@ -118,6 +120,15 @@ class Machine:
     def may_hide_states(self) -> bool:
         """Nor does it if the observation alone has proved to be the state."""
         return not (self.is_complete or (self.is_kept.sum() == 1 and self.firsts[:-1].any()))
+
+    @property
+    def worth_a_try(self) -> list[int]:
+        """Registers that could matter before the data point to them, the likelier ones twice."""
+        registers, shown = self.registers, self.shown.counts[self.shown.is_leaf, :-2].sum(0)
+        rarest = [registers.flags.start + int(np.argmin(np.where(shown > 0, shown, np.inf)))]
+        likelier = [registers.lags.start, *rarest * (registers.size > registers.flags.start)]
+        first = [FIRST] * int(np.count_nonzero(self.firsts) > 1)
+        return [*likelier, *first, registers.taken.start, *likelier, registers.lags.start + 1]
 
     @cached_property
     def states(self) -> Int[np.ndarray, "S F"]:
@@ -174,6 +185,7 @@ class _Budget:
 
     def __init__(self, registers: Registers, held: Int[np.ndarray, "n F"], horizon: int) -> None:
         self.horizon, self.reads_clock = horizon, False
+        self.most = max(_MOST_STATES, 2 * registers.observations)
         self.registers, self.held, self.is_kept = registers, held, registers.behind(LATEST)
         self.sizes: dict[bytes, int] = {}
 
@@ -183,7 +195,7 @@ class _Budget:
 
     def price(self, column: int, used: list[int]) -> float:
         before, after = (self._states(self._with(columns)) for columns in (used, [*used, column]))
-        is_too_many = after > max(before, _MOST_STATES, 2 * self.registers.observations)
+        is_too_many = after > max(before, self.most)
         if self.reads_clock or self.registers.size in (column, *used):
             is_too_many |= self.horizon * self.registers.actions * after**2 > _MOST_CELLS
         return np.inf if is_too_many else _NATS_PER_FOLD * np.log(after / before)

@@ -39,11 +39,6 @@ class Registers(NamedTuple):
     def size(self) -> int:
         return self.flags.stop
 
-    @property
-    def likeliest(self) -> tuple[int, ...]:
-        """Those that are worth a try before the data point to them."""
-        return self.lags.start, FIRST, self.lags.start, self.taken.start, self.lags.start + 1
-
     def started(self, seen: Int[np.ndarray, " n"]) -> Int[np.ndarray, "n F"]:
         blank = np.zeros((len(seen), self.size), np.int16)
         blank[:, : self.lags.stop], blank[:, self.taken] = self.observations, self.actions
