@@ -1,8 +1,7 @@
-"""The learner for `states="auto"`, whose rounds take turns among three policies.
+"""The learner for `states="auto"`, whose rounds take turns among a few policies.
 
-The first is optimistic in a memory model, which is fitted anew to all episodes. The second is the best so
-far: where noise may hide the state, the plan for hidden states that were grown. The third is optimistic in a
-memory model with a register more, and so hopes for states that the data have not yet told apart.
+Most are planned in a memory model, which is fitted anew to all episodes, with more or less optimism. Where
+noise may hide the state, one is the plan for hidden states that were grown. docs/states.md lists them.
 """
 
 import math
@@ -19,6 +18,7 @@ from omle_jax.agents.records import Pending, Request, Round, Run
 from omle_jax.agents.remembering import LEAST_NODES, Planned, planned
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.setup import Setup
+from omle_jax.agents.turns import CAUTIOUS, HIDDEN, OPTIMISTIC, UNIFORM, WIDER, Turns
 from omle_jax.core.batching import capacity_for, joined, pad
 from omle_jax.core.episodes import MISSING, Episodes, check_episodes
 from omle_jax.core.errors import InputError, check_key, refuse_any
@@ -39,9 +39,7 @@ _CAUTION = 0.25  # the β of the recommendation's pessimism
 _RANDOM_ACTIONS = 10.0  # in an episode, over the root of the episodes so far; at most one
 _NOVEL = 0.3  # a policy that tries something new this often keeps the turn, for a short round
 _SHORT_ROUND = 0.25  # as a share of a full one
-_MOST_IN_A_ROW = 4
-_RECENT = 4  # rounds, by which the turns are compared
-_OPTIMISTIC, _BEST, _WIDER = "optimistic", "best", "wider"
+_CLEAR_LEAD = 2.0  # standard errors, by which returns overrule the score of the hidden states
 _FIRST_GROWTH, _BETWEEN_GROWTHS = 126, 3  # episodes, and the factor by which they then rise
 _ROOM = 4096  # episodes, for which the fit of hidden states is compiled
 _SWEEPS = 12  # of the planner, so that a seed repeats
@@ -99,8 +97,7 @@ class AutoLearner:
         """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
         spec, new = self._admitted(check_episodes(episodes))
         if self.pending is not None:
-            returns = np.asarray(new.rewards, float) @ self.settings.discount ** np.arange(new.horizon)
-            facts = math.ceil(new.weights.sum()), float(np.average(returns, weights=new.weights))
+            facts = math.ceil(new.weights.sum()), float(np.average(self._returns(new), weights=new.weights))
             self.history += (self.pending.record._replace(episodes=facts[0], mean_return=facts[1]),)
             self.policies += (self.pending.policy,)
         self.spec, self.data, self.pending = spec, new if self.data is None else joined(self.data, new), None
@@ -110,7 +107,9 @@ class AutoLearner:
         if self.data is None:
             raise InputError("the learner has no result before it is told some episodes")
         machine, settings = self._machine(), self.settings
-        if grown := self._grown(machine):
+        lead = Turns(self.turns, self.history).lead(CAUTIOUS, HIDDEN)
+        has_lost = self.hidden.policy is not None and lead > _CLEAR_LEAD * np.std(self._returns(self.data))
+        if not has_lost and (grown := self._grown(machine)):
             growth, counts = grown
             if (paid := counts.reward) is not None:  # what was seldom tried may pay the least
                 counts = counts._replace(reward=paid + _CAUTION * (np.arange(paid.shape[-1]) == 0))
@@ -134,32 +133,32 @@ class AutoLearner:
         if not count or settings.learner == "uniform":
             policy = Policy.uniform(self.spec.actions, settings.horizon, discount=settings.discount)
             size = int(schedule.later_round(count)) if count else _FIRST_ROUND
-            return "uniform", Pending(policy.named(self._names), record._replace(episodes=size))
-        machine, is_greedy, last = self._machine(), settings.learner == "greedy", self.turns[-1:]
+            return UNIFORM, Pending(policy.named(self._names), record._replace(episodes=size))
+        machine = self._machine()
         if count >= _BETWEEN_GROWTHS * self.hidden.episodes:
             self.hidden = Hidden(self._hidden_plan(machine), count)
         beta = _BETA_PER_NAT * math.log(count + 1) if settings.beta is None else float(settings.beta)
-        turn, found = _OPTIMISTIC, self._optimistic(machine, beta)
-        is_new = found.novelty > _NOVEL and not is_greedy
-        # A model that is still changing never runs out of novelties.
-        goes_on = is_new and (machine.is_complete or set(self.turns[-_MOST_IN_A_ROW:]) != {_OPTIMISTIC})
-        if is_greedy or (last == (_OPTIMISTIC,) and not goes_on):
-            turn, beta, found = _BEST, 0.0, planned(machine, settings.task, _CAUTION, None)
-        elif last == (_BEST,) and not machine.is_complete:
+        found, has_hidden = self._optimistic(machine, beta), self.hidden.policy is not None
+        if settings.learner == "greedy":
+            turn, is_short, slip = HIDDEN if has_hidden else CAUTIOUS, False, 0.0
+        else:
+            turns, is_new = Turns(self.turns, self.history), found.novelty > _NOVEL
+            turn = turns.next(is_new, machine.is_complete, has_hidden)
+            is_short = turns.is_behind(turn, has_hidden) or (is_new and turn == OPTIMISTIC)
+            # Memory shows only in what follows varied histories.
+            slip = min(1, _RANDOM_ACTIONS / count**0.5) / max(settings.horizon, 4)
+        if turn == CAUTIOUS:
+            beta, found = _CAUTION, planned(machine, settings.task, _CAUTION, None)
+        elif turn == WIDER:
             registers = machine.worth_a_try
-            machine = self._machine(registers[self.turns.count(_WIDER) % len(registers)])
-            turn, found = _WIDER, self._optimistic(machine, beta)
-        if turn == _BEST and self.hidden.policy is not None:
+            machine = self._machine(registers[self.turns.count(WIDER) % len(registers)])
+            found = self._optimistic(machine, beta)
+        if turn == HIDDEN and self.hidden.policy is not None:
             policy = self.hidden.policy
         else:
             policy, total = found.policy.named(self._names), merit_of(machine, True).log_likelihood
             record = record._replace(beta=beta, log_likelihood=total, optimistic_value=float(found.value))
-        is_behind = self._recent_return(turn) < self._recent_return(_OPTIMISTIC if turn == _BEST else _BEST)
-        size = int(
-            schedule.later_round(count, is_behind or turn == _WIDER or (is_new and turn == _OPTIMISTIC))
-        )
-        # Memory shows only in what follows varied histories.
-        slip = 0 if is_greedy else min(1, _RANDOM_ACTIONS / count**0.5) / max(settings.horizon, 4)
+        size = int(schedule.later_round(count, is_short))
         return turn, Pending(policy.smoothed(np.float32(slip)), record._replace(episodes=size))
 
     def _optimistic(self, machine: Machine, beta: float) -> Planned:
@@ -168,11 +167,8 @@ class AutoLearner:
         untried = planned(machine, task, 0, top)
         return untried if untried.novelty > _NOVEL else planned(machine, task, beta, top)
 
-    def _recent_return(self, turn: str) -> float:
-        """NaN before the first such round, which is neither ahead nor behind."""
-        own = [each for each, its in zip(self.history, self.turns, strict=True) if its == turn][-_RECENT:]
-        episodes = sum(each.episodes for each in own)
-        return sum(each.episodes * each.mean_return for each in own) / episodes if own else math.nan
+    def _returns(self, data: Episodes) -> np.ndarray:
+        return np.asarray(data.rewards, float) @ self.settings.discount ** np.arange(data.horizon)
 
     def _machine(self, forced: int | None = None) -> Machine:
         sizes = self.spec.actions, self.spec.observations, self.settings.horizon
@@ -194,7 +190,7 @@ class AutoLearner:
         data = replace(self.data, names=self._names, terminated=self.data.terminated & machine.has_end)
         spec, key = self.spec, jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes)
         form = Form(None, spec.actions, spec.observations, self.settings.stationary, spec.emits_by_action)
-        counts, merit, _ = (growth := Growth(data, form, key, _ROOM))()
+        counts, merit, _ = (growth := Growth(data, form, key, _ROOM))(machine.cues)
         is_better = merit.score > merit_of(machine, counts.reward is not None).score
         return (growth, counts) if is_better else None
 

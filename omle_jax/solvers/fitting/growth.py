@@ -64,7 +64,8 @@ class Growth:
         drawn = self.rng.choice(len(self.all), most, replace=False) if self.is_sample else slice(None)
         self._use(jax.tree.map(lambda field: field[drawn], self.all), min(room, most))
 
-    def __call__(self) -> Grown:
+    def __call__(self, cues: tuple[int | None, ...] = ()) -> Grown:
+        """The states also carry these `cues`, which a few episodes prove long before they pay for it."""
         best = now = self._climbed(
             self.histories.counted(self.histories.product(), self.template(_LEAST_CAPACITY)), 1
         )
@@ -80,6 +81,17 @@ class Growth:
             best = max(best, now, key=lambda each: each.merit.score)
             if failures == _PATIENCE:
                 break
+        if cues:
+            states = self.histories.product(best.states, *map(self.histories.cue, cues))
+            if states.max() < MOST_HIDDEN_STATES:
+                carrying = self._climbed(
+                    self.histories.counted(states, self.template(_LEAST_CAPACITY)), _TRIAL
+                )
+                if carrying.merit.unexplained < best.merit.unexplained * (
+                    1 - _LEAST_GAIN / best.merit.episodes
+                ):
+                    # The copies move alike, so they are not charged for.
+                    best = carrying._replace(merit=carrying.merit._replace(occam=best.merit.occam))
         if self.is_sample:
             self._use(self.all, 0)
             best = self._climbed(self._loosened(best.counts), _TRIAL)

@@ -45,6 +45,12 @@ class Histories:
         at, steps = np.argmax(self.seen >= 0, axis=1)[:, None], np.arange(self.seen.shape[1])
         return np.where(steps < at, -1, 2 * np.take_along_axis(self.seen, at, 1) + (steps > at))
 
+    def cue(self, symbol: int | None) -> Marks:
+        """Whether this observation has been seen, or for None which came first."""
+        return (
+            self.first // 2 if symbol is None else np.maximum.accumulate(self.seen == symbol, 1).astype(int)
+        )
+
     def lagged(self, lag: int) -> Marks:
         return np.pad(self.seen, ((0, 0), (lag, 0)), constant_values=-1)[:, : self.seen.shape[1]]
 

@@ -122,6 +122,14 @@ class Machine:
         return not (self.is_complete or (self.is_kept.sum() == 1 and self.firsts[:-1].any()))
 
     @property
+    def cues(self) -> tuple[int | None, ...]:
+        """The observations whose having been seen, or for None the first, is all that the rewards recall."""
+        read, flags = sorted({split.column for split in self.paid.splits}), self.registers.flags
+        if not all(each == FIRST or flags.start <= each < flags.stop for each in read):
+            return ()
+        return tuple(None if each == FIRST else each - flags.start for each in read)
+
+    @property
     def worth_a_try(self) -> list[int]:
         """Registers that could matter before the data point to them, the likelier ones twice."""
         registers, shown = self.registers, self.shown.counts[self.shown.is_leaf, :-2].sum(0)
