@@ -12,25 +12,24 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from omle_jax.agents import endless
+from omle_jax.agents.admission import admitted, before_any
 from omle_jax.agents.recommendation import widened
 from omle_jax.agents.records import Pending, Request, Round, Run
-from omle_jax.agents.remembering import LEAST_NODES, Planned, planned
+from omle_jax.agents.remembering import Planned, planned, room_for
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.setup import Setup
 from omle_jax.agents.turns import CAUTIOUS, HIDDEN, OPTIMISTIC, UNIFORM, WIDER, Turns
-from omle_jax.core.batching import capacity_for, joined, pad
-from omle_jax.core.episodes import MISSING, Episodes, check_episodes
-from omle_jax.core.errors import InputError, check_key, refuse_any
-from omle_jax.core.labels import OTHER, Names, positions
-from omle_jax.core.matching import matched, numbers_as_labels
+from omle_jax.core.batching import joined
+from omle_jax.core.episodes import Episodes, check_episodes
+from omle_jax.core.errors import InputError, check_key
+from omle_jax.core.labels import Names
 from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
 from omle_jax.inference.tables import Distributions
 from omle_jax.models.form import Form
 from omle_jax.planning.plan import plan
 from omle_jax.solvers.fitting.growth import Growth
-from omle_jax.solvers.memory.machine import Machine, most_observations
+from omle_jax.solvers.memory.machine import Machine
 from omle_jax.solvers.memory.tables import as_pomdp, merit_of
 
 _FIRST_ROUND = 4  # episodes of uniform play
@@ -42,6 +41,7 @@ _SHORT_ROUND = 0.25  # as a share of a full one
 _CLEAR_LEAD = 2.0  # standard errors, by which returns overrule the score of the hidden states
 _FIRST_GROWTH, _BETWEEN_GROWTHS = 126, 3  # episodes, and the factor by which they then rise
 _ROOM = 4096  # episodes, for which the fit of hidden states is compiled
+_MOST_POLICY_BYTES = 2**28  # of all the rounds'; past this none is kept
 _SWEEPS = 12  # of the planner, so that a seed repeats
 
 
@@ -69,14 +69,7 @@ class AutoLearner:
     @classmethod
     def of(cls, setup: Setup, key: PRNGKeyArray) -> "AutoLearner":
         spec, settings, _ = setup
-        if (most := most_observations(spec.actions)) < (2 if spec.is_open else spec.observations):
-            raise InputError(
-                f"with {spec.actions:,} actions, states='auto' has room for {most:,} observations,"
-                f" and there are {spec.observations:,}"
-            )
-        if spec.is_open:
-            spec = replace(spec, observations=1, names=spec.names._replace(observations=(OTHER,)))
-        return cls(spec, settings, jax.random.key_data(check_key(key)))
+        return cls(before_any(spec), settings, jax.random.key_data(check_key(key)))
 
     def __repr__(self) -> str:
         return f"Learner(episodes={self.episodes}, states='auto')"
@@ -95,11 +88,13 @@ class AutoLearner:
 
     def tell(self, episodes: Episodes) -> None:
         """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
-        spec, new = self._admitted(check_episodes(episodes))
+        spec, new = admitted(self.spec, self.settings, check_episodes(episodes))
         if self.pending is not None:
             facts = math.ceil(new.weights.sum()), float(np.average(self._returns(new), weights=new.weights))
             self.history += (self.pending.record._replace(episodes=facts[0], mean_return=facts[1]),)
-            self.policies += (self.pending.policy,)
+            kept = (*self.policies, self.pending.policy)
+            has_room = sum(each.successors.nbytes for each in kept) <= _MOST_POLICY_BYTES
+            self.policies = kept if has_room and len(kept) == len(self.history) else ()
         self.spec, self.data, self.pending = spec, new if self.data is None else joined(self.data, new), None
 
     def result(self) -> Run:
@@ -109,7 +104,9 @@ class AutoLearner:
         machine, settings = self._machine(), self.settings
         lead = Turns(self.turns, self.history).lead(CAUTIOUS, HIDDEN)
         has_lost = self.hidden.policy is not None and lead > _CLEAR_LEAD * np.std(self._returns(self.data))
-        if not has_lost and (grown := self._grown(machine)):
+        # To a memory model a gap is a symbol, which no POMDP can show.
+        has_gaps = bool(np.any((self.data.observations[:, 1:] < 0) & (self.data.actions >= 0)))
+        if (has_gaps or not has_lost) and (grown := self._grown(machine, has_gaps)):
             growth, counts = grown
             if (paid := counts.reward) is not None:  # what was seldom tried may pay the least
                 counts = counts._replace(reward=paid + _CAUTION * (np.arange(paid.shape[-1]) == 0))
@@ -118,6 +115,7 @@ class AutoLearner:
             model = replace(as_pomdp(machine, self._names).model, discount=settings.discount)
             if not settings.is_endless:
                 policy = planned(machine, settings.task, _CAUTION, None).policy.named(self._names)
+                settings = replace(settings, stationary=model.stationary)
                 return Run(policy, model, self.history, self.policies, settings)
         horizon = None if settings.is_endless else settings.horizon
         policy = plan(model, horizon, seconds=None, sweeps=_SWEEPS).policy
@@ -172,7 +170,13 @@ class AutoLearner:
 
     def _machine(self, forced: int | None = None) -> Machine:
         sizes = self.spec.actions, self.spec.observations, self.settings.horizon
-        return Machine.of(self.data, *sizes, not self.settings.is_endless, forced)
+        has_clock = self.settings.may_read_step and not self.settings.is_endless
+        return Machine.of(self._with_true_ends(), *sizes, has_clock, forced)
+
+    def _with_true_ends(self) -> Episodes:
+        """If all episodes end at the horizon, that counts as a cut."""
+        assert self.data is not None
+        return replace(self.data, terminated=self.data.terminated & self.data.ends_early)
 
     def _top_reward(self, machine: Machine) -> float:
         """As for any learner, a range that every reward tops moves up to them."""
@@ -183,16 +187,16 @@ class AutoLearner:
             machine.levels[0] + top - low if machine.levels[0] >= top and not machine.has_end else top
         )
 
-    def _grown(self, machine: Machine) -> tuple[Growth, Distributions] | None:
-        """The counts of hidden states, if those beat the memory model."""
-        if self.data is None or not machine.may_hide_states:
+    def _grown(self, machine: Machine, is_needed: bool = False) -> tuple[Growth, Distributions] | None:
+        """The counts of hidden states, if those are needed or beat the memory model."""
+        if not (is_needed or machine.may_hide_states):
             return None
-        data = replace(self.data, names=self._names, terminated=self.data.terminated & machine.has_end)
+        data = replace(self._with_true_ends(), names=self._names)
         spec, key = self.spec, jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes)
         form = Form(None, spec.actions, spec.observations, self.settings.stationary, spec.emits_by_action)
         counts, merit, _ = (growth := Growth(data, form, key, _ROOM))(machine.cues)
         is_better = merit.score > merit_of(machine, counts.reward is not None).score
-        return (growth, counts) if is_better else None
+        return (growth, counts) if is_better or is_needed else None
 
     def _hidden_plan(self, machine: Machine) -> Policy | None:
         if (grown := self._grown(machine)) is None:
@@ -200,38 +204,4 @@ class AutoLearner:
         growth, counts = grown
         model = growth.model(growth.in_capacity(counts))
         policy = plan(model, *self.settings.task, seconds=None, sweeps=_SWEEPS).policy
-        return widened(policy, capacity_for(max(policy.action_probs.shape[1], LEAST_NODES)))
-
-    def _admitted(self, data: Episodes) -> tuple[Spec, Episodes]:
-        """The spec with any new labels, and the episodes in its terms."""
-        spec, horizon = self.spec, self.settings.horizon
-        data = endless.cut_off(data, horizon) if self.settings.is_endless else data
-        if data.dimensions is not None:
-            raise InputError("these episodes show vectors, and the learner was made for symbols")
-        if data.rewards is None or not np.any(np.asarray(data.actions)[np.asarray(data.weights) > 0] >= 0):
-            raise InputError("a learner needs episodes with at least one action, and with their rewards")
-        if data.horizon > horizon:
-            raise InputError(f"the episodes have up to {data.horizon} actions, but the horizon is {horizon}")
-        if spec.is_open and data.names.observations:
-            spec, data = _with_new_labels(spec, data)
-        data = jax.device_get(matched(numbers_as_labels(data, spec.names), spec))
-        for name, count in (("observations", spec.observations), ("actions", spec.actions)):
-            symbols = getattr(data, name)
-            refuse_any(
-                name, symbols, symbols >= count, f"is {{}}, but the learner has {name} 0 to {count - 1}"
-            )
-        return spec, pad(data, len(data), horizon)
-
-
-def _with_new_labels(spec: Spec, data: Episodes) -> tuple[Spec, Episodes]:
-    """Those for which there is no room count as `OTHER`, which is the first."""
-    shown = data.names.observations or ()
-    labels = tuple(dict.fromkeys((*(spec.names.observations or ()), *shown)))[
-        : most_observations(spec.actions)
-    ]
-    places = np.append(positions(shown, labels).clip(0), MISSING).astype(np.int32)
-    names = data.names._replace(observations=labels)
-    return (
-        replace(spec, observations=len(labels), names=spec.names._replace(observations=labels)),
-        replace(data, observations=places[np.asarray(data.observations)], names=names),
-    )
+        return widened(policy, room_for(policy.successors.shape))

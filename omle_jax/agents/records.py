@@ -5,6 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from omle_jax.agents.algorithms import algorithm_for
 from omle_jax.agents.settings import Settings
+from omle_jax.core.errors import InputError
 from omle_jax.core.policy import Policy
 from omle_jax.inference.tables import Model
 
@@ -64,4 +65,8 @@ class Run:
     @property
     def mixture(self) -> Policy:
         """The papers' output: the policy chosen for an episode drawn uniformly from those played."""
+        if not self.policies:
+            raise InputError(
+                "this run has no mixture: it played no round, or its policies were too large to keep"
+            )
         return Policy.mixture(self.policies, [played.episodes for played in self.history])

@@ -3,6 +3,7 @@
 What was never tried is hoped to lead to a state that has not been met, which pays the most at every step.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from omle_jax.core.tracing import at_step
 from omle_jax.solvers.memory.machine import Machine
 from omle_jax.solvers.memory.registers import hashes
 
-LEAST_NODES = 16  # in a policy, and a power of two of them, so that few shapes are compiled
+_LEAST_NODES, _SMALL = 16, 2**18  # a policy with at most so many edges has at least so many nodes
 _HURRY = 1e-7  # a further discount, so that a reward is taken at once if waiting gains nothing
 _TIE = 1e-11  # as a share of the range of rewards
 
@@ -83,6 +84,11 @@ def _bound(
     return mean + np.sign(extreme - mean) * np.minimum(np.sqrt(2 * share * variance) + share * room, room)
 
 
+def room_for(edges: tuple[int, ...]) -> int:
+    """The nodes to give a policy with successors of this shape, so that few shapes are compiled."""
+    return capacity_for(max(edges[1], min(_LEAST_NODES, _SMALL * edges[1] // math.prod(edges))))
+
+
 def _graph(machine: Machine, best: list[Bool[np.ndarray, "S A"]], discount: float) -> Policy:
     """States that act alike from some step on share its node. One never met acts as the commonest does."""
     (tables, table), layers = machine.successors, []
@@ -93,7 +99,7 @@ def _graph(machine: Machine, best: list[Bool[np.ndarray, "S A"]], discount: floa
         kinds = hashes(np.column_stack([hashes(edges.reshape(len(edges), -1))[table], is_best]))
         _, firsts, node_of = np.unique(kinds, return_index=True, return_inverse=True)
         layers.append((is_best[firsts] / is_best[firsts].sum(1, keepdims=True), edges[table[firsts]]))
-    width = capacity_for(max(LEAST_NODES, *(len(probs) for probs, _ in layers)))
+    width = room_for((len(layers), max(len(probs) for probs, _ in layers), *tables.shape[1:]))
     probs, edges = (
         np.array([np.resize(each, (width, *each.shape[1:])) for each in part])
         for part in zip(*layers[::-1], strict=True)

@@ -45,11 +45,12 @@ class Settings:
     growth: Scalar = 0.07
     core_actions: tuple[tuple[int, ...], ...] | None = None  # None where the class has no core tests
     is_endless: bool = False  # whether the task has no horizon, and `horizon` is where episodes are cut off
+    may_read_step: bool = False  # whether states that are found may have tables for each step
 
     @classmethod
     def of(cls, world: Spec, init: Model | None, **asked: Any) -> "Settings":
         """What was asked, with each None filled in from `init` or else from what the world declares."""
-        known = [field.name for field in fields(cls) if field.name != "is_endless"]
+        known = [field.name for field in fields(cls) if field.name not in ("is_endless", "may_read_step")]
         for name in set(asked) - set(known):
             raise InputError(f"unknown setting '{name}'; {suggest(name, known)}")
         given: dict[str, Any] = {
@@ -76,6 +77,7 @@ class Settings:
             given |= {"horizon": effective_horizon(discount), "is_endless": True}
         if given["states"] is None:
             raise InputError("learning needs states=, the number of hidden states to learn with")
+        given["may_read_step"] = given["states"] == AUTO and not asked.get("stationary")
         tests, checked = given.pop("core_actions", None), cls(**given)._checked()
         if tests is None and isinstance(init, KrausPSR):
             tests = [[None] * checked.m]
@@ -104,6 +106,7 @@ class Settings:
             epsilon=check_traceable("epsilon", self.epsilon, 0, 1),
             growth=check_traceable("growth", self.growth, 0, MAX_SETTING),
             is_endless=self.is_endless,
+            may_read_step=self.may_read_step,
         )
 
     @property
@@ -123,11 +126,7 @@ def _check_needs_no_horizon(discount: float, stationary: bool, init: Model | Non
 
 def may_size_itself(**asked: Any) -> bool:
     """Whether nothing is asked for that is about a model with a given number of states."""
-    return (
-        asked.get("learner", LEARNER) in (LEARNER, "omle")
-        and asked.get("stationary") is not False
-        and not sized_settings(asked)
-    )
+    return asked.get("stationary") is not False and not sized_settings(asked)
 
 
 def sized_settings(asked: dict[str, Any]) -> list[str]:

@@ -21,7 +21,7 @@ _LENGTHS = {
     "MountainCar": ("_max_steps", 0),
     "UmbrellaChain": ("_chain_length", 0),
 }
-_TIMED_EPISODES = 16
+_TIMED_EPISODES, _TIMED_STEPS = 16, 2000  # at the least, and ten steps for each action
 
 
 class DmEnv(Host):
@@ -40,7 +40,10 @@ class DmEnv(Host):
 
     def _constant_length(self) -> int | None:
         host, rng, lengths = self.spare(), np.random.default_rng(0), set()
-        for _ in range(_TIMED_EPISODES):
+        # Where random play dies at once, a few episodes would all be short.
+        for count in range(steps := max(_TIMED_STEPS, 10 * self.actions.count)):
+            if count >= _TIMED_EPISODES and count * max(lengths) >= steps:
+                break
             lengths.add(sum(1 for _ in host.random_episode(rng, MAX_HORIZON + 1)) - 1)
             if len(lengths) > 1 or max(lengths) > MAX_HORIZON:
                 return None

@@ -101,7 +101,7 @@ class Results:
             "run": run,
             "model": run.model,
             "policy": run.policy,
-            "mixture": run.mixture,
+            **({"mixture": run.mixture} if run.policies else {}),
         }.items():
             save(part, self._writable(outcome.seed, f"{name}{SUFFIX}"))
         write_whole(self._writable(outcome.seed, _SCORES), msgspec.json.encode(outcome))

@@ -100,12 +100,18 @@ class Scorer:
     def outcome(self, seed: int, run: Run, truth: object, key: PRNGKeyArray, seconds: float) -> Outcome:
         """The key is for trying the policies in a simulator."""
         episodes = [played.episodes for played in run.history]
+        returns = [played.mean_return for played in run.history]
         cut_off = run.settings.horizon if run.settings.is_endless else None
         with double_precision():
             if not isinstance(truth, POMDP):
                 env = environment(truth, may_discover=run.settings.states == AUTO)
-                returns = [played.mean_return for played in run.history]
-                mixed, final = (_by_play(env, policy, key) for policy in (run.mixture, run.policy))
+                final = _by_play(env, run.policy, key)
+                is_as_played = run.settings.states == AUTO  # its chosen policies hold their exploration
+                mixed = (
+                    float(np.average(returns, weights=episodes))
+                    if is_as_played
+                    else _by_play(env, run.mixture, key)
+                )
                 return Outcome(seed, episodes, returns, returns, mixed, final, None, None, seconds, cut_off)
             if self._solved is None or not eqx.tree_equal(truth, self._solved[0]):
                 self._solved = truth, *_optima(truth, run.settings)
@@ -114,6 +120,7 @@ class Scorer:
                 known if explored is policy else float(value(truth, explored))
                 for explored, policy, known in zip(run.played, run.policies, chosen, strict=True)
             ]
+        chosen, played = chosen or returns, played or returns  # if the policies were too large to keep
         (_, best, of_episode), mixed = self._solved, float(np.average(chosen, weights=episodes))
         scores = Outcome(seed, episodes, played, chosen, mixed, final, best.value, best.upper_bound, seconds)
         if cut_off is None:

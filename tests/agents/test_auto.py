@@ -112,3 +112,30 @@ def test_a_config_finds_its_states_and_its_folder_runs_again(command):
     again = json.loads(command("run", "o/config.yaml", "--out", "o", "--json").stdout)
     assert first["runs"] == again["runs"]
     assert first["runs"][0]["final_value"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("stationary", [None, True])
+def test_the_step_is_read_unless_the_tables_are_to_be_tied(stationary):
+    learner = om.Learner.start(
+        actions=2, observations=1, horizon=3, key=KEY, stationary=stationary, learner="greedy"
+    )
+    taken = np.random.default_rng(0).integers(2, size=(60, 3))
+    learner.tell(om.Episodes.from_arrays(np.zeros((60, 4), int), taken, rewards=1.0 * (taken == [0, 0, 1])))
+    run = learner.result()
+    assert run.model.stationary == run.settings.stationary == bool(stationary)
+
+
+def test_policies_that_outgrow_their_room_are_dropped_and_the_command_goes_on(command, monkeypatch):
+    monkeypatch.setattr("omle_jax.agents.auto._MOST_POLICY_BYTES", 10_000)
+    words = (
+        "lock",
+        "env={name: tmaze, length: 3}",
+        "learner.states=auto",
+        "episodes=20",
+        "--out",
+        "o",
+        "--json",
+    )
+    assert np.isfinite(json.loads(command("run", *words).stdout)["runs"][0]["regret"])
+    with pytest.raises(om.InputError, match="too large to keep"):
+        assert om.load("o/seed-0/run.safetensors").mixture

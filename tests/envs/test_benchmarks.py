@@ -150,3 +150,23 @@ def test_the_t_maze_pays_one_for_memory_and_half_without(length):
     guess, idle = ["forward"] * length + ["up"], ["back"] * horizon
     assert om.value(maze, om.Policy.fixed(guess)) == pytest.approx(0.5)
     assert om.value(maze, om.Policy.fixed(idle)) == pytest.approx(-horizon / length)
+
+
+@pytest.mark.parametrize("code", [0, 17, 49])
+def test_a_world_in_which_random_play_dies_at_once_gets_no_horizon(code):
+    dm_env = needs("dm_env")
+
+    class Lock(dm_env.Environment):
+        def action_spec(self):
+            return dm_env.specs.DiscreteArray(50)
+
+        def observation_spec(self):
+            return dm_env.specs.DiscreteArray(1)
+
+        def reset(self):
+            return dm_env.restart(0)
+
+        def step(self, action):
+            return (dm_env.transition if action == code else dm_env.termination)(0.0, 0)
+
+    assert environment(Lock()).spec.horizon is None

@@ -65,7 +65,7 @@ class LearnerConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             self,
             states=settings.states,
             alpha=world.alpha * (settings.states != AUTO) if self.alpha is None else self.alpha,
-            stationary=settings.stationary,
+            stationary=self.stationary if settings.states == AUTO else settings.stationary,
             emits_by_action=by_action if self.emits_by_action is None else self.emits_by_action,
         )
 

@@ -146,7 +146,7 @@ SCHEMAS = OBJECTS | {
     "settings": _record(
         Settings,
         "states horizon stationary learner alpha m discount beta delta operator_radius epsilon growth"
-        " core_actions is_endless",
+        " core_actions is_endless may_read_step",
     ),
     "round": _record(
         Round, "episodes mean_return beta log_likelihood gap revealing multiplier optimistic_value"

@@ -209,26 +209,26 @@ def _sized(data: Episodes, states: str, options: dict[str, Any]) -> Fit:
     if data.dimensions or form.normal_rewards or options["alpha"] or options["prior"] or not data.horizon:
         return least_bic(lambda count: fit(data, count, **options), most)
     check_weights(data)
-    grown = (growth := Growth(data, form, check_key(options["key"])))()
-    model = growth.model(grown.counts)
-    if (found := remembered(data, model)) is None or found.merit.score < grown.merit.score:
-        return _polished(model, data, options)
-    total, note = (
-        found.merit.log_likelihood,
-        "each state stands for some histories, and was fitted by counting",
-    )
-    bic, revealing = (
-        found.parameters * math.log(_sample_size(data)) - 2 * total,
-        revealing_or_nan(found.model, 1),
-    )
-    return Fit(found.model, total, True, bic, found.parameters, revealing, 1, (note,), Assumptions())
-
-
-def _polished(model: POMDP, data: Episodes, options: dict[str, Any]) -> Fit:
-    """Restarts could trade the states that foretell rewards for likelier ones."""
-    assumptions = assumed(model, 0.0, options["m"], None, None, None)
+    check_count("restarts", options["restarts"], 1, _MOST_RESTARTS)
+    # Restarts could trade the states that foretell rewards for likelier ones.
     solver = MaximumLikelihood(0, check_count("max_iterations", options["max_iterations"]))
-    return _solved(model, data, assumptions, solver, options["key"], None)
+    grown = (growth := Growth(data, form, check_key(options["key"])))()
+    assumptions = assumed(model := growth.model(grown.counts), 0.0, options["m"], None, None, None)
+    if (found := remembered(data, model)) is None or found.merit.score < grown.merit.score:
+        return _solved(model, data, assumptions, solver, options["key"], None)
+    notes = ("each state stands for some histories, and was fitted by counting",)
+    unsupported = (f"unsupported by the data, which never visit them: {found.untried} rows of transition",)
+    return Fit(
+        model=found.model,
+        log_likelihood=found.merit.log_likelihood,
+        converged=True,
+        bic=found.parameters * math.log(_sample_size(data)) - 2 * found.merit.log_likelihood,
+        parameters=found.parameters,
+        revealing=revealing_or_nan(found.model, assumptions.m),
+        iterations=1,
+        notes=notes + unsupported * (found.untried > 0) + first_reward_notes(found.model),
+        assumptions=assumptions,
+    )
 
 
 def _traced(

@@ -58,11 +58,17 @@ class Growth:
         self.family = cache(lambda states: Tabular.of(self.template(states)))
         system = system_of(self.template(_LEAST_CAPACITY))
         self.termination, self.ends = system.termination, len(system.termination.states)
-        self.all, self.room = jax.device_get(placed(system, data)), room
+        self.all = searched = merge_identical(jax.device_get(placed(system, data)))
         most = max(_SEARCHED_STEPS // max(int(np.mean(np.sum(self.all.actions >= 0, 1))), 1), 1)
         self.is_sample = len(self.all) > most
-        drawn = self.rng.choice(len(self.all), most, replace=False) if self.is_sample else slice(None)
-        self._use(jax.tree.map(lambda field: field[drawn], self.all), min(room, most))
+        if self.is_sample:
+            weights = np.asarray(self.all.weights, float)
+            if np.ptp(weights) == 0:
+                copies = self.rng.permutation(len(weights)) < most
+            else:
+                copies = self.rng.multinomial(most, weights / weights.sum())
+            searched = dataclasses.replace(self.all, weights=copies.astype(self.all.weights.dtype))
+        self._use(searched, min(room, most))
 
     def __call__(self, cues: tuple[int | None, ...] = ()) -> Grown:
         """The states also carry these `cues`, which a few episodes prove long before they pay for it."""
@@ -81,21 +87,10 @@ class Growth:
             best = max(best, now, key=lambda each: each.merit.score)
             if failures == _PATIENCE:
                 break
-        if cues:
-            states = self.histories.product(best.states, *map(self.histories.cue, cues))
-            if states.max() < MOST_HIDDEN_STATES:
-                carrying = self._climbed(
-                    self.histories.counted(states, self.template(_LEAST_CAPACITY)), _TRIAL
-                )
-                if carrying.merit.unexplained < best.merit.unexplained * (
-                    1 - _LEAST_GAIN / best.merit.episodes
-                ):
-                    # The copies move alike, so they are not charged for.
-                    best = carrying._replace(merit=carrying.merit._replace(occam=best.merit.occam))
         if self.is_sample:
             self._use(self.all, 0)
             best = self._climbed(self._loosened(best.counts), _TRIAL)
-        return best
+        return self._carrying(best, cues) if cues else best
 
     def model(self, counts: Distributions) -> POMDP:
         template = self.template(len(counts.start) - self.ends)
@@ -132,6 +127,15 @@ class Growth:
         ):
             if size + 1 < (states := histories.product(now.states, part)).max() + 1 <= most:
                 yield histories.counted(states, self.template(_LEAST_CAPACITY))
+
+    def _carrying(self, now: Grown, cues: tuple[int | None, ...]) -> Grown:
+        states = self.histories.product(now.states, *map(self.histories.cue, cues))
+        if states.max() >= MOST_HIDDEN_STATES:
+            return now
+        found = self._climbed(self.histories.counted(states, self.template(_LEAST_CAPACITY)), _TRIAL)
+        if found.merit.unexplained >= now.merit.unexplained * (1 - _LEAST_GAIN / now.merit.episodes):
+            return now
+        return found._replace(merit=found.merit._replace(occam=now.merit.occam))  # the copies move alike
 
     def _merged(self, now: Grown) -> Grown:
         """The likest pairs are tried briefly, and the best of those that fail once more at length."""

@@ -42,10 +42,12 @@ def least_bic(fit_with: Callable[[int], Fitted], most: int) -> Fitted:
 
 def remembered(data: Episodes, template: POMDP) -> Counted | None:
     """The memory model with the labels and the kind of rewards of `template`, if the episodes allow one."""
-    if template.observations > most_observations(template.actions):
-        return None
+    if template.observations > most_observations(template.actions) or len(template.termination.outcomes) > 1:
+        return None  # it has one way to end
     data = jax.device_get(matched(data, system_of(template)))
-    if not np.any(data.actions >= 0) or np.any((data.observations[:, 1:] < 0) & (data.actions >= 0)):
+    is_gap = np.asarray(data.observations < 0)[data.weights > 0]
+    is_step = np.asarray(data.actions >= 0)[data.weights > 0]
+    if not is_step[:, 0].all() or np.any(is_gap[:, 1:] & is_step) or len(set(is_gap[:, 0])) > 1:
         return None  # it would take a gap for an observation
     machine = Machine.of(data, template.actions, template.observations, data.horizon, not template.stationary)
     return as_pomdp(machine, template.names, reward_by_observation(template))

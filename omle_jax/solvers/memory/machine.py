@@ -57,7 +57,7 @@ class Machine:
         has_clock: bool,
         forced: int | None = None,
     ) -> "Machine":
-        """From `Episodes` on the host. If all end at the horizon, that counts as a cut.
+        """From `Episodes` on the host.
 
         `forced` is a register that both trees read even if it has not yet seemed to matter.
         """
@@ -72,7 +72,6 @@ class Machine:
         held, weights = np.array(rows)[t, episode], np.asarray(data.weights, float)[episode]
         steps = _steps(held, data.actions[played], t * has_clock, actions)
         is_end = data.terminated[episode] & (t + 1 == np.sum(data.actions >= 0, 1)[episode])
-        is_end &= np.any(is_end & (t + 1 < horizon))
         rewards = np.zeros(len(t), np.float32) if data.rewards is None else np.asarray(data.rewards)[played]
         levels = np.unique(reward_levels(rewards, weights).values)
 

@@ -21,6 +21,7 @@ class Counted(NamedTuple):
     model: POMDP
     merit: Merit
     parameters: int
+    untried: int  # pairs of a state and an action
 
 
 def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -> Counted:
@@ -35,6 +36,7 @@ def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -
     emission[:size, :symbols] = np.where(
         latest[:, None] < symbols, latest[:, None] == np.arange(symbols), 1 / symbols
     )
+    emission[:size] += _LEAST_PROBABILITY * (np.array(labels or range(symbols), object) != END)
     if labels and has_end:
         emission[size, labels.index(END)] = 1
     start = np.bincount(machine.entries.clip(0), machine.firsts, size + has_end)
@@ -62,7 +64,8 @@ def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -
     )
     model = dataclasses.replace(model, interpolates_rewards="reward_values" in paid)
     parameters = sum(each.size - len(each) for each in _rows(machine, reward is None))
-    return Counted(model, merit_of(machine, reward is None), parameters)
+    untried = int(np.sum(machine.contexts(machine.shown).counts.sum(0) == 0))
+    return Counted(model, merit_of(machine, reward is None), parameters, untried)
 
 
 def merit_of(machine: Machine, scores_rewards: bool) -> Merit:
@@ -78,7 +81,7 @@ def _rows(machine: Machine, scores_rewards: bool) -> list[Float[np.ndarray, "row
 
 
 def _transition(machine: Machine, has_end: bool) -> Float[np.ndarray, "K A S S"]:
-    """An action that was never tried stays put."""
+    """An action that was never tried stays put, or ends the episode if that is worth less."""
     (tables, table), nodes = machine.successors, machine.contexts(machine.shown).nodes
     size, following = len(table), np.pad(tables.clip(0), ((0, 0), (0, 0), (0, 1)), constant_values=len(table))
     moves = np.zeros((len(nodes), nodes.shape[2], size + has_end, size + has_end), np.float32)
@@ -87,7 +90,9 @@ def _transition(machine: Machine, has_end: bool) -> Float[np.ndarray, "K A S S"]
         np.add.at(
             moves[t], (action, state, following[table[state], action, seen]), probs[state, action, seen]
         )
-    moves += np.eye(size + has_end, dtype=np.float32) * ~moves.any(3, keepdims=True)
+    is_stop = has_end and machine.levels[0] > 0
+    untried = np.eye(size + has_end, dtype=np.float32)[[size] * (size + 1) if is_stop else slice(None)]
+    moves += untried * ~moves.any(3, keepdims=True)
     moves[:, :, :size] = _floored(moves[:, :, :size], size + has_end)
     return moves
 
