@@ -37,6 +37,8 @@ def planned(machine: Machine, task: Task, beta: float, top_reward: float | None)
         top_reward is not None,
     )
     extreme, furthest = (max(top_reward or 0, levels[-1]), np.max) if is_hopeful else (levels[0], np.min)
+    # Where nothing has ever been left to chance, caution would only shun what was seldom tried.
+    beta *= is_hopeful or not (machine.paid.is_sure and machine.shown.is_sure)
     shares = machine.shares / np.maximum(machine.shares.sum(1, keepdims=True), 1e-300)
     means, variances = shares @ levels, np.sum(shares * (levels - (shares @ levels)[:, None]) ** 2, 1)
     rewards = _bound(means[paid.nodes], variances[paid.nodes], extreme, paid.counts, beta)

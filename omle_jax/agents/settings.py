@@ -76,7 +76,8 @@ class Settings:
             _check_needs_no_horizon(discount, given["stationary"], init)
             given |= {"horizon": effective_horizon(discount), "is_endless": True}
         if given["states"] is None:
-            raise InputError("learning needs states=, the number of hidden states to learn with")
+            source = " from vectors that never recur" if world.dimensions else ""
+            raise InputError(f"learning{source} needs states=, the number of hidden states to learn with")
         given["may_read_step"] = given["states"] == AUTO and not asked.get("stationary")
         tests, checked = given.pop("core_actions", None), cls(**given)._checked()
         if tests is None and isinstance(init, KrausPSR):

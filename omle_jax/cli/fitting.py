@@ -34,6 +34,8 @@ def fit_log(
 ) -> None:
     with reports.plain_messages():
         sizes = _state_counts(states, init)
+        if sizes == [AUTO] and by is not options.Criterion.bic:
+            raise InputError("--by picks from a range of states, and --states auto has a score of its own")
         for path in out:
             check_destination("model", path, log)
         if save_fit in out:

@@ -139,3 +139,8 @@ def test_policies_that_outgrow_their_room_are_dropped_and_the_command_goes_on(co
     assert np.isfinite(json.loads(command("run", *words).stdout)["runs"][0]["regret"])
     with pytest.raises(om.InputError, match="too large to keep"):
         assert om.load("o/seed-0/run.safetensors").mixture
+
+
+def test_a_cliff_does_not_scare_it_off_a_path_that_has_always_been_safe():
+    run = om.learn(env := make("CliffWalking-v1", {}), horizon=30, episodes=150, key=KEY)
+    assert environment(env).play(run.policy, 1, KEY).rewards.sum() == -13

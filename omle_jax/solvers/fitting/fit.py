@@ -216,7 +216,7 @@ def _sized(data: Episodes, states: str, options: dict[str, Any]) -> Fit:
     assumptions = assumed(model := growth.model(grown.counts), 0.0, options["m"], None, None, None)
     if (found := remembered(data, model)) is None or found.merit.score < grown.merit.score:
         return _solved(model, data, assumptions, solver, options["key"], None)
-    notes = ("each state stands for some histories, and was fitted by counting",)
+    notes = ("a memory model won: its states are histories, and it was fitted by counting",)
     unsupported = (f"unsupported by the data, which never visit them: {found.untried} rows of transition",)
     return Fit(
         model=found.model,

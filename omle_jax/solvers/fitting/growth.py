@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from omle_jax.core.batching import capacity_for, rounded_up
+from omle_jax.core.batching import capacity_for, pad, rounded_up
 from omle_jax.core.buffer import merge_identical
 from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes
@@ -36,7 +36,8 @@ from omle_jax.solvers.fitting.problem import Candidate, Problem
 MOST_HIDDEN_STATES = 64
 _LEAST_CAPACITY = 8
 _SEARCHED_STEPS = 2**16  # of the episodes; the states that are found are then fitted to all
-_HINTS = Hints(512, True, False)
+_CHUNK = 128  # episodes
+_HINTS = Hints(_CHUNK, True, False)
 _TRIAL, _CLIMB, _AFTER_A_MERGE = 20, 8, 4  # EM steps; and the most trials' worth in a climb
 _PATIENCE, _MOST_ROUNDS, _FAILED_MERGES = 2, 12, 4
 _LEAST_GAIN = 1.0  # nats
@@ -106,7 +107,8 @@ class Growth:
         return clones.padded(counts, self.ends, capacity)
 
     def _use(self, data: Episodes, room: int) -> None:
-        data = rounded_up(merge_identical(data), room)
+        data = merge_identical(data)
+        data = rounded_up(pad(data, -(-len(data) // _CHUNK) * _CHUNK), room)
         self.data, self.histories = jax.device_put(data), Histories(data, self.termination)
 
     def _starts(self, now: Grown) -> Iterator[Distributions]:
@@ -200,8 +202,19 @@ def _em(problem: Problem, start: Any, steps: Any) -> tuple[Candidate, Array, Flo
     """Also each step's likeliest state and expected reward, by what a policy would have seen before it."""
     found = expectation_maximisation(problem, start, steps)
     tables, data = problem.family.tables(found.params), dataclasses.replace(problem.data, rewards=None)
-    symbols = evidence_in(tables, data)[0]
-    filtered = beliefs(tables.probs, symbols, plain_forward(tables.probs, symbols), False)  # [H + 1, S, N]
-    by_state = tables.step_reward()
-    paid = by_state[jnp.arange(data.horizon) % len(by_state), data.actions.clip(0)]
-    return found, filtered.argmax(1).T, jnp.sum(jnp.moveaxis(filtered[:-1], -1, 0) * paid, -1)
+    by_state, size = tables.step_reward(), _CHUNK
+
+    def add_chunk(number: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
+        chunk = jax.tree.map(lambda field: field.reshape(-1, size, *field.shape[1:])[number], data)
+        symbols = evidence_in(tables, chunk)[0]
+        filtered = beliefs(
+            tables.probs, symbols, plain_forward(tables.probs, symbols), False
+        )  # [H + 1, S, N]
+        paid = by_state[jnp.arange(data.horizon) % len(by_state), chunk.actions.clip(0)]
+        forecasts = jnp.sum(jnp.moveaxis(filtered[:-1], -1, 0) * paid, -1)
+        return done[0].at[number].set(filtered.argmax(1).T), done[1].at[number].set(forecasts)
+
+    shape, used = (len(data) // size, size), -(-jnp.count_nonzero(data.weights) // size)
+    blank = jnp.zeros((*shape, data.horizon + 1), int), jnp.zeros((*shape, data.horizon), tables.dtype)
+    states, forecasts = jax.lax.fori_loop(0, used, add_chunk, blank)
+    return found, states.reshape(len(data), -1), forecasts.reshape(len(data), -1)

@@ -109,16 +109,13 @@ class Machine:
     @property
     def is_complete(self) -> bool:
         """Whether its memory explains every reward, or nothing at all is left to chance."""
-        paid, shown = (
-            np.all(np.count_nonzero(tree.counts[tree.is_leaf], axis=1) <= 1)
-            for tree in (self.paid, self.shown)
-        )
-        return bool(paid and (shown or self.paid.splits))
+        return self.paid.is_sure and (self.shown.is_sure or bool(self.paid.splits))
 
     @property
     def may_hide_states(self) -> bool:
-        """Nor does it if the observation alone has proved to be the state."""
-        return not (self.is_complete or (self.is_kept.sum() == 1 and self.firsts[:-1].any()))
+        """Of any use. Nor does it before a reward, or if the observation alone has proved to be the state."""
+        is_markov = self.is_kept.sum() == 1 and self.firsts[:-1].any()
+        return bool(self.levels.any()) and not (self.is_complete or is_markov)
 
     @property
     def cues(self) -> tuple[int | None, ...]:

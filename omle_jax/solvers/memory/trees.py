@@ -53,6 +53,10 @@ class Tree(NamedTuple):
         return nodes, (self.counts.sum(1) * self.is_leaf)[nodes]
 
     @property
+    def is_sure(self) -> bool:
+        return bool(np.all(np.count_nonzero(self.counts[self.is_leaf], axis=1) <= 1))
+
+    @property
     def probs(self) -> Float[np.ndarray, "nodes outcomes"]:
         return self.counts / np.maximum(self.counts.sum(1, keepdims=True), 1e-300)
 
