@@ -102,11 +102,14 @@ class AutoLearner:
         if self.data is None:
             raise InputError("the learner has no result before it is told some episodes")
         machine, settings = self._machine(), self.settings
-        lead = Turns(self.turns, self.history).lead(CAUTIOUS, HIDDEN)
-        has_lost = self.hidden.policy is not None and lead > _CLEAR_LEAD * np.std(self._returns(self.data))
+        lead = Turns(self.turns, self.history).lead(HIDDEN, CAUTIOUS)
+        is_clear = self.hidden.policy is not None and abs(lead) > _CLEAR_LEAD * np.std(
+            self._returns(self.data)
+        )
         # To a memory model a gap is a symbol, which no POMDP can show.
         has_gaps = bool(np.any((self.data.observations[:, 1:] < 0) & (self.data.actions >= 0)))
-        if (has_gaps or not has_lost) and (grown := self._grown(machine, has_gaps)):
+        is_needed = has_gaps or bool(is_clear and lead > 0)
+        if (is_needed or not is_clear) and (grown := self._grown(machine, is_needed)):
             growth, counts = grown
             if (paid := counts.reward) is not None:  # what was seldom tried may pay the least
                 counts = counts._replace(reward=paid + _CAUTION * (np.arange(paid.shape[-1]) == 0))
