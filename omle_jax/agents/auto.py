@@ -160,7 +160,8 @@ class AutoLearner:
             policy, total = found.policy.named(self._names), merit_of(machine, True).log_likelihood
             record = record._replace(beta=beta, log_likelihood=total, optimistic_value=float(found.value))
         size = int(schedule.later_round(count, is_short))
-        return turn, Pending(policy.smoothed(np.float32(slip)), record._replace(episodes=size))
+        policy = jax.device_get(policy).smoothed(np.float32(slip))  # on the host, which compiles nothing
+        return turn, Pending(jax.device_put(policy), record._replace(episodes=size))
 
     def _optimistic(self, machine: Machine, beta: float) -> Planned:
         """What was never tried comes first, as a long path's bonuses can outweigh a novelty at its end."""

@@ -129,7 +129,7 @@ def test_one_wrong_hint_after_many_right_ones_leaves_the_sequential_set_small():
     ("settings", "message"),
     [
         ({"learner": "greedy", "beta": 3}, "beta has no effect on greedy"),
-        ({"epsilon": 0.2}, "epsilon has no effect on omle"),
+        ({"epsilon": 0.2}, "epsilon has no effect on information_directed"),
         ({"delta": 0.2}, "delta has no effect on a beta that is not a rule"),
     ],
 )

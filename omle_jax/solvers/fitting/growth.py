@@ -40,7 +40,7 @@ _CHUNK = 128  # episodes
 _HINTS = Hints(_CHUNK, True, False)
 _TRIAL, _CLIMB, _AFTER_A_MERGE = 20, 8, 4  # EM steps; and the most trials' worth in a climb
 _PATIENCE, _MOST_ROUNDS, _FAILED_MERGES = 2, 12, 4
-_LEAST_GAIN = 1.0  # nats
+_LEAST_GAIN, _CUE_GAIN = 1.0, 6.0  # nats, of the score and of its part for the rewards
 _LOOSENING = 0.01  # counts in each cell of a start, as EM cannot leave a zero
 
 
@@ -135,7 +135,7 @@ class Growth:
         if states.max() >= MOST_HIDDEN_STATES:
             return now
         found = self._climbed(self.histories.counted(states, self.template(_LEAST_CAPACITY)), _TRIAL)
-        if found.merit.unexplained >= now.merit.unexplained * (1 - _LEAST_GAIN / now.merit.episodes):
+        if found.merit.unexplained >= now.merit.unexplained * (1 - 2 * _CUE_GAIN / now.merit.episodes):
             return now
         return found._replace(merit=found.merit._replace(occam=now.merit.occam))  # the copies move alike
 
