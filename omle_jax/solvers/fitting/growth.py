@@ -56,7 +56,7 @@ class Growth:
     def __init__(self, data: Episodes, form: Form, key: PRNGKeyArray, room: int = 0) -> None:
         self.rng = generator(key)
         self.template = cache(lambda states: templates.for_data(data, form._replace(states=states)))
-        self.family = cache(lambda states: Tabular.of(self.template(states)))
+        self.family = cache(self._family)
         system = system_of(self.template(_LEAST_CAPACITY))
         self.termination, self.ends = system.termination, len(system.termination.states)
         self.all = searched = merge_identical(jax.device_get(placed(system, data)))
@@ -103,8 +103,14 @@ class Growth:
         return template.with_probs(jax.tree.map(shares, counts, template.support))
 
     def in_capacity(self, counts: Distributions) -> Distributions:
-        capacity = max(capacity_for(len(counts.start) - self.ends), _LEAST_CAPACITY)
-        return clones.padded(counts, self.ends, capacity)
+        return clones.padded(counts, self.ends, _capacity(len(counts.start) - self.ends))
+
+    def _family(self, size: int) -> Tabular:
+        """Nothing may lead to a spare state, or EM would fill them all with one and the same."""
+        support = jax.device_get((template := self.template(_capacity(size))).support)
+        is_used = ~np.isin(np.arange(template.states), range(size, _capacity(size)))
+        free = support._replace(start=support.start & is_used, transition=support.transition & is_used)
+        return Tabular(template, jax.device_put(pack(free)), None, None)
 
     def _use(self, data: Episodes, room: int) -> None:
         data = merge_identical(data)
@@ -114,7 +120,7 @@ class Growth:
     def _starts(self, now: Grown) -> Iterator[Distributions]:
         """Clones of the states, and their products with the first, latest and previous observation."""
         size, histories = self._size(now), self.histories
-        capacity = min(max(capacity_for(size + size // 2 + 1), _LEAST_CAPACITY), MOST_HIDDEN_STATES)
+        capacity = min(_capacity(size + size // 2 + 1), MOST_HIDDEN_STATES)
         for _ in range(2 * (size < capacity)):
             counts = clones.cloned(now.counts, self.ends, min(size, capacity - size), self.rng)
             while (held := len(counts.start) - self.ends) < 4:  # two states may be too few to gain anything
@@ -163,8 +169,8 @@ class Growth:
         return now
 
     def _climbed(self, counts: Distributions, steps: int) -> Grown:
-        counts, data, histories = self.in_capacity(counts), self.histories.data, self.histories
-        family = self.family(len(counts.start) - self.ends)
+        family, histories = self.family(len(counts.start) - self.ends), self.histories
+        counts, data = self.in_capacity(counts), histories.data
         problem = Problem(
             family,
             self.data,
@@ -195,6 +201,10 @@ class Growth:
     @staticmethod
     def _loosened(counts: Distributions) -> Distributions:
         return jax.tree.map(lambda table: table + _LOOSENING, counts)
+
+
+def _capacity(states: int) -> int:
+    return max(capacity_for(states), _LEAST_CAPACITY)
 
 
 @eqx.filter_jit
