@@ -89,7 +89,7 @@ def command(python, cache, *words):
 def one_lock(key):
     """The final value of a whole run on a lock of its own, and the episodes that it failed to open it in."""
     world = om.worlds.lock(7, 3, 0.3, key)
-    run = om.train(om.Agent.of(world, horizon=7, episodes=1000), world, key)
+    run = om.train(om.Agent.of(world, horizon=7, episodes=1000, learner="omle"), world, key)
     return om.value(world, run.policy), jnp.nansum(run.history.episodes * (1 - run.history.mean_return))
 
 

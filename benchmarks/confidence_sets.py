@@ -45,7 +45,9 @@ def one_run(make, search_every, seed):
     """By round and rule: the radius, whether it held the truth, and whether a search reached the optimum."""
     world_key, key = jax.random.split(jax.random.key(seed))
     world = make(world_key)
-    agent = om.Agent.of(world, episodes=EPISODES, horizon=HORIZON, alpha=ALPHA, beta="sequential")
+    agent = om.Agent.of(
+        world, episodes=EPISODES, horizon=HORIZON, alpha=ALPHA, beta="sequential", learner="omle"
+    )
     state, optimum = agent.init(key), om.plan(world, HORIZON).value
     true_likelihood, radii, gaps, reached = 0.0, [], [], []
 

@@ -28,7 +28,13 @@ PROBLEMS = {
 def cells(python, name, folder):
     seeds, *words = PROBLEMS[name]
     facts = command(
-        python, folder / "cache", *words, f"seeds={list(range(1000, 1000 + seeds))}", "--out", folder / name
+        python,
+        folder / "cache",
+        *words,
+        "learner=omle",
+        f"seeds={list(range(1000, 1000 + seeds))}",
+        "--out",
+        folder / name,
     )[0]
     regrets, finals = (np.array([run[key] for run in facts["runs"]]) for key in ("regret", "final_value"))
     error = regrets.std(ddof=1) / np.sqrt(seeds)

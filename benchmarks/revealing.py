@@ -18,7 +18,7 @@ def case(size, alpha, seed):
     world = om.worlds.random(*size, 0, world_key)
     data = om.simulate(world, om.Policy.uniform(world.actions, HORIZON), 1000, play_key)
     free, held = (om.fit(data, world.states, alpha=bound, key=key) for bound in (0, alpha))
-    run = om.learn(world, horizon=HORIZON, episodes=100, alpha=alpha, key=key)
+    run = om.learn(world, horizon=HORIZON, episodes=100, alpha=alpha, learner="omle", key=key)
     optimistic = min(played.revealing for played in run.history[1:])
     return free.revealing, held.revealing, optimistic, free.log_likelihood - held.log_likelihood
 

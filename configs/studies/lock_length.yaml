@@ -1,7 +1,7 @@
 # Episodes to solve a lock against its length, with states that show at times and with ones that never do.
 # Each round plays one episode, as in the papers: longer ones would spend many on each wrong code.
 env: {name: lock, actions: 2}
-learner: {growth: 0}
+learner: {name: omle, growth: 0}
 seeds: 5
 sweep:
   env.alpha, env.length, episodes:

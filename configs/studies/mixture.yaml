@@ -1,5 +1,6 @@
 # How fast the papers' output, the mixture of all chosen policies, nears the optimum.
 episodes: 10000
+learner: {name: omle}
 seeds: 5
 sweep:
   env:
