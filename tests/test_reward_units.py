@@ -16,7 +16,7 @@ quick = settings(max_examples=8, deadline=None, derandomize=True, database=None)
 def in_a_lock(shift, scale, beta):
     lock = om.worlds.lock(3, 2, 0.5, KEY)
     world = lock.with_rewards(reward=(lock.reward + shift) * scale)
-    run = om.train(om.Agent.of(world, episodes=100, beta=beta), world, KEY)
+    run = om.train(om.Agent.of(world, episodes=100, beta=beta, learner="omle"), world, KEY)
     return om.value(lock, run.policy), run.history
 
 
@@ -28,8 +28,8 @@ def test_a_learner_plays_the_same_rounds_in_any_units(shift, power):
     assert value == moved_value == 1
     np.testing.assert_array_equal(moved.episodes[:5], plain.episodes[:5])
     np.testing.assert_allclose(moved.log_likelihood[:5], plain.log_likelihood[:5], rtol=1e-4)
-    restored = np.asarray(moved.mean_return[:5], float) / 2.0**power - 4 * shift
-    np.testing.assert_allclose(restored, plain.mean_return[:5], atol=0.01 + 2e-6 * abs(shift))
+    restored = np.asarray(moved.optimistic_value[:5], float) / 2.0**power - 4 * shift
+    np.testing.assert_allclose(restored, plain.optimistic_value[:5], atol=0.01 + 2e-6 * abs(shift))
 
 
 @pytest.mark.parametrize("beta", [-1.0, np.nan])
