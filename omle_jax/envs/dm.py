@@ -39,7 +39,7 @@ class DmEnv(Host):
             return self
 
     def _constant_length(self) -> int | None:
-        host, rng, lengths = self.spare(), np.random.default_rng(0), set()
+        host, rng, lengths = self.spare(), np.random.default_rng(0), set[int]()
         # Where random play dies at once, a few episodes would all be short.
         for count in range(steps := max(_TIMED_STEPS, 10 * self.actions.count)):
             if count >= _TIMED_EPISODES and count * max(lengths) >= steps:

@@ -65,7 +65,7 @@ class Growth:
         if self.is_sample:
             weights = np.asarray(self.all.weights, float)
             if np.ptp(weights) == 0:
-                copies = self.rng.permutation(len(weights)) < most
+                copies: Any = self.rng.permutation(len(weights)) < most
             else:
                 copies = self.rng.multinomial(most, weights / weights.sum())
             searched = dataclasses.replace(self.all, weights=copies.astype(self.all.weights.dtype))

@@ -66,8 +66,8 @@ class Machine:
             np.where(data.observations < 0, observations, data.observations),
         )
         rows = [registers.started(seen[:, 0])]
-        for t in range(data.horizon - 1):
-            rows.append(registers.updated(rows[-1], data.actions[:, t], seen[:, t + 1]))
+        for step in range(data.horizon - 1):
+            rows.append(registers.updated(rows[-1], data.actions[:, step], seen[:, step + 1]))
         episode, t = played = np.nonzero((data.actions >= 0) & (data.weights[:, None] > 0))
         held, weights = np.array(rows)[t, episode], np.asarray(data.weights, float)[episode]
         steps = _steps(held, data.actions[played], t * has_clock, actions)
