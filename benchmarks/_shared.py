@@ -1,5 +1,6 @@
 """What the benchmarks share: public data, random problems, timing in turns, and table rows."""
 
+import argparse
 import json
 import os
 import statistics
@@ -91,6 +92,14 @@ def one_lock(key):
     world = om.worlds.lock(7, 3, 0.3, key)
     run = om.train(om.Agent.of(world, horizon=7, episodes=1000, learner="omle"), world, key)
     return om.value(world, run.policy), jnp.nansum(run.history.episodes * (1 - run.history.mean_return))
+
+
+def names_and_seeds():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first", type=int, default=100)
+    return parser.parse_args()
 
 
 def is_solved(value, optimum):

@@ -7,14 +7,13 @@ Each NAME keeps the tasks that contain it. A policy's return is the mean of furt
 have grown by half. The seconds leave out that asking.
 """
 
-import argparse
 import multiprocessing
 import resource
 import time
 
 import jax
 import numpy as np
-from _shared import header, row
+from _shared import header, names_and_seeds, row
 
 import omle_jax as om
 from omle_jax.envs import adapters
@@ -69,11 +68,7 @@ def one_seed(name, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--first", type=int, default=100)
-    asked = parser.parse_args()
+    asked = names_and_seeds()
     header(
         "Task", "Episodes", "Return: median (least)", "Steps to the target", "States", "CPU seconds", "GiB"
     )

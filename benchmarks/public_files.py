@@ -5,14 +5,13 @@
 A score is (the value - uniform play's) / (the optimum - uniform play's). A NAME keeps the files that have it.
 """
 
-import argparse
 import csv
 import dataclasses
 import time
 
 import jax
 import numpy as np
-from _shared import DATA, header, row
+from _shared import DATA, header, names_and_seeds, row
 
 import omle_jax as om
 
@@ -35,11 +34,7 @@ def one_seed(world, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--first", type=int, default=100)
-    asked = parser.parse_args()
+    asked = names_and_seeds()
     with open(DATA / "pomdp_values.csv", newline="") as file:
         files = dict.fromkeys(case["file"] for case in csv.DictReader(file) if int(case["states"]) <= 20)
     header("File", "Score", "Best fixed sequence's", "States: found", "true", "CPU seconds")

@@ -7,6 +7,7 @@ import numpy as np
 
 from omle_jax.agents import endless
 from omle_jax.agents.settings import Settings
+from omle_jax.agents.status import check_played
 from omle_jax.core.batching import pad
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, refuse_any
@@ -34,10 +35,7 @@ def admitted(spec: Spec, settings: Settings, data: Episodes) -> tuple[Spec, Epis
     data = endless.cut_off(data, horizon) if settings.is_endless else data
     if data.dimensions is not None:
         raise InputError("these episodes show vectors, and the learner was made for symbols")
-    if data.rewards is None or not np.any(np.asarray(data.actions)[np.asarray(data.weights) > 0] >= 0):
-        raise InputError("a learner needs episodes with at least one action, and with their rewards")
-    if data.horizon > horizon:
-        raise InputError(f"the episodes have up to {data.horizon} actions, but the horizon is {horizon}")
+    check_played(data, horizon)
     if spec.is_open and data.names.observations:
         spec, data = _with_new_labels(spec, data)
     data = jax.device_get(matched(numbers_as_labels(data, spec.names), spec))

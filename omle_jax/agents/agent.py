@@ -20,7 +20,7 @@ from omle_jax.agents.records import Round
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.selectors.selector import Selector, Task
 from omle_jax.agents.setup import Setup
-from omle_jax.agents.status import Status, check_status, status_of
+from omle_jax.agents.status import Status, check_played, check_status, status_of
 from omle_jax.core.batching import capacity_for, pad
 from omle_jax.core.buffer import Buffer
 from omle_jax.core.episodes import Episodes, check_episodes
@@ -200,14 +200,7 @@ class Agent:
         xp = array_module(data)
         if data.rewards is None and not (self.algorithm.needs_rewards or self._scores_rewards(state, system)):
             data = dataclasses.replace(data, rewards=xp.zeros(data.actions.shape))
-        if data.rewards is None or (
-            xp is np and not np.any(np.asarray(data.actions)[np.asarray(data.weights) > 0] >= 0)
-        ):
-            raise InputError("a learner needs episodes with at least one action, and with their rewards")
-        if data.horizon > self.task.horizon:
-            raise InputError(
-                f"the episodes have up to {data.horizon} actions, but the horizon is {self.task.horizon}"
-            )
+        check_played(data, self.task.horizon)
         data = placed(system, numbers_as_labels(data, system.names) if xp is np else data)
         return pad(
             data, capacity_for(max(len(data), _LEAST_BATCH)) if xp is np else len(data), self.task.horizon, xp

@@ -6,6 +6,7 @@ noise may hide the state, one is the plan for hidden states that were grown. doc
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -139,16 +140,25 @@ class AutoLearner:
         if count >= _BETWEEN_GROWTHS * self.hidden.episodes:
             self.hidden = Hidden(self._hidden_plan(machine), count)
         beta = _BETA_PER_NAT * math.log(count + 1) if settings.beta is None else float(settings.beta)
-        found, has_hidden = self._optimistic(machine, beta), self.hidden.policy is not None
+        optimistic, has_hidden = (
+            cache(partial(self._optimistic, machine, beta)),
+            self.hidden.policy is not None,
+        )
+
+        def is_new() -> bool:
+            return optimistic().novelty > _NOVEL
+
         if settings.learner == "greedy":
             turn, is_short, slip = HIDDEN if has_hidden else CAUTIOUS, False, 0.0
         else:
-            turns, is_new = Turns(self.turns, self.history), found.novelty > _NOVEL
+            turns = Turns(self.turns, self.history)
             turn = turns.next(is_new, machine.is_complete, has_hidden)
-            is_short = turns.is_behind(turn, has_hidden) or (is_new and turn == OPTIMISTIC)
+            is_short = turns.is_behind(turn, has_hidden) or (turn == OPTIMISTIC and is_new())
             # Memory shows only in what follows varied histories.
             slip = min(1, _RANDOM_ACTIONS / count**0.5) / max(settings.horizon, 4)
-        if turn == CAUTIOUS:
+        if turn == OPTIMISTIC:
+            found = optimistic()
+        elif turn == CAUTIOUS:
             beta, found = _CAUTION, planned(machine, settings.task, _CAUTION, None)
         elif turn == WIDER:
             registers = machine.worth_a_try

@@ -4,11 +4,12 @@ from enum import IntEnum
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from omle_jax.agents.estimator import Estimate, Estimator
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.errors import InputError, is_traced
+from omle_jax.core.errors import InputError, array_module, is_traced
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.termination import CANNOT_END
 from omle_jax.core.types import Integer
@@ -71,3 +72,13 @@ def check_status(status: Integer, estimator: Estimator) -> None:
         raise InputError("the agent was made for a world with other rewards: call Agent.of for each world")
     if status == Status.NOT_REVEALING:
         raise not_revealing(float(estimator.alpha or 0), estimator.m)
+
+
+def check_played(data: Episodes, horizon: int) -> None:
+    """Refuse episodes that no learner can use. Traced ones are judged by their shapes alone."""
+    if data.rewards is None or (
+        array_module(data) is np and not np.any(np.asarray(data.actions)[np.asarray(data.weights) > 0] >= 0)
+    ):
+        raise InputError("a learner needs episodes with at least one action, and with their rewards")
+    if data.horizon > horizon:
+        raise InputError(f"the episodes have up to {data.horizon} actions, but the horizon is {horizon}")

@@ -1,6 +1,7 @@
 """Whose turn it is among the policies of the learner for `states="auto"`, and how each has done."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from omle_jax.agents.records import Round
@@ -15,11 +16,11 @@ class Turns(NamedTuple):
     taken: tuple[str, ...]
     history: tuple[Round[int, float], ...]
 
-    def next(self, is_new: bool, is_complete: bool, has_hidden: bool) -> str:
-        """`is_new` says that the optimistic policy would try something new, and then it keeps the turn."""
+    def next(self, is_new: Callable[[], bool], is_complete: bool, has_hidden: bool) -> str:
+        """`is_new` tells if the optimistic policy would try something new, and then it keeps the turn."""
         # A model that is still changing never runs out of novelties.
         may_go_on = is_complete or set(self.taken[-_MOST_IN_A_ROW:]) != {OPTIMISTIC}
-        if not self.taken or (self.taken[-1] == OPTIMISTIC and is_new and may_go_on):
+        if not self.taken or (self.taken[-1] == OPTIMISTIC and may_go_on and is_new()):
             return OPTIMISTIC
         order = [OPTIMISTIC, CAUTIOUS, *[HIDDEN] * has_hidden, *[WIDER] * (not is_complete)]
         return (

@@ -23,7 +23,7 @@ from omle_jax.solvers.families.levels import nearest_level
 from omle_jax.solvers.families.rewards import levels_of, with_reward_levels
 from omle_jax.solvers.families.rows import Rows, pack, unpack
 
-_LEAST_PROBABILITY = 1e-10  # keeps every episode possible, and every state within reach of the next EM step
+LEAST_PROBABILITY = 1e-10  # keeps every episode possible, and every state within reach of the next EM step
 _WIDE_REWARDS = 1e4  # units
 
 
@@ -93,8 +93,8 @@ class Tabular(Family):
 
     def member(self, raw: Array) -> Rows:
         """Free cells in proportion to `raw`. An empty row becomes uniform."""
-        mass = jnp.where(self.free, self.pooled(raw) + _LEAST_PROBABILITY**1.5, 0)
-        shares = mass / jnp.where(self.free, mass.sum(-1, keepdims=True), 1) + _LEAST_PROBABILITY
+        mass = jnp.where(self.free, self.pooled(raw) + LEAST_PROBABILITY**1.5, 0)
+        shares = mass / jnp.where(self.free, mass.sum(-1, keepdims=True), 1) + LEAST_PROBABILITY
         if self.pinned is None:
             return jnp.where(self.free, shares, 0)
         return jnp.where(self.free, shares * jax.nn.relu(1 - self.pinned.sum(-1, keepdims=True)), self.pinned)
@@ -111,7 +111,7 @@ class Tabular(Family):
             joined([rewards.by_observation, rewards.by_state if rewards.values is None else rewards.values])
         ).max()
         factor = jnp.where(widest > _WIDE_REWARDS, 1 / widest**2, 1)
-        return jnp.where(self.free & (params < 100 * _LEAST_PROBABILITY), params * factor, params)
+        return jnp.where(self.free & (params < 100 * LEAST_PROBABILITY), params * factor, params)
 
     def pooled(self, mass: Array) -> Array:
         """Each row's sum with the rows that it is tied to."""

@@ -28,7 +28,7 @@ from omle_jax.solvers.families import clones, templates
 from omle_jax.solvers.families.rewards import placed
 from omle_jax.solvers.families.rows import pack
 from omle_jax.solvers.families.scores import Merit, occam, unexplained
-from omle_jax.solvers.families.tabular import Tabular
+from omle_jax.solvers.families.tabular import LEAST_PROBABILITY, Tabular
 from omle_jax.solvers.fitting.climb import expectation_maximisation
 from omle_jax.solvers.fitting.histories import Histories, Marks
 from omle_jax.solvers.fitting.problem import Candidate, Problem
@@ -97,7 +97,8 @@ class Growth:
         template = self.template(len(counts.start) - self.ends)
 
         def shares(table: np.ndarray, support: Array) -> np.ndarray:
-            table = (table / np.maximum(table.sum(-1, keepdims=True), 1e-30) + 1e-10) * np.asarray(support)
+            table = table / np.maximum(table.sum(-1, keepdims=True), 1e-30)
+            table = (table + LEAST_PROBABILITY) * np.asarray(support)
             return (table / table.sum(-1, keepdims=True)).astype(template.logits.start.dtype)
 
         return template.with_probs(jax.tree.map(shares, counts, template.support))

@@ -11,10 +11,9 @@ from omle_jax.core.labels import END, Names, or_numbers
 from omle_jax.core.limits import check_size
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.scores import Merit, occam
+from omle_jax.solvers.families.tabular import LEAST_PROBABILITY
 from omle_jax.solvers.memory.machine import Machine
 from omle_jax.solvers.memory.registers import LATEST
-
-_LEAST_PROBABILITY = 1e-10  # as in any fit, it keeps every episode possible
 
 
 class Counted(NamedTuple):
@@ -36,7 +35,7 @@ def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -
     emission[:size, :symbols] = np.where(
         latest[:, None] < symbols, latest[:, None] == np.arange(symbols), 1 / symbols
     )
-    emission[:size] += _LEAST_PROBABILITY * (np.array(labels or range(symbols), object) != END)
+    emission[:size] += LEAST_PROBABILITY * (np.array(labels or range(symbols), object) != END)
     if labels and has_end:
         emission[size, labels.index(END)] = 1
     start = np.bincount(machine.entries.clip(0), machine.firsts, size + has_end)
@@ -111,4 +110,4 @@ def _rewards(machine: Machine, has_end: bool) -> tuple[Float[np.ndarray, " R"], 
 
 
 def _floored(probs: np.ndarray, count: int) -> np.ndarray:
-    return probs + np.float32(_LEAST_PROBABILITY) * (np.arange(probs.shape[-1]) < count)
+    return probs + np.float32(LEAST_PROBABILITY) * (np.arange(probs.shape[-1]) < count)
