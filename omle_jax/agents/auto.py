@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from omle_jax.agents.admission import admitted, before_any
+from omle_jax.agents.endless import SWEEPS
 from omle_jax.agents.recommendation import widened
 from omle_jax.agents.records import Pending, Request, Round, Run
 from omle_jax.agents.remembering import Planned, planned, room_for
@@ -43,7 +44,6 @@ _CLEAR_LEAD = 2.0  # standard errors, by which returns overrule the score of the
 _FIRST_GROWTH, _BETWEEN_GROWTHS = 126, 3  # episodes, and the factor by which they then rise
 _ROOM = 4096  # episodes, for which the fit of hidden states is compiled
 _MOST_POLICY_BYTES = 2**28  # of all the rounds'; past this none is kept
-_SWEEPS = 12  # of the planner, so that a seed repeats
 
 
 class Hidden(NamedTuple):
@@ -122,7 +122,7 @@ class AutoLearner:
                 settings = replace(settings, stationary=model.stationary)
                 return Run(policy, model, self.history, self.policies, settings)
         horizon = None if settings.is_endless else settings.horizon
-        policy = plan(model, horizon, seconds=None, sweeps=_SWEEPS).policy
+        policy = plan(model, horizon, seconds=None, sweeps=SWEEPS).policy
         return Run(policy, model, self.history, self.policies, settings)
 
     @property
@@ -217,5 +217,5 @@ class AutoLearner:
             return None
         growth, counts = grown
         model = growth.model(growth.in_capacity(counts))
-        policy = plan(model, *self.settings.task, seconds=None, sweeps=_SWEEPS).policy
+        policy = plan(model, *self.settings.task, seconds=None, sweeps=SWEEPS).policy
         return widened(policy, room_for(policy.successors.shape))

@@ -1,7 +1,6 @@
 """Learning without a horizon: episodes are cut off, and the recommendation is endless."""
 
 import math
-import warnings
 from dataclasses import replace
 
 import equinox as eqx
@@ -12,6 +11,7 @@ from jaxtyping import Array
 
 from omle_jax.agents.recommendation import Recommender, Tried
 from omle_jax.core.episodes import Episodes
+from omle_jax.core.errors import InputError
 from omle_jax.core.policy import Policy
 from omle_jax.inference.tables import Model, System, system_of
 from omle_jax.planning.plan import plan
@@ -20,7 +20,7 @@ from omle_jax.planning.value import graph_value
 
 _WEIGHT_LEFT = 0.2  # of the discounted sum, after the cut
 _SHORTEST, _LONGEST = 8, 64  # a few steps are needed to tell states apart, and a round's cost grows with them
-_SWEEPS = 12  # a count and not a time, so that a seed repeats
+SWEEPS = 12  # a count and not a time, so that a seed repeats
 
 
 def effective_horizon(discount: float) -> int:
@@ -34,15 +34,13 @@ def steps_until(weight: float, discount: float) -> int:
 
 
 def cut_off(data: Episodes, horizon: int) -> Episodes:
-    """The episodes' first actions. The rest are no episodes, as they do not begin where episodes start."""
+    """The episodes without their padding past the horizon. A step there is refused, and never dropped."""
     if data.horizon <= horizon:
         return data
-    is_cut = np.asarray(data.actions)[:, horizon] >= 0
-    if is_cut.any():
-        warnings.warn(
-            f"the learner keeps the first {horizon} actions of an episode, and these have up to"
-            f" {int(data.lengths.max())}: to use them all, give horizon=, or call fit and then plan",
-            stacklevel=1,
+    if np.any(np.asarray(data.actions)[:, horizon] >= 0):
+        raise InputError(
+            f"without a horizon the learner takes episodes of {horizon} actions, and these have up to"
+            f" {int(data.lengths.max())}: to use them all, give horizon=, or call fit and then plan"
         )
     centred = data.centred and data.centred._replace(values=data.centred.values[:, : horizon + 1])
     return replace(
@@ -50,7 +48,6 @@ def cut_off(data: Episodes, horizon: int) -> Episodes:
         observations=data.observations[:, : horizon + 1],
         actions=data.actions[:, :horizon],
         rewards=None if data.rewards is None else data.rewards[:, :horizon],
-        terminated=data.terminated & ~is_cut,
         states=None,
         centred=centred,
     )
@@ -60,7 +57,7 @@ def recommend(model: Model, discount: float, tried: Tried, recommender: Recommen
     """The plan for the fit. The `tried` policies end and cannot win a tie, so their actions do."""
     system, tie = _favouring(system_of(model), tried, recommender.tie)
     precision = float(tie) / 10
-    return plan(_AsModel(system), None, discount, seconds=None, sweeps=_SWEEPS, precision=precision).policy
+    return plan(_AsModel(system), None, discount, seconds=None, sweeps=SWEEPS, precision=precision).policy
 
 
 class _AsModel(eqx.Module):

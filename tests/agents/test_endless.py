@@ -34,14 +34,14 @@ def test_a_tie_goes_to_the_action_that_was_taken(played, arms):
     assert policy.act(policy.start(0)) in arms
 
 
-def test_a_long_episode_is_cut_off_and_has_then_not_terminated():
+def test_a_long_episode_is_refused_and_padding_is_cut_off():
     data = om.Episodes.from_lists(
         [[0] * 5, [0] * 3], [[0] * 4, [0] * 2], rewards=[[1] * 4, [1] * 2], terminated=[True, True]
     )
-    with pytest.warns(UserWarning, match="first 3 actions"):
-        cut = endless.cut_off(data, 3)
-    assert (cut.lengths.tolist(), cut.terminated.tolist()) == ([3, 2], [False, True])
-    assert endless.cut_off(data[1], 3).horizon == 3  # which loses nothing, and does not warn
+    with pytest.raises(om.InputError, match="episodes of 3 actions, and these have up to 4"):
+        endless.cut_off(data, 3)
+    cut = endless.cut_off(data[1], 3)
+    assert (cut.horizon, cut.lengths.tolist(), cut.terminated.tolist()) == (3, [2], [True])
 
 
 @pytest.mark.parametrize(
@@ -81,19 +81,24 @@ def test_the_command_scores_like_with_like_and_resumes(command):
 
 
 @pytest.mark.slow
-def test_a_learner_takes_a_long_log_with_an_end_and_stays_endless_when_saved(tmp_path):
+def test_a_learner_takes_a_log_with_an_end_and_stays_endless_when_saved(tmp_path):
     """Staying pays 1 for ever, which is worth 10. Leaving pays 3 and ends the episode."""
     learner = om.Learner.start(
         actions=["stay", "leave"], observations=1, states=1, discount=0.9, learner="greedy", key=KEY
     )
-    log = om.Episodes.from_lists(
-        [[0] * 21, [0] * 3],
-        [["stay"] * 20, ["stay", "leave"]],
-        rewards=[[1] * 20, [1, 3]],
-        terminated=[False, True],
-    )
-    with pytest.warns(UserWarning, match="first 16 actions"):
-        learner.tell(log)
+
+    def log(steps):
+        return om.Episodes.from_lists(
+            [[0] * (steps + 1), [0] * 3],
+            [["stay"] * steps, ["stay", "leave"]],
+            rewards=[[1] * steps, [1, 3]],
+            terminated=[False, True],
+        )
+
+    with pytest.raises(om.InputError, match="episodes of 16 actions"):
+        learner.tell(log(20))
+    assert learner.episodes == 0
+    learner.tell(log(16))
     om.save(learner, tmp_path / "learner.safetensors")
     run, again = learner.result(), om.load(tmp_path / "learner.safetensors").result()
     assert (learner.ask().policy.horizon, again.policy.horizon) == (16, None)
