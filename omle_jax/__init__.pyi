@@ -1,3 +1,4 @@
+from . import parts as parts
 from . import worlds as worlds
 from .agents import explorers as explorers
 from .agents import radii as radii
@@ -28,10 +29,12 @@ from .games.known import GamePlan as GamePlan
 from .games.known import best_response as best_response
 from .games.known import equilibrium_gap as equilibrium_gap
 from .games.learning.records import GameRun as GameRun
+from .inference.decoding import decode as decode
 from .inference.filtering import first_belief as first_belief
 from .inference.filtering import update_belief as update_belief
 from .inference.likelihood import beliefs as beliefs
 from .inference.likelihood import log_likelihood as log_likelihood
+from .io.decoded import decode_rows as decode_rows
 from .io.formats import export as export
 from .io.formats import load as load
 from .io.formats import read_game as read_game
@@ -42,9 +45,12 @@ from .io.openspiel import to_openspiel as to_openspiel
 from .io.policies import read_policy as read_policy
 from .io.pomdp_file import read_pomdp as read_pomdp
 from .io.pomdp_writer import write_pomdp as write_pomdp
+from .io.report.page import write_report as write_report
 from .models.alignment import align as align
+from .models.forecasts import forecast as forecast
 from .models.gaussian_pomdp import GaussianPOMDP as GaussianPOMDP
 from .models.kraus import KrausPSR as KrausPSR
+from .models.mixed_pomdp import MixedPOMDP as MixedPOMDP
 from .models.pomdp import POMDP as POMDP
 from .models.psr import PSR as PSR
 from .models.revealing import revealing as revealing
@@ -59,6 +65,7 @@ from .solvers.confidence.intervals import interval as interval
 from .solvers.confidence.intervals import value_interval as value_interval
 from .solvers.confidence.pessimism import plan_pessimistic as plan_pessimistic
 from .solvers.confidence.sets import ConfidenceSet as ConfidenceSet
+from .solvers.confidence.standard_errors import standard_errors as standard_errors
 from .solvers.fitting.comparison import compare_states as compare_states
 from .solvers.fitting.fit import Fit as Fit
 from .solvers.fitting.fit import fit as fit

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from omle_jax.agents.recommendation import Recommender, Tried
+from omle_jax.core.batching import first_steps
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.core.policy import Policy
@@ -42,15 +43,7 @@ def cut_off(data: Episodes, horizon: int) -> Episodes:
             f"without a horizon the learner takes episodes of {horizon} actions, and these have up to"
             f" {int(data.lengths.max())}: to use them all, give horizon=, or call fit and then plan"
         )
-    centred = data.centred and data.centred._replace(values=data.centred.values[:, : horizon + 1])
-    return replace(
-        data,
-        observations=data.observations[:, : horizon + 1],
-        actions=data.actions[:, :horizon],
-        rewards=None if data.rewards is None else data.rewards[:, :horizon],
-        states=None,
-        centred=centred,
-    )
+    return first_steps(data, horizon)
 
 
 def recommend(model: Model, discount: float, tried: Tried, recommender: Recommender) -> Policy:

@@ -1,7 +1,7 @@
 """An agent on the host, with its state and its records: `ask` and `tell`."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ from omle_jax.core.policy import Policy
 from omle_jax.core.spec import Spec
 from omle_jax.core.tracing import take
 from omle_jax.core.types import Integer, Label
+from omle_jax.core.variables import Variables
 from omle_jax.inference.tables import Model
 
 _UNLIMITED = 2**31 - 1
@@ -54,7 +55,7 @@ class Learner:
         key: PRNGKeyArray,
         horizon: int | None = None,
         observations: int | Sequence[Label] | None = None,
-        dimensions: int | Sequence[str] | None = None,
+        dimensions: int | Sequence[str] | Mapping[str, Any] | None = None,
         init: Model | None = None,
         reward_range: tuple[float, float] = (0, 1),
         first_observation: bool = True,
@@ -68,7 +69,8 @@ class Learner:
             key: the source of the learner's randomness.
             horizon: the most actions in an episode. A discount below 1 can do without, as in `learn`.
             observations: their number, or their labels. Give this or `dimensions`.
-            dimensions: of a vector observation: their number, or their names.
+            dimensions: of a vector observation: their number, their names, or by name each one's kind:
+                "measurement", "count" or a list of labels.
             init: a model whose form to learn, as in `fit`.
             reward_range: the least and the most that a step may pay. It widens with what is seen.
             first_observation: whether anything is seen before the first action.
@@ -82,13 +84,15 @@ class Learner:
         observation_count, observation_labels = count_and_labels(
             "observations", 1 if observations is None else observations
         )
-        length, columns = (None, None) if dimensions is None else count_and_labels("dimensions", dimensions)
+        variables = Variables.of(dimensions) if isinstance(dimensions, Mapping) else None
+        shown = variables.names if variables else dimensions
+        length, columns = (None, None) if shown is None else count_and_labels("dimensions", shown)  # type: ignore[arg-type]
         spec = Spec(
             action_count,
             observation_count,
             emits_by_action=not (first_observation or length),
             shows_first_observation=bool(first_observation),
-            names=Names(None, action_labels, observation_labels, columns),
+            names=Names(None, action_labels, observation_labels, columns, variables=variables),
             dimensions=length,
         )
         settings |= {"horizon": horizon, "emits_by_action": emits_by_action}

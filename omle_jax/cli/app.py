@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # loading rich would double the time of --help
 )
+_LOG = "A CSV, TSV, Excel or Parquet file with a row for each step."
 _WORLD = "A .pomdp, .pomdpx, .dpomdp or .efg file, a saved model or game, or openspiel:NAME."
 
 
@@ -66,7 +67,7 @@ def sweep_command(
 @app.command("fit")
 @options.with_log_flags
 def fit_command(
-    log: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel or Parquet file with a row for each step.")],
+    log: Annotated[Path, typer.Argument(help=_LOG)],
     states: Annotated[
         str | None, typer.Option(help="The number of hidden states, a range such as 1-6, or auto.")
     ] = None,
@@ -84,6 +85,11 @@ def fit_command(
         Path | None,
         typer.Option(metavar="FILE", help="Save the model with its prior and α, for the intervals of --log."),
     ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Write a page with the tables, their errors and checks."),
+    ] = None,
+    at: options.At = None,
     by: Annotated[
         options.Criterion, typer.Option(help="What picks from a range of states.")
     ] = options.Criterion.bic,
@@ -112,7 +118,7 @@ def fit_command(
     as_json: options.AsJson = False,
 ) -> None:
     """Fit a model to a log of episodes."""
-    from omle_jax.cli.fitting import fit_log
+    from omle_jax.cli.fitting import Outputs, fit_log
 
     settings = {
         "alpha": alpha,
@@ -125,7 +131,34 @@ def fit_command(
         "variance_floor": variance_floor,
         "normal_rewards": normal_rewards,
     }
-    fit_log(log, columns, states, init, by, seed, settings, out or [], save_fit, as_json)
+    fit_log(
+        log,
+        columns,
+        states,
+        init,
+        by,
+        seed,
+        settings,
+        Outputs(out or [], save_fit, report),
+        at or [],
+        as_json,
+    )
+
+
+@app.command("decode")
+@options.with_log_flags
+def decode_command(
+    model: Annotated[Path, typer.Argument(help="A saved model or fit, or a .pomdp file.")],
+    log: Annotated[Path, typer.Argument(help=_LOG)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The table to write: .csv or .parquet.")],
+    *,
+    columns: options.Columns,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write each row's state, its probabilities, the forecast of the row and its residual."""
+    from omle_jax.cli.decoding import decode_log
+
+    decode_log(model, log, columns, out, as_json)
 
 
 @app.command("plan")
@@ -160,6 +193,7 @@ def plan_command(
         typer.Option(help="Plan for the worst of the models with MODEL's form that this log allows."),
     ] = None,
     level: options.Level = 0.95,
+    at: options.At = None,
     out: Annotated[
         list[Path] | None,
         typer.Option(
@@ -179,7 +213,7 @@ def plan_command(
     from omle_jax.cli.policies import plan_model
 
     search = {"seconds": seconds, "precision": precision, "equilibrium": equilibrium}
-    plan_model(model, horizon, discount, search, nodes, log, columns, level, out or [], as_json)
+    plan_model(model, at or [], horizon, discount, search, nodes, log, columns, level, out or [], as_json)
 
 
 @app.command("evaluate")
@@ -195,6 +229,7 @@ def evaluate_command(
         typer.Option(help="Also give the range over the models with MODEL's form that this log allows."),
     ] = None,
     level: options.Level = 0.95,
+    at: options.At = None,
     discount: Annotated[
         float | None, typer.Option(help="For an .alpha, .pg or .policy file.", show_default="the model's")
     ] = None,
@@ -205,7 +240,7 @@ def evaluate_command(
     """Give a policy's value in a model. With --log, give a confidence interval too."""
     from omle_jax.cli.policies import evaluate_policy
 
-    evaluate_policy(policy, model, discount, log, columns, level, as_json)
+    evaluate_policy(policy, model, at or [], discount, log, columns, level, as_json)
 
 
 @app.command("inspect")

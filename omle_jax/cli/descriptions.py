@@ -13,6 +13,7 @@ from omle_jax.core.defaults import AUTO
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import Names
 from omle_jax.core.policy import Policy
+from omle_jax.core.ragged import in_pieces
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.policies import JointPolicy, Strategy
 from omle_jax.games.forms.pomg import POMG
@@ -144,7 +145,8 @@ def _of_sparse(model: SparsePOMDP) -> Facts:
 
 
 def _of_log(data: Episodes) -> Facts:
-    seen, taken, weights = (np.asarray(field) for field in (data.symbols, data.actions, data.weights))
+    pieces = in_pieces(data)
+    seen, taken, weights = (np.asarray(field) for field in (pieces.symbols, pieces.actions, data.weights))
     steps = np.count_nonzero(taken >= 0) + np.count_nonzero(seen[:, 0] >= 0)
     return {
         "kind": "log",
@@ -155,16 +157,22 @@ def _of_log(data: Episodes) -> Facts:
         "dimensions": data.dimensions,
         "horizon": data.horizon,
         "missing_observations": int(steps - np.count_nonzero(seen >= 0)),
-        "observations_with_gaps": data.dimensions and int(with_gaps(data).sum()),
+        "observations_with_gaps": data.dimensions and int(with_gaps(pieces).sum()),
         "total_weight": float(weights.sum()),
         "terminated": int(np.count_nonzero(data.terminated)),
-        "rewards": data.rewards is not None,
+        "rewards": pieces.rewards is not None,
     } | _labels(data.names)
 
 
 def _labels(names: Names) -> Facts:
-    kinds = names._replace(origin=None)._asdict()
-    return {f"{kind[:-1]}_names": labels for kind, labels in kinds.items() if labels is not None}
+    found: Facts = {
+        f"{kind[:-1]}_names": labels for kind, labels in zip(names._fields, names[:4], strict=False)
+    }
+    found["column_kinds"] = names.variables and [
+        x if isinstance(x, str) else "labels" for x in names.variables.kinds
+    ]
+    found["covariate_names"] = names.covariates and names.covariates.names
+    return {name: labels for name, labels in found.items() if labels is not None}
 
 
 def of_game(game: Game) -> Facts:

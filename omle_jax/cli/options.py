@@ -13,6 +13,9 @@ Columns = dict[str, Any]  # the keywords of `read_log`
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the report.")]
 Level = Annotated[float, typer.Option(help="The confidence level, with --log.")]
+At = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="The value of a model's covariate. Repeatable.")
+]
 Source = Annotated[
     Path,
     typer.Argument(
@@ -70,9 +73,12 @@ def _flag(kind: Any, metavar: str, text: str) -> Any:
 
 _COLUMN = _flag(str, "NAME", "The log's name for this column; '' if it has none.")
 _LOG_FLAGS = {
-    **dict.fromkeys(("episode", "step", "action", "observation"), _COLUMN),
-    "numeric": _flag(list[str], "NAME,...", "The columns of an observation of measurements. Repeatable."),
-    "labels": _flag(list[str], "NAME,...", "The columns of an observation of labels. Repeatable."),
+    **dict.fromkeys(("episode", "step", "action"), _COLUMN),
+    "observation": _flag(list[str], "NAME,...", "The observed column, or several of labels. Repeatable."),
+    "numeric": _flag(list[str], "NAME,...", "Observed columns of measurements. Repeatable."),
+    "counts": _flag(list[str], "NAME,...", "Observed columns of counts. Repeatable."),
+    "labels": _flag(list[str], "NAME,...", "Columns that together make one label. Repeatable."),
+    "covariates": _flag(list[str], "NAME,...", "Columns that bear on the start and the moves. Repeatable."),
     **dict.fromkeys(("reward", "weight", "terminated"), _COLUMN),
     "order": _flag(str, "WHICH", "action-first or observation-first: which came first in a row."),
     "gaps": _flag(str, "HOW", "missing or ignore: whether a skipped step or time is a step unobserved."),
@@ -91,7 +97,7 @@ def with_log_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_flags(**arguments: Any) -> None:
         given = {name: value for name in _LOG_FLAGS if (value := arguments.pop(name)) not in (None, [])}
-        for name in ("numeric", "labels"):
+        for name in ("observation", "numeric", "counts", "labels", "covariates"):
             if len(given.get(name, ())) == 1:  # a list with commas
                 given[name] = given[name][0]
         command(**arguments, columns={name: value or None for name, value in given.items()})

@@ -6,14 +6,14 @@ from typing import Any
 import jax
 
 from omle_jax.cli import descriptions, reports
-from omle_jax.cli.fitting import log_for
+from omle_jax.cli.fitting import covariate_values, log_for, placed_at
 from omle_jax.cli.options import Columns
 from omle_jax.core.devices import double_precision
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_count
 from omle_jax.games.dispatch import plan, value
 from omle_jax.games.forms.game import Game
-from omle_jax.inference.tables import Model
+from omle_jax.inference.tables import Model, system_of
 from omle_jax.io.formats import (
     check_destination,
     is_export,
@@ -34,6 +34,7 @@ from omle_jax.solvers.fitting.fit import Fit, fit
 
 def plan_model(
     model: Path,
+    at: list[str],
     horizon: int | None,
     discount: float | None,
     search: dict[str, Any],
@@ -45,7 +46,7 @@ def plan_model(
     as_json: bool,
 ) -> None:
     with reports.plain_messages(), double_precision():
-        known = _paying(model, log)
+        known, values = _paying(model, log, at)
         discount = getattr(known, "discount", 1.0) if discount is None else discount  # a tree has none
         for path in out:
             kind = "joint policy" if isinstance(known, Game) else "policy" if log else "plan"
@@ -65,7 +66,7 @@ def plan_model(
             best, policy = small.plan, small.policy
             facts |= {"value": small.value, "loss": small.loss, "nodes": policy.action_probs.shape[1]}
         elif data is not None:
-            found = _fitted(model, known, data)
+            found = placed_at(_fitted(model, known, data), values)
             safest = plan_pessimistic(found, data, policy.horizon, discount, level=level)
             policy = safest.policy
             facts |= {"value": float(value(known, policy)), "worst_value": safest.worst_value, "level": level}
@@ -82,6 +83,7 @@ def plan_model(
 def evaluate_policy(
     policy: Path,
     model: Path,
+    at: list[str],
     discount: float | None,
     log: Path | None,
     columns: Columns,
@@ -89,14 +91,14 @@ def evaluate_policy(
     as_json: bool,
 ) -> None:
     with reports.plain_messages(), double_precision():
-        known = _paying(model, log)
+        known, values = _paying(model, log, at)
         if isinstance(known, Game):
             return reports.show(descriptions.of_policy(known, read_joint_policy(policy)), as_json)
         rule = (read := read_policy(policy, known, discount)).policy
         facts: descriptions.Facts = {"value": read.value}
         if log is not None:
             data = log_for(known, log, columns)
-            found = _fitted(model, known, data)
+            found = placed_at(_fitted(model, known, data), values)
             low, high = value_interval(found, data, rule, level)
             fitted_value = float(value(found.model, rule))
             facts |= {"fitted_value": fitted_value, "low": low, "high": high, "level": level}
@@ -104,7 +106,8 @@ def evaluate_policy(
     reports.show(facts | {"horizon": rule.horizon, "discount": rule.discount_or(known.discount)}, as_json)
 
 
-def _paying(path: Path, log: Path | None) -> Any:
+def _paying(path: Path, log: Path | None, at: list[str]) -> tuple[Any, dict[str, Any]]:
+    """The model at the covariates' values, and those."""
     if isinstance(model := read_world(path), Game):
         if log is not None:
             raise InputError(f"--log is for models of one agent, and {path} is a game")
@@ -112,7 +115,8 @@ def _paying(path: Path, log: Path | None) -> Any:
         reports.warn(
             f"{path} has no rewards, so every policy is worth 0 in it. Is a --reward column unnamed?"
         )
-    return model
+    values = covariate_values(at, None if isinstance(model, Game) else system_of(model).names.covariates)
+    return placed_at(model, values), values
 
 
 def _fitted(path: Path, model: Model, data: Episodes) -> Fit:

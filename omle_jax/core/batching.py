@@ -29,7 +29,13 @@ def pad(data: Episodes, episodes: int, horizon: int | None = None, xp: ModuleTyp
         rewards=None if data.rewards is None else xp.pad(data.rewards, (rows, steps)),
         weights=xp.pad(data.weights, rows),
         terminated=xp.pad(data.terminated, rows),
+        covariates=None if data.covariates is None else xp.pad(data.covariates, (rows, steps, (0, 0))),
     )
+
+
+def first_steps(data: Episodes, horizon: int) -> Episodes:
+    """The episodes up to this many actions."""
+    return jax.tree.map(lambda x: x if x.ndim == 1 else x[:, : x.shape[1] - data.horizon + horizon], data)
 
 
 def map_chunks(function: Callable[[Episodes], Tree], data: Episodes, size: int) -> Tree:

@@ -67,11 +67,14 @@ def _merged(data: Episodes, capacity: int, recent: Array) -> tuple[Episodes, Arr
     xp, is_used = array_module(data), data.weights != 0
     fields = [
         field.reshape(len(data), math.prod(field.shape[1:]))
-        for field in jax.tree.leaves((data.observations, data.actions, data.rewards, data.terminated))
+        for field in jax.tree.leaves((data.observations, data.actions, data.terminated, data.covariates))
     ]
-    order = xp.lexsort((_hashes(fields), xp.where(is_used, xp.sum(data.actions < 0, 1), data.horizon + 1)))
+    # Rewards only break ties, and by size, so that their units do not change the order of any sum.
+    paid = [] if data.rewards is None else [data.rewards]
+    idle = xp.where(is_used, xp.sum(data.actions < 0, 1), data.horizon + 1)
+    order = xp.lexsort((*(_blend(each, data.actions >= 0) for each in paid), _hashes(fields), idle))
     is_new = xp.arange(len(data)) == 0
-    for field in (field[order] for field in fields):
+    for field in (field[order] for field in fields + paid):
         before = xp.roll(field, 1, axis=0)
         is_new |= xp.any((field != before) & ((field == field) | (before == before)), axis=1)  # NaN is a gap
     slots = xp.where(is_used[order], xp.cumsum(is_new) - 1, max(len(data), capacity))
@@ -91,6 +94,12 @@ def _merged(data: Episodes, capacity: int, recent: Array) -> tuple[Episodes, Arr
         weights != 0, xp.append(order, len(data))[xp.searchsorted(slots, xp.arange(capacity))], -1
     )
     return dataclasses.replace(jax.tree.map(lambda field: field[rows], padded), weights=weights), recent
+
+
+def _blend(rewards: Array, acted: Array) -> Any:
+    xp, shares = array_module(rewards, acted), np.random.default_rng(0).uniform(1, 2, rewards.shape[1])
+    least = xp.min(rewards, where=acted, initial=np.inf)
+    return xp.sum(xp.where(acted, rewards - least, 0) * shares.astype(rewards.dtype), axis=1)
 
 
 def _hashes(fields: list[Array]) -> Any:

@@ -20,10 +20,10 @@ from omle_jax.core.errors import (
     on_host,
     refuse_any,
 )
-from omle_jax.core.labels import Labels, Names, in_natural_order, label_of, positions
-from omle_jax.core.limits import MAX_DIMENSIONS, MAX_MEASUREMENT, check_kept_apart, check_rewards, check_size
+from omle_jax.core.labels import Names
+from omle_jax.core.limits import MAX_DIMENSIONS, MAX_MEASUREMENT, check_kept_apart, check_rewards
 from omle_jax.core.origin import Centred, Origin, from_readings, moved, origin_of_points
-from omle_jax.core.regions import as_point, by_columns
+from omle_jax.core.row_index import NO_ROWS, RowIndex
 from omle_jax.core.types import AnyArray, Integer, Numbers
 
 MISSING = -1
@@ -35,7 +35,7 @@ class Episodes(eqx.Module):
 
     Past an episode's end, observations and actions are -1 and rewards are 0. Where the episodes have labels,
     the arrays hold positions in `names`. Vector observations are NaN in place of -1. `states` are the hidden
-    ones, where `simulate` was asked to keep them.
+    ones, where `simulate` was asked to keep them. `covariates` bear on the state behind each observation.
 
     Vectors that float32 would blur stay in float64 on the host, and `centred` takes their digits into jit.
     """
@@ -46,6 +46,8 @@ class Episodes(eqx.Module):
     weights: Float[Array, " N"]
     terminated: Bool[Array, " N"]
     states: Int[Array, "N H+1"] | None = eqx.field(default=None, kw_only=True)
+    covariates: Float[Array, "N H+1 C"] | None = eqx.field(default=None, kw_only=True)
+    index: RowIndex = eqx.field(default=NO_ROWS, kw_only=True)
     centred: Centred | None = eqx.field(default=None, kw_only=True)
     names: Names = eqx.field(static=True, default=Names(), kw_only=True)
     # True where the labels were sorted by us, so that a position means nothing to any model.
@@ -60,7 +62,13 @@ class Episodes(eqx.Module):
             picked = jnp.atleast_1d(jnp.arange(len(self))[np.array(rows) if isinstance(rows, list) else rows])
             return jax.tree.map(lambda field: jnp.asarray(field)[picked], self)
         chosen = np.atleast_1d(np.arange(len(self))[rows])
-        return _on_device(jax.tree.map(lambda field: np.asarray(field)[chosen], self))
+        found = on_device(jax.tree.map(lambda field: np.asarray(field)[chosen], self))
+        return replace(found, index=self.index.chosen(chosen))
+
+    @property
+    def ids(self) -> np.ndarray | None:
+        """[N], as the log has them. None for other episodes, and after a JAX transformation."""
+        return self.index.id_values
 
     @property
     def horizon(self) -> int:
@@ -94,6 +102,10 @@ class Episodes(eqx.Module):
         xp = array_module(self.observations)
         seen = xp.asarray(self.observations)
         return seen if self.dimensions is None else -xp.isnan(seen).all(-1).astype(np.int32)
+
+    def padded(self) -> "Episodes":
+        """As one rectangle, which all but ragged episodes are."""
+        return self
 
     def measured_from(self, origin: Origin | None) -> Float[AnyArray, "N H+1 D"]:
         """The vectors less an origin, with all the digits that they were given with."""
@@ -137,55 +149,10 @@ class Episodes(eqx.Module):
             weights: [N], how many times each episode counts in a fit.
             terminated: [N], whether each episode ended by itself rather than being cut off.
         """
-        seen = as_numbers("observations", observations)
-        if seen.ndim not in (2, 3) or 0 in seen.shape[1:]:
-            raise InputError(
-                "observations must have shape [episodes, horizon + 1], or [episodes, horizon + 1, dimensions]"
-                f" for vectors, not {list(seen.shape)}"
-            )
-        if seen.ndim == 2 and has_mask(observations):
-            seen = as_numbers("observations", observations, masked=np.float64(MISSING))
-        count, horizon = seen.shape[0], seen.shape[1] - 1
-        if actions is not None and (actions := as_numbers("actions", actions)).shape == seen.shape[:2]:
-            raise _miscount("each episode", horizon + 1, horizon + 1)
-        taken = _shaped("actions", actions, (count, horizon), default=0)
-        steps = _shaped("lengths", lengths, (count,), default=horizon)
-        paid = None if rewards is None else _shaped("rewards", rewards, (count, horizon), default=0)
-        counted = _shaped("weights", weights, (count,), default=1)
-        ended = _shaped("terminated", terminated, (count,), default=False)
-
-        traced = is_traced(seen, taken, steps, paid, counted, ended)
-        xp = jnp if traced else np
-        played = xp.arange(horizon + 1) <= steps[:, None]
-        are_vectors = seen.ndim == 3
-        seen = (
-            xp.where(played[..., None], seen, np.nan)
-            if are_vectors
-            else xp.where(played, seen, xp.int32(MISSING))
-        )
-        paid = None if paid is None else xp.where(played[:, 1:], paid, 0.0)
-        if not traced:
-            wrong_length = ~np.isin(steps, np.arange(horizon + 1))
-            refuse_any("lengths", steps, wrong_length, f"is {{}}: a length counts actions, 0 to {horizon}")
-            refuse_any("terminated", ended, np.isnan(ended), "is {}: use true or false")
-            _check_values(seen, np.where(played[:, 1:], taken, 0), paid, counted)
-        episodes = cls(
-            observations=seen if are_vectors else seen.astype(np.int32),
-            actions=xp.where(played[:, 1:], taken, xp.int32(MISSING)).astype(np.int32),
-            rewards=paid,
-            weights=counted * 1.0,
-            terminated=ended.astype(bool),
-        )
-        if (
-            are_vectors
-            and not is_traced(seen)
-            and (origin := origin_of_points(seen.reshape(-1, seen.shape[2])))
-        ):
-            seen = seen.astype(float)
-            episodes = replace(
-                episodes, observations=seen, centred=Centred(moved(seen, None, origin), origin)
-            )
-        return _on_device(episodes)
+        data = checked_arrays(observations, actions, lengths, rewards, weights, terminated)
+        if data.dimensions and not is_traced(data.observations):
+            data = with_origin(data, origin_of_points(np.reshape(data.observations, (-1, data.dimensions))))
+        return on_device(data)
 
     @classmethod
     @on_host
@@ -202,45 +169,93 @@ class Episodes(eqx.Module):
 
         An episode of T `actions` and `rewards` has T + 1 `observations`. The rest is as for `from_arrays`.
         """
-        lengths = _row_lengths("observations", observations) - 1
-        if np.any(lengths < 0):
-            raise InputError(f"episode {lengths.argmin()} is empty: it needs o_0, which may be None")
-        for name, rows in (("actions", actions), ("rewards", rewards)):
-            if rows is not None:
-                _check_one_per_step(name, _row_lengths(name, rows), lengths)
-        horizon = lengths.max(initial=0)
-        check_size("the episodes", len(lengths), int(horizon) + 1)
-        vectors, columns = _vectors(observations, horizon + 1)
-        seen, observation_labels = _numbered("observations", observations if vectors is None else ())
-        taken, action_labels = _numbered("actions", () if actions is None else actions)
-        data = cls.from_arrays(
-            _rectangle("observations", seen, horizon + 1) if vectors is None else vectors,
-            None if actions is None else _rectangle("actions", taken, horizon),
-            lengths=lengths,
-            rewards=None if rewards is None else _rectangle("rewards", rewards, horizon),
-            weights=weights,
-            terminated=terminated,
-        )
-        names = Names(None, action_labels, observation_labels, columns)
-        return replace(data, names=names, order_is_arbitrary=any(names))
+        from omle_jax.core.lists import from_lists
+
+        return from_lists(observations, actions, rewards, weights, terminated)
 
     @classmethod
     @on_host
     def from_frame(cls, frame: Any, **columns: str | Sequence[str] | None) -> "Episodes":
         """Episodes from a pandas, Polars or Arrow frame, or a dict of columns, laid out as for `read_log`."""
-        from omle_jax.io.frames import episode_arrays, frame_columns
+        from omle_jax.io.frames import from_frame
 
-        return labelled_episodes(*episode_arrays(*frame_columns(frame, columns)))
+        return from_frame(frame, columns)
+
+    @on_host
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each step, which `from_frame` reads back.
+
+        Those of a log have its rows, in its order and under its names of columns.
+        """
+        from omle_jax.io.frames import to_frame
+
+        return to_frame(self)
+
+    @on_host
+    def with_covariates(self, values: Mapping[str, Any]) -> "Episodes":
+        """With these covariates, by name: numbers or labels, one for each episode [N] or step [N, H + 1]."""
+        from omle_jax.core.lists import with_covariates
+
+        return with_covariates(self, values)
 
 
-def labelled_episodes(arrays: dict[str, Any], names: Names) -> Episodes:
-    return replace(Episodes.from_arrays(**arrays), names=names, order_is_arbitrary=True)
+def checked_arrays(
+    observations: Any, actions: Any, lengths: Any, rewards: Any, weights: Any, terminated: Any
+) -> Episodes:
+    """From the arguments of `from_arrays`, still on the host."""
+    seen = as_numbers("observations", observations)
+    if seen.ndim not in (2, 3) or 0 in seen.shape[1:]:
+        raise InputError(
+            "observations must have shape [episodes, horizon + 1], or [episodes, horizon + 1, dimensions]"
+            f" for vectors, not {list(seen.shape)}"
+        )
+    if seen.ndim == 2 and has_mask(observations):
+        seen = as_numbers("observations", observations, masked=np.float64(MISSING))
+    count, horizon = seen.shape[0], seen.shape[1] - 1
+    if actions is not None and (actions := as_numbers("actions", actions)).shape == seen.shape[:2]:
+        raise miscount("each episode", horizon + 1, horizon + 1)
+    taken = shaped("actions", actions, (count, horizon), default=0)
+    steps = shaped("lengths", lengths, (count,), default=horizon)
+    paid = None if rewards is None else shaped("rewards", rewards, (count, horizon), default=0)
+    counted = shaped("weights", weights, (count,), default=1)
+    ended = shaped("terminated", terminated, (count,), default=False)
+
+    traced = is_traced(seen, taken, steps, paid, counted, ended)
+    xp = jnp if traced else np
+    played = xp.arange(horizon + 1) <= steps[:, None]
+    are_vectors = seen.ndim == 3
+    seen = (
+        xp.where(played[..., None], seen, np.nan)
+        if are_vectors
+        else xp.where(played, seen, xp.int32(MISSING))
+    )
+    paid = None if paid is None else xp.where(played[:, 1:], paid, 0.0)
+    if not traced:
+        wrong_length = ~np.isin(steps, np.arange(horizon + 1))
+        refuse_any("lengths", steps, wrong_length, f"is {{}}: a length counts actions, 0 to {horizon}")
+        refuse_any("terminated", ended, np.isnan(ended), "is {}: use true or false")
+        _check_values(seen, np.where(played[:, 1:], taken, 0), paid, counted)
+    return Episodes(
+        observations=seen if are_vectors else seen.astype(np.int32),
+        actions=xp.where(played[:, 1:], taken, xp.int32(MISSING)).astype(np.int32),
+        rewards=paid,
+        weights=counted * 1.0,
+        terminated=ended.astype(bool),
+    )
 
 
-def check_episodes(data: object) -> Episodes:
+def with_origin(data: Episodes, origin: Origin | None) -> Episodes:
+    if origin is None:
+        return data
+    seen = data.observations.astype(float)
+    return replace(data, observations=seen, centred=Centred(moved(seen, None, origin), origin))
+
+
+def check_episodes(data: Any) -> Episodes:
+    """As one rectangle, even if they are ragged."""
     if not isinstance(data, Episodes):
         raise InputError(f"data must be Episodes (see Episodes.from_lists), not {type(data).__name__}")
-    if data.actions.ndim != 2:
+    if (data := data.padded()).actions.ndim != 2:
         raise InputError(
             f"these episodes have {data.actions.ndim - 1} leading axes in place of one: vmap over a stack of"
             " Episodes, and not over the episodes of one, which are batched already"
@@ -248,13 +263,13 @@ def check_episodes(data: object) -> Episodes:
     return data
 
 
-def _on_device(data: Episodes) -> Episodes:
+def on_device(data: Episodes) -> Episodes:
     if data.centred is None:
         return jax.device_put(data)
     return replace(jax.device_put(data), observations=data.observations)
 
 
-def _miscount(which: str, observations: int, actions: int) -> InputError:
+def miscount(which: str, observations: int, actions: int) -> InputError:
     message = f"{which} has {observations} observations and {actions} actions, but needs one more observation"
     if observations == actions:
         message += (
@@ -264,7 +279,7 @@ def _miscount(which: str, observations: int, actions: int) -> InputError:
     return InputError(message)
 
 
-def _shaped(name: str, values: Numbers | None, shape: tuple[int, ...], default: float) -> Any:
+def shaped(name: str, values: Numbers | None, shape: tuple[int, ...], default: float) -> Any:
     array = np.full(shape, default) if values is None else as_numbers(name, values)
     if array.shape != shape:
         raise InputError(
@@ -290,62 +305,3 @@ def _check_values(seen: np.ndarray, taken: np.ndarray, paid: np.ndarray | None, 
     if paid is not None:
         check_rewards("rewards", paid, MAX_MEASUREMENT)
         check_kept_apart("rewards", paid, jax.dtypes.canonicalize_dtype(float))
-
-
-def _row_lengths(name: str, rows: Sequence[Sequence[object]]) -> np.ndarray:
-    try:
-        return np.array([len(row) for row in rows], dtype=int)
-    except TypeError:
-        raise InputError(f"{name} must be a list of episodes, each a list: [[...]] for one episode") from None
-
-
-def _check_one_per_step(name: str, given: np.ndarray, lengths: np.ndarray) -> None:
-    if len(given) != len(lengths):
-        raise InputError(f"observations has {len(lengths)} episodes, but {name} has {len(given)}")
-    for episode in np.flatnonzero(given != lengths):
-        if name == "actions":
-            raise _miscount(f"episode {episode}", lengths[episode] + 1, given[episode])
-        raise InputError(f"episode {episode} has {lengths[episode]} actions, but {given[episode]} {name}")
-
-
-def _numbered(name: str, rows: Sequence[Sequence[Any]]) -> tuple[list[list[Any]], Labels | None]:
-    """The rows with -1 for None and positions for labels, and those labels if there are any."""
-    rows = [row.tolist() if np.ma.isMaskedArray(row) else row for row in rows]  # type: ignore[attr-defined]
-    texts = {symbol for row in rows for symbol in row if isinstance(symbol, str)}
-    if not (labels := in_natural_order(set(map(label_of, texts)))):
-        return [[MISSING if symbol is None else symbol for symbol in row] for row in rows], None
-    position = {None: MISSING} | dict(zip(texts, positions(tuple(map(label_of, texts)), labels), strict=True))
-    try:
-        return [[position[symbol] for symbol in row] for row in rows], labels
-    except (KeyError, TypeError):
-        raise InputError(f"{name} must hold numbers only, or labels only") from None
-
-
-def _vectors(rows: Sequence[Sequence[Any]], width: int) -> tuple[np.ndarray | None, Labels | None]:
-    """[N, width, D] if the observations are vectors, and their columns if they are dicts of numbers."""
-    first = next((seen for row in rows for seen in row if seen is not None), None)
-    if not isinstance(first, Mapping) and np.ndim(np.asarray(first, object)) == 0:
-        return None, None
-    is_flat_dict = isinstance(first, Mapping) and len(first) == len(as_point(first))
-    columns = tuple(map(str, first or ())) if is_flat_dict else None
-    check_size("the episodes", *(shape := (len(rows), width, len(as_point(first)))))
-    padded = np.full(shape, np.nan)
-    for episode, row in enumerate(rows):
-        for step, seen in enumerate(row):
-            if seen is not None and len(point := as_point(by_columns(seen, columns))) != padded.shape[2]:
-                raise InputError(
-                    f"observations[{episode}][{step}] has {len(point)} numbers,"
-                    f" but the first has {padded.shape[2]}"
-                )
-            padded[episode, step] = np.nan if seen is None else point
-    return padded, columns
-
-
-def _rectangle(name: str, rows: Sequence[Sequence[float]], width: int) -> np.ndarray:
-    padded = np.zeros((len(rows), width))
-    for episode, row in enumerate(rows):
-        values = as_numbers(f"{name}[{episode}]", row)
-        if values.ndim != 1:
-            raise InputError(f"{name}[{episode}] must be a flat list of numbers")
-        padded[episode, : len(row)] = values
-    return padded

@@ -4,7 +4,7 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +13,9 @@ from jaxtyping import Array, Int
 from omle_jax.core.errors import InputError, as_numbers, check_count, is_traced, suggest
 from omle_jax.core.origin import Origin
 from omle_jax.core.types import Integer
+
+if TYPE_CHECKING:
+    from omle_jax.core.variables import Variables
 
 END = "(end)"  # the absorbing state after an episode terminates, and the observation that it shows
 OTHER = "(other)"  # a policy that has this observation takes any that it does not know for it
@@ -39,6 +42,8 @@ class Names(NamedTuple):
     observations: Labels | None = None
     columns: Labels | None = None  # of a vector observation
     origin: Origin | None = None  # from which the holder's vectors are measured
+    variables: "Variables | None" = None  # the same columns with their kinds, unless all are measurements
+    covariates: "Variables | None" = None
 
 
 def checked_labels(what: str, names: Sequence[object] | None, count: int) -> Labels | None:

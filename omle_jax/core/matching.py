@@ -25,6 +25,7 @@ from omle_jax.core.labels import (
 )
 from omle_jax.core.origin import Origin, blurred_column
 from omle_jax.core.termination import Termination
+from omle_jax.core.variables import measurements
 
 if TYPE_CHECKING:
     from omle_jax.core.policy import Policy
@@ -58,9 +59,16 @@ def matched(data: Episodes, axes: Axes) -> Episodes:
         seen = _vectors(data, names)
     taken = _renumbered("action", data, names.actions, axes.actions)
     held = Names(origin=names.origin)  # so that matching them again moves nothing
-    return axes.termination.marked(
-        Episodes(seen, taken, data.rewards, data.weights, data.terminated, names=held)
-    )
+    fields, covariates = (data.rewards, data.weights, data.terminated), _covariates(data, names)
+    return axes.termination.marked(Episodes(seen, taken, *fields, covariates=covariates, names=held))
+
+
+def _covariates(data: Episodes, names: Names) -> Any:
+    """Only those that the model has."""
+    if names.covariates is None or data.covariates is None:
+        return None
+    own = data.names.covariates
+    return data.covariates if own is None else names.covariates.recoded(data.covariates, own)
 
 
 def _vectors(data: Episodes, names: Names) -> Any:
@@ -68,7 +76,12 @@ def _vectors(data: Episodes, names: Names) -> Any:
     seen = data.measured_from(origin.reordered(np.argsort(order).tolist()) if origin and order else origin)
     if origin or data.centred:
         seen = seen.astype(jax.dtypes.canonicalize_dtype(float))
-    return seen[..., order] if order else seen
+    seen, own, known = seen[..., order] if order else seen, data.names.variables, names.variables
+    if data.names.columns is None or not (own or known):
+        return seen
+    own = own and own.chosen(order or range(len(own.names)))
+    columns = names.columns or data.names.columns
+    return (known or measurements(columns)).recoded(seen, own or measurements(columns))
 
 
 def origin_for(data: Episodes, names: Names) -> Origin | None:
@@ -191,8 +204,9 @@ def matched_policy(policy: "Policy", names: Names, actions: int, observations: i
         unknown = pair[0].index(OTHER) if OTHER in own else MISSING
         slots = np.append(np.where(slots < 0, unknown, slots), MISSING)
         policy = replace(policy, successors=policy.successors[..., slots], entries=policy.entries[:, slots])
-    if policy.regions is not None and (order := _column_order(policy.names, names)):
-        policy = replace(policy, regions=policy.regions.reordered(order))
+    if policy.regions is not None:
+        order = _column_order(policy.names, names)
+        policy = replace(policy, regions=policy.regions.reordered(order, names.variables))
     return _widened(policy, actions, observations).named(names)
 
 

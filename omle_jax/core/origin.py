@@ -66,9 +66,15 @@ def blurred_column(own: Origin | None, other: Origin | None, columns: tuple[str,
     return None
 
 
-def origin_of_points(points: Float[np.ndarray, "n D"], fewest: int = 16) -> Origin | None:
-    """Judged on a sample. A column with fewer different values than `fewest` tells no spread to insist on."""
-    return _joined([_of_column(column, fewest) for column in points.T]) if _is_single() else None
+def origin_of_points(points: Float[np.ndarray, "n D"], fewest: int = 16, among: Any = None) -> Origin | None:
+    """Judged on a sample. A column with fewer different values than `fewest` tells no spread to insist on.
+
+    With a mask of columns, the others are measured from zero.
+    """
+    if not _is_single():
+        return None
+    columns = zip(points.T, [True] * points.shape[1] if among is None else among, strict=True)
+    return _joined([_of_column(column, fewest) if moves else (0.0, np.inf) for column, moves in columns])
 
 
 def origin_of_normals(means: Float[np.ndarray, "K D"], deviations: Float[np.ndarray, "K D"]) -> Origin | None:

@@ -88,7 +88,7 @@ class Policy(eqx.Module):
     @property
     def dimensions(self) -> int | None:
         """The length of the vectors that the policy sees, if it does."""
-        return None if self.regions is None else self.regions.centres.shape[-1]
+        return None if self.regions is None else self.regions.dimensions
 
     @property
     def distributions(self) -> tuple[AnyArray, ...]:
@@ -119,7 +119,8 @@ class Policy(eqx.Module):
         so `act` gives -1 after one.
 
         Args:
-            observation: o_0, as a position, a label or a vector [D]; None, -1 or NaN if there is none.
+            observation: o_0, as a position, a label, a vector [D] or a dict by column. None, -1 or NaN
+                says that there is none.
             key: for a random policy.
         """
         if key is not None:

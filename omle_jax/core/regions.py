@@ -9,44 +9,103 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from omle_jax.core.errors import InputError, array_module, as_numbers
-from omle_jax.core.labels import Labels, column_order
+from omle_jax.core.labels import Labels, column_order, positions
 from omle_jax.core.origin import Origin, from_readings, moved, origin_of_points
 from omle_jax.core.types import AnyArray, Integer
+from omle_jax.core.variables import Variables
 
 
 class Regions(NamedTuple):
-    """The distance from x to a centre c is the length of (x - c) @ axes. Both are measured from `origin`."""
+    """The distance from x to a centre c is the length of (x - c) @ axes. Both are measured from `origin`.
 
-    centres: Float[Array, "*entries C D"]
-    axes: Float[Array, "*entries D D"]
+    With `variables`, x is the features of an observation.
+    """
+
+    centres: Float[Array, "*entries C F"]
+    axes: Float[Array, "*entries F F"]
     origin: Origin | None = None
+    variables: Variables | None = None
 
     @classmethod
-    def of(cls, centres: np.ndarray, axes: np.ndarray) -> "Regions":
+    def of(cls, centres: np.ndarray, axes: np.ndarray, variables: Variables | None = None) -> "Regions":
         """From centres in the readings' own terms."""
-        origin = origin_of_points(centres.reshape(-1, centres.shape[-1]), fewest=2)
-        return cls(*jax.device_put((moved(centres, None, origin), axes, origin)))
+        points = centres.reshape(-1, centres.shape[-1])
+        if variables is not None:
+            points = points[:, np.unique(variables.owners, return_index=True)[1]]
+        origin = origin_of_points(points, fewest=2, among=variables and variables.are_measured)
+        return jax.device_put(cls(centres, axes, None, variables).measured_from(origin))  # type: ignore[arg-type]
+
+    @property
+    def dimensions(self) -> int:
+        return self.centres.shape[-1] if self.variables is None else len(self.variables.names)
 
     def measured_from(self, origin: Origin | None) -> "Regions":
-        return Regions(moved(self.centres, self.origin, origin), self.axes, origin)
+        owners = self.variables and self.variables.owners
+        ends = (each.reordered(owners) if each and owners else each for each in (self.origin, origin))
+        return self._replace(centres=moved(self.centres, *ends), origin=origin)
 
-    def reordered(self, order: list[int]) -> "Regions":
-        origin = self.origin and self.origin.reordered(order)
-        return Regions(self.centres[..., order], self.axes[..., order, :], origin)
+    def reordered(self, order: list[int] | None, wanted: Variables | None = None) -> "Regions":
+        """With its columns in this order, and with the labels of `wanted`."""
+        own, origin = self.variables, self.origin.reordered(order) if self.origin and order else self.origin
+        if order is None and (own is None or wanted in (None, own)):
+            return self
+        if own is not None:
+            wanted = wanted or own.chosen(order or ())
+            found = positions(*(tuple(map(str.casefold, each.features)) for each in (wanted, own)))
+            for at in np.flatnonzero(found < 0):
+                raise InputError(f"the policy does not know {wanted.features[at]!r}, which the model shows")
+            order = found.tolist()
+        return Regions(self.centres[..., order], self.axes[..., order, :], origin, own and wanted)
 
     def of_entry(self, entry: Integer | list[int]) -> "Regions":
-        return Regions(self.centres[entry], self.axes[entry], self.origin)
+        return self._replace(centres=self.centres[entry], axes=self.axes[entry])
 
     def nearest(self, points: Float[Array, "... D"]) -> Int[Array, "..."]:
         """The region of each point; -1 for one with a NaN."""
+        points = points if self.variables is None else self.variables.expanded(points)  # type: ignore[assignment]
         with jax.default_matmul_precision("highest"):
             middle = self.centres.mean(0)
             centres = (self.centres - middle) @ self.axes
             closeness = (points - middle) @ self.axes @ centres.T - jnp.sum(centres**2, axis=1) / 2
+        closeness = (
+            closeness if self.variables is None else jnp.where(self._are_copies(), -jnp.inf, closeness)
+        )
         return jnp.where(jnp.isnan(points).any(-1), -1, closeness.argmax(-1))
+
+    def _are_copies(self) -> Any:
+        """Labels and counts may show fewer points than there are centres. Rounding must not choose a copy."""
+        xp = array_module(self)
+        centres = xp.asarray(self.centres)
+        return xp.tril((centres[:, None] == centres).all(-1), -1).any(1)
+
+    def _holding_features(
+        self, observation: PyTree, variables: Variables, has_labels: bool
+    ) -> Int[Array, ""]:
+        """A gap takes the middle of the centres, which favours no state."""
+        point = (
+            variables.point(observation, "the policy")
+            if has_labels
+            else as_point(observation, array_module(observation))
+        )
+        xp = array_module(self, point)
+        if point.shape != (self.dimensions,) or (xp is np and np.isinf(point).any()):
+            raise InputError(
+                f"an observation must be a dict of {', '.join(variables.names)}, not {observation!r}"
+            )
+        features, centres = (
+            variables.expanded(from_readings(point, self.origin, variables.names)),
+            xp.asarray(self.centres),
+        )
+        is_own = ~self._are_copies()
+        filled = xp.where(xp.isnan(features), xp.mean(centres, axis=0, where=is_own[:, None]), features)
+        with jax.default_matmul_precision("highest"):
+            distances = xp.sum(((filled - centres) @ xp.asarray(self.axes)) ** 2, axis=1)
+        return xp.where(xp.isnan(point).all(), -1, xp.where(is_own, distances, np.inf).argmin())
 
     def holding(self, observation: PyTree, columns: Labels | None = None) -> Int[Array, ""]:
         """The region of one reading, or -1. Its gaps take the values that bring each centre nearest."""
+        if self.variables is not None:
+            return self._holding_features(observation, self.variables, columns is not None)
         point = as_point(observation := by_columns(observation, columns), array_module(observation))
         xp = array_module(self, point)
         centres, axes = xp.asarray(self.centres, float), xp.asarray(self.axes, float)

@@ -25,6 +25,7 @@ class ModelEnv(gymnasium.Env):
 
     def __init__(self, model: Model, horizon: int | None = None) -> None:
         refuse_traced("to_gymnasium", tables := state_system_of(model))
+        tables.check_given("an environment")
         self._world = StateWorld.of(jax.device_get(tables))
         if horizon is None and tables.horizon is None:
             raise InputError("this model has tied tables: give horizon=, the number of actions in an episode")

@@ -41,7 +41,7 @@ class Simulated(eqx.Module):
             if model.reward is None or is_traced(model.reward)
             else np.asarray(model.reward),
             reward_range=ends,
-            names=model.names._replace(states=None),
+            names=model.names._replace(states=None, covariates=None),
             outcomes=tuple(labels[at] for at in model.termination.outcomes),
             states=model.states - len(model.termination.states),
             horizon=model.horizon,

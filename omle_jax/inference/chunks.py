@@ -1,16 +1,18 @@
 """The recursion over any number of episodes, one cache-sized chunk at a time, so memory stays bounded."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import MISSING, Episodes
-from omle_jax.inference import logspace, scaled
+from omle_jax.core.ragged import groups_of
+from omle_jax.inference import logspace, scaled, trellis
 from omle_jax.inference.derivatives import differentiated_as
 from omle_jax.inference.layouts import Recursion, chunk_size, recursion_for
 from omle_jax.inference.measured import Measures, evidence_in, evidence_with_vjp, measures, without_gaps
@@ -55,8 +57,24 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
 def expected_counts(
     tables: Tables, data: Episodes, weights: Array, hints: Hints = _NO_HINTS
 ) -> tuple[Float[Array, " N"], Distributions, Measures]:
-    """Each episode's log-likelihood; and EM's E-step, which is the weighted total's gradient in two parts."""
+    """Each episode's log-likelihood; and EM's E-step, which is the weighted total's gradient in two parts.
 
+    Ragged episodes come group after group.
+    """
+
+    groups = groups_of(data)
+    shares = jnp.split(weights, np.cumsum([len(group) for group in groups[:-1]], dtype=int))
+    log_probs, *sums = zip(*map(partial(_of_group, tables, hints), groups, shares), strict=True)
+    return jnp.concatenate(log_probs), *(
+        jax.tree.map(lambda *parts: reduce(jnp.add, parts), *each) for each in sums
+    )  # type: ignore[return-value]
+
+
+def _of_group(
+    tables: Tables, hints: Hints, data: Episodes, weights: Array
+) -> tuple[Float[Array, " N"], Distributions, Measures]:
+    if data.covariates is not None:
+        return trellis.expected_counts(tables, data, weights)
     if hints.are_states_seen:
         return *seen_counts(tables, data, weights), measures(tables)
 

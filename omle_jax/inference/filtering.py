@@ -97,6 +97,7 @@ def _episode(
     terminated: ArrayLike = False,
 ) -> Episodes:
     """One short episode in the model's positions, checked where the host can see it."""
+    tables.check_given("a belief")
     seen = [_observed(tables, each) for each in seen]
     xp = array_module(seen, taken, reward, terminated)
     if (ended := as_numbers("terminated", terminated)).ndim:
@@ -114,7 +115,11 @@ def _observed(tables: StateSystem, observation: object) -> AnyArray | int:
     if tables.dimensions is None:
         return observation_position(observation, tables.names.observations, tables.observations, "the model")
     xp = array_module(observation)
-    point = as_point(by_columns(observation, tables.names.columns), xp)
+    if tables.names.variables and observation is not None:
+        point = tables.names.variables.point(observation, "the model")
+    else:
+        point = as_point(by_columns(observation, tables.names.columns), xp)
+    point = xp.ravel(point)
     # One number cannot be a longer vector, so there it can only say that the vector is missing.
     is_bare = tables.dimensions > 1 and point.shape == (1,) and xp is np
     if observation is None or (is_bare and (np.isnan(point[0]) or point[0] == MISSING)):

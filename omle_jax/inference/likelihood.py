@@ -13,7 +13,8 @@ from omle_jax.core.errors import InputError, is_split, is_traced
 from omle_jax.core.limits import USE_FLOAT64, check_size
 from omle_jax.core.matching import check_digits, matched
 from omle_jax.core.origin import TOO_FAR
-from omle_jax.inference import chunks, gradient, predictive, sparse
+from omle_jax.core.ragged import by_episode, by_step
+from omle_jax.inference import chunks, gradient, predictive, sparse, trellis
 from omle_jax.inference.measured import has_gaps, without_gaps
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.sparse import SparseTables
@@ -45,7 +46,8 @@ def log_likelihood(model: Model, data: Episodes) -> Float[Array, " N"]:
     Returns:
         [N], unweighted. An impossible episode has -inf, and adds nothing to a derivative.
     """
-    found = first_rows(_log_likelihood(*_prepared(system_of(as_one_agent(model)), data)), len(data))
+    system = system_of(as_one_agent(model))
+    found = by_episode(lambda group: first_rows(_log_likelihood(*prepared(system, group)), len(group)), data)
     if not is_traced(found) and _underflows(model) and np.isneginf(found).any():
         raise InputError(
             f"episode {np.argmin(found)} seems impossible, but the model has probabilities too small for"
@@ -67,14 +69,19 @@ def beliefs(model: Model, data: Episodes, smoothed: bool = False) -> Float[Array
     Returns:
         [N, H + 1, S]. Past an episode's end its last belief repeats. Impossible evidence gives zeros.
     """
-    found = _beliefs(*_prepared(state_system_of(as_one_agent(model)), data), bool(smoothed))
+    system = state_system_of(as_one_agent(model))
+
+    def of_group(group: Episodes) -> Array:
+        return first_rows(_beliefs(*prepared(system, group), bool(smoothed)), len(group), group.horizon + 1)
+
+    found = by_step(of_group, data, None)
     if not is_traced(found) and _underflows(model):
         log_likelihood(model, data)  # which refuses evidence that only rounding may have made impossible
-    return first_rows(found, len(data), data.horizon + 1)
+    return found
 
 
 def predictive_states(model: Model, data: Episodes) -> Float[Array, "N H+1 S"]:
-    return first_rows(_filtered(*_prepared(system_of(model), data)).states, len(data), data.horizon + 1)
+    return first_rows(_filtered(*prepared(system_of(model), data)).states, len(data), data.horizon + 1)
 
 
 def _underflows(model: Model) -> bool:
@@ -95,9 +102,9 @@ def _may_be_blurred(tables: Any) -> bool:
     return bool(np.any(np.abs(drawn := np.asarray(drawn, float)).mean(0) > TOO_FAR * drawn.std(0)))
 
 
-def _prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
+def prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
     """Check the data where the host can see them, and round their size up so that programs are reused."""
-    check_kind(tables, check_episodes(data))
+    check_kind(tables, data := check_episodes(data))
     if data.centred is not None and _may_be_blurred(tables):
         check_digits(data, tables.names)
     data = matched(data, tables)
@@ -118,7 +125,7 @@ def _log_likelihood(system: Tables | SparseTables | Operators, data: Episodes) -
         return predictive.filtered(system, data).log_likelihood
     if isinstance(system, SparseTables):
         return sparse.log_likelihoods(system, data)
-    return gradient.log_likelihoods(system, data)
+    return (gradient if data.covariates is None else trellis).log_likelihoods(system, data)
 
 
 @eqx.filter_jit
@@ -126,6 +133,9 @@ def _beliefs(system: Tables | SparseTables, data: Episodes, smoothed: bool) -> A
     if isinstance(system, SparseTables):
         check_size("the beliefs", len(data), data.horizon + 1, system.states)
         return sparse.state_beliefs(system, data, smoothed)
+    if data.covariates is not None:
+        found = trellis.over_chunks(trellis.Trellis.posteriors, system, data)
+        return found.smoothed if smoothed else found.filtered
     return chunks.state_beliefs(system, data, smoothed)
 
 

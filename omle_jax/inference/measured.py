@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, PyTree
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.indexing import rows_at
+from omle_jax.core.ragged import groups_of
 from omle_jax.core.termination import at_ends
 from omle_jax.core.tracing import step_rows
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
@@ -27,14 +28,15 @@ Measures: TypeAlias = PyTree  # the `measures` of some tables, or a gradient by 
 def measures(tables: Tables) -> Measures:
     """The numbers, other than probabilities, that the likelihood depends on."""
     arrays = None if tables.density is None else eqx.filter(tables.density.arrays, eqx.is_inexact_array)
-    return arrays, *tables.rewards.measures
+    return arrays, tables.effects, *tables.rewards.measures
 
 
 def with_measures(tables: Tables, numbers: Measures) -> Tables:
-    (arrays, *of_rewards), density = numbers, tables.density
+    (arrays, effects, *of_rewards), density = numbers, tables.density
     if density is not None:
         density = dataclasses.replace(density, arrays=eqx.combine(arrays, density.arrays))
-    return dataclasses.replace(tables, density=density, rewards=tables.rewards.with_measures(*of_rewards))
+    rewards = tables.rewards.with_measures(*of_rewards)
+    return dataclasses.replace(tables, density=density, effects=effects, rewards=rewards)
 
 
 def with_gaps(data: Episodes) -> np.ndarray:
@@ -43,7 +45,7 @@ def with_gaps(data: Episodes) -> np.ndarray:
 
 
 def has_gaps(data: Episodes) -> bool:
-    return data.dimensions is not None and bool(with_gaps(data).any())
+    return data.dimensions is not None and any(with_gaps(group).any() for group in groups_of(data))
 
 
 def without_gaps(tables: AnySystem) -> AnySystem:

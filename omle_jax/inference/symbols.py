@@ -69,6 +69,8 @@ def check_kind(tables: System, data: Episodes) -> None:
         own, other = map(shown_as, (data.dimensions, tables.dimensions))
         advice = ": give observations the shape [episodes, horizon + 1, D]" if data.dimensions is None else ""
         raise InputError(f"the episodes' observations are {own}, but the model shows {other}{advice}")
+    if data.covariates is None:
+        tables.check_given("a log without covariates=")
 
 
 def check_symbols(tables: Any, data: Episodes) -> None:
@@ -80,6 +82,8 @@ def check_symbols(tables: Any, data: Episodes) -> None:
         refuse_any(
             "observations", points, gaps, "is {}, but this density needs all of a vector or none of it"
         )
+    if tables.dimensions is not None and hasattr(tables.density.components, "check"):
+        tables.density.components.check(np.asarray(data.observations), tables.names.columns)
     for name, symbols, count in (
         ("observations", seen, tables.observations),
         ("actions", taken, tables.actions),

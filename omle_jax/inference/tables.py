@@ -1,5 +1,6 @@
 """The model interface: anything that builds a POMDP or a PSR, which lays itself out as a `System`."""
 
+import dataclasses
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
@@ -18,6 +19,7 @@ from omle_jax.core.termination import Termination
 from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Integer
 from omle_jax.inference.density import Density
+from omle_jax.inference.effects import Effects, not_given
 from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.sums import short_sum
 
@@ -81,6 +83,7 @@ class System(eqx.Module):
     names: Names = eqx.field(static=True)
     termination: Termination = eqx.field(static=True)
     discount: float = eqx.field(static=True, kw_only=True, default=1.0)
+    effects: Effects | None = eqx.field(kw_only=True, default=None)
 
     if TYPE_CHECKING:
 
@@ -162,6 +165,11 @@ class System(eqx.Module):
         """Whether some of the evidence is real numbers."""
         return self.dimensions is not None or self.rewards.is_measured
 
+    def check_given(self, what: str) -> None:
+        """Refuse a model that has covariates, but no values for them."""
+        if self.effects is not None and self.effects.given is None:
+            raise not_given(what, self.names.covariates)
+
     def check_horizon(self, what: str, horizon: int | None) -> None:
         if self.horizon is None:
             return
@@ -208,6 +216,15 @@ class StateSystem(System):
     @abstractmethod
     def transitions(self) -> list[Any]:
         """The first step's matrix for each action, on the host: a NumPy array or a SciPy sparse one."""
+
+    def at(self, covariates: Float[Array, " C"]) -> "StateSystem":
+        """The tables for these values."""
+        assert self.effects is not None and self.names.covariates is not None
+        probs = self.probs
+        logs = probs._replace(start=jnp.log(probs.start), transition=jnp.log(probs.transition))
+        logs = self.effects.shifted(logs, jnp.asarray(self.names.covariates.expanded(covariates)))
+        probs = probs._replace(start=jax.nn.softmax(logs.start), transition=jax.nn.softmax(logs.transition))
+        return dataclasses.replace(self, probs=probs, effects=None)  # type: ignore[call-arg]
 
     @property
     def dimensions(self) -> int | None:
@@ -290,6 +307,7 @@ class Tables(StateSystem):
 def policy_for(policy: Policy, system: System) -> Policy:
     """The policy with a model's axes, after checking that it can run there."""
     system.check_horizon("the policy", policy.horizon)
+    system.check_given("a policy")
     return policy_in(policy, system)
 
 

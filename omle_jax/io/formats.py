@@ -6,7 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from omle_jax.agents.algorithms import Algorithm
+from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
 from omle_jax.core.policy import Policy, as_policy
 from omle_jax.games.forms.game import Game
@@ -21,6 +24,7 @@ from omle_jax.io.efg_file import looks_like_efg, read_efg
 from omle_jax.io.files import complaints_about, write_whole
 from omle_jax.io.joint_json import joint_json, read_json
 from omle_jax.io.logs.reading import LOG_SUFFIXES, PARQUET_MAGIC, read_log
+from omle_jax.io.logs.writing import as_table
 from omle_jax.io.openspiel import from_openspiel
 from omle_jax.io.ownership import check_replaceable
 from omle_jax.io.policy_json import policy_json
@@ -28,6 +32,7 @@ from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
 from omle_jax.io.pomdpx_file import looks_like_pomdpx
 from omle_jax.io.solver_policies.writing import SOLVER_SUFFIXES, solver_lines
+from omle_jax.io.table_files import TABLE_SUFFIXES, write_table
 from omle_jax.models.panels import as_text
 from omle_jax.planning.controller import Controller
 from omle_jax.planning.result import Plan
@@ -40,7 +45,10 @@ _EXPORTS = {
     "model": (".pomdp", ".txt", *_PICTURES),
     "joint policy": (".json",),
     "fit": (),
+    "table": TABLE_SUFFIXES,
+    "report": (".html",),
 }
+_NEVER_SAVED = "table", "report"
 _READ_ONLY = (*LOG_SUFFIXES, ".yaml", ".yml", ".pomdpx", ".dpomdp", ".efg", ".jpg", ".jpeg")
 # A .dpomdp file would pass for a .pomdp one, so it is tried first.
 _READERS = {
@@ -51,7 +59,7 @@ _READERS = {
 }
 WORLD_SUFFIXES = (*_READERS, saved.SUFFIX)
 OPENSPIEL = "openspiel:"  # before a game's name, in the place of a file's
-Exportable = Model | Policy | Controller | Plan | JointPolicy | GamePlan | Fit
+Exportable = Model | Policy | Controller | Plan | JointPolicy | GamePlan | Fit | Episodes
 
 
 def export(obj: Exportable, path: str | Path) -> None:
@@ -59,8 +67,11 @@ def export(obj: Exportable, path: str | Path) -> None:
 
     A policy or a controller: .json, .dot, .pg, or its graph as .png, .svg or .pdf. A plan: its policy, or
     its vectors as .alpha or .policy. A model: .pomdp, its tables as .txt, or their heat maps as .png, .svg or
-    .pdf. A joint policy: .json.
+    .pdf. A joint policy: .json. Episodes, or a pandas frame: .csv or .parquet.
     """
+    if isinstance(obj, Episodes) or hasattr(obj, "to_parquet"):
+        _check_export("table", path)
+        return write_table(as_table(obj) if isinstance(obj, Episodes) else pa.Table.from_pandas(obj), path)
     if isinstance(obj, Plan | Policy | Controller) and Path(path).suffix.lower() in SOLVER_SUFFIXES:
         _check_export("plan", path)
         return write_whole(path, solver_lines(obj, path))
@@ -108,7 +119,7 @@ def check_destination(kind: str, path: Path, *inputs: Path | None) -> None:
     """Refuse, before any long work, a file that `write_any` could not or should not write."""
     if any(source is not None and os.path.realpath(source) == os.path.realpath(path) for source in inputs):
         raise InputError(f"{path}: this file is an input, and the {kind} would replace it")
-    _check_export(kind, path) if is_export(path) else check_replaceable(path)
+    _check_export(kind, path) if is_export(path) or kind in _NEVER_SAVED else check_replaceable(path)
 
 
 def write_any(obj: Exportable, path: Path) -> None:
@@ -121,6 +132,8 @@ def is_export(path: Path) -> bool:
 
 def _check_export(kind: str, path: str | Path) -> None:
     if (suffix := Path(path).suffix.lower()) not in _EXPORTS[kind]:
+        if kind in _NEVER_SAVED:
+            raise InputError(f"{path}: a {kind} is written as {' or '.join(_EXPORTS[kind])}")
         exported = f"exported as {', '.join(_EXPORTS[kind])}, and " if _EXPORTS[kind] else ""
         raise InputError(f"{path}: a {kind} is {exported}saved as {saved.SUFFIX}")
     check_replaceable(path, suffix)

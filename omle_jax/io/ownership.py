@@ -11,11 +11,15 @@ FIRST_LINE_END = b"\t\n"  # the mark in a format that has no comments
 
 _OPENING = 2**24
 _SAVED = rb'(?s)\A.{8}\{"__metadata__":\{"omle-jax":'
+OUR_CSV = rb'\A(\xef\xbb\xbf)?"[^\r]*"\r\n[^\r]+\Z'
 _MARKS = {
+    ".csv": OUR_CSV,
+    ".parquet": rb"creator..%b" % SIGNATURE.encode(),
+    ".html": rb"\A<!doctype html>\n<!-- %b -->" % SIGNATURE.encode(),
     ".json": rb'\A\{"format":"omle-jax ',
     ".pomdp": rb"\A# %b\n" % SIGNATURE.encode(),
     ".dot": rb"\Adigraph policy \{\n  rankdir=LR;\n  node \[shape=box, style=rounded\];\n",
-    ".txt": rb"\Astart\n(.*\n){1,2}\n(transition.*|first emission|means)\n  ",
+    ".txt": rb"\Astart\n(.*\n){1,2}\n(transition.*|first emission|means|rates|column .*|effects? o.*)\n  ",
     ".alpha": rb"\A\d+%b" % FIRST_LINE_END,
     ".pg": rb"\A0 \d+  [\d ]+ %b" % FIRST_LINE_END,
     ".policy": rb"\A<\?xml .*\n<!-- %b -->\n" % SIGNATURE.encode(),
@@ -32,7 +36,7 @@ def check_replaceable(path: str | Path, suffix: str | None = None) -> None:
         if not Path(path).exists():
             return
         with open(path, "rb") as file:
-            content = file.read(-1 if suffix == ".pdf" else _OPENING)  # only a PDF has its mark at the end
+            content = file.read(-1 if suffix in (".pdf", ".parquet") else _OPENING)  # whose marks come last
     if content and not re.search(_MARKS[suffix] if suffix else _SAVED, content):
         foreign = not suffix and Path(path).suffix.lower() not in ("", ".safetensors")
         cause = (

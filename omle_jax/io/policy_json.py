@@ -11,6 +11,7 @@ from omle_jax.core.errors import InputError, check_distributions, check_number, 
 from omle_jax.core.labels import Names, checked_labels, count_and_labels
 from omle_jax.core.policy import Policy
 from omle_jax.core.regions import Regions
+from omle_jax.core.variables import Variables
 
 FORMAT, VERSION = "omle-jax policy", 1
 # A name of its own, or a reader that knows only horizons would take it for a policy of one step.
@@ -43,12 +44,15 @@ class _Document(Heading, omit_defaults=True):
     steps: list[list[_Node]]
     columns: list[str] | None = None
     order_is_arbitrary: bool = False
+    # By column, "measurement", "count" or its labels. In x, each label is then a 0 or a 1.
+    kinds: list[str | list[str]] | None = None
 
 
 def policy_json(policy: Policy) -> bytes:
     policy = jax.device_get(policy)
     policy = replace(policy, regions=policy.regions and policy.regions.measured_from(None))
     probs, successors, entries, shares, *regions = (leaf.tolist() for leaf in jax.tree.leaves(policy))
+    variables = policy.regions and policy.regions.variables
     document = _Document(
         ENDLESS_FORMAT if policy.is_endless else FORMAT,
         VERSION,
@@ -57,8 +61,9 @@ def policy_json(policy: Policy) -> bytes:
         list(policy.names.observations or ()) or policy.observations,
         list(map(_Entry, shares, entries, *regions)),
         [list(map(_Node, *layer)) for layer in zip(probs, successors, strict=True)],
-        list(policy.names.columns or ()) or None,
+        list(variables.names if variables else policy.names.columns or ()) or None,
         policy.order_is_arbitrary,
+        list(variables.kinds) if variables else None,  # type: ignore[arg-type]
     )
     return msgspec.json.encode(document) + b"\n"
 
@@ -97,8 +102,8 @@ def _policy(document: _Document) -> Policy:
     check_distributions("action_probs", probs)
     arrays = probs, successors.astype(np.int32), entries.astype(np.int32), shares
     discount = document.discount and check_number("discount", document.discount, 0, 1)
-    regions = _regions(document.entries, seen)
-    columns = regions and checked_labels("columns", document.columns, regions.axes.shape[-1])
+    regions = _regions(document, seen)
+    columns = regions and checked_labels("columns", document.columns, regions.dimensions)
     names = Names(None, action_labels, labels, columns)
     return Policy(
         *jax.device_put(arrays),
@@ -110,13 +115,18 @@ def _policy(document: _Document) -> Policy:
     )
 
 
-def _regions(entries: list[_Entry], count: int) -> Regions | None:
+def _regions(document: _Document, count: int) -> Regions | None:
+    entries, variables = document.entries, None
     if all(entry.centres is None for entry in entries):
         return None
-    dimensions = len(entries[0].axes or ())
+    if document.kinds is not None:
+        columns = checked_labels("columns", document.columns or (), len(document.kinds)) or ()
+        variables = Variables.of(dict(zip(columns, document.kinds, strict=True)))
+    dimensions = len(variables.features if variables else entries[0].axes or ())
     return Regions.of(
         shaped("centres", [entry.centres for entry in entries], (len(entries), count, dimensions)),
         shaped("axes", [entry.axes for entry in entries], (len(entries), dimensions, dimensions)),
+        variables,
     )
 
 

@@ -36,6 +36,7 @@ def write_pomdp(model: Model, path: str | Path, discount: float | None = None) -
 
 
 def check_tables(path: str | Path, tables: StateSystem) -> None:
+    tables.check_given(f"{path}: a .pomdp file")
     check_holds(
         path, tables.density is not None, tables.horizon is not None, _needs_first_observation(tables)
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import safetensors
 import safetensors.numpy
 
@@ -58,6 +59,7 @@ def load(path: str | Path, like: Model | None = None, learner: Algorithm | None 
         TypeError,
         AttributeError,
         RecursionError,
+        pa.ArrowException,
     ):
         raise InputError(f"{path}: this is not a whole file saved by omle-jax") from None
 

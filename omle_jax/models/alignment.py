@@ -12,7 +12,7 @@ from omle_jax.core.errors import InputError, on_host
 from omle_jax.core.termination import Termination
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.tables import Distributions, Tables, tables_of
-from omle_jax.models.gaussians import Gaussians
+from omle_jax.models.parts import are_built_in, moments_of
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.quantising import quantised, regions_for
 
@@ -38,8 +38,8 @@ def align(model: POMDP, like: POMDP) -> POMDP:
 
 
 def in_order(model: POMDP, order: np.ndarray, rewards_too: bool = True) -> POMDP:
-    """The tables with their states in this order. The states' own normal densities move with them."""
-    moves_density = model.density_is_by_state and isinstance(model.density, Gaussians)
+    """The tables with their states in this order. The states' own built-in densities move with them."""
+    moves_density = model.density_is_by_state and are_built_in(model.density)
     paid, noise = jax.tree.map(
         lambda x: x[..., order] if x.ndim and rewards_too else x,
         (model.known_state_reward, model.log_reward_noise),
@@ -52,6 +52,7 @@ def in_order(model: POMDP, order: np.ndarray, rewards_too: bool = True) -> POMDP
         log_reward_noise=noise,
         density=jax.tree.map(lambda x: x[order[: len(x)]], model.density) if moves_density else model.density,
         density_is_by_state=moves_density,
+        effects=model.effects and model.effects.reordered(order),
     )
 
 
@@ -62,7 +63,7 @@ def matching_order(model: POMDP, like: POMDP) -> Int[np.ndarray, " S"]:
         raise InputError(
             f"only models of one form can be aligned; their tables' shapes are {shapes[0]} and {shapes[1]}"
         )
-    if (regions := regions_for(tables_of(like))) and tables_of(model).dimensions != regions.centres.shape[1]:
+    if (regions := regions_for(tables_of(like))) and tables_of(model).dimensions != regions.dimensions:
         raise InputError("only models whose observations have the same length can be aligned")
     signatures = (_signatures(quantised(tables_of(each), regions)) for each in (like, model))
     return linear_sum_assignment(cdist(*signatures, "sqeuclidean"))[1]
@@ -71,14 +72,16 @@ def matching_order(model: POMDP, like: POMDP) -> Int[np.ndarray, " S"]:
 def canonical_order(model: POMDP, counts: Distributions) -> Int[np.ndarray, " S"]:
     """The states by the mean position of what they were seen to emit, and then by how often they occurred.
 
-    The position of a normal density is its rank by its mean's first coordinate.
+    The position of a density is its rank by the mean of its first column.
     """
     emitted = (
         np.moveaxis(counts.emission, -2, 0).reshape(len(counts.start), -1, counts.emission.shape[-1]).sum(1)
     )
     positions = np.arange(emitted.shape[1])
     if model.density is not None:
-        positions[: len(model.density.means)] = np.argsort(np.argsort(np.asarray(model.density.means)[:, 0]))
+        means, variables = np.asarray(moments_of(model.density)[0]), model.names.variables
+        first = means[:, : variables.owners.count(0) if variables else 1]
+        positions[: len(means)] = np.argsort(np.argsort(first @ np.arange(1, first.shape[1] + 1)))
     centres = emitted @ positions / np.maximum(emitted.sum(1), 1e-30)
     return np.lexsort((-emitted.sum(1), centres.round(3)))
 

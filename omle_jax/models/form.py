@@ -8,8 +8,8 @@ import numpy as np
 from omle_jax.core.errors import InputError
 from omle_jax.core.types import Label
 from omle_jax.inference.tables import Model, built, dense_system_of, system_of
-from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
+from omle_jax.models.parts import are_built_in, normal_spans
 from omle_jax.models.psr import PSR
 
 
@@ -34,10 +34,13 @@ def form_of(model: Model) -> Form:
     if isinstance(own, KrausPSR):
         return Form(own.size, *sizes, emits_by_action=True)
     form = Form(own.states, *sizes, own.emits_by_action, normal_rewards=own.log_reward_noise is not None)
-    if not isinstance(normal := own.density, Gaussians):
+    if own.density is None or not are_built_in(own.density):
         return form
-    components = None if own.density_is_by_state else len(normal.means)
-    return form._replace(components=components, covariance="diagonal" if normal.slants is None else "full")
+    is_diagonal = [part.slants is None for _, part in normal_spans(own.density)]
+    components = None if own.density_is_by_state else own.observations - own.termination.has_end
+    return form._replace(
+        components=components, covariance="diagonal" if is_diagonal and all(is_diagonal) else "full"
+    )
 
 
 def check_form(init: Model, form: Form) -> None:

@@ -13,6 +13,7 @@ from omle_jax.core.limits import USE_FLOAT64, check_size
 from omle_jax.core.origin import Origin, moved, origin_of_normals
 from omle_jax.core.types import AnyArray, Numbers
 from omle_jax.models.gaussians import Gaussians
+from omle_jax.models.parts import with_each_part
 from omle_jax.models.pomdp import POMDP
 
 
@@ -89,8 +90,17 @@ def with_origin(model: Any, origin: Origin | None) -> Any:
 
 def measured_from(model: POMDP, origin: Origin | None) -> POMDP:
     """The same model, with its normal densities held relative to another origin."""
-    means = jnp.asarray(moved(model.density.means, model.names.origin, origin), model.density.means.dtype)
-    return with_origin(replace(model, density=replace(model.density, means=means)), origin)
+
+    def shifted(span: slice, part: Any) -> Any:
+        if not isinstance(part, Gaussians):
+            return part
+        ends = (
+            each and each.reordered(list(range(len(each.point))[span]))
+            for each in (model.names.origin, origin)
+        )
+        return replace(part, means=jnp.asarray(moved(part.means, *ends), part.means.dtype))
+
+    return with_origin(replace(model, density=with_each_part(model.density, shifted)), origin)
 
 
 def _origin(means: np.ndarray, covariances: np.ndarray) -> Origin | None:

@@ -72,6 +72,9 @@ class Gaussians(eqx.Module):
 
         return self._from_noise(ndtri(Sobol(self.means.shape[1], seed=0).random(count).clip(1e-9)))
 
+    def moments(self) -> tuple[Float[Array, "K D"], Float[Array, "K D"]]:
+        return self.means, jnp.sum(self.roots**2, axis=-1)
+
     def log_overlaps(self) -> Float[Array, "K K"]:
         """The logarithm of the integral of each pair's product."""
         count, dimensions = self.means.shape

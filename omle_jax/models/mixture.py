@@ -43,5 +43,6 @@ def side_by_side(parts: list[Tables], weights: np.ndarray) -> Tables:
         rewards=Rewards.of(parts[0].rewards.first, parts[0].rewards.by_observation, by_state),
         termination=Termination(parts[0].termination.end),
         shows_state=False,
+        effects=None,
         names=parts[0].names._replace(states=None),
     )

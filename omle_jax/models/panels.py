@@ -10,7 +10,9 @@ from omle_jax.core.labels import Labels, or_numbers, shortened
 from omle_jax.core.origin import moved
 from omle_jax.inference.rewards import NormalRewards
 from omle_jax.inference.tables import Tables
+from omle_jax.models.covariates import log_odds
 from omle_jax.models.gaussians import Gaussians
+from omle_jax.models.parts import Categorical, Poisson, spans_of
 
 MOST_PANELS, _MOST_ROWS, _MOST_COLUMNS = 48, 24, 12
 _LARGEST_SHOWN = 4  # of a row that is too wide to print whole
@@ -31,17 +33,12 @@ def panels(tables: Tables) -> Iterator[Panel]:
     states, actions, seen = map(or_numbers, tables.names[:3], sizes)
     yield Panel("start", ("",), states, probs.start[None])
     is_mixed = tables.density is None or not tables.density.is_by_state
-    if tables.density is not None and isinstance(normal := tables.density.components, Gaussians):
-        rows = seen if is_mixed else states
-        columns = or_numbers(tables.names.columns, tables.density.dimensions)
-        deviations = np.sqrt(np.diagonal(normal.covariances, axis1=1, axis2=2))
-        rows, means = rows[: len(deviations)], moved(normal.means, tables.names.origin, None)
-        digits = int(np.log10(np.nan_to_num(np.max(np.abs(means) / deviations)).clip(10, 1e12))) + 3
-        yield Panel("means", rows, columns, means, is_amount=True, digits=digits)
-        yield Panel("deviations", rows, columns, deviations, is_amount=True)
+    for span, part in spans_of(tables.density and tables.density.components):
+        yield from _of_part(tables, span, part, seen if is_mixed else states)
     has_own_first = tables.emits_by_action or tables.horizon is not None
     if is_mixed and has_own_first and probs.first_emission is not None:
         yield Panel("first emission", states, seen, probs.first_emission)
+    yield from _of_effects(tables, states, actions)
     for t, (transition, emission) in enumerate(zip(probs.transition, probs.emission, strict=True)):
         step = "" if tables.horizon is None else f", step {t + 1}"
         shown = [("emission", emission, seen)] if is_mixed else []
@@ -55,6 +52,33 @@ def panels(tables: Tables) -> Iterator[Panel]:
             yield Panel(f"state reward{step}", states, actions, tables.rewards.by_state[t].T, is_amount=True)
         if isinstance(tables.rewards, NormalRewards):
             yield Panel(f"reward noise{step}", states, actions, tables.rewards.noise[t].T, is_amount=True)
+
+
+def _of_part(tables: Tables, span: slice, part: object, rows: Labels) -> Iterator[Panel]:
+    places, origin = list(range(tables.dimensions or 0)[span]), tables.names.origin
+    columns = or_numbers(tables.names.columns, tables.dimensions or 0)[span]
+    if isinstance(part, Categorical):
+        yield Panel(f"column {columns[0]}", rows[: len(part.logits)], part.kind, part.probs)
+    elif isinstance(part, Poisson):
+        yield Panel("rates", rows[: len(part.rates)], columns, part.rates[:, None], is_amount=True)
+    elif isinstance(part, Gaussians):
+        deviations = np.sqrt(np.diagonal(part.covariances, axis1=1, axis2=2))
+        rows, means = rows[: len(deviations)], moved(part.means, origin and origin.reordered(places), None)
+        digits = int(np.log10(np.nan_to_num(np.max(np.abs(means) / deviations)).clip(10, 1e12))) + 3
+        yield Panel("means", rows, columns, means, is_amount=True, digits=digits)
+        yield Panel("deviations", rows, columns, deviations, is_amount=True)
+
+
+def _of_effects(tables: Tables, states: Labels, actions: Labels) -> Iterator[Panel]:
+    start, moves = log_odds(tables.effects, jax.tree.map(lambda p: p > 0, tables.probs), tables.names)
+    if start:
+        yield Panel(
+            "effects on the start", tuple(start), states, np.array(list(start.values())), is_amount=True
+        )
+    for term, table in moves.items():
+        for action, matrix in zip(actions, np.asarray(table), strict=True):
+            title = f"effect of {term} on the transition" + (f" on {action}" if len(table) > 1 else "")
+            yield Panel(title, states, states, matrix, is_amount=True)
 
 
 def as_text(tables: Tables) -> str:

@@ -24,8 +24,10 @@ from omle_jax.core.limits import check_rewards, rounded_rewards
 from omle_jax.core.termination import Termination
 from omle_jax.core.types import AnyArray, ByLabel, Numbers
 from omle_jax.inference.density import Components, Density
+from omle_jax.inference.effects import Effects, features_at
 from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Distributions, Tables
+from omle_jax.models import covariates
 from omle_jax.models.panels import as_text
 from omle_jax.models.shapes import check_shapes
 
@@ -45,6 +47,7 @@ class POMDP(eqx.Module):
     reward_values: Float[Array, " R"] | None
     log_reward_noise: Float[Array, "..."] | None = eqx.field(kw_only=True, default=None)
     density: Any = eqx.field(kw_only=True, default=None)
+    effects: Effects | None = eqx.field(kw_only=True, default=None)
     names: Names = eqx.field(static=True, kw_only=True)
     termination: Termination = eqx.field(static=True, kw_only=True)
     stationary: bool = eqx.field(static=True, kw_only=True)
@@ -175,8 +178,11 @@ class POMDP(eqx.Module):
 
     @property
     def probs(self) -> Distributions:
-        """All the probabilities, in the shapes given."""
-        return jax.tree.map(_softmax, self.logits, self.support)
+        """All the probabilities, in the shapes given. With covariates, at their centre or `at` others."""
+        logits, effects = self.logits, self.effects
+        if effects is not None and effects.given is not None:
+            logits = effects.shifted(logits, jax.lax.stop_gradient(effects.given))
+        return jax.tree.map(_softmax, logits, self.support)
 
     @property
     def start(self) -> Array:
@@ -210,6 +216,39 @@ class POMDP(eqx.Module):
     @property
     def has_rewards(self) -> bool:
         return any(part is not None for part in (self.reward, self.known_state_reward, self.reward_values))
+
+    @property
+    def start_effects(self) -> dict[str, Array]:
+        """By term, [S]: what one more of it adds to each state's log-odds against the first possible one."""
+        return covariates.log_odds(self.effects, self.support, self.names)[0]
+
+    @property
+    def transition_effects(self) -> dict[str, Array]:
+        """By term, [A, S, S]: the same for each move, against staying, or else the first possible move."""
+        return covariates.log_odds(self.effects, self.support, self.names)[1]
+
+    def with_effects(
+        self,
+        start: Mapping[str, Numbers] | None = None,
+        transition: Mapping[str, Numbers] | None = None,
+        centre: Mapping[str, float] | None = None,
+    ) -> "POMDP":
+        """The model with numeric covariates, which act by multinomial logit.
+
+        Args:
+            start: by covariate, [S]: what one more of it adds to each logit.
+            transition: by covariate, [A, S, S] or [S, S]: likewise.
+            centre: the covariates' values at which the model's own tables hold; by default 0.
+        """
+        effects, names = covariates.checked_effects(self.logits, start or {}, transition or {}, centre or {})
+        return dataclasses.replace(self, effects=effects, names=self.names._replace(covariates=names))
+
+    def at(self, values: Mapping[str, Any]) -> "POMDP":
+        """The model for one whose covariates have these values, as planning, values and simulation need."""
+        if self.effects is None or self.names.covariates is None:
+            raise InputError("this model has no covariates")
+        given = features_at(self.names.covariates, values).astype(self.effects.centre.dtype)
+        return dataclasses.replace(self, effects=dataclasses.replace(self.effects, given=given))
 
     def with_probs(self, probs: Distributions) -> "POMDP":
         """The model with other probabilities, which must be positive on its support."""
@@ -283,6 +322,7 @@ class POMDP(eqx.Module):
             probs=laid_out,
             rewards=rewards,
             density=None if self.density is None else Density.of(self.density, self.density_is_by_state),
+            effects=self.effects and self.effects.in_tables(laid_out.start, laid_out.transition),
             horizon=self.horizon,
             discount=self.discount,
             emits_by_action=self.emits_by_action,

@@ -32,7 +32,9 @@ def regions_for(tables: System, count: int | None = None) -> Regions | None:
     density = tables.density
     count = count or min(max(capacity_for(4 * density.count), _FEWEST_REGIONS), _MOST_REGIONS)
     drawn = density.probes(max(COARSE, capacity_for(4 * count)))
-    points, axes = drawn.reshape(-1, density.dimensions), _telling_axes(drawn)
+    variables = tables.names.variables
+    drawn = drawn if variables is None else jnp.asarray(variables.expanded(drawn))
+    points, axes = drawn.reshape(-1, drawn.shape[2]), _telling_axes(drawn)
 
     def regroup(_: Array, centres: Array) -> Array:
         members = jax.nn.one_hot(Regions(centres, axes).nearest(points), count, dtype=points.dtype, axis=0)
@@ -42,7 +44,10 @@ def regions_for(tables: System, count: int | None = None) -> Regions | None:
     # Each first centre is a draw of its own, from the components in turn.
     first = drawn[np.arange(count), np.arange(count) * max(1, density.count // count) % density.count]
     centres = jax.lax.fori_loop(0, _REGROUPINGS, regroup, first)
-    return Regions(centres[jnp.argsort(centres[:, 0])], axes, tables.names.origin)
+    if variables is not None:  # a centre that no draw is nearest to would only catch what rounding sends it
+        sizes = jax.nn.one_hot(Regions(centres, axes).nearest(points), count, dtype=jnp.int32).sum(0)
+        centres = jnp.where(sizes[:, None] > 0, centres, centres[sizes.argmax()])
+    return Regions(centres[jnp.argsort(centres[:, 0])], axes, tables.names.origin, variables)
 
 
 def _telling_axes(drawn: Float[Array, "n K D"]) -> Float[Array, "D D"]:

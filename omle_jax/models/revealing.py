@@ -15,7 +15,7 @@ from omle_jax.inference import linalg
 from omle_jax.inference.density import Density
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import EXACT, Model, System, Tables, as_one_agent, system_of, tables_of
-from omle_jax.models.gaussians import Gaussians
+from omle_jax.models.parts import are_built_in, spans_of
 
 _DRAWS = 256  # from each component, where overlaps have no formula
 
@@ -95,8 +95,8 @@ def _in_l2(tables: Tables, density: Density) -> Tables:
 
 
 def _log_overlaps(density: Density) -> Float[Array, "K K"]:
-    if isinstance(density.components, Gaussians):
-        return density.components.log_overlaps()
+    if are_built_in(density.components):
+        return sum(part.log_overlaps() for _, part in spans_of(density.components))  # type: ignore[return-value]
     logs = density.log_density(density.probes(_DRAWS).reshape(-1, density.dimensions)).clip(-1e30)
     drawn_from = jax.lax.stop_gradient(jax.nn.logsumexp(logs, axis=1)) + math.log(_DRAWS)
     return jax.nn.logsumexp(logs[:, None] + logs[..., None] - drawn_from[:, None, None], axis=0)

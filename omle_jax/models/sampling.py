@@ -49,6 +49,7 @@ def simulate(
         )
     horizon = check_count("horizon", horizon, 1, (isinstance(policy, Policy) and own) or np.inf)
     system.check_horizon("the policy", horizon)
+    system.check_given("a simulation")
     check_size("the episodes", count, horizon + 1, system.dimensions or 1)
     world = (StateWorld if isinstance(system, StateSystem) else PredictiveWorld).of(system)
     return rollout(world, policy, horizon, count, key, bool(keep_states))
@@ -73,7 +74,7 @@ class _ModelWorld(Generic[AnySystem]):
 
     @property
     def names(self) -> Names:
-        names = self.system.names._replace(states=None)
+        names = self.system.names._replace(states=None, covariates=None)
         return names if self.system.dimensions is None else names._replace(observations=None)
 
     @property

@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from omle_jax.core.labels import END, or_numbers, shortened
+from omle_jax.core.labels import END, Labels, or_numbers, shortened
 from omle_jax.core.policy import Policy
+from omle_jax.core.regions import Regions
 from omle_jax.core.stochastic import StochasticGraph
 from omle_jax.models.panels import printable
 
@@ -57,17 +59,61 @@ class Outline(NamedTuple):
         return "\n".join([*lines[:_MOST_LINES], *more])
 
 
+class Span(str):
+    """The label of a stretch of one measurement."""
+
+    parts: tuple[str, str, str]  # the column, and the ends; "" for none
+
+    @classmethod
+    def of(cls, name: str, low: str, high: str) -> "Span":
+        span = cls(
+            f"{low} < {name} ≤ {high}" if low and high else f"{name} > {low}" if low else f"{name} ≤ {high}"
+        )
+        span.parts = name, low, high
+        return span
+
+
 def observation_labels(policy: Policy) -> dict[int, str]:
     """By slot, those after which an episode goes on."""
-    labels = tuple(map(shortened, or_numbers(policy.names.observations, policy.observations or 1)))
     if (regions := policy.regions) is not None and np.all(regions.centres == regions.centres[0]):
-        centres, form = regions.measured_from(None).centres[0], ".13g" if regions.origin else ".3g"
-        labels = tuple(f"near ({', '.join(format(x, form) for x in at)})" for at in centres)
+        return _region_labels(regions, policy.names.columns)
+    labels = tuple(map(shortened, or_numbers(policy.names.observations, policy.observations or 1)))
     return {slot: label for slot, label in enumerate(labels) if label != END}
 
 
+def _region_labels(regions: Regions, columns: Labels | None) -> dict[int, str]:
+    """Of centres that are equal, only the first has a region."""
+    centres, slots = np.unique(regions.measured_from(None).centres[0], axis=0, return_index=True)
+    form, names = (
+        ".13g" if regions.origin else ".3g",
+        regions.variables.features if regions.variables else columns,
+    )
+    if centres.shape[1] == 1 and len(centres) > 1:
+        edges = ["", *(format(x, form) for x in (centres[1:, 0] + centres[:-1, 0]) / 2), ""]
+        labels: list[str] = [Span.of(names[0] if names else "x", *ends) for ends in pairwise(edges)]
+    else:
+        prefixes = [f"{name} " for name in names] if names else [""] * centres.shape[1]
+        labels = [
+            f"near ({', '.join(f'{name}{x:{form}}' for name, x in zip(prefixes, at, strict=True))})"
+            for at in centres
+        ]
+    return dict(zip(slots.tolist(), labels, strict=True))
+
+
 def listed(labels: Sequence[str]) -> str:
-    return ", ".join(labels[:_MOST_EDGE_LABELS]) + ", ..." * (len(labels) > _MOST_EDGE_LABELS)
+    """Stretches that meet are joined."""
+    joined: list[str] = []
+    for label in labels:
+        if (
+            joined
+            and isinstance(last := joined[-1], Span)
+            and isinstance(label, Span)
+            and last.parts[2] == label.parts[1] != ""
+        ):
+            joined[-1] = Span.of(*last.parts[:2], label.parts[2])
+        else:
+            joined.append(label)
+    return ", ".join(joined[:_MOST_EDGE_LABELS]) + ", ..." * (len(joined) > _MOST_EDGE_LABELS)
 
 
 def _ways(policy: Policy, rows: Any, weights: Any, seen: dict[int, str]) -> dict[int, str]:

@@ -44,6 +44,7 @@ def plan(
     seconds = math.inf if seconds is None else check_number("seconds", seconds)
     precision = None if precision is None else check_number("precision", precision) or 1e-300
     system = system_of(model)
+    system.check_given("a plan")
     discount = system.discount if discount is None else check_number("discount", discount, 0, 1)
     if (horizon := system.horizon if horizon is None else horizon) is None:
         _check_needs_no_horizon(system, discount, beliefs)

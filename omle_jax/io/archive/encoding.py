@@ -1,8 +1,9 @@
 """Records as JSON beside named arrays."""
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import equinox as eqx
@@ -14,6 +15,7 @@ from omle_jax.core.errors import InputError
 from omle_jax.inference.tables import Model, ModelClass, built, system_of
 from omle_jax.io.archive.learners import OWN_ALGORITHM
 from omle_jax.io.archive.schema import OBJECTS, SCHEMAS
+from omle_jax.models.parts import are_built_in, spans_of
 
 _KINDS = {schema.cls: kind for kind, schema in SCHEMAS.items()}
 _OBJECTS = tuple(schema.cls for schema in OBJECTS.values())
@@ -64,6 +66,15 @@ def put_together(
     like: Model | None,
     learner: Algorithm | None,
 ) -> Any:
+    def densities() -> Iterator[object]:
+        """The user's own, in the order in which a file has them: once for each model in it."""
+        parts = [
+            part for _, part in spans_of(getattr(built(like), "density", None)) if not are_built_in(part)
+        ]  # type: ignore[arg-type]
+        yield from itertools.cycle(parts)
+
+    own_parts = densities()
+
     def decoded(node: Any) -> Any:
         if not isinstance(node, dict):
             return tuple(map(decoded, node)) if isinstance(node, list) else node
@@ -90,7 +101,7 @@ def put_together(
             return decoded(node["pomdp"])
         if isinstance(like, type):
             raise InputError(f"like must be an instance, such as {like.__name__}(...), and not the class")
-        own, rest = eqx.partition(built(like).density if is_density else like, _has_shape)
+        own, rest = eqx.partition(next(own_parts, None) if is_density else like, _has_shape)
         shapes, leaves = [leaf.shape for leaf in jax.tree.leaves(own)], decoded(node["leaves"])
         if shapes != [leaf.shape for leaf in leaves]:
             raise InputError(f"the arrays of like do not have the shapes of the saved {node['class']}")

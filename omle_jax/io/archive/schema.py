@@ -16,9 +16,12 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import Names
 from omle_jax.core.origin import Centred, Origin
 from omle_jax.core.policy import Policy
+from omle_jax.core.ragged import RaggedEpisodes
 from omle_jax.core.regions import Regions
+from omle_jax.core.row_index import RowIndex
 from omle_jax.core.spec import Spec
 from omle_jax.core.termination import Termination
+from omle_jax.core.variables import Variables
 from omle_jax.games.forms.policies import JointPolicy, Menu, Strategy
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.seats import Seat
@@ -28,13 +31,16 @@ from omle_jax.games.learning.counts import LeafCounts
 from omle_jax.games.learning.joint_estimate import JointEstimate
 from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRound, GameRun, GameSettings, Recommendation
+from omle_jax.inference.effects import Effects
 from omle_jax.inference.operators import Operators
 from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Distributions
-from omle_jax.io.archive import learners
+from omle_jax.io.archive import learners, row_index
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
+from omle_jax.models.mixed_pomdp import MixedPOMDP
+from omle_jax.models.parts import Categorical, Parts, Poisson
 from omle_jax.models.pomdp import POMDP
 from omle_jax.models.psr import PSR
 from omle_jax.models.sparse import SparsePOMDP
@@ -66,7 +72,7 @@ def _pomdp(cls: type) -> Schema:
     return _record(
         cls,
         "logits support reward state_reward=known_state_reward reward_values log_reward_noise density names"
-        " stationary emits_by_action shows_state density_is_by_state interpolates_rewards discount",
+        " stationary emits_by_action shows_state density_is_by_state interpolates_rewards discount effects",
         lambda **given: cls(**given, termination=Termination.of(given["names"])),
     )
 
@@ -80,6 +86,7 @@ def _operators(**given: Any) -> Operators:
 OBJECTS = {
     "pomdp": _pomdp(POMDP),
     "gaussian_pomdp": _pomdp(GaussianPOMDP),
+    "mixed_pomdp": _pomdp(MixedPOMDP),
     "sparse_pomdp": _record(
         SparsePOMDP, "start arrivals arrival_probs emission first_emission reward state_reward names discount"
     ),
@@ -98,10 +105,13 @@ OBJECTS = {
     "controller": _record(Controller, "logits support discount names order_is_arbitrary"),
     "plan": _record(Plan, "policy value upper_bound alpha_vectors alpha_actions"),
     "episodes": _record(
-        Episodes, "observations actions rewards weights terminated states centred names order_is_arbitrary"
+        Episodes,
+        "observations actions rewards weights terminated states centred names order_is_arbitrary"
+        " covariates index",
     ),
+    "ragged_episodes": _record(RaggedEpisodes, "groups places index"),
     "fit": _record(
-        Fit, "model log_likelihood converged bic parameters revealing iterations notes assumptions"
+        Fit, "model log_likelihood converged bic parameters revealing iterations notes assumptions sizing"
     ),
     "run": Schema(Run, learners.run_fields, Run),
     "learner": Schema(Learner, learners.learner_fields, learners.learner_from),
@@ -121,7 +131,13 @@ OBJECTS = {
 MODELS = POMDP, SparsePOMDP, PSR, KrausPSR, FactoredMDP, LinearMDP, SparseBandit
 
 SCHEMAS = OBJECTS | {
-    "names": _record(Names, "states actions observations columns origin"),
+    "names": _record(Names, "states actions observations columns origin variables covariates"),
+    "variables": _record(Variables, "names kinds"),
+    "row_index": Schema(RowIndex, row_index.fields_of, row_index.from_fields),
+    "effects": _record(Effects, "start transition centre given start_terms transition_terms"),
+    "parts": _record(Parts, "parts widths"),
+    "categorical": _record(Categorical, "logits support labels=kind"),
+    "poisson": _record(Poisson, "log_rates"),
     "origin": _record(Origin, "point leeway"),
     "centred": _record(Centred, "values origin"),
     "tables": _record(Distributions, "start transition emission first_emission reward"),
@@ -134,7 +150,7 @@ SCHEMAS = OBJECTS | {
         _operators,
     ),
     "choices": _record(Choices, "start action successor"),
-    "regions": _record(Regions, "centres axes origin"),
+    "regions": _record(Regions, "centres axes origin variables"),
     "assumptions": _record(Assumptions, "alpha m pinned ties prior variance_floor"),
     "spec": _record(
         Spec,

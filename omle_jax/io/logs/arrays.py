@@ -1,13 +1,16 @@
-"""From a row for each step to the rectangular arrays of episodes."""
+"""From a row for each step to the steps of episodes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from omle_jax.core.labels import Labels, Names
-from omle_jax.core.limits import check_size
+from omle_jax.core.row_index import RowIndex
+from omle_jax.core.steps import Steps
 from omle_jax.io.logs.cells import Rows
-from omle_jax.io.logs.header import PART
+from omle_jax.io.logs.header import COVARIATE, PART
 from omle_jax.io.logs.labels import labelled, markers, refuse_ids, refuse_markers
 from omle_jax.io.logs.numbers import (
     flags,
@@ -18,8 +21,9 @@ from omle_jax.io.logs.numbers import (
     within_limit,
 )
 from omle_jax.io.logs.observations import observations
-from omle_jax.io.logs.options import Options, spelled
+from omle_jax.io.logs.options import CHOICES, ROLES, Options, spelled
 from omle_jax.io.logs.steps import in_order
+from omle_jax.io.logs.variables import covariates
 
 _ORDERS = (
     f"If each action was taken before its row's observation, say {spelled('order', 'action-first')}."
@@ -27,8 +31,8 @@ _ORDERS = (
 )
 
 
-def episode_arrays(rows: Rows, options: Options) -> tuple[dict[str, Any], Names]:
-    """The arguments of `Episodes.from_arrays`, with episodes in order of their ids, and the labels."""
+def episodes_of(rows: Rows, options: Options) -> tuple[Steps, Names, RowIndex]:
+    """The episodes in order of their ids, with their labels and their places in the log."""
     rows, episode, step = in_order(rows, options)
     columns, origin = rows.columns, rows.origin
     is_first = np.append(True, episode[1:] != episode[:-1])
@@ -45,22 +49,30 @@ def episode_arrays(rows: Rows, options: Options) -> tuple[dict[str, Any], Names]
     # Action t comes before observation t, and no action before observation 0.
     seen_at = step if sees_first else step + (acts & (step == 0))[is_first][episode]
     taken_at = seen_at + acts if sees_first else seen_at
-    shape = int(episode[-1]) + 1, int(taken_at.max()) + 1
-    check_size(f"{origin.source}: padded to its longest episode, the log", *shape, *seen.shape[1:])
+    sizes = taken_at[is_last] + 1
+    firsts = (sizes.cumsum() - sizes).astype(np.int32)[episode]
 
     def laid_out(values: np.ndarray, empty: float) -> np.ndarray:
-        table = np.full(shape + values.shape[1:], empty, values.dtype)
-        table[episode, seen_at] = values
+        if len(values) == sizes.sum():
+            return values
+        table = np.full((sizes.sum(), *values.shape[1:]), empty, values.dtype)
+        table[firsts + seen_at] = values
         return table
 
     def by_action(values: np.ndarray) -> np.ndarray:
-        return laid_out(values, 0)[:, :-1] if sees_first else laid_out(values, 0)[:, 1:]
+        return np.roll(laid_out(values, 0), 1) if sees_first else laid_out(values, 0)
 
-    arrays = {
+    arrays: dict[str, Any] = dict.fromkeys(Steps._fields) | {
         "observations": laid_out(seen, np.nan if names.columns else -1),
         "actions": by_action(taken),
-        "lengths": taken_at[is_last],
+        "lengths": sizes - 1,
     }
+    if options.covariates:
+        values, variables = covariates(rows.numbered(COVARIATE), rows, options)
+        # A step without a row keeps the values before it, or if it comes first takes the first row's.
+        row = laid_out(np.arange(len(values)), -1)
+        row[firsts[is_first]] = np.flatnonzero(is_first)
+        arrays["covariates"], names = values[np.maximum.accumulate(row)], names._replace(covariates=variables)
     if (paid := _amounts(rows, "reward", options)) is not None:
         columns["reward"].refuse(
             acts & np.isnan(paid), origin, "an action needs its reward, which is 0 if nothing was paid"
@@ -81,8 +93,28 @@ def episode_arrays(rows: Rows, options: Options) -> tuple[dict[str, Any], Names]
         # The last action's row may say so, though the last observation has a row of its own.
         may_end = is_last | (np.roll(~acts, -1) & sees_first)
         columns["terminated"].refuse(ended & ~may_end, origin, "the episode has further rows")
-        arrays["terminated"] = np.isin(np.arange(shape[0]), episode[ended])
-    return arrays, names._replace(actions=action_labels or None)
+        arrays["terminated"] = np.isin(np.arange(len(sizes)), episode[ended])
+    index = RowIndex(
+        _keywords(rows, options, names, sees_first), None, None, np.bincount(episode), seen_at, origin.numbers
+    )
+    if (ids := columns.get("episode")) is not None:
+        index = replace(index, ids=ids.values(origin).take(ids.codes[is_first]))
+    if (steps := columns.get("step")) is not None:
+        index = replace(index, steps=pa.DictionaryArray.from_arrays(steps.codes, steps.values(origin)))
+    return Steps(**arrays), names._replace(actions=action_labels or None), index
+
+
+def _keywords(rows: Rows, options: Options, names: Names, sees_first: bool) -> dict[str, Any]:
+    """What `to_frame` needs to give the log's own layout."""
+    found: dict[str, Any] = {
+        role: rows.columns[role].name if role in rows.columns else None
+        for role in ROLES
+        if role != "observation"
+    }
+    observed = [column.name for column in rows.numbered(PART)]
+    if not names.variables:
+        found |= {"numeric": observed} if names.columns else {"labels": [", ".join(observed)]}
+    return found | {"order": CHOICES["order"][sees_first], "gaps": options.gaps, "dates": options.dates}
 
 
 def _amounts(rows: Rows, role: str, options: Options) -> np.ndarray | None:

@@ -19,6 +19,7 @@ class Origin(NamedTuple):
     unit: str  # "line" or "row"
     numbers: np.ndarray
     delimiter: str | None = None
+    has_types: bool = False  # as a frame and a Parquet file do
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.numbers[row]}"
@@ -34,6 +35,7 @@ class Table(NamedTuple):
     header_place: str
     read: Callable[[list[int]], tuple[list[pa.ChunkedArray], Origin]]
     may_have_spacing: bool = False  # whether a blank row may be there for the eye alone
+    keywords: bytes | None = None  # as JSON, that read a table of our own
 
 
 class Column(NamedTuple):
@@ -42,6 +44,7 @@ class Column(NamedTuple):
     name: str
     texts: pa.Array
     codes: np.ndarray
+    type: pa.DataType | None = None  # of the cells as they came
 
     @classmethod
     def of(cls, name: str, cells: pa.ChunkedArray) -> "Column":
@@ -51,7 +54,7 @@ class Column(NamedTuple):
             cells = pc.if_else(pc.is_nan(cells), None, cells)
         coded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
         column = cls(name, coded.dictionary.cast(pa.string()), coded.indices.to_numpy())
-        return column.reworded(pc.utf8_trim_whitespace(column.texts)).without([""])
+        return column.reworded(pc.utf8_trim_whitespace(column.texts)).without([""])._replace(type=cells.type)
 
     def reworded(self, texts: pa.Array) -> "Column":
         """With these in place of its texts. Equal ones merge, and a null one is empty."""
@@ -71,6 +74,12 @@ class Column(NamedTuple):
     def by_row(self, by_text: np.ndarray | pa.Array, empty: float) -> np.ndarray:
         values = np.asarray(by_text)
         return np.append(values, np.array(empty, values.dtype))[self.codes]
+
+    def values(self, origin: Origin) -> pa.Array:
+        """Its texts as a data frame of the table would have them, as far as that loses nothing."""
+        if origin.has_types:
+            return self.texts.cast(self.type)
+        return self.texts.cast(pa.int64()) if self.matches(r"^(0|-?[1-9]\d{0,17})$").all() else self.texts
 
     def sample(self) -> "Column":
         """Its first texts, which tell its form."""
@@ -93,6 +102,9 @@ class Column(NamedTuple):
         cell = f"{self.text(row)[:40]!r}" if self.codes[row] >= 0 else "empty"
         return origin.error(row, f"'{self.name}' is {cell}: {complaint}")
 
+    def empty_error(self, origin: Origin) -> InputError:
+        return InputError(f"{origin.source}: column '{self.name}' is empty in every row")
+
     def refuse(self, wrong: np.ndarray, origin: Origin, complaint: str) -> None:
         if wrong.any():
             raise self.error(int(wrong.argmax()), origin, complaint)
@@ -107,6 +119,12 @@ class Rows(NamedTuple):
     columns: dict[str, Column]
     origin: Origin
     has_next_observation: bool = False  # as a column of its own, which is not read
+
+    def numbered(self, role: str) -> list[Column]:
+        """Those of a role that has several."""
+        return [
+            self.columns[f"{role}{at}"] for at in range(sum(each.startswith(role) for each in self.columns))
+        ]
 
     def chosen(self, rows: np.ndarray) -> "Rows":
         kept = {role: column._replace(codes=column.codes[rows]) for role, column in self.columns.items()}

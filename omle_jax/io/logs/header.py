@@ -12,6 +12,7 @@ from omle_jax.io.logs.options import REQUIRED, ROLES, Options, folded, spelled
 HEADER_ROWS = 30  # within which the header must lie
 PART = "observation "  # with a number, the role of each column of the observation
 
+COVARIATE = "covariate "  # likewise
 _NUMBERED = re.compile(r"observation[ _.]?\d+")
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 # A name with one of these words may be meant for the role.
@@ -45,7 +46,7 @@ def find_columns(header: Sequence[str], options: Options, place: str) -> dict[st
             raise InputError(f"{place}: two columns are named '{name}'")
         if matching:
             found[role] = matching[0]
-        elif role in (*REQUIRED, *options.renamed) or role.startswith(PART):
+        elif role in (*REQUIRED, *options.renamed) or role.startswith((PART, COVARIATE)):
             raise _absent(role.split()[0], name, header, place)
     spare = [name for at, name in enumerate(header) if name in spare and at not in found.values()]
     for role in (role for role in wanted if role not in found):
@@ -83,10 +84,11 @@ def _refuse_likely_actions(spare: Sequence[str], has_rewards: bool, place: str) 
 
 def _wanted(header: Sequence[str], options: Options) -> dict[str, str]:
     names = list(map(folded, header))
-    parts = options.numeric or options.labels
-    if not parts and "observation" in options.renamed:
-        parts = (options.renamed["observation"],)
-    elif not parts and "observation" not in names:
+    named = options.renamed["observation"]
+    if len(named) == 1 and folded(named[0]) not in names:  # then commas part several names
+        named = tuple(str(named[0]).split(","))
+    parts = (*named, *options.labels, *options.numeric, *options.counts)
+    if not parts and "observation" not in names:
         parts = tuple(filter(_NUMBERED.fullmatch, names))
     given = {role: name for role, name in options.renamed.items() if role != "observation"}
     given |= {f"{PART}{at}": name for at, name in enumerate(parts)}
@@ -94,7 +96,11 @@ def _wanted(header: Sequence[str], options: Options) -> dict[str, str]:
     defaults = {f"{PART}0" if role == "observation" else role: role for role in ROLES}
     # A column that was given to one role is not also another's by its name.
     unclaimed = {role: name for role, name in defaults.items() if name not in wanted.values()}
-    return {role: name for role, name in unclaimed.items() if role not in given} | wanted
+    facts = {f"{COVARIATE}{at}": folded(name) for at, name in enumerate(options.covariates)}
+    unclaimed = {
+        role: name for role, name in unclaimed.items() if name in REQUIRED or name not in facts.values()
+    }
+    return {role: name for role, name in unclaimed.items() if role not in given} | wanted | facts
 
 
 def _bare(name: str) -> str:
@@ -110,8 +116,10 @@ def _resembles(name: str, role: str) -> bool:
 def _absent(role: str, name: str, header: Sequence[str], place: str) -> InputError:
     listed = ", ".join(f"{column:.40}" for column in header[:20])
     how = f"--{role} NAME, or {role}= in Python"
-    if role == "observation":
-        how += "; for columns of measurements, --numeric NAME,NAME"
+    if role == "covariate":
+        how = "--covariates NAME,NAME, or covariates= in Python"
+    elif role == "observation":
+        how += "; for columns of measurements or counts, --numeric or --counts"
     elif role in REQUIRED:
         how += f". If the log has none, say {spelled(role, None)}"
     return InputError(f"{place}: there is no column '{name}' among {listed}. Name it with {how}.")

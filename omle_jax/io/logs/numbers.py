@@ -46,6 +46,10 @@ def is_written_number(column: Column) -> np.ndarray:
     return column.matches("|".join(_WRITTEN.values()))
 
 
+def has_mostly_numbers(column: Column) -> bool:
+    return 2 * is_written_number(column.sample()).sum() > len(column.sample().texts)
+
+
 def may_hold_pairs(column: Column, origin: Origin, options: Options) -> bool:
     """Whether a cell such as 3,4 is as likely a place on a grid as a number."""
     has_decimal_commas = options.decimal is not None or origin.delimiter in (";", "\t")

@@ -4,21 +4,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omle_jax.core.errors import InputError
 from omle_jax.core.labels import Names, are_integers, label_of
 from omle_jax.io.logs.cells import Column, Origin, Rows
 from omle_jax.io.logs.header import PART
 from omle_jax.io.logs.labels import labelled, refuse_ids, without_missing
 from omle_jax.io.logs.numbers import (
     floats,
+    has_mostly_numbers,
     in_plain_digits,
-    is_written_number,
     may_hold_pairs,
     values_of,
     within_limit,
     without_gaps,
 )
 from omle_jax.io.logs.options import Options, folded, spelled
+from omle_jax.io.logs.variables import mixed
 
 _SCALE = 12  # the most levels of a rating scale or a short list of codes
 _CODE = r"^[A-Za-z]+[-.]?\d[\w.-]*$|^\d+\+$"  # such as V10 or 3+
@@ -28,13 +28,16 @@ LABELS, MEASUREMENT, EITHER = "labels", "measurement", "either"
 
 def observations(rows: Rows, options: Options) -> tuple[np.ndarray, Names]:
     """Each row's position among the labels, or its vector."""
-    count, origin = sum(role.startswith(PART) for role in rows.columns), rows.origin
-    columns = [rows.columns[f"{PART}{at}"] for at in range(count)]
+    columns, origin = rows.numbered(PART), rows.origin
+    is_listed = options.renamed["observation"] and len(columns) > 1
+    if is_listed or options.counts:
+        points, variables = mixed(columns, rows, options)
+        return points, Names(columns=variables.names, variables=variables)
     if options.labels:
         return _symbols(columns, rows, options)
     plain = [without_gaps(column, options) for column in columns]
     if_labels = f"If they are labels, say {_as('labels', columns)}."
-    if not options.numeric and not any(map(_has_mostly_numbers, plain)):
+    if not options.numeric and not any(map(has_mostly_numbers, plain)):
         for column in plain:
             _refuse_units(column, origin, if_labels)
             refuse_ids(column, origin, f"If so, cut it into bins. {if_labels}")
@@ -59,12 +62,8 @@ def _as(kind: str, columns: list[Column]) -> str:
 
 def _filled(column: Column, origin: Origin) -> Column:
     if not len(column.texts):
-        raise InputError(f"{origin.source}: column '{column.name}' is empty in every row")
+        raise column.empty_error(origin)
     return column
-
-
-def _has_mostly_numbers(column: Column) -> bool:
-    return 2 * is_written_number(column.sample()).sum() > len(column.sample().texts)
 
 
 def _kind(column: Column) -> str:

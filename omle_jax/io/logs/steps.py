@@ -14,6 +14,7 @@ from omle_jax.io.logs.options import Options, spelled
 from omle_jax.io.logs.times import are_dates, parsed_times, periods
 
 _UNIX_TIME = 1e8  # seconds in 1973, and the most episodes in a run
+_LEAST_SHARING = 1.25  # rows in a wave, on average; a row's own number is no wave
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 
 
@@ -31,13 +32,18 @@ def in_order(rows: Rows, options: Options) -> tuple[Rows, np.ndarray, np.ndarray
     step = np.arange(len(episode), dtype=np.int32)
     late: np.ndarray | int = 0
     if when is not None:
-        if (counts := _advances(rows, when, follows, options)) is not None:
+        if (waves := _waves(rows, when, follows, options)) is not None:
+            counts: np.ndarray | None = np.diff(waves)[follows[1:]]
+        else:
+            counts = _advances(rows, when, follows, options)
+        if counts is not None:
             check_size(f"{rows.origin.source}: with its missing steps, the log", int(counts.sum()))
             step[0], step[1:][~follows[1:]], step[follows] = 0, 0, counts
             step = step.cumsum(dtype=np.int32)
         if "episode" in rows.columns and np.any(when[~follows] != when[0]):
             _refuse_split_episodes(rows)
-            late = _late_starts(rows, when[~follows], np.flatnonzero(~follows), options)
+            if waves is None:
+                late = _late_starts(rows, when[~follows], np.flatnonzero(~follows), options)
     return rows, episode, step - (step[~follows] - late)[episode]
 
 
@@ -77,6 +83,20 @@ def _steps(rows: Rows, options: Options) -> np.ndarray:
         hint = f"steps are whole numbers. If these only give the order, say {spelled('gaps', 'ignore')}"
         column.refuse(steps != np.floor(steps), origin, hint)
     return steps
+
+
+def _waves(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Options) -> np.ndarray | None:
+    """Each row's wave, if the log is a panel in which some enter late, or skip a wave that others attend."""
+    if options.gaps is not None or when.dtype.kind == "M" or not _is_passive(rows):
+        return None
+    advances = np.diff(when)[follows[1:]]
+    if np.all(advances == 1) and np.all(when[~follows] == when[0]):
+        return None
+    waves, numbers = np.unique(when, return_inverse=True)
+    spacings = np.unique(np.diff(waves))
+    is_even = len(spacings) == 1 and (spacings[0] == 1 or len(waves) > 2)
+    is_shared = len(when) >= _LEAST_SHARING * len(waves) and len(advances) > 0 and advances.all()
+    return numbers if is_even and is_shared and np.mean(advances == spacings[0]) >= 0.5 else None
 
 
 def _advances(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Options) -> np.ndarray | None:

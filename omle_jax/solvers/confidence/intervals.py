@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import ArrayLike
 from scipy.special import ndtri
 
-from omle_jax.core.episodes import Episodes, check_episodes
+from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, refuse_traced
 from omle_jax.core.labels import or_numbers
 from omle_jax.core.matching import actions_used, matched
 from omle_jax.core.policy import HasGraph, Policy, as_policy
+from omle_jax.core.ragged import in_pieces
 from omle_jax.inference.tables import StateSystem, policy_for, system_of
 from omle_jax.planning.plan import plan
 from omle_jax.planning.units import RewardUnits
@@ -71,7 +72,7 @@ def value_interval(
     policy = as_policy(policy)
     chosen = False if chosen is None and _is_rule(policy) else chosen
     worth, system = value_function(policy, fit.model), system_of(fit.model)
-    taken, policy = np.asarray(matched(check_episodes(data), system).actions), policy_for(policy, system)
+    taken, policy = np.asarray(matched(in_pieces(data), system).actions), policy_for(policy, system)
     for action in np.setdiff1d(actions_used(policy), taken)[:1] if system.rewards.is_evidence else ():
         warnings.warn(
             f"the episodes never try the action {or_numbers(system.names.actions, system.actions)[action]!r},"

@@ -14,6 +14,7 @@ from scipy.special import chdtri
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_probability, refuse_traced
+from omle_jax.core.ragged import in_pieces
 from omle_jax.core.tracing import take
 from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.tables import Model
@@ -45,8 +46,8 @@ def profiled(fit: Fit, data: Episodes, level: float, question: Callable[[Confide
     """
     radius = float(chdtri(1, 1 - check_probability("level", level))) / 2
     refuse_traced("an interval or a pessimistic plan", checked_fit(fit).model, data)
-    problem, unit = posed(within_rewards_seen(fit.model, data), data, fit.assumptions)
-    for note in set(disagreements(fit.model, data)) - set(fit.notes):
+    problem, unit = posed(within_rewards_seen(fit.model, pieces := in_pieces(data)), data, fit.assumptions)
+    for note in set(disagreements(fit.model, pieces)) - set(fit.notes):
         warnings.warn(note, stacklevel=1)
     start = problem.family.guess()
     for _ in range(_MOST_CENTRES):

@@ -20,7 +20,7 @@ from omle_jax.core.errors import (
 from omle_jax.core.limits import MAX_WINDOW
 from omle_jax.core.types import Numbers, Scalar
 from omle_jax.inference.tables import Distributions, Model
-from omle_jax.models.gaussians import Gaussians
+from omle_jax.models.parts import are_built_in
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.rows import pack
 
@@ -46,7 +46,7 @@ class Assumptions(NamedTuple):
 
 def has_free_tables(model: Model) -> TypeGuard[POMDP]:
     """Whether EM can fit it. Any other model climbs in the parameters that it has."""
-    return isinstance(model, POMDP) and isinstance(model.density, Gaussians | None)
+    return isinstance(model, POMDP) and are_built_in(model.density)
 
 
 def assumed(
@@ -68,7 +68,8 @@ def assumed(
         return plain
     if not has_free_tables(model):
         raise InputError(
-            "pinned, tied and prior are for a plain or Gaussian POMDP: write them into a pomdp() of your own"
+            "pinned, tied and prior are for a POMDP with built-in emissions:"
+            " write them into a pomdp() of your own"
         )
     if is_traced(model.logits, pinned, tied, prior):
         raise InputError("pinned, tied and prior cannot be traced, nor can the init that they apply to")

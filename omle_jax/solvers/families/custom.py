@@ -148,6 +148,11 @@ def _embedded(tables: Tables, centre: Tables, counts: Distributions) -> Array:
         means, deviations = tables.rewards.measures
         moments = jnp.stack([means, 2**0.5 * deviations]) / centre.rewards.measures[1]
         parts.append(jnp.sqrt(counts.transition.sum(-1)) * moments)
+    if tables.effects is not None:
+        parts += [
+            jnp.sqrt(counts.start) * tables.effects.start,
+            jnp.sqrt(counts.transition.sum(0)) * tables.effects.transition,
+        ]
     return jnp.concatenate([part.ravel() for part in parts])
 
 

@@ -12,11 +12,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.chunks import Hints
+from omle_jax.inference.effects import Effects
 from omle_jax.inference.tables import Model
 from omle_jax.solvers.families.levels import Levels
 from omle_jax.solvers.families.rows import Rows
 
 if TYPE_CHECKING:
+    from omle_jax.solvers.families.blocks import Product
     from omle_jax.solvers.families.normals import Normals
     from omle_jax.solvers.families.tabular import Tabular
 
@@ -42,15 +44,17 @@ class Evaluated(NamedTuple):
 
     log_probs: Float[Array, " N"]  # each episode's log-likelihood
     counts: Array  # expected
-    gradient: Params  # of the weighted total
+    gradient: Params  # of the weighted total, with the tables' `effects` held fixed
+    by_effects: Effects | None = None  # its gradient by those
 
 
 class Statistics(NamedTuple):
     """What a family takes from the episodes besides their likelihood. Each is None where it has no use."""
 
     levels: Levels | None = None
-    observations: "Normals | None" = None  # the `Normals` of vector observations
-    rewards: "Normals | None" = None  # those of normal rewards
+    observations: "Normals | Product | None" = None  # the block of vector observations
+    rewards: "Normals | None" = None  # that of normal rewards
+    covariates: tuple[np.ndarray, ...] | None = None  # the roots of the terms' second moments
 
 
 class Family(eqx.Module):

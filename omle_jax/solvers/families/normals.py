@@ -47,11 +47,7 @@ class Normals(eqx.Module):
     ) -> "Normals":
         """`floor` is the least variance, as a share of that within the `points`, which may have gaps."""
         xp, (centre, variances, within) = array_module(points, floor, bounds), middle_and_variances(points)
-        seen = xp.cumsum(~xp.isnan(points).all(1))
-        drawn = xp.searchsorted(
-            seen, (np.random.default_rng(0).random(_POOL) * seen[-1]).astype(seen.dtype), "right"
-        )
-        pool = points[xp.minimum(drawn, len(points) - 1)]
+        pool = pool_of(points)
         floors = xp.maximum(floor * within, np.finfo(like.means.dtype).tiny)
         numbers = xp.where(xp.isnan(pool), centre, pool), centre, variances, floors, bounds
         arrays = jax.device_put([xp.array(each, like.means.dtype) for each in numbers])
@@ -72,7 +68,10 @@ class Normals(eqx.Module):
         kept = jnp.diagonal(covariances, axis1=1, axis2=2) if self.is_diagonal else covariances
         return jnp.hstack([jnp.ones_like(means[:, :1]), means, kept.reshape(len(means), -1)])
 
-    def gaussians(self, rows: Moments) -> Gaussians:
+    def rows_of(self, density: Gaussians) -> Moments:
+        return self.rows(density.means, density.covariances)
+
+    def density(self, rows: Moments) -> Gaussians:
         means, rest = jnp.split(rows[:, 1:], [len(self.centre)], axis=1)
         covariances = rest if self.is_diagonal else rest.reshape(*means.shape, -1)
         return Gaussians.of(means, covariances, self.floors_at(jax.lax.stop_gradient(means)))
@@ -107,7 +106,7 @@ class Normals(eqx.Module):
     def coordinates(self, rows: Moments, mass: Moments) -> "Standardised":
         visits = mass[:, 0] + PRIOR_COUNT
         behind_covariance = jnp.full_like(visits, visits.mean()) if self.is_pooled else visits
-        return Standardised(self, self.gaussians(rows), jnp.sqrt(visits), jnp.sqrt(behind_covariance))
+        return Standardised(self, self.density(rows), jnp.sqrt(visits), jnp.sqrt(behind_covariance))
 
     def fresh(self, key: PRNGKeyArray) -> Moments:
         """Broad densities, each at a point that tends to lie far from those before it."""
@@ -123,7 +122,7 @@ class Normals(eqx.Module):
     def split(self, mass: Moments, key: PRNGKeyArray) -> Moments:
         """A component that another could stand in for goes to halve a busy and broad one."""
         rows, visits = self.member(mass), mass[:, 0] + _LEAST_MASS
-        now, dimensions = self.gaussians(rows), len(self.centre)
+        now, dimensions = self.density(rows), len(self.centre)
         noise = jax.random.normal(key, (2 * self.count + dimensions,), rows.dtype)
         gaps = (now.means[:, None] - now.means) * jnp.exp(-now.log_scales)
         costs = jnp.sum(gaps**2, -1) / (1 / visits[:, None] + 1 / visits)
@@ -148,8 +147,12 @@ class Standardised(NamedTuple):
     of_means: Float[Array, " K"]
     of_roots: Float[Array, " K"]
 
+    @property
+    def reach(self) -> Float[Array, "K 1"]:
+        return self.of_means[:, None]
+
     def point(self, rows: Moments) -> Moments:
-        now, whitening = self.normals.gaussians(rows), self.centre.whitening
+        now, whitening = self.normals.density(rows), self.centre.whitening
         means = jnp.einsum("kde,ke->kd", whitening, now.means - self.centre.means, precision=EXACT)
         scales = jax.vmap(jnp.diag)(2**0.5 * (now.log_scales - self.centre.log_scales))
         roots = scales + jnp.tril(jnp.matmul(whitening, now.roots, precision=EXACT), -1)
@@ -168,6 +171,16 @@ class Standardised(NamedTuple):
             roots = self.centre.roots @ relative
             means = self.centre.means + jnp.matvec(self.centre.roots, steps)
             return normals.member(normals.rows(means, roots @ roots.mT))
+
+
+def pool_of(points: Float[AnyArray, "n D"]) -> Float[Array, "P D"]:
+    """A sample of the points that are not all gaps."""
+    xp = array_module(points)
+    seen = xp.cumsum(~xp.isnan(points).all(1))
+    drawn = xp.searchsorted(
+        seen, (np.random.default_rng(0).random(_POOL) * seen[-1]).astype(seen.dtype), "right"
+    )
+    return points[xp.minimum(drawn, len(points) - 1)]
 
 
 def middle_and_variances(points: Float[AnyArray, "n D"]) -> tuple[Float[Array, " D"], ...]:

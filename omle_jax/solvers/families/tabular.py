@@ -53,6 +53,11 @@ class Tabular(Family):
     def plain(self) -> "Tabular":
         return self
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the parameters."""
+        return self.free.shape
+
     def rows_in(self, params: Any) -> Any:
         return params
 
@@ -133,8 +138,8 @@ class Tabular(Family):
         return params
 
     def evaluated(self, params: Rows, data: Episodes, hints: Hints) -> Evaluated:
-        log_probs, counts, _ = expected_counts(self.tables(params), data, data.weights, hints)
-        return Evaluated(log_probs, rows := self.gathered(counts), per_unit(rows, params))
+        log_probs, counts, gradient = expected_counts(self.tables(params), data, data.weights, hints)
+        return Evaluated(log_probs, rows := self.gathered(counts), per_unit(rows, params), gradient[1])
 
     def gathered(self, counts: Distributions) -> Rows:
         """Counts in the layout of `Tables`, as rows."""

@@ -2,8 +2,10 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from omle_jax.core.episodes import Episodes
@@ -17,9 +19,11 @@ from omle_jax.core.types import AnyArray, Label, Scalar
 from omle_jax.inference.symbols import check_kind
 from omle_jax.inference.tables import Model, built, system_of
 from omle_jax.models.form import Form, check_form, form_of
-from omle_jax.models.gaussian_pomdp import GaussianPOMDP, measured_from, with_origin
+from omle_jax.models.gaussian_pomdp import GaussianPOMDP, measured_from
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.kraus import KrausPSR
+from omle_jax.models.mixed_pomdp import MixedPOMDP
+from omle_jax.models.parts import normal_spans, standard_parts, with_each_part
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.assumptions import has_free_tables
 from omle_jax.solvers.families.levels import MOST_LEVELS, Levels
@@ -72,16 +76,15 @@ def from_spec(world: Spec, states: int, horizon: int) -> POMDP:
 
 
 def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
-    """A finite model that emits the numbers of components, with a standard normal for each."""
+    """A finite model that emits the numbers of components, with a standard density for each."""
     check_choice("covariance", world.covariance, _COVARIANCES)
     if world.components is None and world.emits_by_action:
         raise InputError(
             "vectors that depend on the action need components=, the number of densities to choose from"
         )
     count = states if world.components is None else check_count("components", world.components)
-    shape = count, world.dimensions or 0
-    full = (*shape, shape[1]) if world.covariance == "full" else shape
-    check_size("the covariances", *full)
+    is_full = world.covariance == "full"
+    check_size("the covariances", count, *[world.dimensions or 0] * (1 + is_full))
     symbolic = Spec(
         world.actions, count, world.stationary, world.emits_by_action, world.shows_first_observation
     )
@@ -90,12 +93,17 @@ def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
     )
     finite = from_spec(symbolic, states, horizon)
     own = np.broadcast_to(np.eye(finite.states, finite.observations), finite.logits.emission.shape)
-    model = GaussianPOMDP.from_probs(
+
+    def normal(width: int) -> Gaussians:
+        zeros = jnp.zeros((count, width))
+        return Gaussians(zeros, zeros, jnp.zeros((count, width, width)) if is_full else None)
+
+    variables = world.names.variables
+    model = POMDP.from_probs(
         finite.start,
         finite.transition,
-        np.zeros(shape),
-        np.ones(shape) if full == shape else np.broadcast_to(np.eye(shape[1]), full),
-        weights=own if world.components is None else finite.emission,
+        own if world.components is None else finite.emission,
+        density=standard_parts(variables, normal, count) if variables else normal(world.dimensions or 0),
         first_emission=finite.first_emission,
         stationary=world.stationary,
         state_names=finite.names.states,
@@ -103,21 +111,29 @@ def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
         observation_names=finite.names.observations,
         column_names=world.names.columns,
     )
-    model = dataclasses.replace(model, density_is_by_state=world.components is None)
-    return with_origin(model, world.names.origin)
+    names = model.names._replace(variables=variables, origin=world.names.origin)
+    fields = vars(model) | {"names": names, "density_is_by_state": world.components is None}
+    return (MixedPOMDP if variables else GaussianPOMDP)(**fields)
 
 
 def centred(template: POMDP, data: Episodes) -> POMDP:
     """The template with its densities, if it has any, at the data's own place and scale."""
-    if (normal := template.density) is None:
+    if template.density is None:
         return template
     xp = array_module(data)
-    middle, variance, _ = middle_and_variances(xp.asarray(data.observations).reshape(-1, data.dimensions))
-    moments = (
-        xp.broadcast_to(each, normal.means.shape).astype(normal.means.dtype)
-        for each in (middle, xp.log(variance) / 2)
-    )
-    return dataclasses.replace(template, density=Gaussians(*jax.device_put(tuple(moments)), normal.slants))  # type: ignore[call-arg]
+    points = xp.asarray(data.observations).reshape(-1, data.dimensions)
+
+    def placed(span: slice, part: Any) -> Any:
+        if not isinstance(part, Gaussians):
+            return part
+        middle, variance, _ = middle_and_variances(points[:, span])
+        moments = (
+            xp.broadcast_to(x, part.means.shape).astype(part.means.dtype)
+            for x in (middle, xp.log(variance) / 2)
+        )
+        return Gaussians(*jax.device_put(tuple(moments)), part.slants)  # type: ignore[call-arg]
+
+    return dataclasses.replace(template, density=with_each_part(template.density, placed))
 
 
 def _support(names: Names, states: int, observations: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -146,7 +162,7 @@ def for_data(data: Episodes, form: Form) -> POMDP:
     by_action = is_likely if form.emits_by_action is None else bool(form.emits_by_action)
     if not stationary and data.horizon == 0:
         raise InputError("stationary=False needs episodes with at least one action")
-    names = Names(None, action_labels, labels, data.names.columns)
+    names = Names(None, action_labels, labels, data.names.columns, variables=data.names.variables)
     terminates = not is_hidden and bool(np.any(np.asarray(data.terminated)))
     world = Spec(
         actions,
@@ -188,7 +204,7 @@ def like(init: Model, data: Episodes, form: Form) -> Model:
         raise InputError(CANNOT_END)
     if isinstance(init, KrausPSR):
         return with_observed_rewards_of(init, data)
-    if isinstance(init, POMDP) and isinstance(init.density, Gaussians):
+    if has_free_tables(init) and normal_spans(init.density):
         check_kind(system_of(init), data)
         if data.centred or not is_traced(data):  # traced readings alone tell no origin
             init = measured_from(init, origin_for(data, init.names))
@@ -216,6 +232,8 @@ def for_world(world: Spec, states: int, horizon: int, init: Model | None) -> tup
 def _in_world(init: Model, world: Spec) -> Model:
     """A user's model as the template, with the world's known rewards if it is a POMDP that has none."""
     actions, known = system_of(init).actions, world.observation_reward
+    if system_of(init).effects is not None:
+        raise InputError("init has effects of covariates, which a learner's episodes do not have")
     if actions != world.actions:
         raise InputError(f"init has {actions} actions, but the world has {world.actions}")
     if (dimensions := system_of(init).dimensions) != world.dimensions:
@@ -227,9 +245,7 @@ def _in_world(init: Model, world: Spec) -> Model:
     if isinstance(init, KrausPSR) and world.reward_range is not None:
         raise InputError(NEEDS_REWARD_VALUES)
     if not (isinstance(init, KrausPSR) or has_free_tables(init)):
-        raise InputError(
-            f"{type(init).__name__} must state its rewards: only a plain or Gaussian POMDP is given them"
-        )
+        raise InputError(f"{type(init).__name__} must state its rewards: only a built-in POMDP is given them")
     if known is not None and init.names.observations and world.names.observations:
         found = positions(init.names.observations, world.names.observations)
         known = array_module(known).where(found < 0, 0, known[..., found])

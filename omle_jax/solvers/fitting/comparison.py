@@ -1,6 +1,5 @@
 """Choosing the number of hidden states."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.draws import generator
-from omle_jax.core.episodes import Episodes, check_episodes
+from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_count, check_key, check_number, refuse_traced
+from omle_jax.core.ragged import by_episode, with_weights
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.solvers.fitting.fit import Fit, fit
 
@@ -57,14 +57,14 @@ def compare_states(
     sizes = list(itertools.islice(states, _MOST_SIZES + 1)) if isinstance(states, Iterable) else []
     if not 0 < len(sizes) <= _MOST_SIZES:
         raise InputError(f"states must list 1 to {_MOST_SIZES} numbers of states, such as range(1, 7)")
-    weights = np.asarray(check_episodes(data).weights)
+    weights = np.asarray(by_episode(lambda group: group.weights, data))
     test = _held_out_weights(weights, check_number("held_out", held_out, 0, 0.9), check_key(key))
     result = Comparison({}, {})
     for size in sorted({check_count("states", size) for size in sizes}):
         result.fits[size] = fit(data, size, key=key, **options)
         if test.any():
             # Zero weights keep the labels, the rewards and the compiled shapes of the whole log.
-            model = fit(dataclasses.replace(data, weights=weights - test), size, key=key, **options).model
+            model = fit(with_weights(data, weights - test), size, key=key, **options).model
             result.held_out[size] = float(
                 np.asarray(log_likelihood(model, data), float)[test > 0] @ test[test > 0]
             )

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,7 @@ from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, check_count, check_key, is_traced, refuse_traced
 from omle_jax.core.matching import check_digits
 from omle_jax.core.origin import Origin
+from omle_jax.core.ragged import by_episode, each_group, groups_of, in_pieces, is_ragged
 from omle_jax.core.types import ByLabel, Label, Scalar
 from omle_jax.inference.likelihood import log_likelihood
 from omle_jax.inference.tables import Model, built, system_of
@@ -27,6 +28,7 @@ from omle_jax.models.pomdp import POMDP
 from omle_jax.models.revealing import revealing_or_nan
 from omle_jax.solvers.families import templates
 from omle_jax.solvers.families.assumptions import Assumptions, ByTable, assumed
+from omle_jax.solvers.families.terms import Choice, Terms, recentred
 from omle_jax.solvers.fitting.growth import MOST_HIDDEN_STATES, Growth
 from omle_jax.solvers.fitting.maximum import (
     MOST_ITERATIONS,
@@ -42,6 +44,9 @@ from omle_jax.solvers.fitting.search import not_revealing
 from omle_jax.solvers.fitting.sizing import least_bic, remembered
 
 _MOST_RESTARTS = 4096
+_RESTARTS_OF_EFFECTS = 4
+_GROWN = "States were split and merged for as long as that raised an approximate marginal likelihood."
+_REMEMBERED = "The states are histories, whose approximate marginal likelihood beat that of hidden states."
 
 
 @jax.tree_util.register_dataclass
@@ -58,6 +63,13 @@ class Fit:
     iterations: int
     notes: tuple[str, ...] = field(metadata={"static": True})  # what the data could not tell
     assumptions: Assumptions = field(repr=False)
+    sizing: str = field(default="", repr=False, metadata={"static": True})  # how "auto" chose the states
+
+    def at(self, values: Mapping[str, Any]) -> "Fit":
+        """The fit with `model.at(values)` as its model, for planning and intervals."""
+        if not isinstance(self.model, POMDP):
+            raise InputError("a model of your own gives its covariates values in its pomdp()")
+        return dataclasses.replace(self, model=self.model.at(values))
 
     def with_rewards(self, reward: Any = None, state_reward: ByLabel | None = None) -> "Fit":
         """The fit with `model.with_rewards(...)` as its model, for planning and intervals."""
@@ -93,6 +105,7 @@ def fit(
     covariance: str | None = None,
     normal_rewards: bool = False,
     variance_floor: float = VARIANCE_FLOOR,
+    covariates: Choice = None,
 ) -> Fit:
     """Maximise the likelihood of `data` over the models whose σ_S is at least `alpha`.
 
@@ -124,11 +137,13 @@ def fit(
         normal_rewards: True learns each reward as a mean for its action and state, plus normal noise.
         variance_floor: the least variance of a normal density, as a share of its column's in the data. Gaps
             between far groups of values do not count in that.
+        covariates: which of the episodes' have effects: a list, or lists for "start" and "transition" in a
+            dict. By default all do, on both.
     """
     if isinstance(states, str):
         options = {name: given for name, given in locals().items() if name not in ("data", "states")}
-        return _sized(check_episodes(data), states, options)
-    check_episodes(data)
+        return _sized(data, states, options)
+    groups_of(data)
     if pinned and init is None:
         raise InputError("pinned cells keep their values in init: give a model as init=")
     restarts = check_count("restarts", restarts, int(init is None), _MOST_RESTARTS)
@@ -136,16 +151,43 @@ def fit(
     form = Form(
         states, actions, observations, stationary, emits_by_action, components, covariance, normal_rewards
     )
+    if stationary is False or (init is not None and system_of(init).horizon is not None):
+        data = check_episodes(data)
     data, origin = _centred(data) if init is None else (data, None)
-    template = templates.for_data(data, form) if init is None else templates.like(init, data, form)
+    template = (
+        templates.for_data(in_pieces(data), form)
+        if init is None
+        else templates.like(init, in_pieces(data), form)
+    )
+    template, terms, notes = _with_covariates(template, data, covariates)
     assumptions = assumed(template, alpha, m, pinned, tied, prior, variance_floor)
     solver = MaximumLikelihood(restarts, max_iterations)
-    return _moved_back(_solved(template, data, assumptions, solver, key, init), origin)
+    found = _solved(template, data, assumptions, solver, key, init)
+    if terms is not None:  # EM explores fast, but has no step for effects, so they are added afterwards
+        solver = MaximumLikelihood(min(restarts, _RESTARTS_OF_EFFECTS), max_iterations, solver.exploring[-1:])
+        found = _solved(terms.added_to(found.model), data, assumptions, solver, key, init)
+    return _moved_back(dataclasses.replace(found, notes=found.notes + notes), origin)
+
+
+def _with_covariates(
+    template: Model, data: Episodes, choice: Choice
+) -> tuple[Model, Terms | None, tuple[str, ...]]:
+    """The template to start from, any terms that it is still to be given, and notes on those left out."""
+    if system_of(template).effects is not None:
+        if choice is not None:
+            raise InputError("init has its own effects, so leave out covariates=")
+        return recentred(template, data) if isinstance(template, POMDP) else template, None, ()
+    if (terms := Terms.of(data, choice)) is None or isinstance(template, POMDP):
+        return template, terms, terms.notes if terms else ()
+    raise InputError(
+        f"the episodes have covariates, and {type(template).__name__} has no effects of them: call"
+        " with_effects in its pomdp(), or pass covariates=[]"
+    )
 
 
 def _solved(
     template: Model,
-    data: Episodes,
+    data: Any,
     assumptions: Assumptions,
     solver: MaximumLikelihood,
     key: PRNGKeyArray,
@@ -178,18 +220,23 @@ def _solved(
         parameters=parameters,
         revealing=revealing_or_nan(model, assumptions.m),
         iterations=int(iterations),
-        notes=notes + disagreements(model, data),
+        notes=notes + disagreements(model, in_pieces(data)),
         assumptions=assumptions,
     )
 
 
 def _centred(data: Episodes) -> tuple[Episodes, Origin | None]:
     """The search then knows of no origin, so every offset shares its compiled programs."""
-    if data.centred is None:
+    if (first := groups_of(data)[0]).centred is None:
         return data, None
-    check_digits(data, data.names._replace(origin=(origin := data.centred.origin)))
-    seen = jnp.asarray(data.measured_from(origin), float)
-    return dataclasses.replace(data, observations=seen, centred=None), origin
+    check_digits(first, data.names._replace(origin=(origin := first.centred.origin)))
+
+    def moved(group: Episodes) -> Episodes:
+        return dataclasses.replace(
+            group, observations=jnp.asarray(group.measured_from(origin), float), centred=None
+        )
+
+    return each_group(moved, data), origin
 
 
 def _moved_back(found: Fit, origin: Origin | None) -> Fit:
@@ -204,10 +251,22 @@ def _sized(data: Episodes, states: str, options: dict[str, Any]) -> Fit:
         if options[name] is not None:
             raise InputError(f"{name} is for a given number of states, so they cannot be '{AUTO}'")
     most, form = MOST_HIDDEN_STATES, Form(None, *(options[name] for name in Form._fields[1:]))
+    has_effects, is_uneven = Terms.of(data, options["covariates"]) is not None, is_ragged(data)
     if options["alpha"] and data.dimensions is None:  # more could not be told apart
-        most = min(most, len(np.unique(data.symbols[data.symbols >= 0])) ** options["m"])
-    if data.dimensions or form.normal_rewards or options["alpha"] or options["prior"] or not data.horizon:
-        return least_bic(lambda count: fit(data, count, **options), most)
+        seen = in_pieces(data).symbols
+        most = min(most, len(np.unique(seen[seen >= 0])) ** options["m"])
+    if (
+        has_effects
+        or is_uneven
+        or data.dimensions
+        or form.normal_rewards
+        or options["alpha"]
+        or options["prior"]
+        or not data.horizon
+    ):
+        best, tried = least_bic(lambda count: fit(data, count, **options), most)
+        scores = ", ".join(f"{each.bic:,.2f} for {size}" for size, each in sorted(tried.items()))
+        return dataclasses.replace(best, sizing=f"It has the least BIC of those that were tried: {scores}.")
     check_weights(data)
     check_count("restarts", options["restarts"], 1, _MOST_RESTARTS)
     # Restarts could trade the states that foretell rewards for likelier ones.
@@ -215,7 +274,9 @@ def _sized(data: Episodes, states: str, options: dict[str, Any]) -> Fit:
     grown = (growth := Growth(data, form, check_key(options["key"])))()
     assumptions = assumed(model := growth.model(grown.counts), 0.0, options["m"], None, None, None)
     if (found := remembered(data, model)) is None or found.merit.score < grown.merit.score:
-        return _solved(model, data, assumptions, solver, options["key"], None)
+        return dataclasses.replace(
+            _solved(model, data, assumptions, solver, options["key"], None), sizing=_GROWN
+        )
     notes = ("a memory model won: its states are histories, and it was fitted by counting",)
     unsupported = (f"unsupported by the data, which never visit them: {found.untried} rows of transition",)
     return Fit(
@@ -228,6 +289,7 @@ def _sized(data: Episodes, states: str, options: dict[str, Any]) -> Fit:
         iterations=1,
         notes=notes + unsupported * (found.untried > 0) + first_reward_notes(found.model),
         assumptions=assumptions,
+        sizing=_REMEMBERED,
     )
 
 
@@ -244,7 +306,7 @@ def _traced(
     )
     family = problem.family
     model, parameters = family.model(family.reported(found.best.params)), family.free_parameters()
-    lacks_end = not system_of(model).termination.has_end and data.ends_early
+    lacks_end = not system_of(model).termination.has_end and in_pieces(data).ends_early
     is_refused = lacks_end | are_shares(jnp.asarray(data.weights))
     is_sound = found.is_revealing & jnp.isfinite(found.log_likelihood) & ~is_refused
     total: Any = jnp.where(is_sound, unit * found.log_likelihood, jnp.nan)
@@ -258,5 +320,7 @@ def _sample_size(data: Episodes) -> Float[Array, ""]:
     xp = array_module(data)
     weights = xp.asarray(data.weights, float)
     count = xp.count_nonzero(weights)
-    observations = xp.sum(weights * xp.count_nonzero(data.symbols >= 0, axis=1))
+    observations = xp.sum(
+        weights * by_episode(lambda each: xp.count_nonzero(each.symbols >= 0, axis=1), data)
+    )
     return xp.where(count == 1, xp.maximum(observations, 1), weights.sum())

@@ -106,13 +106,14 @@ class Histories:
 
 def history_starts(problem: Problem, rng: np.random.Generator) -> Iterator[Params]:
     """For free tables of symbols. States that are left over become clones."""
-    if (family := problem.family.plain) is None or family.template.shows_state or not problem.data.horizon:
+    data = problem.largest_group
+    if (family := problem.family.plain) is None or family.template.shows_state or not data.horizon:
         return
-    template, count = family.template, max(1, _MOST_STEPS // problem.data.horizon)
+    template, count = family.template, max(1, _MOST_STEPS // data.horizon)
     ends = len(template.termination.states)
     if template.termination.states != tuple(range(room := template.states - ends, template.states)):
         return
-    data = jax.tree.map(lambda field: np.asarray(field)[:count], problem.data)
+    data = jax.tree.map(lambda field: np.asarray(field)[:count], data)
     histories = Histories(data, template.termination)
     for states in histories.contexts(room):
         counts = histories.counted(states, template)

@@ -1,6 +1,7 @@
 """The schedule of generations that takes a set of episodes to its largest likelihood."""
 
 import dataclasses
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -8,14 +9,15 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from omle_jax.core.batching import capacity_for, rounded_up
+from omle_jax.core.batching import capacity_for, first_steps, rounded_up
 from omle_jax.core.buffer import merge_identical
 from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, array_module, is_traced
-from omle_jax.core.tracing import repeat_while, static
+from omle_jax.core.ragged import group_numbers, groups_of, joined_groups, of_groups
+from omle_jax.core.tracing import repeat_while, static, take
 from omle_jax.core.types import AnyArray, Scalar
-from omle_jax.inference.tables import Model, system_of
+from omle_jax.inference.tables import Model, Tables, system_of
 from omle_jax.models.revealing import check_attainable
 from omle_jax.solvers.families.assumptions import Assumptions, with_rewards_pinned
 from omle_jax.solvers.families.rewards import placed
@@ -28,6 +30,7 @@ from omle_jax.solvers.fitting.spectral import spectral_start
 MOST_ITERATIONS = 2000
 _CHUNK = 128  # for many models under vmap
 _FREE_PADDING = 4096  # episodes; empty chunks are skipped, so up to here merging need not change a shape
+_FREE_STEPS = 2**16  # of padding, which cost about as much as compiling for a further group
 
 
 class Maximum(NamedTuple):
@@ -54,22 +57,40 @@ def check_weights(data: Episodes) -> None:
 
 def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Problem, Scalar]:
     """The problem of fitting a user's episodes, and what a weight of 1 in it stands for."""
-    xp, system = array_module(check_episodes(data)), system_of(template)
+    xp, system = array_module(groups_of(data)), system_of(template)
     weights = xp.asarray(data.weights)
     if xp is np:
         check_weights(data)
-    data = placed(system, data)
+    has_states = isinstance(system, Tables)  # only their recursions take groups
+    groups = of_groups(partial(placed, system), data if has_states else check_episodes(data))
     check_attainable(system, 0 if is_traced(assumptions.alpha) else assumptions.alpha, assumptions.m)
-    if data.rewards is None:
+    if groups[0].rewards is None:
         assumptions = with_rewards_pinned(assumptions, template)
+
     # The search's scales assume that a weight of 1 is an episode, so smaller weights are scaled up.
     unit = xp.minimum(1, xp.mean(weights, where=weights > 0))
     if assumptions.prior is not None:
         assumptions = assumptions._replace(prior=assumptions.prior / unit)
-    merged = merge_identical(dataclasses.replace(data, weights=weights / unit))
+    groups = [
+        merge_identical(dataclasses.replace(each, weights=xp.asarray(each.weights) / unit)) for each in groups
+    ]
     if xp is np:
-        merged = rounded_up(merged, at_least=capacity_for(min(len(data), _FREE_PADDING)))
-    return pose(template, merged, assumptions, _CHUNK), unit
+        groups = [
+            part for each in groups if len(each) for part in (_by_length(each) if has_states else [each])
+        ]
+        room = capacity_for(min(len(data), _FREE_PADDING)) if len(groups) == 1 else 1
+        groups = [rounded_up(each, at_least=room) for each in groups]
+    return pose(template, joined_groups(groups), assumptions, _CHUNK), unit
+
+
+def _by_length(data: Episodes) -> list[Episodes]:
+    """A chunk takes as long as its longest episode, so a few long ones are better off by themselves."""
+    lengths = np.count_nonzero(data.actions >= 0, axis=1)
+    if min(len(data), _CHUNK) * lengths.max() <= 2 * lengths.sum() + _FREE_STEPS:
+        return [data]
+    numbers = group_numbers(lengths, _FREE_STEPS)
+    masks = [numbers == number for number in range(numbers.max() + 1)]
+    return [first_steps(take(data, mask), int(lengths[mask].max())) for mask in masks]
 
 
 @static
@@ -102,7 +123,11 @@ class MaximumLikelihood:
             starts = [start for start in made if start is not None][1 - len(leaders) :]
             leaders[len(leaders) - len(starts) :] = starts
         known = array_module(leaders).array(leaders)
-        if not is_on_host or np.count_nonzero(np.asarray(problem.data.actions) >= 0) <= 2 * self.sample_steps:
+        if (
+            not is_on_host
+            or sum(np.count_nonzero(np.asarray(each.actions) >= 0) for each in groups_of(problem.data))
+            <= 2 * self.sample_steps
+        ):
             return self._generations(problem, known, self.exploring, key)
         brief = dataclasses.replace(self, max_iterations=self.max_iterations // 2 + 1)
         rough = brief._generations(

@@ -7,10 +7,12 @@ from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.matching import matched
 from omle_jax.inference.tables import Distributions, Model, built, system_of
 from omle_jax.models.kraus import KrausPSR
+from omle_jax.models.parts import spans_of
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families.assumptions import TABLE_NAMES
-from omle_jax.solvers.families.gaussian import Gaussian
 from omle_jax.solvers.families.levels import nearest_level
+from omle_jax.solvers.families.measured import Measured
+from omle_jax.solvers.families.normals import Normals
 from omle_jax.solvers.families.rewards import unexplained_rewards
 
 _LEAST_SUPPORT = 0.5  # expected visits
@@ -40,16 +42,19 @@ def unsupported_rows(model: POMDP, counts: Distributions, free: Distributions) -
     return tuple(notes)
 
 
-def floored_variances(model: POMDP, family: Gaussian, data: Episodes) -> tuple[str, ...]:
+def floored_variances(model: POMDP, family: Measured, data: Episodes) -> tuple[str, ...]:
     """Where the likelihood would grow without bound, if the variances could shrink."""
     notes = []
-    if family.shown is not None:
-        points = np.asarray(data.observations).reshape(-1, data.dimensions or 0)
-        floors = family.shown.floors_at(model.density.means)
-        is_floored = np.exp(2 * np.asarray(model.density.log_scales)) < _AT_FLOOR * floors
-        for column, values, floored in zip(
-            or_numbers(model.names.columns, points.shape[1]), points.T, is_floored.T, strict=True
-        ):
+    points = np.asarray(data.observations).reshape(data.symbols.size, -1)
+    columns, blocks = (
+        or_numbers(model.names.columns, points.shape[1]),
+        getattr(family.shown, "blocks", [family.shown]),
+    )
+    for (span, part), block in zip(spans_of(model.density), blocks, strict=False):
+        if not isinstance(block, Normals):
+            continue
+        is_floored = np.exp(2 * np.asarray(part.log_scales)) < _AT_FLOOR * block.floors_at(part.means)
+        for column, values, floored in zip(columns[span], points.T[span], is_floored.T, strict=True):
             if len(np.unique(values[~np.isnan(values)])) < 2:
                 notes.append(
                     f"column {column!r} never varies, so it only shifts the likelihood: leave it out"

@@ -1,7 +1,8 @@
 """The constrained likelihood problem that every search climbs."""
 
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,6 +12,7 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import array_module, is_traced
+from omle_jax.core.ragged import groups_of, in_pieces
 from omle_jax.core.tracing import as_leaf
 from omle_jax.core.types import AnyArray, Scalar
 from omle_jax.inference.chunks import Hints
@@ -21,10 +23,11 @@ from omle_jax.inference.unbatched import anywhere
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.revealing import singular_values
 from omle_jax.solvers.families.assumptions import Assumptions, has_free_tables
+from omle_jax.solvers.families.covaried import Covaried
 from omle_jax.solvers.families.custom import Custom
 from omle_jax.solvers.families.family import Evaluated, Family, Params
-from omle_jax.solvers.families.gaussian import Gaussian
 from omle_jax.solvers.families.isometries import Isometries
+from omle_jax.solvers.families.measured import Measured
 from omle_jax.solvers.families.rows import Rows
 from omle_jax.solvers.families.tabular import Tabular
 
@@ -43,7 +46,7 @@ class Problem(eqx.Module):
     """Episodes, and the members of a family that are α-revealing in m steps."""
 
     family: Family
-    data: Episodes
+    data: Any  # `Episodes`; those of a fit may be ragged
     weights: Float[Array, " N"]  # of a candidate's log_probs
     prior: Rows | None
     alpha: Float[Array, ""] | None  # None for no constraint
@@ -55,12 +58,20 @@ class Problem(eqx.Module):
     def dtype(self) -> np.dtype:
         return self.weights.dtype
 
+    @property
+    def largest_group(self) -> Episodes:
+        """The episodes, or if they are ragged those that count the most steps. On the host."""
+        return max(
+            jax.device_get(groups_of(self.data)),
+            key=lambda group: group.weights @ (group.actions >= 0).sum(1),
+        )
+
     def evaluate(self, params: Params) -> Candidate:
         """One pass over the data."""
         return self.with_gradient(params)[0]
 
     def with_gradient(self, params: Params) -> tuple[Candidate, Params]:
-        log_probs, counts, gradient = self._evaluated(params)
+        log_probs, counts, gradient, _ = self._evaluated(params)
         if self.prior is None:
             return Candidate(params, counts, log_probs), gradient
         probs = jnp.where(self.prior > 0, params, 1)  # only free tables take a prior
@@ -111,7 +122,10 @@ class Problem(eqx.Module):
 def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) -> Problem:
     """The problem for data in the template's terms, with only the parts that it needs compiled in."""
     family, prior, system = family_of(template, assumptions), assumptions.prior, system_of(template)
-    family, xp = family.given(family.statistics(data, assumptions.variance_floor)), array_module(data, prior)
+    family, xp = (
+        family.given(family.statistics(in_pieces(data), assumptions.variance_floor)),
+        array_module(data, prior),
+    )
     if prior is not None and family.plain is None:  # the moments of densities follow the rows
         prior = xp.pad(prior.ravel(), (0, family.guess().size - prior.size))
     numbers = (
@@ -122,7 +136,10 @@ def pose(template: Model, data: Episodes, assumptions: Assumptions, chunk: int) 
     arrays = jax.device_put((data, *(x if x is None else x.astype(system.dtype) for x in numbers)))
     hints = hints_for(template, chunk)
     if not is_traced(data) and isinstance(system, Tables):
-        hints = hints._replace(are_states_seen=are_states_seen(system, data), has_gaps=has_gaps(data))
+        hints = hints._replace(
+            are_states_seen=all(are_states_seen(system, each) for each in groups_of(data)),
+            has_gaps=has_gaps(data),
+        )
     return Problem(family, *arrays, m=assumptions.m, hints=hints, stationary=system.horizon is None)
 
 
@@ -137,8 +154,11 @@ def family_of(template: Model, assumptions: Assumptions) -> Family:
         return Isometries(template)
     if not has_free_tables(template):
         return Custom.of(template)
-    tabular = Tabular.of(template, assumptions.pinned, assumptions.ties)
-    return tabular if template.density is None and template.log_reward_noise is None else Gaussian(tabular)
+    effects = template.effects
+    at_centre = template if effects is None else replace(template, effects=replace(effects, given=None))
+    tabular = Tabular.of(at_centre, assumptions.pinned, assumptions.ties)
+    base = tabular if template.density is None and template.log_reward_noise is None else Measured(tabular)
+    return base if effects is None else Covaried.of(base, effects.given)
 
 
 def hints_for(template: Model, chunk: int, is_from_spec: bool = False) -> Hints:

@@ -22,8 +22,11 @@ class _HasBIC(Protocol):
 Fitted = TypeVar("Fitted", bound=_HasBIC)
 
 
-def least_bic(fit_with: Callable[[int], Fitted], most: int) -> Fitted:
-    """For models that cannot be grown: the size doubles while that pays, and the gaps are then halved."""
+def least_bic(fit_with: Callable[[int], Fitted], most: int) -> tuple[Fitted, dict[int, Fitted]]:
+    """For models that cannot be grown: the size doubles while that pays, and the gaps are then halved.
+
+    Gives the best, and all that were tried.
+    """
     found = {1: fit_with(1)}
 
     def best() -> int:
@@ -35,7 +38,7 @@ def least_bic(fit_with: Callable[[int], Fitted], most: int) -> Fitted:
         below = max((size for size in found if size < best()), default=best())
         above = min((size for size in found if size > best()), default=best())
         if max(best() - below, above - best()) < 2:
-            return found[best()]
+            return found[best()], found
         size = (below + best()) // 2 if best() - below > 1 else (best() + above) // 2
         found[size] = fit_with(size)
 

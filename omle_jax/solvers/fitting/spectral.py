@@ -2,7 +2,6 @@
 
 import math
 
-import jax
 import numpy as np
 import scipy.linalg
 from jaxtyping import Float
@@ -35,7 +34,7 @@ def spectral_estimate(data: Episodes, states: int, *, stationary: bool = True) -
         states: the number of hidden states, at most that of the observations.
         stationary: False estimates separate tables for each step.
     """
-    refuse_traced("the spectral estimate", check_episodes(data))
+    refuse_traced("the spectral estimate", data := check_episodes(data))
     template = templates.for_data(data, Form(states, stationary=stationary))
     tables = tables_of(template)
     if (lacking := _obstacle(tables)) is not None:
@@ -53,7 +52,7 @@ def spectral_start(problem: Problem) -> Params | None:
     tables = tables_of(family.template)
     if _obstacle(tables) or math.prod(triples_shape(tables)) > _QUICK_CELLS:
         return None
-    estimate = _estimated(counted_triples(tables, jax.device_get(problem.data)), tables)
+    estimate = _estimated(counted_triples(tables, problem.largest_group), tables)
     return family.member(pack(estimate._replace(reward=family.template.probs.reward)))
 
 

@@ -1,9 +1,10 @@
-"""The family of POMDPs with a template's form whose observations, or rewards, or both, are normal.
+"""The family of POMDPs with a template's form whose observations are vectors, or whose rewards are normal.
 
 Its parameters are one vector: the rows of probabilities, and then the rows of moments.
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,6 +24,7 @@ from omle_jax.inference.measured import measures
 from omle_jax.inference.tables import Tables
 from omle_jax.models.gaussians import Gaussians
 from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.families.blocks import Product, block_for
 from omle_jax.solvers.families.family import Coordinates, Evaluated, Family, Statistics, joined
 from omle_jax.solvers.families.normals import Moments, Normals
 from omle_jax.solvers.families.rewards import unexplained_rewards
@@ -32,9 +34,9 @@ from omle_jax.solvers.families.tabular import Tabular
 Vector = Float[Array, " P"]
 
 
-class Gaussian(Family):
+class Measured(Family):
     tabular: Tabular
-    shown: Normals | None = None  # the observations' components
+    shown: Normals | Product | None = None  # the observations' components
     paid: Normals | None = None  # a density for the reward of each action in each state
 
     has_em: ClassVar[bool] = True
@@ -46,7 +48,7 @@ class Gaussian(Family):
         found = self.tabular.statistics(data, variance_floor, top_reward)
         if template.density is not None:
             points = xp.asarray(data.observations).reshape(-1, data.dimensions)
-            found = found._replace(observations=Normals.of(template.density, points, variance_floor))
+            found = found._replace(observations=block_for(template.density, points, variance_floor))
         if template.log_reward_noise is None or data.rewards is None:
             return found
         rewards, weights = unexplained_rewards(data, template.reward)
@@ -62,8 +64,8 @@ class Gaussian(Family):
             rewards=Normals.of(_rewards_of(template), points, variance_floor, is_pooled, bounds)
         )
 
-    def given(self, statistics: Statistics) -> "Gaussian":
-        return Gaussian(self.tabular.given(statistics), statistics.observations, statistics.rewards)
+    def given(self, statistics: Statistics) -> "Measured":
+        return Measured(self.tabular.given(statistics), statistics.observations, statistics.rewards)
 
     def carried(self, mass: Array, before: Statistics, after: Statistics) -> Array:
         rows, *moments = self.parts(mass)
@@ -74,8 +76,13 @@ class Gaussian(Family):
         return self.tabular.template
 
     @property
-    def blocks(self) -> list[Normals]:
+    def blocks(self) -> list[Any]:
         return [block for block in (self.shown, self.paid) if block is not None]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the parameters."""
+        return (self.tabular.free.size + sum(math.prod(block.shape) for block in self.blocks),)
 
     def parts(self, vector: AnyArray) -> list[Array]:
         """The rows of probabilities, and those of each block."""
@@ -91,9 +98,8 @@ class Gaussian(Family):
 
     @eqx.filter_jit
     def guess(self) -> Vector:
-        normals = zip(self.blocks, self._normals_of(self.template), strict=True)
-        rows = [block.rows(own.means, own.covariances) for block, own in normals]
-        return joined([self.tabular.guess(), *rows])
+        densities = zip(self.blocks, self._densities_of(self.template), strict=True)
+        return joined([self.tabular.guess(), *(block.rows_of(own) for block, own in densities)])
 
     def free_parameters(self) -> Integer:
         return self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
@@ -120,7 +126,7 @@ class Gaussian(Family):
     @eqx.filter_jit
     def model(self, params: Vector | np.ndarray) -> POMDP:
         (rows,), blocks = self._with_blocks(params)
-        model = self._with_normals(self.tabular.model(rows), [block.gaussians(own) for block, own in blocks])
+        model = self._with_densities(self.tabular.model(rows), [block.density(own) for block, own in blocks])
         if self.paid is None or not self.paid.is_pooled:
             return model
         return eqx.tree_at(
@@ -136,16 +142,21 @@ class Gaussian(Family):
     def evaluated(self, params: Vector, data: Episodes, hints: Hints) -> Evaluated:
         (rows,), blocks = self._with_blocks(params)
         now, by_moments = jax.vjp(
-            lambda *all_rows: list(map(Normals.gaussians, self.blocks, all_rows)), *(own for _, own in blocks)
+            lambda *all_rows: [block.density(own) for block, own in zip(self.blocks, all_rows, strict=True)],
+            *(own for _, own in blocks),
         )
-        by_normals = jax.vjp(
-            lambda normals: measures(self._with_normals(self.template, normals).tables()), now
+        by_densities = jax.vjp(
+            lambda densities: measures(self._with_densities(self.template, densities).tables()), now
         )[1]
         log_probs, counts, gradient = expected_counts(self.tables(params), data, data.weights, hints)
-        (gradients,), used = by_normals(gradient), self.tabular.gathered(counts)
-        moments = map(Normals.expected, self.blocks, now, gradients, self._visits(used))
+        (gradients,), used = by_densities(gradient), self.tabular.gathered(counts)
+        each = zip(self.blocks, now, gradients, self._visits(used), strict=True)
+        moments = (block.expected(*own) for block, *own in each)
         return Evaluated(
-            log_probs, joined([used, *moments]), joined([per_unit(used, rows), *by_moments(gradients)])
+            log_probs,
+            joined([used, *moments]),
+            joined([per_unit(used, rows), *by_moments(gradients)]),
+            gradient[1],
         )
 
     def coordinates(self, params: Vector, counts: Array) -> "_Joint":
@@ -159,7 +170,7 @@ class Gaussian(Family):
         tables, number = self.tabular.restarts(rows, used, size, key), jnp.arange(size)[:, None, None]
         keys, is_varied, splits = jax.random.split(key, size), number < size // 2, number % 2 == 0
 
-        def starts(block: Normals, _: Moments, mass: Moments) -> Array:
+        def starts(block: Normals | Product, _: Moments, mass: Moments) -> Array:
             varied = jnp.where(splits, jax.vmap(block.split, (None, 0))(mass, keys), block.member(mass))
             return jnp.where(is_varied, varied, jax.vmap(block.fresh)(keys))
 
@@ -176,18 +187,18 @@ class Gaussian(Family):
             moments[-1] = moments[-1].at[..., 1].set(jnp.where(is_thin, drawn, moments[-1][..., 1]))
         return jax.vmap(joined)([self.tabular.jittered(rows, used, thin, key), *moments])
 
-    def _normals_of(self, model: POMDP) -> list[Gaussians]:
+    def _densities_of(self, model: POMDP) -> list[Any]:
         shown = [] if self.shown is None else [model.density]
         return shown if self.paid is None else [*shown, _rewards_of(model)]
 
-    def _with_normals(self, model: POMDP, normals: Sequence[Gaussians]) -> POMDP:
+    def _with_densities(self, model: POMDP, densities: Sequence[Any]) -> POMDP:
         if self.shown is not None:
-            model = dataclasses.replace(model, density=normals[0])
+            model = dataclasses.replace(model, density=densities[0])
         if self.paid is None:
             return model
         means, noise = (
             each.reshape(model.logits.transition.shape[:-1])
-            for each in (normals[-1].means, normals[-1].log_scales)
+            for each in (densities[-1].means, densities[-1].log_scales)
         )
         return dataclasses.replace(
             model,
@@ -199,19 +210,18 @@ class Gaussian(Family):
     def _visits(self, used: Array) -> list[Array]:
         """How often each density of each block was drawn from."""
         counts = self.tabular.unpack(used)
-        shown = [] if self.shown is None else [draws_of(counts)[: self.shown.count]]
+        shown = [] if self.shown is None else [draws_of(counts)[: self.shown.shape[0]]]
         return shown + [counts.transition.sum(-1).ravel()] * (self.paid is not None)
 
 
 class _Joint(NamedTuple):
-    family: Gaussian
-    each: tuple[Any, ...]
+    family: Measured
+    each: tuple[Coordinates, ...]
 
     @property
     def reach(self) -> Array:
-        rows: Coordinates = self.each[0]
-        moments = (jnp.broadcast_to(own.of_means[:, None], own.normals.shape) for own in self.each[1:])
-        return joined([jnp.broadcast_to(rows.reach, self.family.tabular.free.shape), *moments])
+        pairs = zip(self.each, (self.family.tabular, *self.family.blocks), strict=True)
+        return joined(jnp.broadcast_to(own.reach, part.shape) for own, part in pairs)
 
     def point(self, params: Vector) -> Vector:
         return joined(

@@ -1,0 +1,52 @@
+"""Tables as CSV or Parquet files. In CSV, a user's text stays text when a spreadsheet opens it."""
+
+import codecs
+import io
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from omle_jax.io.files import write_whole
+from omle_jax.io.ownership import SIGNATURE, check_replaceable
+
+TABLE_SUFFIXES = ".csv", ".parquet"
+# Text that a spreadsheet would run. With apostrophes before it, taking one off again is exact.
+_FORMULA = r"('*[=+\-@\t\r])"
+
+
+def write_table(table: pa.Table, path: str | Path) -> None:
+    check_replaceable(path, suffix := Path(path).suffix.lower())
+    write_whole(path, _csv(table) if suffix == ".csv" else _parquet(table))
+
+
+def unguarded(cells: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray:
+    """The texts of a CSV file of our own, as they were."""
+    return pc.replace_substring_regex(cells, f"^'{_FORMULA}", r"\1")
+
+
+def _guarded(cells: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray:
+    cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+    if pa.types.is_timestamp(cells.type):  # without the zeros of a fraction, which a spreadsheet cannot read
+        return pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+(\D|$)", r"\1")
+    is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+    return pc.replace_substring_regex(cells, f"^{_FORMULA}", r"'\1") if is_text else cells
+
+
+def _csv(table: pa.Table) -> list[bytes]:
+    """The header alone ends in CR LF, which marks the file as ours and troubles no reader."""
+    table = pa.table(list(map(_guarded, table.columns)), _guarded(pa.array(table.column_names)).to_pylist())
+    header, body = io.BytesIO(), io.BytesIO()
+    pyarrow.csv.write_csv(table[:0], header)
+    pyarrow.csv.write_csv(table, body, pyarrow.csv.WriteOptions(include_header=False))
+    parts = [header.getvalue()[:-1], b"\r\n", body.getvalue()]
+    return parts if all(map(bytes.isascii, parts)) else [codecs.BOM_UTF8, *parts]  # or Excel misreads it
+
+
+def _parquet(table: pa.Table) -> bytes:
+    file = io.BytesIO()
+    metadata = (table.schema.metadata or {}) | {b"creator": SIGNATURE.encode()}
+    pyarrow.parquet.write_table(table.replace_schema_metadata(metadata), file)
+    return file.getvalue()
