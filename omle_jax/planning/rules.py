@@ -1,4 +1,4 @@
-"""A policy as a few rules that a person can read: a shallow decision tree, fitted to the policy's own play."""
+"""A policy as a few rules that a person can read: a shallow decision tree, fitted to its own play."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
