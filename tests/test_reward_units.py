@@ -22,14 +22,13 @@ def in_a_lock(shift, scale, beta):
 
 @quick
 @given(shift=st.integers(-100_000, 100_000), power=st.integers(-40, 40))
-def test_a_learner_begins_and_ends_alike_in_any_units(shift, power):
-    """Episodes are summed in an order that follows their rewards, so rounding may part the runs between."""
+def test_a_learner_plays_alike_in_any_units(shift, power):
     (value, plain), (moved_value, moved) = in_a_lock(0.0, 1.0, 3.0), in_a_lock(float(shift), 2.0**power, 3.0)
     assert value == moved_value == 1
-    np.testing.assert_array_equal(moved.episodes[:2], plain.episodes[:2])
-    np.testing.assert_allclose(moved.log_likelihood[:2], plain.log_likelihood[:2], rtol=1e-4)
-    restored = np.asarray(moved.optimistic_value[:2], float) / 2.0**power - 4 * shift
-    np.testing.assert_allclose(restored, plain.optimistic_value[:2], atol=0.01 + 2e-6 * abs(shift))
+    np.testing.assert_array_equal(moved.episodes[:5], plain.episodes[:5])
+    np.testing.assert_allclose(moved.log_likelihood[:5], plain.log_likelihood[:5], rtol=1e-4)
+    restored = np.asarray(moved.optimistic_value[:5], float) / 2.0**power - 4 * shift
+    np.testing.assert_allclose(restored, plain.optimistic_value[:5], atol=0.01 + 2e-6 * abs(shift))
 
 
 @pytest.mark.parametrize("beta", [-1.0, np.nan])

@@ -29,16 +29,17 @@ MEMBERS = {
 }
 OTHERS = ["InputError", "Selector", "Radius", "Explorer", "selectors", "radii", "explorers"]
 
-COLUMNS = "episode step action observation numeric labels reward weight terminated"
+COLUMNS = "episode step action observation numeric counts labels covariates reward weight terminated"
 COLUMNS += " order gaps missing dates decimal quotes case sheet"
 HOSTS = "coordinator processes process"
 FLAGS = {
     "run": f"out {HOSTS} json",
     "sweep": f"out on job {HOSTS} json",
-    "fit": "states init out save-fit by alpha m prior stationary components covariance variance-floor"
-    f" normal-rewards restarts seed {COLUMNS} json",
-    "plan": f"horizon equilibrium discount seconds precision nodes log level out {COLUMNS} json",
-    "evaluate": f"model log level discount {COLUMNS} json",
+    "fit": "states init out save-fit report at by alpha m prior stationary components covariance"
+    f" variance-floor normal-rewards restarts seed {COLUMNS} json",
+    "decode": f"out {COLUMNS} json",
+    "plan": f"horizon equilibrium discount seconds precision nodes log level at out {COLUMNS} json",
+    "evaluate": f"model log level at discount {COLUMNS} json",
     "inspect": f"tables {COLUMNS} json",
 }
 KEYS = {

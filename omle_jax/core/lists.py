@@ -62,7 +62,7 @@ def with_covariates(data: Episodes, given: Mapping[str, Sequence[Any]]) -> Episo
     return each_group(attached, data)
 
 
-def _covariate(name: str, given: Sequence[Any], lengths: np.ndarray) -> tuple[np.ndarray, Any]:
+def _covariate(name: str, given: Any, lengths: np.ndarray) -> tuple[np.ndarray, Any]:
     """Its value at each o_t."""
     given = np.asarray(given) if hasattr(given, "shape") else given
     if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != len(lengths):

@@ -182,7 +182,7 @@ def step_after_step(function: Callable[[Episodes], Tree], data: Episodes) -> Tre
     return jax.tree.map(flat, *of_groups(function, data))
 
 
-def with_weights(data: Episodes, weights: np.ndarray) -> Episodes:
+def with_weights(data: Episodes, weights: Any) -> Episodes:
     if not isinstance(data, RaggedEpisodes):
         return replace(data, weights=weights)
     parts = np.split(weights[np.argsort(_places(data))], np.cumsum(list(map(len, data.groups)))[:-1])

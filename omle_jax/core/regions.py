@@ -62,7 +62,7 @@ class Regions(NamedTuple):
 
     def nearest(self, points: Float[Array, "... D"]) -> Int[Array, "..."]:
         """The region of each point; -1 for one with a NaN."""
-        points = points if self.variables is None else self.variables.expanded(points)  # type: ignore[assignment]
+        points = points if self.variables is None else self.variables.expanded(points)
         with jax.default_matmul_precision("highest"):
             middle = self.centres.mean(0)
             centres = (self.centres - middle) @ self.axes

@@ -70,7 +70,7 @@ class Variables:
     def chosen(self, columns: Sequence[int]) -> "Variables":
         return Variables(*(tuple(each[at] for at in columns) for each in (self.names, self.kinds)))  # type: ignore[arg-type]
 
-    def expanded(self, points: Float[AnyArray, "... D"]) -> Float[AnyArray, "... F"]:
+    def expanded(self, points: Float[AnyArray, "... D"]) -> Float[Any, "... F"]:
         """The features. A gap is one in all those of its column."""
         xp, owners = array_module(points), np.array(self.owners)
         is_label = np.array([not isinstance(self.kinds[at], str) for at in owners])

@@ -37,16 +37,16 @@ def decode(model: Model, data: Episodes) -> Int[Array, "N H+1"]:
 def decoded_steps(tables: Tables, data: Episodes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The path, and the smoothed and predicted beliefs, with a row for each o_t of each episode."""
 
-    def of_group(group: Episodes) -> tuple[np.ndarray, ...]:
+    def of_group(group: Episodes) -> tuple[Any, ...]:
         path, posteriors = _everything(*prepared(tables, group))
         found = path, posteriors.smoothed, posteriors.predicted
-        path, *beliefs = (np.asarray(each)[: len(group), : group.horizon + 1] for each in found)
-        return _possible(path, group), *beliefs
+        states, *beliefs = (np.asarray(each)[: len(group), : group.horizon + 1] for each in found)
+        return _possible(states, group), *beliefs
 
     return step_after_step(of_group, data)  # type: ignore[return-value]
 
 
-def _possible(paths: Array, data: Episodes) -> Array:
+def _possible(paths: Any, data: Episodes) -> Array:
     for episode in () if is_traced(paths) else np.flatnonzero(np.asarray(paths)[:, 0] < 0):
         name = episode if data.ids is None else repr(data.ids.tolist()[episode])
         raise InputError(f"episode {name} is impossible in the model, so it has no path of states")

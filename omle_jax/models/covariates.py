@@ -41,7 +41,8 @@ def checked_effects(
         stacked("transition", transition, logits.transition.shape[-3:]),
         stacked("centre", {name: centre.get(name, 0.0) for name in names}, ()),
         None,
-        *(tuple(map(names.index, each)) for each in (start, transition)),
+        tuple(map(names.index, start)),
+        tuple(map(names.index, transition)),
     )
     return effects, measurements(names)
 

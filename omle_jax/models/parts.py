@@ -225,7 +225,8 @@ def moments_of(density: Any) -> tuple[Float[Array, "K F"], Float[Array, "K F"]]:
 
 def standard_parts(variables: Variables, normal_of: Any, count: int) -> Parts:
     """Even parts for these columns. Neighbouring measurements share one, which is `normal_of(width)`."""
-    parts, widths = [], []
+    parts: list[Any] = []
+    widths: list[int] = []
     for at, kind in enumerate(variables.kinds):
         if kind == MEASUREMENT and variables.kinds[at - 1 : at] == (MEASUREMENT,):
             widths[-1] += 1

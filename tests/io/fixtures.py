@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 import omle_jax as om
+from omle_jax.core.ragged import joined_groups
 from omle_jax.envs import structured
 from omle_jax.experiments.config.reading import read_config
 from omle_jax.experiments.results import Results
@@ -26,6 +27,8 @@ WORLD = om.POMDP.from_probs(
     observation_names=["dark", "light"],
 )
 EPISODE = om.Episodes.from_lists([["dark", "light", "light"]], [["stay", "go"]], rewards=[[1, 1]])
+PARTS = {"test": om.parts.categorical(WORLD.emission, ["neg", "pos"]), "visits": om.parts.poisson([1, 2])}
+PANEL = {"episode": ["ann"], "step": [2024], "test": ["pos"], "visits": [0], "age": [0]}
 
 
 def under_way(world, **settings):
@@ -53,7 +56,10 @@ def objects():
         "linear": structured.linear_mdp(3, 2, 2, KEY),
         "bandit": structured.sparse_bandit(3, 2, 1, KEY),
         "custom": om.worlds.Tiger(),
+        "mixed": om.MixedPOMDP.from_probs(WORLD.start, WORLD.transition, PARTS).with_effects({"age": [0, 1]}),
         "episodes": EPISODE,
+        "log": om.Episodes.from_frame(PANEL, observation=["test"], counts=["visits"], covariates=["age"]),
+        "ragged": joined_groups([om.Episodes.from_lists([[0]]), om.Episodes.from_lists([[0, 1, 1]])]),
         "far_episodes": om.Episodes.from_arrays([[[1.7e9], [1.7e9 + 0.5]]]),
         "policy": om.Policy.reactive({"dark": "go", "light": "stay"}, 2),
         "endless_policy": om.Policy.reactive({"dark": "go", "light": "stay"}, None, discount=0.9),

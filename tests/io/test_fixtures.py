@@ -40,6 +40,12 @@ def test_a_file_that_is_loaded_and_saved_is_the_same_file(tmp_path):
         assert header(tmp_path / "copy") == header(path), path.name
 
 
+def test_a_saved_panel_still_means_the_same():
+    model, log = (om.load(VERSIONS / "2" / f"{name}.safetensors") for name in ("mixed", "log"))
+    assert om.log_likelihood(model, log)[0] == pytest.approx(np.log(0.06 / np.e + 0.28 / np.e**2))
+    assert log.to_frame()[["episode", "step"]].values.tolist() == [["ann", 2024]]
+
+
 @every_version
 def test_what_was_saved_still_means_the_same(folder):
     old = {path.stem: om.load(path) for path in folder.glob("*.safetensors") if "learner" not in path.stem}

@@ -69,8 +69,10 @@ def put_together(
     def densities() -> Iterator[object]:
         """The user's own, in the order in which a file has them: once for each model in it."""
         parts = [
-            part for _, part in spans_of(getattr(built(like), "density", None)) if not are_built_in(part)
-        ]  # type: ignore[arg-type]
+            part
+            for _, part in spans_of(getattr(like and built(like), "density", None))
+            if not are_built_in(part)
+        ]
         yield from itertools.cycle(parts)
 
     own_parts = densities()

@@ -31,8 +31,8 @@ def observations(rows: Rows, options: Options) -> tuple[np.ndarray, Names]:
     columns, origin = rows.numbered(PART), rows.origin
     is_listed = options.renamed["observation"] and len(columns) > 1
     if is_listed or options.counts:
-        points, variables = mixed(columns, rows, options)
-        return points, Names(columns=variables.names, variables=variables)
+        vectors, variables = mixed(columns, rows, options)
+        return vectors, Names(columns=variables.names, variables=variables)
     if options.labels:
         return _symbols(columns, rows, options)
     plain = [without_gaps(column, options) for column in columns]

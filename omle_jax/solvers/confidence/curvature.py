@@ -5,7 +5,7 @@ eigenvalue is the share of the information that hiding them leaves, and one thre
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float
 from scipy.optimize import minimize
 
 from omle_jax.core.errors import InputError
+from omle_jax.core.types import AnyArray
 from omle_jax.models.quantities import quantities
 from omle_jax.solvers.families.family import joined
 from omle_jax.solvers.fitting.preconditioner import Preconditioner
@@ -48,7 +49,7 @@ def spread_at_maximum(problem: Problem) -> Spread:
         lost = weights @ np.where(weights > 0, base - np.asarray(found.log_probs), 0)
         return lost, -np.ravel(_pulled(round_at, point.reshape(origin.shape), gradient))
 
-    def climbed(start: np.ndarray) -> tuple[np.ndarray, float]:
+    def climbed(start: AnyArray) -> tuple[np.ndarray, float]:
         limits = {"maxiter": _MOST_STEPS, "gtol": 1e-7, "ftol": 0, "maxcor": 40}
         found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=limits)
         return found.x, found.fun
@@ -87,7 +88,7 @@ def _around(problem: Problem, at_fit: Candidate) -> tuple[Preconditioner, Array]
 
 
 @eqx.filter_jit
-def _reach(round_at: Preconditioner, point: Array, noise: Array) -> tuple[Array, Array]:
+def _reach(round_at: Preconditioner, point: Array, noise: AnyArray) -> tuple[Array, Array]:
     """The estimates that some coordinate moves, and the coordinates that move some estimate."""
 
     def near(point: Array) -> tuple[Array, Array]:
@@ -102,11 +103,11 @@ def _reach(round_at: Preconditioner, point: Array, noise: Array) -> tuple[Array,
 
 
 @eqx.filter_jit
-def _slopes(round_at: Preconditioner, point: Array, directions: Array) -> tuple[Array, Array]:
+def _slopes(round_at: Preconditioner, point: Any, directions: AnyArray) -> tuple[Array, Array]:
     values, push = jax.linearize(partial(_estimates, round_at), point)
     return values, jax.lax.map(lambda direction: push(direction.reshape(point.shape)), directions)
 
 
 _with_gradient = eqx.filter_jit(Problem.with_gradient)
-_params = eqx.filter_jit(Preconditioner.params)
+_params: Any = eqx.filter_jit(Preconditioner.params)
 _pulled = eqx.filter_jit(lambda round_at, point, gradient: jax.vjp(round_at.params, point)[1](gradient)[0])

@@ -112,7 +112,7 @@ def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
         column_names=world.names.columns,
     )
     names = model.names._replace(variables=variables, origin=world.names.origin)
-    fields = vars(model) | {"names": names, "density_is_by_state": world.components is None}
+    fields: dict[str, Any] = vars(model) | {"names": names, "density_is_by_state": world.components is None}
     return (MixedPOMDP if variables else GaussianPOMDP)(**fields)
 
 

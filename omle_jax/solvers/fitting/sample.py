@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.core.batching import first_steps
 from omle_jax.core.draws import generator
 from omle_jax.core.episodes import Episodes
-from omle_jax.core.ragged import groups_of, joined_groups
+from omle_jax.core.ragged import groups_of, joined_groups, with_weights
 from omle_jax.solvers.fitting.problem import Problem
 
 _LEAST_EPISODES = 32
@@ -46,7 +46,7 @@ def _beginnings(
     count = max(_LEAST_EPISODES, int(steps / (np.average(np.minimum(lengths, horizon), weights=weights) + 1)))
     rows, copies = np.unique(rng.choice(len(data), count, p=weights / weights.sum()), return_counts=True)
     drawn = first_steps(jax.tree.map(lambda field: field[rows], data), horizon)
-    return dataclasses.replace(drawn, weights=copies.astype(data.weights.dtype))
+    return with_weights(drawn, copies.astype(data.weights.dtype))
 
 
 def _windows(
