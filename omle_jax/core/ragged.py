@@ -21,6 +21,7 @@ from omle_jax.core.row_index import NO_ROWS, RowIndex
 from omle_jax.core.types import AnyArray, Tree
 
 _MOST_GROUPS = 6  # each is compiled for
+_CUTS_PER_OCTAVE = 8  # of length, at which a group may end
 
 
 def _by_episode(name: str) -> Any:
@@ -101,17 +102,18 @@ def joined_groups(
 
 def group_numbers(lengths: np.ndarray, free_padding: int) -> np.ndarray:
     """For each episode. There are as few groups as leave no more padding than steps, besides what is free."""
+    if not len(lengths):
+        return lengths
     distinct, counts = np.unique(lengths, return_counts=True)
-    before, ends = np.append(0, counts.cumsum()), np.array([len(distinct) - 1])
-    allowed = 2 * np.sum(lengths + 1) + free_padding
-    while len(distinct) and len(ends) < _MOST_GROUPS:
-        firsts = np.append(0, ends[:-1] + 1)
-        if (before[ends + 1] - before[firsts]) @ (distinct[ends] + 1) <= allowed:
-            break
-        own = np.searchsorted(ends, np.arange(len(distinct)))
-        saved = (before[1:] - before[firsts[own]]) * (distinct[ends[own]] - distinct)
-        ends = np.sort(np.append(ends, saved.argmax()))
-    return np.searchsorted(distinct[ends], lengths) if len(distinct) else lengths
+    is_top = np.diff(np.ceil(_CUTS_PER_OCTAVE * np.log2(distinct + 1)), append=np.inf) > 0
+    tops, before = distinct[is_top], counts.cumsum()[is_top]
+    # cells[i] is the least for the episodes up to tops[i], and added[i, j] that of one group from i to j.
+    cells, ends = before * (tops + 1.0), [[top] for top in tops]
+    added = np.where(before > before[:, None], (before - before[:, None]) * (tops + 1.0), np.inf)
+    while cells[-1] > 2 * np.sum(lengths + 1) + free_padding and len(ends[-1]) < min(_MOST_GROUPS, len(tops)):
+        best, cells = np.argmin(cells[:, None] + added, axis=0), np.min(cells[:, None] + added, axis=0)
+        ends = [[*ends[at], top] for at, top in zip(best, tops, strict=True)]
+    return np.searchsorted(ends[-1], lengths)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """`decode`: the likeliest path of states behind each episode."""
 
 from functools import partial
+from typing import Any
 
 import equinox as eqx
 import numpy as np

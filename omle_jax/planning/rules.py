@@ -12,7 +12,6 @@ from omle_jax.core.variables import Variables, measurements
 
 _DEPTH = 4
 _LEAST_GAIN = 0.005  # of all the decisions, that a split must get right which were wrong
-_THRESHOLDS = 40
 
 
 class Rule(NamedTuple):
@@ -98,17 +97,20 @@ def _best_split(features: list[_Feature], chosen: np.ndarray, rows: np.ndarray) 
     best, total = None, chosen.sum(0)
     purest = total @ total / len(rows) + 1e-6
     for at, feature in enumerate(features):
-        values = feature.values[rows]
-        for threshold in _thresholds(values[~np.isnan(values)]):
-            if 0 < (count := (above := (values > threshold) @ chosen).sum()) < len(rows):
-                purity = above @ above / count + (total - above) @ (total - above) / (len(rows) - count)
-                best, purest = ((at, threshold), purity) if purity > purest else (best, purest)
+        values = np.nan_to_num(feature.values[rows], nan=-np.inf)
+        if not len(thresholds := _thresholds(values[values > -np.inf])):
+            continue
+        by_bin = np.zeros((len(thresholds) + 1, len(total)))
+        np.add.at(by_bin, np.searchsorted(thresholds, values), chosen)
+        sides = (below := by_bin.cumsum(0)[:-1]), total - below
+        purities = sum(np.sum(side**2, axis=1) / np.maximum(side.sum(1), 1) for side in sides)
+        if np.max(purities) > purest:
+            best, purest = (at, float(thresholds[np.argmax(purities)])), np.max(purities)
     return best
 
 
-def _thresholds(values: np.ndarray) -> list[float]:
+def _thresholds(values: np.ndarray) -> np.ndarray:
     """Round numbers, so that a rule holds as it is printed."""
-    if len(distinct := np.unique(values)) <= _THRESHOLDS:
-        return distinct[:-1].tolist()
-    digits = int(np.ceil(-np.log10(values.std() / 10)))
-    return np.unique(np.quantile(values, np.linspace(0.005, 0.995, _THRESHOLDS)).round(digits)).tolist()
+    if len(distinct := np.unique(values)) < 2 or np.all(distinct % 1 == 0):
+        return distinct[:-1]
+    return np.unique(distinct.round(int(np.ceil(-np.log10(values.std() / 8)))))

@@ -58,7 +58,9 @@ def test_a_fit_counts_every_group(ragged):
     for seen, taken, weight in zip(*map(LISTS.get, ("observations", "actions", "weights")), strict=True):
         np.add.at(counts, (np.array(taken, int), np.array(seen[:-1], int), np.array(seen[1:], int)), weight)
     np.testing.assert_allclose(fit.model.transition, counts / counts.sum(2, keepdims=True), atol=1e-3)
-    assert fit.log_likelihood == pytest.approx(PLAIN.weights @ om.log_likelihood(fit.model, PLAIN), rel=1e-5)
+    assert fit.log_likelihood == pytest.approx(
+        float(PLAIN.weights @ om.log_likelihood(fit.model, PLAIN)), rel=1e-5
+    )
 
 
 def test_memory_follows_the_rows():
