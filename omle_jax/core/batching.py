@@ -53,7 +53,9 @@ def rounded_up(data: Episodes, at_least: int) -> Episodes:
     if np.size(data.observations) > _MOST_ROUNDED_ENTRIES:
         return data
     ragged = np.any(np.asarray(data.actions) < 0)
-    horizon = capacity_for(max(data.horizon, 16)) if ragged else data.horizon
+    # The recursion stops at the last step, but densities and covariates are worked out for the padding too.
+    least = 16 if data.dimensions is None and data.covariates is None else 1
+    horizon = capacity_for(max(data.horizon, least)) if ragged else data.horizon
     return pad(data, capacity_for(max(len(data), at_least)), horizon)
 
 

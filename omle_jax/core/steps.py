@@ -1,5 +1,6 @@
 """Building episodes from their steps, which come one after another with no padding."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from omle_jax.core.ragged import counting_within, group_numbers, joined_groups
 from omle_jax.core.row_index import NO_ROWS, RowIndex
 from omle_jax.core.variables import Variables
 
-_FREE_PADDING = 2**20  # steps
+_FREE_PADDING = 2**20  # numbers
 _FARTHEST_COVARIATE = 2**17  # deviations from zero, where float32 steps by 1/64 of one
 
 
@@ -31,21 +32,19 @@ class Steps(NamedTuple):
 
     def episodes(self, names: Names, index: RowIndex = NO_ROWS) -> Episodes:
         """The labels are taken to be in an order of our own."""
-        owners, origin = group_numbers(self.lengths, _FREE_PADDING), None
-        if self.observations.ndim > 1:
-            origin = origin_of_points(
-                self.observations, among=names.variables and names.variables.are_measured
-            )
+        owners, groups = (
+            group_numbers(self.lengths, _FREE_PADDING // math.prod(self.observations.shape[1:])),
+            [],
+        )
+        for number in range(count := int(owners.max(initial=0)) + 1):
+            own = self if count == 1 else self._chosen(owners == number)
+            with counting_within(int(own.lengths.max()) if count > 1 else None):
+                groups.append(replace(own._padded(), names=names, order_is_arbitrary=any(names)))
         if self.covariates is not None and names.covariates:
             check_covariate_digits(self.covariates, names.covariates)
-        groups = []
-        for number in range(count := int(owners.max(initial=0)) + 1):
-            lengths = self.lengths[is_own := owners == number]
-            own = self if count == 1 else self._chosen(is_own)
-            with counting_within(int(lengths.max()) if count > 1 else None):
-                group = with_origin(own._padded(), origin)
-            groups.append(on_device(replace(group, names=names, order_is_arbitrary=any(names))))
-        return joined_groups(groups, owners, index)
+        among = names.variables and names.variables.are_measured
+        origin = origin_of_points(self.observations, among=among) if self.observations.ndim > 1 else None
+        return joined_groups([on_device(with_origin(group, origin)) for group in groups], owners, index)
 
     def _chosen(self, episodes: np.ndarray) -> "Steps":
         masks = [np.repeat(episodes, self.lengths + 1)] * 4 + [episodes] * 3

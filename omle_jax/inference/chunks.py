@@ -73,14 +73,13 @@ def expected_counts(
 def _of_group(
     tables: Tables, hints: Hints, data: Episodes, weights: Array
 ) -> tuple[Float[Array, " N"], Distributions, Measures]:
-    if data.covariates is not None:
-        return trellis.expected_counts(tables, data, weights)
-    if hints.are_states_seen:
+    if hints.are_states_seen and data.covariates is None:
         return *seen_counts(tables, data, weights), measures(tables)
 
     def of_chunk(recursion: Recursion, tables: Tables, chunk: Episodes) -> tuple[Array, PyTree]:
-        probs = tables.probs
-        weights = chunk.weights
+        if chunk.covariates is not None:
+            return trellis.counted(tables, chunk)
+        probs, weights = tables.probs, chunk.weights
         symbols, offsets, completed = evidence_with_vjp(
             tables if hints.has_gaps else without_gaps(tables), chunk
         )
@@ -168,7 +167,12 @@ def _accumulate(
     size = chunk_size(tables, len(data), data.horizon, hints.chunk)
     count, recursion = max(1, -(-len(data) // size)), recursion_for(tables, size, data.horizon)
     weighted = Episodes(
-        data.observations, data.actions, data.rewards, weights.astype(tables.dtype), data.terminated
+        data.observations,
+        data.actions,
+        data.rewards,
+        weights.astype(tables.dtype),
+        data.terminated,
+        covariates=data.covariates,
     )
     padded = pad(weighted, count * size, xp=jnp)
     order = (

@@ -24,6 +24,7 @@ from omle_jax.inference.tables import EXACT, Distributions, Tables
 
 Logs = Float[Array, "S n"]
 _STEP_ENTRIES, _STORED_ENTRIES = 2**16, 2**22  # S × S × n, and H × S × n
+_MOST_STORED_STATES = 4  # past which a backward pass works each step's matrices out again
 
 
 class Posteriors(NamedTuple):
@@ -104,14 +105,14 @@ class Trellis(NamedTuple):
             belief, scale = _normalised(predicted + shown)
             return belief, (scale, _normalised(predicted)[0], belief)
 
-        @jax.checkpoint
         def step(belief: Logs, t: Array) -> tuple[Logs, tuple[Array, Logs, Logs]]:
             moves, shown = self.edges(t)
             return conditioned(log_total(belief[:, None] + moves), shown)
 
+        kept = step if self.tables.states <= _MOST_STORED_STATES else jax.checkpoint(step)
         belief, first = conditioned(self.start(), self.shown_first())
         later = (
-            jax.lax.scan(step, belief, self.steps)[1]
+            jax.lax.scan(kept, belief, self.steps)[1]
             if len(self.steps)
             else jax.tree.map(lambda x: x[None][:0], first)
         )
@@ -171,15 +172,17 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
     return over_chunks(lambda trellis: trellis.forward()[0], tables, data)
 
 
-def expected_counts(
-    tables: Tables, data: Episodes, weights: Array
-) -> tuple[Float[Array, " N"], Distributions, Measures]:
+def counted(tables: Tables, chunk: Episodes) -> tuple[Float[Array, " n"], tuple[Distributions, Measures]]:
+    """The log-likelihoods, the expected counts, and the weighted total's gradient by the measures."""
+
     def of(probs: Distributions, numbers: Measures) -> Array:
-        return log_likelihoods(with_measures(dataclasses.replace(tables, probs=probs), numbers), data)
+        return Trellis.of(with_measures(dataclasses.replace(tables, probs=probs), numbers), chunk).forward()[
+            0
+        ]
 
     log_probs, pull = jax.vjp(of, tables.probs, measures(tables))
-    by_probs, gradient = pull(weights.astype(log_probs.dtype))
-    return log_probs, jax.tree.map(jnp.multiply, by_probs, tables.probs), gradient
+    by_probs, gradient = pull(chunk.weights)
+    return log_probs, (jax.tree.map(jnp.multiply, by_probs, tables.probs), gradient)
 
 
 def _evidence(table: Float[Array, "S M"], symbols: Int[Array, " n"], logs: Array | None) -> Logs:

@@ -59,7 +59,7 @@ def spread_at_maximum(problem: Problem) -> Spread:
     # A nudge leads away from the end of a flat ridge, which would pass for a boundary.
     noise = np.random.default_rng(0).normal(size=origin.shape)
     point, lost = climbed(origin + _NUDGE * noise)
-    if not abs(lost) < 1e-3:
+    if not -0.1 < lost < 1e-3:  # it has gone to another maximum
         point, lost = climbed(np.asarray(origin))
     if lost < -_MOST_GAIN:
         raise InputError(
