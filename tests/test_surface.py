@@ -30,7 +30,7 @@ MEMBERS = {
 OTHERS = ["InputError", "Selector", "Radius", "Explorer", "selectors", "radii", "explorers"]
 
 COLUMNS = "episode step action observation numeric counts labels covariates reward weight terminated"
-COLUMNS += " order gaps missing dates decimal quotes case sheet"
+COLUMNS += " order gaps spacing missing dates decimal quotes case sheet"
 HOSTS = "coordinator processes process"
 FLAGS = {
     "run": f"out {HOSTS} json",

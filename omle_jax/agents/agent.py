@@ -196,7 +196,7 @@ class Agent:
 
     def admitted(self, state: State, episodes: Episodes) -> Episodes:
         """The episodes as the buffer holds them."""
-        system, data = eqx.filter_eval_shape(_system, self, state), check_episodes(episodes)
+        system, data = eqx.filter_eval_shape(_system, self, state), check_episodes(episodes).padded()
         xp = array_module(data)
         if data.rewards is None and not (self.algorithm.needs_rewards or self._scores_rewards(state, system)):
             data = dataclasses.replace(data, rewards=xp.zeros(data.actions.shape))

@@ -89,7 +89,7 @@ class AutoLearner:
 
     def tell(self, episodes: Episodes) -> None:
         """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
-        spec, new = admitted(self.spec, self.settings, check_episodes(episodes))
+        spec, new = admitted(self.spec, self.settings, check_episodes(episodes).padded())
         if self.pending is not None:
             facts = math.ceil(new.weights.sum()), float(np.average(self._returns(new), weights=new.weights))
             self.history += (self.pending.record._replace(episodes=facts[0], mean_return=facts[1]),)

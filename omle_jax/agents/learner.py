@@ -128,7 +128,7 @@ class Learner:
     def tell(self, episodes: Episodes) -> None:
         """Learn from episodes, in any number. Told without `ask`, as an old log is, they make no round."""
         trial = dataclasses.replace(self)  # so that a refusal changes nothing
-        episodes = check_episodes(episodes)
+        episodes = check_episodes(episodes).padded()
         if self.setup.settings.is_endless:
             episodes = endless.cut_off(episodes, self.agent.task.horizon)
         trial.take_origin(episodes)

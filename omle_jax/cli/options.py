@@ -82,6 +82,7 @@ _LOG_FLAGS = {
     **dict.fromkeys(("reward", "weight", "terminated"), _COLUMN),
     "order": _flag(str, "WHICH", "action-first or observation-first: which came first in a row."),
     "gaps": _flag(str, "HOW", "missing or ignore: whether a skipped step or time is a step unobserved."),
+    "spacing": _flag(str, "N", "How far apart the numbers of a panel's waves lie, such as 2 years."),
     "missing": _flag(list[str], "TEXT", "What marks a missing value; '' for only an empty cell. Repeatable."),
     "dates": _flag(str, "WHICH", "day-first, month-first or year-first."),
     "decimal": _flag(str, "MARK", "point or comma."),

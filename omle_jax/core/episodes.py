@@ -252,15 +252,21 @@ def with_origin(data: Episodes, origin: Origin | None) -> Episodes:
 
 
 def check_episodes(data: Any) -> Episodes:
-    """As one rectangle, even if they are ragged."""
     if not isinstance(data, Episodes):
         raise InputError(f"data must be Episodes (see Episodes.from_lists), not {type(data).__name__}")
-    if (data := data.padded()).actions.ndim != 2:
+    if (axes := data.weights.ndim) != 1:
         raise InputError(
-            f"these episodes have {data.actions.ndim - 1} leading axes in place of one: vmap over a stack of"
+            f"these episodes have {axes} leading axes in place of one: vmap over a stack of"
             " Episodes, and not over the episodes of one, which are batched already"
         )
     return data
+
+
+def refuse_impossible(data: Episodes, are_possible: AnyArray, consequence: str) -> None:
+    """Name the first episode that is not, by its id if it has one."""
+    for episode in () if is_traced(are_possible) else np.flatnonzero(~np.asarray(are_possible)):
+        name = episode if data.ids is None else repr(data.ids.tolist()[episode])
+        raise InputError(f"episode {name} is impossible in the model, so {consequence}")
 
 
 def on_device(data: Episodes) -> Episodes:

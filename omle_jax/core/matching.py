@@ -67,8 +67,11 @@ def _covariates(data: Episodes, names: Names) -> Any:
     """Only those that the model has."""
     if names.covariates is None or data.covariates is None:
         return None
-    own = data.names.covariates
-    return data.covariates if own is None else names.covariates.recoded(data.covariates, own)
+    if (own := data.names.covariates) in (None, names.covariates):
+        return data.covariates
+    xp = array_module(data)
+    values, is_padding = xp.asarray(data.covariates), xp.pad(xp.asarray(data.actions) < 0, ((0, 0), (1, 0)))
+    return names.covariates.recoded(xp.where(is_padding[..., None], values[:, :1], values), own)
 
 
 def _vectors(data: Episodes, names: Names) -> Any:

@@ -12,7 +12,7 @@ from omle_jax.core.errors import InputError, array_module, as_numbers
 from omle_jax.core.labels import Labels, column_order, positions
 from omle_jax.core.origin import Origin, from_readings, moved, origin_of_points
 from omle_jax.core.types import AnyArray, Integer
-from omle_jax.core.variables import Variables
+from omle_jax.core.variables import Kind, Variables
 
 
 class Regions(NamedTuple):
@@ -50,11 +50,9 @@ class Regions(NamedTuple):
         if order is None and (own is None or wanted in (None, own)):
             return self
         if own is not None:
-            wanted = wanted or own.chosen(order or ())
-            found = positions(*(tuple(map(str.casefold, each.features)) for each in (wanted, own)))
-            for at in np.flatnonzero(found < 0):
-                raise InputError(f"the policy does not know {wanted.features[at]!r}, which the model shows")
-            order = found.tolist()
+            wanted, owners = wanted or own.chosen(order or ()), np.array(own.owners)
+            pairs = zip(order or range(len(own.names)), wanted.kinds, strict=True)
+            order = [int(x) for at, kind in pairs for x in np.flatnonzero(owners == at)[_same(own, at, kind)]]
         return Regions(self.centres[..., order], self.axes[..., order, :], origin, own and wanted)
 
     def of_entry(self, entry: Integer | list[int]) -> "Regions":
@@ -81,7 +79,7 @@ class Regions(NamedTuple):
     def _holding_features(
         self, observation: PyTree, variables: Variables, has_labels: bool
     ) -> Int[Array, ""]:
-        """A gap takes the middle of the centres, which favours no state."""
+        """A gap takes the mean of the centres. Left free, a label's gap would pass for some label."""
         point = (
             variables.point(observation, "the policy")
             if has_labels
@@ -129,6 +127,18 @@ class Regions(NamedTuple):
             elif len(gaps) > 1:
                 vectors = jax.lax.fori_loop(0, count, without_direction, jax.lax.stop_gradient(vectors))
         return xp.where(gaps.all(), -1, xp.sum(vectors[0] ** 2, axis=1).argmin())
+
+
+def _same(own: Variables, column: int, kind: Kind) -> np.ndarray:
+    """Where a model's labels of a column lie among a policy's. Without one, the distances change."""
+    kinds = own.kinds[column], kind
+    mine, theirs = (("a number",) if isinstance(each, str) else each for each in kinds)
+    if set(mine) != set(theirs):
+        raise InputError(
+            f"in column {own.names[column]!r} the policy sees {', '.join(mine[:12])},"
+            f" but the model shows {', '.join(theirs[:12])}"
+        )
+    return positions(theirs, mine)
 
 
 def by_columns(observation: Any, columns: Labels | None) -> Any:

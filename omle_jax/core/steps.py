@@ -15,7 +15,7 @@ from omle_jax.core.ragged import counting_within, group_numbers, joined_groups
 from omle_jax.core.row_index import NO_ROWS, RowIndex
 from omle_jax.core.variables import Variables
 
-_FREE_PADDING = 2**20  # numbers
+_FREE_PADDING = 2**23  # numbers
 _FARTHEST_COVARIATE = 2**17  # deviations from zero, where float32 steps by 1/64 of one
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from omle_jax.core.batching import first_rows
-from omle_jax.core.episodes import MISSING, Episodes
-from omle_jax.core.errors import InputError, is_traced
+from omle_jax.core.episodes import MISSING, Episodes, refuse_impossible
+from omle_jax.core.errors import array_module
 from omle_jax.core.ragged import by_step, step_after_step
 from omle_jax.inference.likelihood import prepared
 from omle_jax.inference.tables import Model, Tables, as_one_agent, tables_of
 from omle_jax.inference.trellis import Posteriors, Trellis, over_chunks
+
+_NO_PATH = "it has no path of states"
 
 
 def decode(model: Model, data: Episodes) -> Int[Array, "N H+1"]:
@@ -30,9 +32,11 @@ def decode(model: Model, data: Episodes) -> Int[Array, "N H+1"]:
     tables = tables_of(as_one_agent(model))
 
     def of_group(group: Episodes) -> Array:
-        return _possible(first_rows(_viterbi(*prepared(tables, group)), len(group), group.horizon + 1), group)
+        return first_rows(_viterbi(*prepared(tables, group)), len(group), group.horizon + 1)
 
-    return by_step(of_group, data, MISSING)
+    paths = by_step(of_group, data, MISSING)
+    refuse_impossible(data, array_module(paths).asarray(paths)[:, 0] >= 0, _NO_PATH)
+    return paths
 
 
 def decoded_steps(tables: Tables, data: Episodes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -41,17 +45,11 @@ def decoded_steps(tables: Tables, data: Episodes) -> tuple[np.ndarray, np.ndarra
     def of_group(group: Episodes) -> tuple[Any, ...]:
         path, posteriors = _everything(*prepared(tables, group))
         found = path, posteriors.smoothed, posteriors.predicted
-        states, *beliefs = (np.asarray(each)[: len(group), : group.horizon + 1] for each in found)
-        return _possible(states, group), *beliefs
+        return tuple(np.asarray(each)[: len(group), : group.horizon + 1] for each in found)
 
-    return step_after_step(of_group, data)  # type: ignore[return-value]
-
-
-def _possible(paths: Any, data: Episodes) -> Array:
-    for episode in () if is_traced(paths) else np.flatnonzero(np.asarray(paths)[:, 0] < 0):
-        name = episode if data.ids is None else repr(data.ids.tolist()[episode])
-        raise InputError(f"episode {name} is impossible in the model, so it has no path of states")
-    return paths
+    path, smoothed, predicted = step_after_step(of_group, data)
+    refuse_impossible(data, path[np.cumsum(np.asarray(data.lengths) + 1) - 1] >= 0, _NO_PATH)
+    return path, smoothed, predicted
 
 
 _viterbi = eqx.filter_jit(partial(over_chunks, Trellis.viterbi))

@@ -104,7 +104,7 @@ def _may_be_blurred(tables: Any) -> bool:
 
 def prepared(tables: System, data: Episodes) -> tuple[Any, Episodes]:
     """Check the data where the host can see them, and round their size up so that programs are reused."""
-    check_kind(tables, data := check_episodes(data))
+    check_kind(tables, data := check_episodes(data).padded())
     if data.centred is not None and _may_be_blurred(tables):
         check_digits(data, tables.names)
     data = matched(data, tables)

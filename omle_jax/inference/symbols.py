@@ -82,8 +82,8 @@ def check_symbols(tables: Any, data: Episodes) -> None:
         refuse_any(
             "observations", points, gaps, "is {}, but this density needs all of a vector or none of it"
         )
-    if tables.dimensions is not None and hasattr(tables.density.components, "check"):
-        tables.density.components.check(np.asarray(data.observations), tables.names.columns)
+    if tables.dimensions is not None and hasattr(tables.density.components, "refuse_other_kinds"):
+        tables.density.components.refuse_other_kinds(np.asarray(data.observations), tables.names.columns)
     for name, symbols, count in (
         ("observations", seen, tables.observations),
         ("actions", taken, tables.actions),

@@ -11,6 +11,7 @@ from scipy.special import entr
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import on_host
 from omle_jax.core.labels import Labels, or_numbers
+from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched
 from omle_jax.core.origin import moved
 from omle_jax.core.ragged import step_after_step
@@ -102,6 +103,7 @@ def decode_rows(model: Model, data: Episodes) -> Any:
 def _shown(tables: Tables, beliefs: np.ndarray, actions: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Each row's weights on the observations, or on the components of a density."""
     emission, first = jax.device_get((tables.probs.emission, tables.probs.first_emission))
+    check_size("the forecasts of these rows", len(beliefs), tables.observations)
     weights = np.full((len(beliefs), tables.observations), np.nan)
     used = np.minimum(times - 1, len(emission) - 1) * emission.shape[1] + actions * tables.emits_by_action
     for table in np.unique(used[times > 0]):

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from omle_jax.agents.algorithms import Algorithm
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError
@@ -32,7 +30,7 @@ from omle_jax.io.pomdp_file import looks_like_pomdp, read_pomdp
 from omle_jax.io.pomdp_writer import write_pomdp
 from omle_jax.io.pomdpx_file import looks_like_pomdpx
 from omle_jax.io.solver_policies.writing import SOLVER_SUFFIXES, solver_lines
-from omle_jax.io.table_files import TABLE_SUFFIXES, write_table
+from omle_jax.io.table_files import TABLE_SUFFIXES, of_frame, write_table
 from omle_jax.models.panels import as_text
 from omle_jax.planning.controller import Controller
 from omle_jax.planning.result import Plan
@@ -71,7 +69,7 @@ def export(obj: Exportable, path: str | Path) -> None:
     """
     if isinstance(obj, Episodes) or hasattr(obj, "to_parquet"):
         _check_export("table", path)
-        return write_table(as_table(obj) if isinstance(obj, Episodes) else pa.Table.from_pandas(obj), path)
+        return write_table(as_table(obj) if isinstance(obj, Episodes) else of_frame(obj), path)
     if isinstance(obj, Plan | Policy | Controller) and Path(path).suffix.lower() in SOLVER_SUFFIXES:
         _check_export("plan", path)
         return write_whole(path, solver_lines(obj, path))

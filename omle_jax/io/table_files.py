@@ -3,12 +3,14 @@
 import codecs
 import io
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from omle_jax.core.errors import InputError
 from omle_jax.io.files import write_whole
 from omle_jax.io.ownership import SIGNATURE, check_replaceable
 
@@ -20,6 +22,14 @@ _FORMULA = r"('*[=+\-@\t\r])"
 def write_table(table: pa.Table, path: str | Path) -> None:
     check_replaceable(path, suffix := Path(path).suffix.lower())
     write_whole(path, _csv(table) if suffix == ".csv" else _parquet(table))
+
+
+def of_frame(frame: Any) -> pa.Table:
+    """An index is kept if it has a name."""
+    try:
+        return pa.Table.from_pandas(frame.reset_index(drop=not any(frame.index.names)), preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(f"the frame cannot be written: {error}") from None
 
 
 def unguarded(cells: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray:

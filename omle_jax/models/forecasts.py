@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from omle_jax.core.episodes import Episodes
+from omle_jax.core.episodes import Episodes, refuse_impossible
 from omle_jax.core.errors import InputError, array_module, as_numbers, check_count, is_traced
 from omle_jax.core.labels import position_of
 from omle_jax.core.limits import MAX_HORIZON, check_size
@@ -55,8 +55,7 @@ def forecast(model: Model, data: Episodes, steps: int = 1, actions: Any = None) 
     last, covariates = by_episode(at_end, data)
     check_size("the forecast", len(data), steps, max(tables.states, tables.observations))
     if not is_traced(last):
-        for episode in np.flatnonzero(~np.asarray(last).any(1)):
-            raise InputError(f"episode {episode} is impossible in the model, so nothing follows it")
+        refuse_impossible(data, np.asarray(last).any(1), "nothing follows it")
         tables.check_horizon(
             "the longest episode with its forecast", int(data.lengths.max(initial=0)) + steps
         )

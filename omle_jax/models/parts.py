@@ -127,8 +127,7 @@ class Parts(eqx.Module):
             [part.sample(own, count) * 1.0 for part, own in zip(self.parts, keys, strict=True)], -1
         )
 
-    def check(self, points: Float[np.ndarray, "... D"], names: Labels | None) -> None:
-        """Refuse what is not of its column's kind."""
+    def refuse_other_kinds(self, points: Float[np.ndarray, "... D"], names: Labels | None) -> None:
         for span, part in self.spans():
             own, column, kind = (
                 points[..., span],

@@ -48,6 +48,7 @@ class PSR(eqx.Module):
             keep_rewards: whether to raise the rank until the rewards are linear in the state.
         """
         system = dense_system_of(model)
+        system.check_given("a PSR")
         whole, tolerance = _on_the_host(system), 20 * float(np.finfo(system.dtype).eps) + 1e-9
         reachable = _reachable(whole, tolerance)
         testable, tests = _testable(reachable, keep_rewards, tolerance)

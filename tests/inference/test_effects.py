@@ -1,9 +1,14 @@
 import equinox as eqx
+import jax
 import numpy as np
 import pytest
 from scipy.special import softmax
 
 import omle_jax as om
+from omle_jax.core.labels import Names
+from omle_jax.core.matching import matched
+from omle_jax.core.spec import Spec
+from omle_jax.core.variables import Variables
 from omle_jax.inference.chunks import expected_counts
 from omle_jax.inference.likelihood import prepared
 from omle_jax.inference.tables import system_of
@@ -95,3 +100,11 @@ def test_effects_are_reported_against_staying(model):
 def test_bad_covariates_are_named(values, complaint):
     with pytest.raises(om.InputError, match=complaint):
         as_data(EPISODES).with_covariates({"age": values})
+
+
+def test_a_fit_of_effects_needs_covariates_and_padding_is_no_label(model):
+    with pytest.raises(om.InputError, match="the episodes have none"):
+        om.fit(as_data(EPISODES), init=model.at({"age": 51, "dose": 0}), key=jax.random.key(0))
+    data = om.Episodes.from_lists([[0], [0], [0, 0]]).with_covariates({"sex": list("FMM")})[1:]
+    known = Spec(1, 1, names=Names(covariates=Variables(("sex",), (("M", "X"),))))
+    assert not matched(data, known).covariates.any()

@@ -59,12 +59,22 @@ def test_a_panel_has_late_entries_skipped_waves_and_gaps_by_column(read):
 
 def test_waves_may_lie_years_apart_but_a_rows_number_is_no_wave(read):
     header = "episode,step,observation\n"
-    assert read(header + "1,2008,a\n1,2010,b\n1,2012,a\n2,2008,a\n2,2012,b").observations.tolist() == [
-        [0, 1, 0],
-        [0, -1, 1],
-    ]
+    with pytest.raises(om.InputError, match="If steps lie 2 apart, say --spacing 2"):
+        read(content := header + "1,2008,a\n1,2010,b\n1,2012,a\n2,2008,a\n2,2012,b")
+    assert read(content, spacing=2).observations.tolist() == [[0, 1, 0], [0, -1, 1]]
     with pytest.raises(om.InputError, match="has no step"):
         read(header + "1,1,a\n1,2,b\n2,3,a\n2,4,a\n1,5,b")
+
+
+def test_a_part_of_a_panel_reads_back_with_its_skipped_waves(read):
+    assert om.Episodes.from_frame(read(CLINIC, **COLUMNS)[0].to_frame()).lengths.tolist() == [3]
+
+
+def test_codes_among_covariates_are_labels_if_their_type_says_so():
+    frame = pd.DataFrame({"episode": ["a ", "b", "c"], "observation": "x", "site": pd.Categorical([1, 3, 2])})
+    data = om.Episodes.from_frame(frame.assign(step=pd.to_timedelta(1, "D")), covariates="site")
+    assert om.Episodes.from_frame(data.to_frame()).names.covariates.kinds == (("1", "2", "3"),)
+    assert data.ids.tolist() == ["a ", "b", "c"]
 
 
 @pytest.mark.parametrize(

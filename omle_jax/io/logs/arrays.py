@@ -33,7 +33,9 @@ _ORDERS = (
 
 def episodes_of(rows: Rows, options: Options) -> tuple[Steps, Names, RowIndex]:
     """The episodes in order of their ids, with their labels and their places in the log."""
-    rows, episode, step = in_order(rows, options)
+    rows, episode, step, is_panel = in_order(rows, options)
+    if is_panel:  # so that any part of it reads back as one
+        options = options._replace(spacing=options.spacing or 1)
     columns, origin = rows.columns, rows.origin
     is_first = np.append(True, episode[1:] != episode[:-1])
     is_last = np.roll(is_first, -1)
@@ -114,7 +116,12 @@ def _keywords(rows: Rows, options: Options, names: Names, sees_first: bool) -> d
     observed = [column.name for column in rows.numbered(PART)]
     if not names.variables:
         found |= {"numeric": observed} if names.columns else {"labels": [", ".join(observed)]}
-    return found | {"order": CHOICES["order"][sees_first], "gaps": options.gaps, "dates": options.dates}
+    return found | {
+        "order": CHOICES["order"][sees_first],
+        "gaps": options.gaps,
+        "spacing": options.spacing,
+        "dates": options.dates,
+    }
 
 
 def _amounts(rows: Rows, role: str, options: Options) -> np.ndarray | None:

@@ -44,17 +44,25 @@ class Column(NamedTuple):
     name: str
     texts: pa.Array
     codes: np.ndarray
-    type: pa.DataType | None = None  # of the cells as they came
+    originals: pa.Array | None = None  # for each text, a cell that it came from
+    is_categorical: bool = False  # by its type
 
     @classmethod
     def of(cls, name: str, cells: pa.ChunkedArray) -> "Column":
-        if pa.types.is_dictionary(cells.type):
+        if is_categorical := pa.types.is_dictionary(cells.type):
             cells = cells.cast(cells.type.value_type)
         if pa.types.is_floating(cells.type):
             cells = pc.if_else(pc.is_nan(cells), None, cells)
         coded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
-        column = cls(name, coded.dictionary.cast(pa.string()), coded.indices.to_numpy())
-        return column.reworded(pc.utf8_trim_whitespace(column.texts)).without([""])._replace(type=cells.type)
+        distinct = cls(
+            name, coded.dictionary.cast(pa.string()), np.arange(len(coded.dictionary), dtype=np.int32)
+        )
+        _, texts, places, *_ = distinct.reworded(pc.utf8_trim_whitespace(distinct.texts)).without([""])
+        sources = np.zeros(len(texts) + 1, np.int32)
+        sources[places] = distinct.codes
+        return cls(
+            name, texts, places[coded.indices.to_numpy()], coded.dictionary.take(sources[:-1]), is_categorical
+        )
 
     def reworded(self, texts: pa.Array) -> "Column":
         """With these in place of its texts. Equal ones merge, and a null one is empty."""
@@ -78,7 +86,7 @@ class Column(NamedTuple):
     def values(self, origin: Origin) -> pa.Array:
         """Its texts as a data frame of the table would have them, as far as that loses nothing."""
         if origin.has_types:
-            return self.texts.cast(self.type)
+            return self.originals
         return self.texts.cast(pa.int64()) if self.matches(r"^(0|-?[1-9]\d{0,17})$").all() else self.texts
 
     def sample(self) -> "Column":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from omle_jax.core.errors import InputError, suggest
+from omle_jax.core.errors import InputError, check_number, suggest
 from omle_jax.core.variables import COUNT, MEASUREMENT, Variables
 
 REQUIRED = ("episode", "step", "observation")
@@ -20,7 +20,7 @@ CHOICES = {
     "quotes": ("enclose", "literal"),
     "case": ("ignore", "keep"),
 }
-_KEYWORDS = (*ROLES, *LISTS, "missing", "sheet", *CHOICES)
+_KEYWORDS = (*ROLES, *LISTS, "missing", "spacing", "sheet", *CHOICES)
 KEYWORDS_ENTRY = "omle-jax keywords"  # in the metadata of a frame or a Parquet file of ours
 
 
@@ -35,6 +35,7 @@ class Options(NamedTuple):
     counts: tuple[str, ...] = ()
     covariates: tuple[str, ...] = ()
     missing: tuple[str, ...] | None = None
+    spacing: float | None = None
     sheet: str | None = None
     order: str | None = None
     gaps: str | None = None
@@ -67,9 +68,12 @@ class Options(NamedTuple):
         )
         if (missing := given.get("missing")) is not None:
             missing = tuple(str(marker).strip() for marker in _listed(missing))
+        if (spacing := given.get("spacing")) is not None:
+            is_written = isinstance(spacing, str) and re.fullmatch(r"\d+\.?\d*", spacing)
+            spacing = check_number("spacing", float(spacing) if is_written else spacing, 1e-9)
         renamed = {role: given[role] for role in ROLES if role in given} | {"observation": named}
         choices = {name: given.get(name) for name in ("sheet", *CHOICES)}
-        return cls(renamed, numeric, labels, counts, covariates, missing, **choices)
+        return cls(renamed, numeric, labels, counts, covariates, missing, spacing, **choices)
 
     @classmethod
     def over(cls, stored: str | bytes | None, given: Mapping[str, Any]) -> "Options":

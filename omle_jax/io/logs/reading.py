@@ -41,8 +41,8 @@ def read_log(path: str | Path, **columns: str | Sequence[str] | None) -> Episode
             `terminated`. None says that it has no such column. Several columns may be observed: `observation`
             lists those of labels, `numeric` those of measurements and `counts` those of counts. `labels`
             makes one label of its columns. `covariates` lists facts that bear on the states.
-            Where a log can be read in two ways, the error names the one of `order`, `gaps`, `missing`,
-            `dates`, `decimal`, `quotes`, `case` and `sheet` that chooses.
+            Where a log can be read in two ways, the error names the one of `order`, `gaps`, `spacing`,
+            `missing`, `dates`, `decimal`, `quotes`, `case` and `sheet` that chooses.
     """
     try:
         with complaints_about(path):

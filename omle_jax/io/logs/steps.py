@@ -18,8 +18,8 @@ _LEAST_SHARING = 1.25  # rows in a wave, on average; a row's own number is no wa
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 
 
-def in_order(rows: Rows, options: Options) -> tuple[Rows, np.ndarray, np.ndarray]:
-    """The rows by episode and step, and for each its episode's number and its step's, both from 0."""
+def in_order(rows: Rows, options: Options) -> tuple[Rows, np.ndarray, np.ndarray, bool]:
+    """The rows in order, each one's episode and step from 0, and whether the log is a panel."""
     episode = _episodes(rows, options)
     when = _steps(rows, options) if "step" in rows.columns else None
     descends = episode[1:] < episode[:-1]
@@ -31,20 +31,19 @@ def in_order(rows: Rows, options: Options) -> tuple[Rows, np.ndarray, np.ndarray
     follows = np.append(False, episode[1:] == episode[:-1])
     step = np.arange(len(episode), dtype=np.int32)
     late: np.ndarray | int = 0
+    is_panel = False
     if when is not None:
-        if (waves := _waves(rows, when, follows, options)) is not None:
-            counts: np.ndarray | None = np.diff(waves)[follows[1:]]
-        else:
-            counts = _advances(rows, when, follows, options)
-        if counts is not None:
+        if is_panel := _is_panel(rows, when, follows, options):
+            options = options._replace(gaps="missing")
+        if (counts := _advances(rows, when, follows, options)) is not None:
             check_size(f"{rows.origin.source}: with its missing steps, the log", int(counts.sum()))
             step[0], step[1:][~follows[1:]], step[follows] = 0, 0, counts
             step = step.cumsum(dtype=np.int32)
         if "episode" in rows.columns and np.any(when[~follows] != when[0]):
             _refuse_split_episodes(rows)
-            if waves is None:
+            if not is_panel:
                 late = _late_starts(rows, when[~follows], np.flatnonzero(~follows), options)
-    return rows, episode, step - (step[~follows] - late)[episode]
+    return rows, episode, step - (step[~follows] - late)[episode], is_panel
 
 
 def _episodes(rows: Rows, options: Options) -> np.ndarray:
@@ -79,24 +78,30 @@ def _steps(rows: Rows, options: Options) -> np.ndarray:
         return (whole * to_nanoseconds + ((steps - whole) * to_nanoseconds).astype(int)).view(
             "datetime64[ns]"
         )
+    if options.spacing is not None:
+        waves = (steps - steps.min()) / options.spacing
+        column.refuse(
+            np.abs(waves - waves.round()) > 1e-6, origin, f"steps must lie {options.spacing:g} apart"
+        )
+        return steps if options.spacing == 1 else waves.round()
     if options.gaps != "ignore":
         hint = f"steps are whole numbers. If these only give the order, say {spelled('gaps', 'ignore')}"
         column.refuse(steps != np.floor(steps), origin, hint)
     return steps
 
 
-def _waves(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Options) -> np.ndarray | None:
-    """Each row's wave, if the log is a panel in which some enter late, or skip a wave that others attend."""
+def _is_panel(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Options) -> bool:
+    """Whether some episodes enter late, or skip a wave that others attend."""
     if options.gaps is not None or when.dtype.kind == "M" or not _is_passive(rows):
-        return None
+        return False
+    if options.spacing is not None:
+        return True
     advances = np.diff(when)[follows[1:]]
-    if np.all(advances == 1) and np.all(when[~follows] == when[0]):
-        return None
-    waves, numbers = np.unique(when, return_inverse=True)
-    spacings = np.unique(np.diff(waves))
-    is_even = len(spacings) == 1 and (spacings[0] == 1 or len(waves) > 2)
-    is_shared = len(when) >= _LEAST_SHARING * len(waves) and len(advances) > 0 and advances.all()
-    return numbers if is_even and is_shared and np.mean(advances == spacings[0]) >= 0.5 else None
+    if not len(advances) or (np.all(advances == 1) and np.all(when[~follows] == when[0])):
+        return False
+    waves = np.unique(when)
+    is_shared = len(when) >= _LEAST_SHARING * len(waves) and np.all(np.diff(waves) == 1)
+    return bool(is_shared and np.mean(advances == 1) >= 0.5)
 
 
 def _advances(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Options) -> np.ndarray | None:
@@ -119,9 +124,14 @@ def _advances(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Option
         return counts
     row = int(np.flatnonzero(follows)[skips.argmax()])
     absent = (
-        f"between {column.text(row - 1)} and {column.text(row)}" if are_times else f"{when[row - 1] + 1:.0f}"
+        f"between {column.text(row - 1)} and {column.text(row)}"
+        if are_times or options.spacing
+        else f"{when[row - 1] + 1:.0f}"
     )
-    raise _gap(rows, row, absent, "each row is the next step")
+    error = _gap(rows, row, absent, "each row is the next step")
+    if not are_times and (least := np.gcd.reduce(counts.astype(np.int64))) > 1:
+        raise InputError(f"{error} If steps lie {least} apart, say {spelled('spacing', str(least))}.")
+    raise error
 
 
 def _late_starts(rows: Rows, starts: np.ndarray, firsts: np.ndarray, options: Options) -> np.ndarray | int:

@@ -24,10 +24,13 @@ def mixed(columns: list[Column], rows: Rows, options: Options) -> tuple[np.ndarr
 
 
 def covariates(columns: list[Column], rows: Rows, options: Options) -> tuple[np.ndarray, Variables]:
-    """A column of numbers is one term, and any other holds labels."""
+    """A column of numbers is one term, unless its type or a leading zero shows that they are codes."""
     found = []
     for column in columns:
-        read = _measurements if has_mostly_numbers(without_gaps(column, options)) else _labels
+        are_codes = column.is_categorical or column.sample().matches(r"^0\d+$").any()
+        read = (
+            _measurements if has_mostly_numbers(without_gaps(column, options)) and not are_codes else _labels
+        )
         found.append(read(column, rows, options))
         complaint = "a covariate needs a value in every row. Fill it in, or leave this episode out"
         column.refuse(np.isnan(found[-1][0]), rows.origin, complaint)

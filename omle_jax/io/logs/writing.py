@@ -1,5 +1,6 @@
 """Episodes as a table with a row for each step, which reads back as the same episodes."""
 
+import re
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import Labels, are_integers
 from omle_jax.core.ragged import groups_of, step_after_step
 from omle_jax.core.variables import COUNT, MEASUREMENT, Variables, measurements
+from omle_jax.io.logs.numbers import NUMBER
 from omle_jax.io.logs.options import KEYWORDS_ENTRY, folded, keywords_for
 
 
@@ -58,6 +60,9 @@ def as_table(data: Episodes) -> pa.Table:
     facts = {}
     if data.names.covariates:
         facts = variable_columns(data.names.covariates, covariates[layout.places])
+        for name, kind in zip(facts, data.names.covariates.kinds, strict=True):
+            if not isinstance(kind, str) and all(re.match(NUMBER, label) for label in kind):
+                facts[name] = facts[name].dictionary_encode()  # or they would read back as one term
         keywords["covariates"] = list(facts)
     last = np.zeros(len(data), int)
     np.maximum.at(last, layout.episodes, layout.times)

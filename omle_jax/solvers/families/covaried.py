@@ -47,13 +47,11 @@ class Covaried(Family):
             (-1, base.template.actions * base.template.states, base.template.states),
         )
         free = np.asarray(tabular.free)
-        if tabular.pinned is not None:
-            free = free & ~np.asarray(tabular.pinned).any(1, keepdims=True)
-        cells = tabular.unpack(free & (free.sum(1, keepdims=True) > 1))
+        is_pinned = np.zeros_like(free) if tabular.pinned is None else np.asarray(tabular.pinned) > 0
+        cells, pins = tabular.unpack(free & (free.sum(1, keepdims=True) > 1)), tabular.unpack(is_pinned)
+        moves = cells.transition.reshape(shape).any(0) & ~pins.transition.reshape(shape).any((0, 2))[:, None]
         ties = np.arange(shape[1]) if tabular.ties is None else np.asarray(tabular.ties)[1 : 1 + shape[1]] - 1
-        return cls(
-            base, given, *jax.device_put(((cells.start[None], cells.transition.reshape(shape).any(0)), ties))
-        )
+        return cls(base, given, *jax.device_put(((cells.start[None] & ~pins.start.any(), moves), ties)))
 
     def statistics(
         self, data: Episodes, variance_floor: Scalar, top_reward: Scalar | None = None
@@ -64,10 +62,6 @@ class Covaried(Family):
         )
         assert covariates is not None
         effects, weights = self._effects, np.asarray(data.weights, float)[:, None]
-        if data.covariates is None:
-            return found._replace(
-                covariates=tuple(np.eye(len(each)) for each in (effects.start, effects.transition))
-            )
         away = covariates.expanded(np.asarray(data.covariates, float)) - np.asarray(effects.centre)
 
         def root(steps: np.ndarray, weights: np.ndarray, terms: tuple[int, ...]) -> np.ndarray:

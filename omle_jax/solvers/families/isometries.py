@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from omle_jax.core.episodes import Episodes, check_episodes
+from omle_jax.core.episodes import Episodes
 from omle_jax.inference import linalg
 from omle_jax.inference.chunks import Hints
 from omle_jax.inference.operators import Operators
@@ -65,7 +65,7 @@ class Isometries(Family):
 
     def evaluated(self, params: Vector, data: Episodes, hints: Hints) -> Evaluated:
         system, pull = jax.vjp(self.tables, params)
-        log_probs, gradient, visits = with_gradient(system, check_episodes(data))
+        log_probs, gradient, visits = with_gradient(system, data.padded())
         return Evaluated(
             log_probs, joined([data.weights.sum().astype(params.dtype), visits]), pull(gradient)[0]
         )

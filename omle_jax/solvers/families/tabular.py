@@ -24,7 +24,7 @@ from omle_jax.solvers.families.rewards import levels_of, with_reward_levels
 from omle_jax.solvers.families.rows import Rows, pack, unpack
 
 LEAST_PROBABILITY = 1e-10  # keeps every episode possible, and every state within reach of the next EM step
-_WIDE_REWARDS = 1e4  # units
+WIDE_REWARDS, WIDEST_REWARDS = 1e4, 1e12  # units; past the latter a probability would not fit a float32
 
 
 class Tabular(Family):
@@ -111,11 +111,15 @@ class Tabular(Family):
     def reported(self, params: Rows) -> Rows:
         """The least probability falls as far as it must for no huge penalty to count through it."""
         system = self.tables(params)
-        rewards = RewardUnits.of(system).applied(system).rewards
-        widest = jnp.abs(
-            joined([rewards.by_observation, rewards.by_state if rewards.values is None else rewards.values])
-        ).max()
-        factor = jnp.where(widest > _WIDE_REWARDS, 1 / widest**2, 1)
+        in_units, as_given = (
+            jnp.abs(joined([each.by_observation, each.by_state if each.values is None else each.values]))
+            for each in (RewardUnits.of(system).applied(system).rewards, system.rewards)
+        )
+        # Of only two rewards, the units take neither for a penalty.
+        widest = jnp.maximum(
+            in_units.max(), as_given.max() / jnp.min(as_given, where=as_given > 0, initial=np.inf)
+        )
+        factor = jnp.where(widest > WIDE_REWARDS, 1 / jnp.minimum(widest, WIDEST_REWARDS) ** 2, 1)
         return jnp.where(self.free & (params < 100 * LEAST_PROBABILITY), params * factor, params)
 
     def pooled(self, mass: Array) -> Array:

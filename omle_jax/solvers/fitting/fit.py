@@ -142,8 +142,8 @@ def fit(
     """
     if isinstance(states, str):
         options = {name: given for name, given in locals().items() if name not in ("data", "states")}
-        return _sized(data, states, options)
-    groups_of(data)
+        return _sized(check_episodes(data), states, options)
+    check_episodes(data)
     if pinned and init is None:
         raise InputError("pinned cells keep their values in init: give a model as init=")
     restarts = check_count("restarts", restarts, int(init is None), _MOST_RESTARTS)
@@ -152,33 +152,32 @@ def fit(
         states, actions, observations, stationary, emits_by_action, components, covariance, normal_rewards
     )
     if stationary is False or (init is not None and system_of(init).horizon is not None):
-        data = check_episodes(data)
+        data = data.padded()
     data, origin = _centred(data) if init is None else (data, None)
     template = (
         templates.for_data(in_pieces(data), form)
         if init is None
         else templates.like(init, in_pieces(data), form)
     )
-    template, terms, notes = _with_covariates(template, data, covariates)
+    terms = _terms_to_add(template, data, covariates)
+    if isinstance(template, POMDP) and not pinned:  # a pin is of the value at the centre of init
+        template = recentred(template, data)
     assumptions = assumed(template, alpha, m, pinned, tied, prior, variance_floor)
     solver = MaximumLikelihood(restarts, max_iterations)
     found = _solved(template, data, assumptions, solver, key, init)
     if terms is not None:  # EM explores fast, but has no step for effects, so they are added afterwards
         solver = MaximumLikelihood(min(restarts, _RESTARTS_OF_EFFECTS), max_iterations, solver.exploring[-1:])
         found = _solved(terms.added_to(found.model), data, assumptions, solver, key, init)
-    return _moved_back(dataclasses.replace(found, notes=found.notes + notes), origin)
+    return _moved_back(dataclasses.replace(found, notes=found.notes + (terms.notes if terms else ())), origin)
 
 
-def _with_covariates(
-    template: Model, data: Episodes, choice: Choice
-) -> tuple[Model, Terms | None, tuple[str, ...]]:
-    """The template to start from, any terms that it is still to be given, and notes on those left out."""
+def _terms_to_add(template: Model, data: Episodes, choice: Choice) -> Terms | None:
     if system_of(template).effects is not None:
         if choice is not None:
             raise InputError("init has its own effects, so leave out covariates=")
-        return recentred(template, data) if isinstance(template, POMDP) else template, None, ()
+        return None
     if (terms := Terms.of(data, choice)) is None or isinstance(template, POMDP):
-        return template, terms, terms.notes if terms else ()
+        return terms
     raise InputError(
         f"the episodes have covariates, and {type(template).__name__} has no effects of them: call"
         " with_effects in its pomdp(), or pass covariates=[]"

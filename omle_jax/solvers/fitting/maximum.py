@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from omle_jax.core.batching import capacity_for, first_steps, rounded_up
 from omle_jax.core.buffer import merge_identical
 from omle_jax.core.draws import generator
-from omle_jax.core.episodes import Episodes, check_episodes
+from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, array_module, is_traced
 from omle_jax.core.ragged import group_numbers, groups_of, joined_groups, of_groups
 from omle_jax.core.tracing import repeat_while, static, take
@@ -61,8 +61,12 @@ def posed(template: Model, data: Episodes, assumptions: Assumptions) -> tuple[Pr
     weights = xp.asarray(data.weights)
     if xp is np:
         check_weights(data)
+    if system.effects is not None and groups_of(data)[0].covariates is None:
+        raise InputError(
+            "the model has effects of covariates, and the episodes have none: read them with covariates="
+        )
     has_states = isinstance(system, Tables)  # only their recursions take groups
-    groups = of_groups(partial(placed, system), data if has_states else check_episodes(data))
+    groups = of_groups(partial(placed, system), data if has_states else data.padded())
     check_attainable(system, 0 if is_traced(assumptions.alpha) else assumptions.alpha, assumptions.m)
     if groups[0].rewards is None:
         assumptions = with_rewards_pinned(assumptions, template)

@@ -29,7 +29,12 @@ def sampled(problem: Problem, steps: int, key: PRNGKeyArray) -> Problem:
     for data, (lengths, weights) in zip(groups, sizes, strict=True):
         draw = _windows if forgets and np.average(lengths, weights=weights) >= _LONG else _beginnings
         own = max(round(steps * (weights @ (lengths + 1)) / total), _LEAST_EPISODES)
-        samples.append(draw(data, lengths, weights, own, rng))
+        samples.append(drawn := draw(data, lengths, weights, own, rng))
+        if len(groups) > 1:  # however few of its episodes are drawn, a group keeps its share of the steps
+            size = drawn.weights @ (np.count_nonzero(drawn.actions >= 0, axis=1) + 1)
+            samples[-1] = with_weights(
+                drawn, drawn.weights * float(steps * (weights @ (lengths + 1)) / total / size)
+            )
     weights = np.concatenate(
         [*(each.weights for each in samples), np.asarray(problem.weights)[len(problem.data) :]]
     )

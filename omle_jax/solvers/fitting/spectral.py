@@ -34,7 +34,7 @@ def spectral_estimate(data: Episodes, states: int, *, stationary: bool = True) -
         states: the number of hidden states, at most that of the observations.
         stationary: False estimates separate tables for each step.
     """
-    refuse_traced("the spectral estimate", data := check_episodes(data))
+    refuse_traced("the spectral estimate", data := check_episodes(data).padded())
     template = templates.for_data(data, Form(states, stationary=stationary))
     tables = tables_of(template)
     if (lacking := _obstacle(tables)) is not None:
