@@ -1,10 +1,15 @@
 """Huge and tiny numbers give what float64 gives, or a named error."""
 
+import jax
 import numpy as np
 import pytest
 
 import omle_jax as om
+from omle_jax.agents.remembering import planned
+from omle_jax.agents.selectors.selector import Task
 from tests.oracles import TIGER_OPTIMUM
+
+KEY = jax.random.key(0)
 
 
 def tiger(offset=0.0, penalty=-1000.0):
@@ -47,3 +52,35 @@ def test_a_probability_that_float32_would_lose_is_named():
     for function in (om.log_likelihood, om.beliefs):
         with pytest.raises(om.InputError, match=r"episode 1 seems impossible.*float64"):
             function(model, om.Episodes.from_lists([[0], [1]]))
+
+
+@pytest.mark.parametrize("paid", [[1, -1e20], [0, -1e20]])
+def test_a_state_that_is_never_entered_costs_a_memory_model_nothing(paid):
+    world = om.POMDP.from_probs([1, 0], np.eye(2)[[[0, 0], [1, 1]]], np.eye(2), reward=paid)
+    run = om.learn(world, states="auto", horizon=4, episodes=30, key=KEY)
+    assert om.value(world, run.policy) == 5 * paid[0]
+    assert om.value(run.model, run.policy) == pytest.approx(4 * paid[0], abs=1e-4)
+
+
+def told(penalty, episodes):
+    """A learner that has seen the tiger played at random."""
+    world = tiger(penalty=penalty)
+    learner = om.Learner.start(actions=4, observations=2, horizon=4, key=KEY, emits_by_action=True)
+    learner.tell(om.simulate(world, om.Policy.uniform(4, 4), episodes, KEY))
+    return learner
+
+
+def test_a_forbidden_action_does_not_frighten_the_cautious_plan():
+    machine, task = told(-1e20, 2000)._machine(), Task(4, 1.0)
+    found = planned(machine, task, 0.25, None)
+    assert -5 < found.value < 4
+    assert om.value(tiger(), found.policy) >= -4
+
+
+@pytest.mark.slow
+@pytest.mark.optimised
+def test_a_forbidden_action_leaves_the_values_of_hidden_states_alone():
+    run, world = told(-1e20, 4000).result(), tiger(penalty=-1e20)
+    assert run.model.states == 2
+    assert om.value(run.model, om.Policy.fixed([0] * 4)) == pytest.approx(-4, abs=0.1)
+    assert om.value(world, run.policy) == pytest.approx(om.plan(world, 4).value, abs=1e-3)

@@ -30,6 +30,7 @@ from omle_jax.core.spec import Spec
 from omle_jax.inference.tables import Distributions
 from omle_jax.models.form import Form
 from omle_jax.planning.plan import plan
+from omle_jax.solvers.families.penalties import least_ordinary
 from omle_jax.solvers.fitting.growth import Growth
 from omle_jax.solvers.memory.machine import Machine
 from omle_jax.solvers.memory.tables import as_pomdp, merit_of
@@ -112,8 +113,8 @@ class AutoLearner:
         is_needed = has_gaps or bool(is_clear and lead > 0)
         if (is_needed or not is_clear) and (grown := self._grown(machine, is_needed)):
             growth, counts = grown
-            if (paid := counts.reward) is not None:  # what was seldom tried may pay the least
-                counts = counts._replace(reward=paid + _CAUTION * (np.arange(paid.shape[-1]) == 0))
+            if (levels := growth.levels) is not None:  # what was seldom tried may pay little
+                counts = counts._replace(reward=counts.reward + _CAUTION * (levels == least_ordinary(levels)))
             model = replace(growth.model(counts), discount=settings.discount)
         else:
             model = replace(as_pomdp(machine, self._names).model, discount=settings.discount)

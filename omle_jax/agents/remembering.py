@@ -14,6 +14,7 @@ from omle_jax.agents.selectors.selector import Task
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.policy import Policy
 from omle_jax.core.tracing import at_step
+from omle_jax.solvers.families.penalties import least_ordinary
 from omle_jax.solvers.memory.machine import Machine
 from omle_jax.solvers.memory.registers import hashes
 
@@ -37,11 +38,18 @@ def planned(machine: Machine, task: Task, beta: float, top_reward: float | None)
         top_reward is not None,
     )
     extreme, furthest = (max(top_reward or 0, levels[-1]), np.max) if is_hopeful else (levels[0], np.min)
+    least = least_ordinary(levels)
+
+    def limit(mean: np.ndarray, furthest: float, ordinary: float) -> np.ndarray | float:
+        """Fear of a huge penalty where none was ever paid would drown all other rewards."""
+        return furthest if is_hopeful else np.where(mean < ordinary, furthest, max(furthest, ordinary))
+
     # Where nothing has ever been left to chance, caution would only shun what was seldom tried.
     beta *= is_hopeful or not (machine.paid.is_sure and machine.shown.is_sure)
     shares = machine.shares / np.maximum(machine.shares.sum(1, keepdims=True), 1e-300)
     means, variances = shares @ levels, np.sum(shares * (levels - (shares @ levels)[:, None]) ** 2, 1)
-    rewards = _bound(means[paid.nodes], variances[paid.nodes], extreme, paid.counts, beta)
+    means, variances = means[paid.nodes], variances[paid.nodes]
+    rewards = _bound(means, variances, limit(means, extreme, least), paid.counts, beta)
     # A pessimist trusts the node above a split that it is new to.
     rewards = np.where((paid.counts if is_hopeful else shares.sum(1)[paid.nodes]) == 0, extreme, rewards)
 
@@ -51,6 +59,7 @@ def planned(machine: Machine, task: Task, beta: float, top_reward: float | None)
     # After the states come one for the end, and as -1 one that has not been met.
     following = np.pad(tables, ((0, 0), (0, 0), (0, 1)), constant_values=len(table))
     values, novelty, unmet, best = np.zeros(len(table) + 2), np.zeros(len(table) + 2), 0.0, []
+    ordinary = 0.0  # the least that is left to earn without a penalty
     for t in reversed(range(horizon)):
         nodes, counts = (at_step(each, t) for each in shown)
         if t == horizon - 1 or len(shown.nodes) > 1:
@@ -61,14 +70,15 @@ def planned(machine: Machine, task: Task, beta: float, top_reward: float | None)
             is_new = (counts if is_hopeful else chances.sum(2)) == 0
         mean = np.sum(chances * values[after], 2)
         variance = np.sum(chances * (values[after] - mean[..., None]) ** 2, 2)
-        onward = np.where(is_new, unmet, _bound(mean, variance, furthest(values[:-2]), counts, beta))
+        bound = _bound(mean, variance, limit(mean, furthest(values[:-2]), ordinary), counts, beta)
+        onward = np.where(is_new, unmet, bound)
         worth = at_step(rewards, t) + discount * onward * (1 if is_hopeful else 1 - _HURRY)
-        is_best = worth >= worth.max(1, keepdims=True) - _TIE * (levels[-1] - levels[0])
+        is_best = worth >= worth.max(1, keepdims=True) - _TIE * (levels[-1] - least)
         if not is_hopeful:
             is_best = np.eye(nodes.shape[1], dtype=bool)[np.argmax(is_best * (1 + counts), 1)]
         novelty[:-2] = np.mean(np.where(is_new, 1, np.sum(chances * novelty[after], 2)), 1, where=is_best)
         values[:-2], unmet = worth.max(1), furthest([extreme, extreme + discount * unmet])
-        values[-1], novelty[-1] = unmet, 1
+        values[-1], novelty[-1], ordinary = unmet, 1, min(least, least + discount * ordinary)
         best.append(is_best)
     start = machine.firsts / machine.firsts.sum()
     return Planned(
@@ -79,7 +89,7 @@ def planned(machine: Machine, task: Task, beta: float, top_reward: float | None)
 
 
 def _bound(
-    mean: np.ndarray, variance: np.ndarray, extreme: float, counts: np.ndarray, beta: float
+    mean: np.ndarray, variance: np.ndarray, extreme: np.ndarray | float, counts: np.ndarray, beta: float
 ) -> np.ndarray:
     """Bernstein's form of the KL bound: the outcomes seen shift, and an unseen one may be the extreme."""
     share, room = beta / np.maximum(counts, 1), np.abs(extreme - mean)

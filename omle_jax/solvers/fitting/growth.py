@@ -25,6 +25,7 @@ from omle_jax.inference.tables import Distributions, system_of
 from omle_jax.models.form import Form
 from omle_jax.models.pomdp import POMDP
 from omle_jax.solvers.families import clones, templates
+from omle_jax.solvers.families.penalties import floor_beside
 from omle_jax.solvers.families.rewards import placed
 from omle_jax.solvers.families.rows import pack
 from omle_jax.solvers.families.scores import Merit, occam, unexplained
@@ -42,6 +43,7 @@ _TRIAL, _CLIMB, _AFTER_A_MERGE = 20, 8, 4  # EM steps; and the most trials' wort
 _PATIENCE, _MOST_ROUNDS, _FAILED_MERGES = 2, 12, 4
 _LEAST_GAIN, _CUE_GAIN = 1.0, 6.0  # nats, of the score and of its part for the rewards
 _LOOSENING = 0.01  # counts in each cell of a start, as EM cannot leave a zero
+_TRACE = 100 * LEAST_PROBABILITY
 
 
 class Grown(NamedTuple):
@@ -93,12 +95,21 @@ class Growth:
             best = self._climbed(self._loosened(best.counts), _TRIAL)
         return self._carrying(best, cues) if cues else best
 
+    @property
+    def levels(self) -> Float[np.ndarray, " R"] | None:
+        """Of the rewards, unless the observations tell those."""
+        values = self.template(_LEAST_CAPACITY).reward_values
+        return None if values is None else np.asarray(values, float)
+
     def model(self, counts: Distributions) -> POMDP:
         template = self.template(len(counts.start) - self.ends)
+        floor = floor_beside(template.reward, template.reward_values)
 
         def shares(table: np.ndarray, support: Array) -> np.ndarray:
             table = table / np.maximum(table.sum(-1, keepdims=True), 1e-30)
-            table = (table + LEAST_PROBABILITY) * np.asarray(support)
+            if floor < LEAST_PROBABILITY:  # EM's own floor has left traces in the counts
+                table = np.where(table < _TRACE, 0, table)
+            table = (table + floor) * np.asarray(support)
             return (table / table.sum(-1, keepdims=True)).astype(template.logits.start.dtype)
 
         return template.with_probs(jax.tree.map(shares, counts, template.support))
