@@ -20,7 +20,7 @@ from omle_jax.agents.records import Pending, Request, Round, Run
 from omle_jax.agents.remembering import Planned, planned, room_for
 from omle_jax.agents.schedule import Schedule
 from omle_jax.agents.setup import Setup
-from omle_jax.agents.turns import CAUTIOUS, HIDDEN, OPTIMISTIC, UNIFORM, WIDER, Turns
+from omle_jax.agents.turns import CAUTIOUS, FORMER, HIDDEN, OPTIMISTIC, PAST, UNIFORM, WIDER, Turns
 from omle_jax.core.batching import joined
 from omle_jax.core.episodes import Episodes, check_episodes
 from omle_jax.core.errors import InputError, check_key
@@ -42,16 +42,28 @@ _RANDOM_ACTIONS = 10.0  # in an episode, over the root of the episodes so far; a
 _NOVEL = 0.3  # a policy that tries something new this often keeps the turn, for a short round
 _SHORT_ROUND = 0.25  # as a share of a full one
 _CLEAR_LEAD = 2.0  # standard errors, by which returns overrule the score of the hidden states
-_FIRST_GROWTH, _BETWEEN_GROWTHS = 126, 3  # episodes, and the factor by which they then rise
+_SETBACK = 1.0  # standard errors, by which the plan for new hidden states may trail the one before
+_FIRST_GROWTH, _BETWEEN_GROWTHS = 126, 2  # episodes, and the factor by which they then rise
 _ROOM = 4096  # episodes, for which the fit of hidden states is compiled
 _MOST_POLICY_BYTES = 2**28  # of all the rounds'; past this none is kept
 
 
 class Hidden(NamedTuple):
-    """The plan for the hidden states, or None if they lost, and the episodes from which they were grown."""
+    """Hidden states that were grown. A plan can exploit their flaws, which only playing it shows.
+
+    Attributes:
+        policy: their plan, or None if they lost to the memory model.
+        episodes: from which they were grown.
+        counts: expected, in those.
+        first: the round from which the plan has had the hidden turns,
+        last: and the one from which it has not.
+    """
 
     policy: Policy | None = None
     episodes: int = _FIRST_GROWTH // _BETWEEN_GROWTHS
+    counts: Distributions | None = None
+    first: int = 0
+    last: int = 0
 
 
 @dataclass(eq=False, repr=False)
@@ -67,6 +79,7 @@ class AutoLearner:
     pending: Pending[Policy, Round[int, float]] | None = None
     hidden: Hidden = field(default_factory=Hidden)
     turns: tuple[str, ...] = ()  # of each round, and of one that is pending
+    former: Hidden = field(default_factory=Hidden)  # what had proved best before `hidden`
 
     @classmethod
     def of(cls, setup: Setup, key: PRNGKeyArray) -> "AutoLearner":
@@ -104,14 +117,15 @@ class AutoLearner:
         if self.data is None:
             raise InputError("the learner has no result before it is told some episodes")
         machine, settings = self._machine(), self.settings
-        lead = Turns(self.turns, self.history).lead(HIDDEN, CAUTIOUS)
-        is_clear = self.hidden.policy is not None and abs(lead) > _CLEAR_LEAD * np.std(
-            self._returns(self.data)
-        )
+        proven = self._proven()
+        lead = self._with_former().lead(HIDDEN if proven is self.hidden else FORMER, CAUTIOUS)
+        is_clear = proven.policy is not None and abs(lead) > _CLEAR_LEAD * self._spread
+        # A log that was told all at once may hold far more than the states were grown from.
+        start = proven.counts if self.episodes <= _BETWEEN_GROWTHS**2 * self.hidden.episodes else None
         # To a memory model a gap is a symbol, which no POMDP can show.
         has_gaps = bool(np.any((self.data.observations[:, 1:] < 0) & (self.data.actions >= 0)))
         is_needed = has_gaps or bool(is_clear and lead > 0)
-        if (is_needed or not is_clear) and (grown := self._grown(machine, is_needed)):
+        if (is_needed or not is_clear) and (grown := self._grown(machine, is_needed, start)):
             growth, counts = grown
             if (levels := growth.levels) is not None:  # what was seldom tried may pay little
                 counts = counts._replace(reward=counts.reward + _CAUTION * (levels == least_ordinary(levels)))
@@ -130,16 +144,24 @@ class AutoLearner:
     def _names(self) -> Names:
         return self.spec.names._replace(states=None)
 
+    @property
+    def _schedule(self) -> Schedule:
+        return Schedule(self.settings.growth, trial_share=_SHORT_ROUND)
+
+    @property
+    def _spread(self) -> float:
+        assert self.data is not None
+        return float(np.std(self._returns(self.data)))
+
     def _chosen(self) -> tuple[str, Pending[Policy, Round[int, float]]]:
         settings, count, record = self.settings, self.episodes, Round(0, *[math.nan] * 7)
-        schedule = Schedule(settings.growth, trial_share=_SHORT_ROUND)
         if not count or settings.learner == "uniform":
             policy = Policy.uniform(self.spec.actions, settings.horizon, discount=settings.discount)
-            size = int(schedule.later_round(count)) if count else _FIRST_ROUND
+            size = int(self._schedule.later_round(count)) if count else _FIRST_ROUND
             return UNIFORM, Pending(policy.named(self._names), record._replace(episodes=size))
         machine = self._machine()
         if count >= _BETWEEN_GROWTHS * self.hidden.episodes:
-            self.hidden = Hidden(self._hidden_plan(machine), count)
+            self._grow(machine)
         beta = _BETA_PER_NAT * math.log(count + 1) if settings.beta is None else float(settings.beta)
         optimistic, has_hidden = (
             cache(partial(self._optimistic, machine, beta)),
@@ -152,9 +174,12 @@ class AutoLearner:
         if settings.learner == "greedy":
             turn, is_short, slip = HIDDEN if has_hidden else CAUTIOUS, False, 0.0
         else:
-            turns = Turns(self.turns, self.history)
-            turn = turns.next(is_new, machine.is_complete, has_hidden)
-            is_short = turns.is_behind(turn, has_hidden) or (turn == OPTIMISTIC and is_new())
+            if has_hidden and self.hidden.first == len(self.turns):  # a new plan is put to the test at once
+                turn, is_short = HIDDEN, False
+            else:
+                turns = self._with_former()
+                turn = turns.next(is_new, machine.is_complete, has_hidden)
+                is_short = turns.is_behind(turn, has_hidden) or (turn == OPTIMISTIC and is_new())
             # Memory shows only in what follows varied histories.
             slip = min(1, _RANDOM_ACTIONS / count**0.5) / max(settings.horizon, 4)
         if turn == OPTIMISTIC:
@@ -170,7 +195,7 @@ class AutoLearner:
         else:
             policy, total = found.policy.named(self._names), merit_of(machine, True).log_likelihood
             record = record._replace(beta=beta, log_likelihood=total, optimistic_value=float(found.value))
-        size = int(schedule.later_round(count, is_short))
+        size = int(self._schedule.later_round(count, is_short))
         policy = jax.device_get(policy).smoothed(np.float32(slip))  # on the host, which compiles nothing
         return turn, Pending(jax.device_put(policy), record._replace(episodes=size))
 
@@ -202,21 +227,46 @@ class AutoLearner:
             machine.levels[0] + top - low if machine.levels[0] >= top and not machine.has_end else top
         )
 
-    def _grown(self, machine: Machine, is_needed: bool = False) -> tuple[Growth, Distributions] | None:
-        """The counts of hidden states, if those are needed or beat the memory model."""
+    def _proven(self) -> Hidden:
+        """The latest hidden states, unless their plan has hardly played, or has trailed the one before."""
+        new, old = self.hidden, self.former
+        if new.policy is None or old.policy is None:
+            return new
+        turns = self._with_former()
+        is_tried = turns.recent(HIDDEN)[1] >= self._schedule.later_round(new.episodes, True)
+        return new if is_tried and turns.lead(HIDDEN, FORMER) >= -_SETBACK * self._spread else old
+
+    def _with_former(self) -> Turns:
+        """The turns, in which only the latest plan's rounds count as hidden."""
+        turns = Turns(self.turns, self.history).renamed(HIDDEN, FORMER, self.former.first, self.former.last)
+        return turns.renamed(HIDDEN, PAST, 0, self.hidden.first)
+
+    def _grow(self, machine: Machine) -> None:
+        policy, counts, rounds = None, None, len(self.turns)
+        if grown := self._grown(machine):
+            growth, counts = grown
+            model = growth.model(growth.in_capacity(counts))
+            policy = plan(model, *self.settings.task, seconds=None, sweeps=SWEEPS).policy
+            policy = widened(policy, room_for(policy.successors.shape))
+        if self._proven() is self.hidden:
+            self.former = self.hidden._replace(last=rounds)
+        self.hidden = Hidden(policy, self.episodes, counts, rounds)
+
+    def _grown(
+        self, machine: Machine, is_needed: bool = False, start: Distributions | None = None
+    ) -> tuple[Growth, Distributions] | None:
+        """The counts of hidden states, if those are needed or beat the memory model.
+
+        Those of `start` are only refitted, unless they then lose or the episodes have outgrown their tables.
+        """
         if not (is_needed or machine.may_hide_states):
             return None
         data = replace(self._with_true_ends(), names=self._names)
         spec, key = self.spec, jax.random.fold_in(jax.random.wrap_key_data(self.key_data), self.episodes)
         form = Form(None, spec.actions, spec.observations, self.settings.stationary, spec.emits_by_action)
-        counts, merit, _ = (growth := Growth(data, form, key, _ROOM))(machine.cues)
-        is_better = merit.score > merit_of(machine, counts.reward is not None).score
-        return (growth, counts) if is_better or is_needed else None
-
-    def _hidden_plan(self, machine: Machine) -> Policy | None:
-        if (grown := self._grown(machine)) is None:
-            return None
-        growth, counts = grown
-        model = growth.model(growth.in_capacity(counts))
-        policy = plan(model, *self.settings.task, seconds=None, sweeps=SWEEPS).policy
-        return widened(policy, room_for(policy.successors.shape))
+        growth = Growth(data, form, key, _ROOM)
+        found = growth.refitted(start) if start is not None else None
+        counts, merit, _ = found or growth(machine.cues)
+        if is_needed or merit.score > merit_of(machine, counts.reward is not None).score:
+            return growth, counts
+        return self._grown(machine) if found else None

@@ -106,7 +106,7 @@ OBJECTS = {
     "run": Schema(Run, learners.run_fields, Run),
     "learner": Schema(Learner, learners.learner_fields, learners.learner_from),
     "auto_learner": _record(
-        AutoLearner, "spec settings key=key_data episodes=data history policies pending hidden turns"
+        AutoLearner, "spec settings key=key_data episodes=data history policies pending hidden turns former"
     ),
     "pomg": _record(POMG, "joint reward state_reward seats"),
     "game_tree": _record(GameTree, "tree chances=probs payoffs"),
@@ -142,7 +142,7 @@ SCHEMAS = OBJECTS | {
         " reward_range names outcomes states horizon dimensions components covariance normal_rewards"
         " reward_levels terminates has_gaps discount is_open",
     ),
-    "hidden": _record(Hidden, "policy episodes"),
+    "hidden": _record(Hidden, "policy episodes counts first last"),
     "settings": _record(
         Settings,
         "states horizon stationary learner alpha m discount beta delta operator_radius epsilon growth"

@@ -95,6 +95,16 @@ class Growth:
             best = self._climbed(self._loosened(best.counts), _TRIAL)
         return self._carrying(best, cues) if cues else best
 
+    def refitted(self, counts: Distributions) -> Grown | None:
+        """The states of these counts on all episodes, or None if those need tables of other shapes."""
+        if (size := len(counts.start) - self.ends) < 1:
+            return None
+        if jax.tree.map(np.shape, counts) != jax.tree.map(np.shape, self.template(size).support):
+            return None
+        if self.is_sample:
+            self._use(self.all, 0)
+        return self._converged(self._climbed(self._loosened(counts), _TRIAL))
+
     @property
     def levels(self) -> Float[np.ndarray, " R"] | None:
         """Of the rewards, unless the observations tell those."""
