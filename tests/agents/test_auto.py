@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import omle_jax as om
+from omle_jax.agents.auto import Hidden
+from omle_jax.agents.records import Round
 from omle_jax.envs.adapters import environment, make, make_bsuite
+from omle_jax.solvers.fitting.growth import Growth
 
 KEY = jax.random.key(0)
 MAZE = om.worlds.tmaze(4)
@@ -45,12 +48,32 @@ def test_a_benchmark_is_solved_with_no_states_and_few_compilations(
 
 
 @pytest.mark.optimised
-def test_hints_that_must_be_added_up_get_hidden_states(tiger_file):
-    tiger = om.read_pomdp(tiger_file)
+def test_hints_that_must_be_added_up_get_hidden_states_whose_plan_has_played(tiger_file, monkeypatch):
+    tiger, grown_from, grow = om.read_pomdp(tiger_file), [], Growth.__call__
+
+    def noted(growth, cues):
+        grown_from.append(growth.all.weights.sum())
+        return grow(growth, cues)
+
+    monkeypatch.setattr(Growth, "__call__", noted)
     run = om.learn(tiger, states="auto", horizon=8, episodes=1000, key=KEY, growth=0.3)
+    assert 500 <= grown_from[-1] < 1000
     best, least = om.plan(tiger, 8).value, -8
     assert run.model.states == 2
     assert om.value(tiger, run.policy) > least + 0.7 * (best - least)
+
+
+@pytest.mark.parametrize(
+    ("episodes", "mean_return", "is_kept"),
+    [(40, 0.5, True), (40, 0.48, True), (40, 0.1, False), (2, 1, False)],
+)
+def test_new_hidden_states_must_hold_their_own_in_play(episodes, mean_return, is_kept):
+    learner, policy = started(), om.Policy.uniform(MAZE.actions, 5)
+    learner.tell(om.simulate(MAZE, policy, 200, KEY))
+    rounds = (40, 0.5), (40, -5), (episodes, mean_return)  # the second is of a plan that was dropped
+    learner.history, learner.turns = tuple(Round(*each, *[0] * 6) for each in rounds), ("hidden",) * 3
+    learner.former, learner.hidden = Hidden(policy, 50, None, 0, 1), Hidden(policy, 200, None, 2)
+    assert learner._proven() is (learner.hidden if is_kept else learner.former)
 
 
 def test_it_hopes_for_a_state_that_only_a_detour_shows():
