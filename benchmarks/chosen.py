@@ -41,13 +41,13 @@ def trial(data, states, truth):
 
 def main(logs=400, first=2000):
     header("World", "Actions", "Covered: planned", "pessimistic", "Mean width: planned", "fixed in advance")
-    for world, actions, count in (
-        (bandit, 2, logs),
-        (bandit, 10, logs),
-        (bandit, 30, logs),
-        (hidden, 5, logs // 8),
+    for world, actions, count, least in (
+        (bandit, 2, logs, first),
+        (bandit, 10, logs, first),
+        (bandit, 30, logs, first),
+        (hidden, 5, logs // 4, first + 1000),  # the cautious radius was worked out on the first logs
     ):
-        planned, safe, *widths = np.array([trial(*world(actions, first + seed)) for seed in range(count)]).T
+        planned, safe, *widths = np.array([trial(*world(actions, least + seed)) for seed in range(count)]).T
         covered = (f"{each.sum():.0f} of {count}" for each in (planned, safe))
         row(world.__name__, actions, *covered, *(f"{each.mean():.3f}" for each in widths))
 

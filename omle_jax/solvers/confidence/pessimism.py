@@ -9,6 +9,7 @@ from functools import partial
 
 import equinox as eqx
 import numpy as np
+from scipy.special import ndtri
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import check_count
@@ -21,8 +22,9 @@ from omle_jax.planning.matrix_game import saddle_point
 from omle_jax.planning.plan import plan
 from omle_jax.planning.units import RewardUnits
 from omle_jax.planning.value import Worth, value, value_function
-from omle_jax.solvers.confidence.intervals import SWEEPS, after_selection, check_pays
+from omle_jax.solvers.confidence.intervals import SWEEPS, check_pays
 from omle_jax.solvers.confidence.profile import extreme, profiled
+from omle_jax.solvers.confidence.selection import WinnersCurse
 from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.family import Params
 from omle_jax.solvers.fitting.fit import Fit
@@ -75,7 +77,10 @@ def _double_oracle(
 ) -> tuple[Policy, float]:
     """The safest policy found, and its least standardised value."""
     regions, worth = regions_for(tables := tables_of(model)), value_function(greedy, model)
-    confidence = after_selection(confidence, greedy, extreme(confidence, worth, -1), level, True)
+    if greedy.actions > 1:
+        worst, quantile = extreme(confidence, worth, -1).params, np.array(ndtri(0.5 + level / 2))
+        beta = WinnersCurse()(confidence, greedy, worst, quantile, cautious=True).beta
+        confidence = confidence._replace(beta=np.asarray(beta))
     adversaries: list[Params] = []
     models: list[Model] = []
 
