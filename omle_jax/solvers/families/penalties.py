@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
+from omle_jax.core.types import AnyArray
 from omle_jax.solvers.families.tabular import LEAST_PROBABILITY
 
 _FAR_BELOW = 16  # times the spread of the better rewards
@@ -16,7 +17,7 @@ def least_ordinary(levels: Float[np.ndarray, " R"]) -> float:
     return float(levels[1:-1][is_above_one].max(initial=levels[0]))
 
 
-def floor_beside(*rewards: np.ndarray | None) -> float:
+def floor_beside(*rewards: AnyArray | None) -> float:
     """The least probability of a finished model, which is too small for any of these rewards to count."""
     paid = np.unique(np.concatenate([[0.0], *(np.ravel(each) for each in rewards if each is not None)]))
     units = np.ptp(paid) / np.diff(paid).min(initial=1)
