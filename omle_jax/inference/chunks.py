@@ -14,7 +14,7 @@ from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.ragged import groups_of
 from omle_jax.inference import logspace, scaled, trellis
 from omle_jax.inference.derivatives import differentiated_as
-from omle_jax.inference.layouts import Recursion, chunk_size, recursion_for
+from omle_jax.inference.layouts import Recursion, chunk_size, chunks_for
 from omle_jax.inference.measured import Measures, evidence_in, evidence_with_vjp, measures, without_gaps
 from omle_jax.inference.mesh import over_mesh
 from omle_jax.inference.scaled import plain_forward
@@ -88,8 +88,8 @@ def _of_group(
             return logspace.log_likelihood(probs, symbols), logspace.count(probs, symbols, weights)
 
         forward = partial(recursion.forward, probs, symbols)
-        passed = forward()
-        result = passed.log_likelihood, recursion.count(probs, symbols, passed, weights)
+        passed, counted = recursion.counted(probs, symbols, weights)
+        result = passed.log_likelihood, counted
         if hints.has_zero_transitions or symbols.log_reward is not None:
             result = unless_underflowed(probs, symbols, forward, passed, result, in_log_space)
         return offsets + result[0], completed(*result[1])
@@ -164,8 +164,8 @@ def _accumulate(
     of_chunk: OfChunk, counting: bool, hints: Hints, tables: Tables, data: Episodes, weights: Array
 ) -> tuple[Array, PyTree]:
     """Gather the chunks' log-likelihoods and sum their counts. Trailing empty chunks cost nothing."""
-    size = chunk_size(tables, len(data), data.horizon, hints.chunk)
-    count, recursion = max(1, -(-len(data) // size)), recursion_for(tables, size, data.horizon)
+    size, recursion = chunks_for(tables, len(data), data.horizon, hints.chunk)
+    count = max(1, -(-len(data) // size))
     weighted = Episodes(
         data.observations,
         data.actions,
@@ -175,9 +175,8 @@ def _accumulate(
         covariates=data.covariates,
     )
     padded = pad(weighted, count * size, xp=jnp)
-    order = (
-        None if hints.is_longest_first or count == 1 or data.horizon < 2 else _longest_first(padded.actions)
-    )
+    is_in_order = hints.is_longest_first or not recursion.needs_order or count == 1 or data.horizon < 2
+    order = None if is_in_order else _longest_first(padded.actions)
     holds_data = jnp.maximum(padded.symbols[:, 0], padded.actions[:, 0] if data.horizon else MISSING)
     holds_data = (holds_data if order is None else holds_data[order]).reshape(count, size).max(1) >= 0
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,6 +13,8 @@ from omle_jax.core.devices import backend
 from omle_jax.inference import scaled, segments
 from omle_jax.inference.columns import Columns
 from omle_jax.inference.groups import Groups
+from omle_jax.inference.native import recursion as native
+from omle_jax.inference.native.build import kernel_for
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.inference.unbatched import largest
@@ -31,6 +34,7 @@ class _Machine(NamedTuple):
 _CPU = _Machine(2048, 1024, 2**15, 2**23, 2**18, 2**15, 128, True)
 # From the sizes of such devices, and not from measurement: each step should fill one.
 _ACCELERATOR = _Machine(2**17, 2**12, 2**23, 2**27, 2**27, 2**24, float("inf"), False)
+_KERNEL_STEPS = 2**18  # of a chunk, whose symbols then stay in cache
 _LEAST_SEGMENTED_HORIZON = 128
 _LEAST_GROUP = 16  # episodes for each action
 
@@ -38,7 +42,23 @@ _LEAST_GROUP = 16  # episodes for each action
 @dataclass(frozen=True)
 class Recursion:
     forward: Callable[[Distributions, Symbols], Any]
-    count: Callable[[Distributions, Symbols, Any, Array], scaled.Counted]
+    counted: Callable[[Distributions, Symbols, Array], tuple[Any, scaled.Counted]]  # both passes
+    needs_order: bool = True  # whether a chunk takes as long as its longest episode
+
+
+def chunks_for(tables: Tables, episodes: int, horizon: int, preferred: int | None) -> tuple[int, Recursion]:
+    """How many episodes to pass over at once, and how. `preferred` is as for `chunk_size`."""
+    kernel = kernel_for(tables.states, tables.dtype.name) if backend() == "cpu" and episodes else None
+    if kernel is None:
+        return (size := chunk_size(tables, episodes, horizon, preferred)), recursion_for(
+            tables, size, horizon
+        )
+    size = chunk_size(tables, episodes, horizon, preferred)
+    if not tables.is_measured and tables.effects is None:  # XLA then holds nothing for each state and step
+        size = max(
+            1, min(episodes, capacity_for(_KERNEL_STEPS // (horizon + 1)), 4 * (preferred or episodes))
+        )
+    return size, Recursion(partial(native.forward, kernel), partial(native.counted, kernel), False)
 
 
 def chunk_size(tables: Tables, episodes: int, horizon: int, preferred: int | None = None) -> int:
@@ -75,8 +95,15 @@ def _step_by_step(layout: Callable[[Array, int], scaled.Layout]) -> Recursion:
         steps = jnp.minimum(largest(jnp.sum(symbols.action.max(1, initial=-1) >= 0)) + 1, len(symbols.action))
         return scaled.forward(probs, symbols, layout(symbols.action, probs.transition.shape[1]), steps)
 
-    return Recursion(forward, scaled.count)
+    return _in_two_passes(forward, scaled.count)
+
+
+def _in_two_passes(forward: Callable[..., Any], count: Callable[..., scaled.Counted]) -> Recursion:
+    def counted(probs: Distributions, symbols: Symbols, weights: Array) -> tuple[Any, scaled.Counted]:
+        return (passed := forward(probs, symbols)), count(probs, symbols, passed, weights)
+
+    return Recursion(forward, counted)
 
 
 IN_COLUMNS, IN_GROUPS = _step_by_step(Columns), _step_by_step(Groups.of)
-IN_SEGMENTS = Recursion(segments.forward, segments.count)
+IN_SEGMENTS = _in_two_passes(segments.forward, segments.count)

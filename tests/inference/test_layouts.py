@@ -39,6 +39,8 @@ def assert_agree(found, expected):
 @pytest.mark.parametrize(
     ("name", "shape", "horizon"),
     [
+        ("the kernel", (False, "by action, first", "distribution"), 3),
+        ("the kernel", (True, "plain", "state"), 14),
         ("IN_COLUMNS", (False, "by action, first", "distribution"), 3),
         ("IN_GROUPS", (False, "by action, first", "distribution"), 3),
         ("IN_GROUPS", (True, "plain", "state"), 14),
@@ -47,7 +49,8 @@ def assert_agree(found, expected):
     ],
 )
 def test_each_recursion_over_ragged_chunks(name, shape, horizon, monkeypatch, float64):
-    monkeypatch.setattr(chunks, "recursion_for", lambda *_: getattr(layouts, name))
+    if name != "the kernel":
+        monkeypatch.setattr(chunks, "chunks_for", lambda *_: (40, getattr(layouts, name)))
     tables, data = Reference.random(shape).model().tables(), ragged(150, horizon, shape[1] != "by action")
     found = jax.jit(
         lambda: chunks.expected_counts(
@@ -65,7 +68,7 @@ def test_each_recursion_has_the_derivatives_that_a_hessian_needs(name, float64):
     def derivative(recursion):
         def counts(probs):
             symbols = encode(tables, data)
-            return recursion.count(probs, symbols, recursion.forward(probs, symbols), data.weights)[0]
+            return recursion.counted(probs, symbols, data.weights)[1][0]
 
         return jax.jit(lambda probs: jax.jvp(counts, [probs], [jax.tree.map(lambda p: p**2, probs)]))(
             tables.probs

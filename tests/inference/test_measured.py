@@ -62,7 +62,7 @@ def test_the_other_recursions_agree(name, monkeypatch, float64):
     model, data = om.GaussianPOMDP.from_probs(**arguments("diagonal"), reward_noise=0.8), episodes(40, 14)
 
     def counted(recursion):
-        monkeypatch.setattr(chunks, "recursion_for", lambda *_: recursion)
+        monkeypatch.setattr(chunks, "chunks_for", lambda *_: (40, recursion))
         return ravel_pytree(jax.jit(lambda: chunks.expected_counts(model.tables(), data, data.weights))())[0]
 
     np.testing.assert_allclose(counted(getattr(layouts, name)), counted(layouts.IN_COLUMNS), atol=1e-8)

@@ -1,0 +1,355 @@
+// The forward and backward recursions of scaled.py, on a slice of one model's episodes.
+//
+// STATES and REAL_BYTES are given to the compiler, so that a belief is a few vector registers. One episode's step
+// waits for the last, so a block of episodes takes each step in turn, and the processor overlaps them.
+
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if REAL_BYTES == 4
+typedef float real;
+#else
+typedef double real;
+#endif
+
+#if defined(__AVX512F__)
+#define REGISTER_BYTES 64
+#elif defined(__AVX__)
+#define REGISTER_BYTES 32
+#else
+#define REGISTER_BYTES 16
+#endif
+
+#define BYTES (STATES * REAL_BYTES <= 16 ? 16 : STATES * REAL_BYTES <= 32 && REGISTER_BYTES > 32 ? 32 : REGISTER_BYTES)
+enum {
+  LANES = BYTES / sizeof(real),
+  VECTORS = (STATES + LANES - 1) / LANES,
+  BLOCK = 8,             // episodes
+  STEPS_PER_SUM = 1024,  // at least; one running sum would stall in float32
+  LEAST_SKIPPING = 24,   // the states from which it pays to skip those without mass
+};
+
+typedef real vector __attribute__((vector_size(BYTES)));
+typedef __typeof__((vector){0} > 0) mask;
+
+// A number for each state, and zeros past them.
+typedef struct {
+  vector v[VECTORS];
+} Row;
+
+#define AT(row, state) ((real *)(row))[state]  // of a Row in memory
+
+// [copies, STATES, width] as JAX holds it. Here it becomes a Row for each copy and column.
+typedef struct {
+  const real *probs;
+  real *counts;
+  int64_t copies, width;
+} Table;
+
+// The arrays of one model and of n episodes. Those that it lacks are NULL.
+typedef struct {
+  Table start, transition, emission, first_emission, reward;
+  int64_t steps_with_tables, horizon, episodes;
+  const int32_t *first, *action, *column, *level, *neighbour;  // [n], and then [n, H]
+  const real *share;                                           // [n, H], of the neighbouring level
+  const real *shown, *paid;                                    // factors [H + 1, n, S] and [H, n, S]
+  const real *weights;                                         // NULL for the forward pass alone
+  real *log_likelihood, *least_scale, *least_mass;             // [n]
+  real *posteriors;                                            // [H + 1, n, S]
+} Work;
+
+// A table's rows and their counts, with how far one step's lie from the next's.
+typedef struct {
+  Row *probs, *counts;
+  int64_t columns, stride;
+} Rows;
+
+typedef struct {
+  Rows start, emission, first_emission, reward;
+  Rows moves;     // a Row for each action and state that is left
+  Row *arrivals;  // the same, for each state that is reached
+  Row *beliefs;   // [H + 1, block]
+  real *gains;    // the reciprocals of their scales
+  Row ones;
+} Scratch;
+
+#define EACH(v) _Pragma("GCC unroll 16") for (int v = 0; v < VECTORS; v++)
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE Row times(Row a, Row b) {
+  EACH(v) a.v[v] *= b.v[v];
+  return a;
+}
+
+INLINE Row scaled(Row a, real factor) {
+  EACH(v) a.v[v] *= factor;
+  return a;
+}
+
+INLINE void add(Row *sum, Row a) { EACH(v) sum->v[v] += a.v[v]; }
+
+INLINE void add_scaled(Row *sum, const Row *a, real factor) { EACH(v) sum->v[v] += a->v[v] * factor; }
+
+// The sum of a vector's two halves.
+#define HALVED(name, whole, bytes)                                 \
+  real __attribute__((vector_size(bytes))) name, name##_upper;     \
+  memcpy(&name, &whole, bytes);                                    \
+  memcpy(&name##_upper, (char *)&whole + bytes, bytes);            \
+  name += name##_upper
+
+INLINE real total(Row a) {
+  vector sum = a.v[0];
+  EACH(v) if (v) sum += a.v[v];
+#if BYTES == 64
+  HALVED(half, sum, 32);
+  HALVED(few, half, 16);
+#elif BYTES == 32
+  HALVED(few, sum, 16);
+#else
+  vector few = sum;
+#endif
+  enum { LAST = 16 / REAL_BYTES - 1 };
+  return STATES <= 2 || LAST == 1 ? few[0] + few[1] : (few[0] + few[LAST - 1]) + (few[1] + few[LAST]);
+}
+
+INLINE vector least_positive(vector least, Row a) {
+  EACH(v) {
+    mask is_less = (a.v[v] > 0) & (a.v[v] < least);
+    least = (vector)(((mask)a.v[v] & is_less) | ((mask)least & ~is_less));
+  }
+  return least;
+}
+
+// The sum of a matrix's rows with these weights. Two running sums halve the chain of additions.
+INLINE Row product(const Row *weights, const Row *matrix) {
+  Row even = {{{0}}}, odd = {{{0}}};
+  if (STATES >= LEAST_SKIPPING) {
+    for (int s = 0; s < STATES; s++)
+      if (AT(weights, s) != 0) add_scaled(&even, matrix + s, AT(weights, s));
+    return even;
+  }
+#pragma GCC unroll 24
+  for (int s = 0; s < STATES; s++) add_scaled(s % 2 ? &odd : &even, matrix + s, AT(weights, s));
+  add(&even, odd);
+  return even;
+}
+
+INLINE Row loaded(const real *numbers) {
+  Row a = {{{0}}};
+  memcpy(&a, numbers, STATES * sizeof(real));
+  return a;
+}
+
+// Ones for a missing symbol, and zeros for one past the table.
+INLINE Row looked_up(const Scratch *own, const Rows *table, int64_t t, int32_t symbol) {
+  if (symbol < 0) return own->ones;
+  return symbol < table->columns ? table->probs[t * table->stride + symbol] : (Row){{{0}}};
+}
+
+INLINE void tally(const Rows *table, int64_t t, int32_t symbol, Row mass) {
+  if (symbol >= 0 && symbol < table->columns) add(table->counts + t * table->stride + symbol, mass);
+}
+
+// The evidence of o_t.
+INLINE Row shown_at(const Work *work, const Scratch *own, int64_t t, int64_t episode) {
+  if (work->shown) return loaded(work->shown + (t * work->episodes + episode) * STATES);
+  if (t == 0) return looked_up(own, &own->first_emission, 0, work->first[episode]);
+  return looked_up(own, &own->emission, t - 1, work->column[episode * work->horizon + t - 1]);
+}
+
+static Row blended(Row nearest, Row other, real share) {
+  for (int s = 0; s < STATES; s++)
+    AT(&nearest, s) = AT(&nearest, s) > 0 ? AT(&nearest, s) * pow((double)AT(&other, s) / AT(&nearest, s), share) : 0;
+  return nearest;
+}
+
+// A vector times the evidence of action t's reward.
+INLINE Row with_reward(const Work *work, const Scratch *own, int64_t t, int64_t episode, Row a) {
+  int64_t at = episode * work->horizon + t;
+  if (work->paid) return times(a, loaded(work->paid + (t * work->episodes + episode) * STATES));
+  if (!work->level) return a;
+  Row factor = looked_up(own, &own->reward, t, work->level[at]);
+  if (work->neighbour && work->neighbour[at] >= 0)
+    factor = blended(factor, looked_up(own, &own->reward, t, work->neighbour[at]), work->share[at]);
+  return times(a, factor);
+}
+
+// Filter a block, and give each episode's number of actions. Without counting, beliefs overwrite each other.
+static void forward(const Work *shared, const Scratch *lent, int64_t begin, int size, int64_t *lengths) {
+  const Work work = *shared;
+  const Scratch own = *lent;
+  const int64_t kept = work.weights ? size : 0;
+  double logs[BLOCK], products[BLOCK];
+  real least_scales[BLOCK];
+  vector least_masses[BLOCK];
+  for (int b = 0; b < size; b++) {
+    Row mass = times(own.start.probs[0], shown_at(&work, &own, 0, begin + b));
+    real scale = total(mass);
+    own.beliefs[b] = scaled(mass, scale != 0 ? 1 / scale : 0);
+    products[b] = least_scales[b] = work.first[begin + b] < 0 ? 1 : scale;
+    least_masses[b] = least_positive((vector){0} + 1, mass);
+    logs[b] = lengths[b] = 0;
+  }
+  for (int64_t t = 0, playing = size; t < work.horizon && playing; t++) {
+    playing = 0;
+    for (int b = 0; b < size; b++) {
+      int32_t action = work.action[(begin + b) * work.horizon + t];
+      if (action < 0 || lengths[b] < t) continue;
+      playing++, lengths[b]++;
+      const Row *source = own.beliefs + t * kept + b;
+      Row paid, mass = {{{0}}};
+      if (work.level || work.paid) paid = with_reward(&work, &own, t, begin + b, *source), source = &paid;
+      if (action * (int64_t)STATES < own.moves.columns)
+        mass = product(source, own.moves.probs + t * own.moves.stride + action * STATES);
+      mass = times(mass, shown_at(&work, &own, t + 1, begin + b));
+      real scale = total(mass), gain = scale != 0 ? 1 / scale : 0;
+      own.beliefs[(t + 1) * kept + b] = scaled(mass, gain);
+      own.gains[(t + 1) * kept + b] = gain;
+      least_scales[b] = scale < least_scales[b] ? scale : least_scales[b];
+      least_masses[b] = least_positive(least_masses[b], mass);
+      double next = products[b] * scale;
+      if (__builtin_expect(next < 1e-200, 0)) logs[b] += log(products[b]) + log(scale), next = 1;
+      products[b] = next;
+    }
+  }
+  for (int b = 0; b < size; b++) {
+    real least = 1;
+    for (int i = 0; i < LANES; i++) least = least_masses[b][i] < least ? least_masses[b][i] : least;
+    work.log_likelihood[begin + b] = logs[b] + log(products[b]);
+    work.least_scale[begin + b] = least_scales[b];
+    work.least_mass[begin + b] = least;
+  }
+}
+
+// Each message times its belief is the weighted posterior.
+INLINE void count_state(const Work *work, const Scratch *own, int64_t t, int64_t episode, Row posterior) {
+  if (work->posteriors)
+    memcpy(work->posteriors + (t * work->episodes + episode) * STATES, &posterior, STATES * sizeof(real));
+  if (t == 0) add(own->start.counts, posterior);
+  if (work->shown) return;
+  if (t == 0) tally(&own->first_emission, 0, work->first[episode], posterior);
+  else tally(&own->emission, t - 1, work->column[episode * work->horizon + t - 1], posterior);
+}
+
+// Count the steps of a block from `last` back to `first`.
+static void backward(const Work *shared, const Scratch *lent, int64_t begin, int size, const int64_t *lengths,
+                     Row *messages, int64_t first, int64_t last) {
+  const Work work = *shared;
+  const Scratch own = *lent;
+  for (int64_t t = last; t >= first; t--) {
+    for (int b = 0; b < size; b++) {
+      if (t > lengths[b]) continue;
+      const int64_t episode = begin + b, at = episode * work.horizon + t;
+      const Row *belief = own.beliefs + t * size + b;
+      if (t == lengths[b]) {
+        messages[b] = scaled(own.ones, work.weights[episode]);
+        count_state(&work, &own, t, episode, times(messages[b], *belief));
+        continue;
+      }
+      // A state without mass gets no message, which would grow until it overflowed.
+      Row arriving = scaled(shown_at(&work, &own, t + 1, episode), own.gains[(t + 1) * size + b]);
+      arriving = times(arriving, messages[b]);
+      EACH(v) arriving.v[v] = (vector)((mask)arriving.v[v] & (belief[size].v[v] != 0));
+      const int64_t matrix = t * own.moves.stride + work.action[at] * STATES;
+      const Row *source = belief;
+      Row paid;
+      if (work.level || work.paid) paid = with_reward(&work, &own, t, episode, *belief), source = &paid;
+      for (int s = 0; s < STATES; s++)
+        if (STATES < LEAST_SKIPPING || AT(source, s) != 0)
+          add_scaled(own.moves.counts + matrix + s, &arriving, AT(source, s));
+      const Row stored = arriving;
+      Row onward = product(&stored, own.arrivals + matrix), posterior = times(onward, *source);
+      messages[b] = with_reward(&work, &own, t, episode, onward);
+      count_state(&work, &own, t, episode, posterior);
+      if (!work.level) continue;
+      const real share = work.neighbour ? work.share[at] : 0;
+      tally(&own.reward, t, work.level[at], scaled(posterior, 1 - share));
+      if (share != 0) tally(&own.reward, t, work.neighbour[at], scaled(posterior, share));
+    }
+  }
+}
+
+// Takes its rows from `*free`, which is zeroed.
+static Rows rows_of(const Table *table, int64_t steps, int is_turned, Row **free) {
+  const int64_t count = table->copies * table->width;
+  Rows rows = {*free, *free + count, count / steps, steps > 1 ? count / steps : 0};
+  const real *probs = table->probs;
+  for (int64_t copy = 0; copy < table->copies; copy++)
+    for (int s = 0; s < STATES; s++)
+      for (int64_t column = 0; column < table->width; column++)
+        *(is_turned ? &AT(rows.probs + copy * table->width + column, s) : &AT(rows.probs + copy * STATES + s, column)) =
+            *probs++;
+  *free += 2 * count;
+  return rows;
+}
+
+// Move the running sums to the results. The transition's are of flows, which its probabilities multiply.
+static void hand_over(const Table *table, const Rows *rows, int is_turned) {
+  real *counts = table->counts;
+  for (int64_t copy = 0, at = 0; copy < table->copies; copy++)
+    for (int s = 0; s < STATES; s++)
+      for (int64_t column = 0; column < table->width; column++, at++) {
+        if (is_turned) counts[at] += AT(rows->counts + copy * table->width + column, s);
+        else if (table->probs[at] != 0) counts[at] += table->probs[at] * AT(rows->counts + copy * STATES + s, column);
+      }
+  memset(rows->counts, 0, table->copies * table->width * sizeof(Row));
+}
+
+static void hand_all_over(const Work *work, const Scratch *own) {
+  hand_over(&work->start, &own->start, 1);
+  hand_over(&work->transition, &own->moves, 0);
+  hand_over(&work->emission, &own->emission, 1);
+  hand_over(&work->first_emission, &own->first_emission, 1);
+  hand_over(&work->reward, &own->reward, 1);
+}
+
+// Episodes `begin` to `end`. Gives 0 if there is no memory for them.
+static int run_slice(const Work *work, int64_t begin, int64_t end) {
+  const Table *tables[] = {&work->start, &work->transition, &work->emission, &work->first_emission, &work->reward};
+  const int64_t steps = work->steps_with_tables, block = end - begin < BLOCK ? end - begin : BLOCK;
+  const int64_t stored = (work->weights ? work->horizon + 1 : 1) * block;
+  int64_t rows = 2 * work->transition.copies * STATES;
+  for (int at = 0; at < 5; at++) {
+    rows += 2 * tables[at]->copies * tables[at]->width;
+    if (work->weights) memset(tables[at]->counts, 0, tables[at]->copies * tables[at]->width * STATES * sizeof(real));
+  }
+  Row *memory = aligned_alloc(BYTES, (rows + stored + stored / LANES + 1) * sizeof(Row)), *free_rows = memory;
+  if (!memory) return 0;
+  memset(memory, 0, rows * sizeof(Row));
+  Scratch own = {
+      .beliefs = memory + rows,
+      .gains = (real *)(memory + rows + stored),
+  };
+  own.start = rows_of(&work->start, 1, 1, &free_rows);
+  own.moves = rows_of(&work->transition, steps, 0, &free_rows);
+  own.emission = rows_of(&work->emission, steps, 1, &free_rows);
+  own.first_emission = rows_of(&work->first_emission, 1, 1, &free_rows);
+  own.reward = rows_of(&work->reward, steps, 1, &free_rows);
+  if (work->weights) own.arrivals = rows_of(&work->transition, steps, 1, &free_rows).probs;
+  for (int s = 0; s < STATES; s++) AT(&own.ones, s) = 1;
+  for (int64_t t = 0; work->posteriors && t <= work->horizon; t++)
+    memset(work->posteriors + (t * work->episodes + begin) * STATES, 0, (end - begin) * STATES * sizeof(real));
+
+  const int64_t span = STEPS_PER_SUM + 4 * rows;
+  for (int64_t first = begin, summed = 0; first < end; first += block) {
+    const int size = end - first < block ? end - first : block;
+    int64_t lengths[BLOCK], last = -1;
+    Row messages[BLOCK];
+    forward(work, &own, first, size, lengths);
+    for (int b = 0; work->weights && b < size; b++) {
+      if (work->weights[first + b] == 0 || work->log_likelihood[first + b] == -INFINITY) lengths[b] = -1;
+      last = lengths[b] > last ? lengths[b] : last;
+    }
+    while (last >= 0) {
+      const int64_t earliest = last * size > span ? last - span / size : 0;
+      backward(work, &own, first, size, lengths, messages, earliest, last);
+      if ((summed += (last - earliest + 1) * size) >= span) hand_all_over(work, &own), summed = 0;
+      last = earliest - 1;
+    }
+  }
+  if (work->weights) hand_all_over(work, &own);
+  free(memory);
+  return 1;
+}

@@ -1,0 +1,66 @@
+"""Calling the kernel on a chunk, in the place of the passes of `scaled`."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from omle_jax.inference.scaled import Counted
+from omle_jax.inference.sums import short_sum
+from omle_jax.inference.symbols import Symbols
+from omle_jax.inference.tables import Distributions
+
+_MOST_SLICES = 16  # their number follows the shapes alone, so that sums do not depend on the threads
+_LEAST_SLICE = 2**13  # steps, with so many more for each entry of the tables, which every slice lays out
+_STEPS_PER_ENTRY = 8
+
+
+class Forward(NamedTuple):
+    log_likelihood: Float[Array, " n"]
+    least_scale: Float[Array, " n"]
+    least_mass: Float[Array, " n"]
+
+
+def forward(kernel: str, probs: Distributions, symbols: Symbols) -> Forward:
+    return counted(kernel, probs, symbols, None)[0]
+
+
+def counted(
+    kernel: str, probs: Distributions, symbols: Symbols, weights: Array | None
+) -> tuple[Forward, Counted]:
+    """Without weights there is no backward pass, and the counts are empty."""
+    (horizon, episodes), states, dtype = symbols.action.shape, len(probs.start), probs.start.dtype
+    entries = sum(table.size for table in jax.tree.leaves(probs))
+    work = (horizon + 1) * episodes * (1 + states**2 // 64)
+    slices = max(
+        1, min(_MOST_SLICES, episodes, work // (_LEAST_SLICE + _STEPS_PER_ENTRY * entries // states))
+    )
+
+    shown = (
+        None
+        if symbols.log_first is None
+        else jnp.concatenate([symbols.log_first[None], symbols.log_emission])
+    )  # type: ignore[list-item]
+    shown, paid = jax.tree.map(lambda logs: jnp.exp(logs).mT, (shown, symbols.log_reward))
+    # Back to the episodes' own layout, so that XLA turns nothing.
+    by_step = symbols.action, symbols.emission, symbols.reward, *(symbols.neighbours or (None, None))
+    *whole, share = jax.tree.map(jnp.transpose, by_step)
+    tables = [jnp.zeros(0, dtype) if table is None else table for table in probs]
+    arrays = [
+        jnp.zeros(0, kind) if each is None else jnp.asarray(each, kind)
+        for kind, some in ((jnp.int32, (symbols.first, *whole)), (dtype, (share, shown, paid, weights)))
+        for each in some
+    ]
+    is_counting = weights is not None
+    shapes = [
+        (3, episodes),
+        *((slices, *(table.shape if is_counting else (0,))) for table in tables),
+        (horizon + 1, episodes * (is_counting and symbols.is_measured), states),
+    ]
+    results = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    summary, *counts, posteriors = jax.ffi.ffi_call(kernel, results, vmap_method="expand_dims")(
+        *tables, *arrays
+    )
+    sums = (None if table is None else short_sum(own, 0) for table, own in zip(probs, counts, strict=True))
+    return Forward(*summary), Counted(Distributions(*sums), posteriors.mT if symbols.is_measured else None)

@@ -1,0 +1,89 @@
+"""The kernel in C against XLA's recursion, which brute force vouches for elsewhere."""
+
+import os
+import shutil
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import omle_jax as om
+from omle_jax.inference import chunks
+from omle_jax.inference.native.build import kernel_for
+from tests.cases import some_slow
+from tests.measured import arguments, episodes
+
+pytestmark = pytest.mark.skipif(
+    jax.default_backend() != "cpu" or not shutil.which("cc") or "OMLE_JAX_KERNEL" in os.environ,
+    reason="the kernel is for a CPU with a C compiler",
+)
+
+
+def problem(states, count=37, horizon=9):
+    """With zeros, gaps, rewards between levels, weights of 0 and episodes of every length."""
+    rng = np.random.default_rng(states)
+
+    def rows(*shape):
+        mass = rng.exponential(size=shape) * (rng.random(shape) > 0.3) + 1e-2 * (np.arange(shape[-1]) == 0)
+        return mass / mass.sum(-1, keepdims=True)
+
+    tables = rows(states), rows(2, states, states), rows(2, states, 3)
+    model = om.POMDP.from_probs(*tables, reward_probs=rows(2, states, 3), reward_values=[0, 1, 2])
+    seen = rng.integers(-1, 3, (count, horizon + 1))
+    seen[:, 0] = -1
+    data = om.Episodes.from_arrays(
+        seen,
+        rng.integers(2, size=(count, horizon)),
+        lengths=np.arange(count) % (horizon + 1),
+        rewards=rng.choice([0, 0, 0.3, 1, 1.5], (count, horizon)),
+        weights=np.arange(count) % 4,
+    )
+    return replace(model, interpolates_rewards=True), data
+
+
+def counted(model, data):
+    return chunks.expected_counts(
+        model.tables(), data, data.weights, chunks.Hints(has_zero_transitions=False)
+    )
+
+
+def assert_as_without(function, monkeypatch, tolerance):
+    lowered = jax.jit(lambda: function()).lower()
+    assert "omle_jax_recursion" in lowered.as_text()
+    monkeypatch.setenv("OMLE_JAX_KERNEL", "0")
+    found, expected = (ravel_pytree(each)[0] for each in (lowered.compile()(), jax.jit(lambda: function())()))
+    np.testing.assert_allclose(found, expected, rtol=10 * tolerance, atol=10 * tolerance)
+
+
+@pytest.mark.parametrize("states", some_slow([1, 2, 5, 8, 9, 17, 33, 128], quick=(2, 6)))
+def test_any_number_of_states(states, tolerance, monkeypatch):
+    assert_as_without(lambda: counted(*problem(states)), monkeypatch, tolerance)
+
+
+def test_measurements_and_noisy_rewards(float64, monkeypatch):
+    model = om.GaussianPOMDP.from_probs(**arguments("diagonal"), reward_noise=0.8)
+    data = episodes(40, 14)
+    assert_as_without(lambda: counted(model, data), monkeypatch, 1e-9)
+
+
+def test_nested_vmaps_and_slices_for_several_threads(monkeypatch):
+    model, data = problem(5, count=4000)
+    moves, weights = jnp.array([0, 0.5, 1]), jnp.stack([data.weights, data.weights[::-1]])
+
+    def of(move, weights):
+        return counted(
+            replace(model, logits=jax.tree.map(lambda x: move * x, model.logits)),
+            replace(data, weights=weights),
+        )
+
+    assert_as_without(lambda: jax.vmap(jax.vmap(of, (0, None)), (None, 0))(moves, weights), monkeypatch, 2e-5)
+
+
+def test_without_a_compiler_xla_does_the_work(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert kernel_for(127, "float32") is None
+    model = om.POMDP.from_probs(np.ones(127) / 127, [np.eye(127)], np.full((127, 2), 0.5))
+    assert om.log_likelihood(model, om.Episodes.from_lists([[0, 1]]))[0] == pytest.approx(np.log(0.25))
