@@ -12,6 +12,7 @@ import pyspiel
 from _shared import CONFIGS, DATA, finished, header, row
 
 import omle_jax as om
+from omle_jax.experiments.estimates import MEDIAN
 from omle_jax.experiments.plot import Curve, banded_curves
 from omle_jax.io.drawing import rendered
 
@@ -136,7 +137,9 @@ def plot():
         for title, case in cases.items()
         for learner in ("omle_eq", "greedy", "uniform")
     ]
-    (CONFIGS.parent / "docs" / "plots" / "games.png").write_bytes(rendered(banded_curves(curves), "png"))
+    (CONFIGS.parent / "docs" / "plots" / "games.png").write_bytes(
+        rendered(banded_curves(curves, MEDIAN), "png")
+    )
 
 
 if __name__ == "__main__":

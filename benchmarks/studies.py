@@ -37,7 +37,7 @@ def draw_solving(axes, cells, xs, label):
     """A dot for each seed, and a line through the medians. An unsolved seed is a triangle at the budget."""
     needs, budget = (
         np.array([list(map(episodes_to_solve, cell.outcomes)) for cell in cells]),
-        np.array([[cell.config.episodes] for cell in cells]),
+        np.array([[cell.results.config.episodes] for cell in cells]),
     )
     medians, at = np.median(needs, axis=1), np.broadcast_to(np.array(xs)[:, None], needs.shape)
     colour = axes.plot(xs, medians, label=label)[0].get_color()
@@ -57,19 +57,25 @@ def mark_log_axis(axes, xs, label):
 
 
 def lock_length(axes, cells):
-    for alpha in dict.fromkeys(cell.config.env.alpha for cell in cells):
-        line = [cell for cell in cells if cell.config.env.alpha == alpha]
-        header("Length", *(lengths := [cell.config.env.length for cell in line]))
+    for alpha in dict.fromkeys(cell.results.config.env.alpha for cell in cells):
+        line = [cell for cell in cells if cell.results.config.env.alpha == alpha]
+        header("Length", *(lengths := [cell.results.config.env.length for cell in line]))
         draw_solving(axes, line, lengths, f"α = {alpha:g}")
-    lengths = sorted(cell.config.env.length for cell in cells)
+    lengths = sorted(cell.results.config.env.length for cell in cells)
     axes.plot(
-        lengths, cells[0].config.env.actions ** np.array(lengths) / 2, label="half of all codes", **BOUND
+        lengths,
+        cells[0].results.config.env.actions ** np.array(lengths) / 2,
+        label="half of all codes",
+        **BOUND,
     )
     axes.set(xlabel="length of the lock")
 
 
 def lock_alpha(axes, cells):
-    lock, inverses = cells[0].config.env, np.array([1 / cell.config.env.alpha for cell in cells])
+    lock, inverses = (
+        cells[0].results.config.env,
+        np.array([1 / cell.results.config.env.alpha for cell in cells]),
+    )
     header("1/α", *(f"{each:g}" for each in inverses))
     draw_solving(axes, cells, inverses, "omle")
     bound = np.minimum(inverses / (lock.length + 1), lock.actions**lock.length)
@@ -78,7 +84,7 @@ def lock_alpha(axes, cells):
 
 
 def lock_steps(axes, cells):
-    bounds = [cell.config.env.actions ** (cell.config.learner.m - 1) for cell in cells]
+    bounds = [cell.results.config.env.actions ** (cell.results.config.learner.m - 1) for cell in cells]
     header("A^(m − 1)", *bounds)
     draw_solving(axes, cells, bounds, "multi-step omle")
     axes.plot(bounds, bounds, label="lower bound, A^(m − 1)", **BOUND)
@@ -86,7 +92,7 @@ def lock_steps(axes, cells):
 
 
 def mixture(axes, cells):
-    episodes = np.geomspace(10, cells[0].config.episodes, 61)
+    episodes = np.geomspace(10, cells[0].results.config.episodes, 61)
     header("World", *(f"K = {each:,.0f}" for each in episodes[::20]), "Slope over the last tenfold")
 
     def suboptimality(outcome):
@@ -114,7 +120,7 @@ def mixture(axes, cells):
 def learners(axes, cells):
     worlds, names = (
         list(dict.fromkeys(map(world_of, cells))),
-        list(dict.fromkeys(cell.config.learner.name for cell in cells)),
+        list(dict.fromkeys(cell.results.config.learner.name for cell in cells)),
     )
     regrets, finals = (
         np.reshape(

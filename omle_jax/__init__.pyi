@@ -17,6 +17,7 @@ from .core.policy import Policy as Policy
 from .envs.adapters import to_gymnasium as to_gymnasium
 from .experiments.conformance import check_model as check_model
 from .experiments.learn import learn as learn
+from .experiments.replay import replay as replay
 from .games.dispatch import plan as plan
 from .games.dispatch import simulate as simulate
 from .games.dispatch import value as value

@@ -33,8 +33,9 @@ COLUMNS = "episode step action observation numeric labels reward weight terminat
 COLUMNS += " order gaps missing dates decimal quotes case sheet"
 HOSTS = "coordinator processes process"
 FLAGS = {
-    "run": f"out {HOSTS} json",
-    "sweep": f"out on job {HOSTS} json",
+    "run": f"out {HOSTS} tensorboard json",
+    "sweep": f"out on job {HOSTS} tensorboard json",
+    "report": "statistic tensorboard json",
     "fit": "states init out save-fit by alpha m prior stationary components covariance variance-floor"
     f" normal-rewards restarts seed {COLUMNS} json",
     "plan": f"horizon equilibrium discount seconds precision nodes log level out {COLUMNS} json",
@@ -58,6 +59,7 @@ KEYS = {
     "linear_mdp": "states actions features horizon seed flat",
     "sparse_bandit": "actions features sparsity seed flat",
     "file": "path horizon",
+    "module:NAME": "id horizon reward_range options",
     "gymnasium": "id horizon options reward_range",
     "bsuite": "id horizon reward_range",
     "random_game": "players states actions observations alpha horizon seed",

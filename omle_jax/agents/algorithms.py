@@ -1,9 +1,6 @@
 """The learners. Each is the one loop with a selector, a radius and an explorer."""
 
-import importlib
 import math
-import os
-import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -110,27 +107,6 @@ def check_learner(learner: object) -> str | Algorithm:
     if isinstance(learner, str):
         raise InputError(f"unknown learner '{learner}'; {suggest(learner, LEARNERS)}")
     raise InputError(f"learner must be a name, or Algorithm(selector, radius, explorer), not {learner!r:.40}")
-
-
-def imported_learner(name: str) -> str | Algorithm:
-    """A config's `module:NAME` is an `Algorithm`, whose module may lie in the current folder."""
-    module, is_path, attribute = name.partition(":")
-    if not is_path:
-        return name
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"the learner '{name}' cannot be imported: {error}") from None
-    if not isinstance(found, Algorithm):
-        raise InputError(f"the learner '{name}' must be an omle_jax.Algorithm, not a {type(found).__name__}")
-    return found
-
-
-def module_file(name: str) -> str | None:
-    """Where a config's learner is written, unless it is built in."""
-    return None if imported_learner(name) is name else sys.modules[name.partition(":")[0]].__file__
 
 
 def algorithm_for(settings: "Settings") -> Algorithm:

@@ -31,12 +31,13 @@ def run_command(
     coordinator: options.Coordinator = None,
     processes: options.Processes = None,
     process: options.Process = None,
+    tensorboard: options.Tensorboard = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Learn a world from play alone, and score the learner. The same command resumes."""
     from omle_jax.cli.studies import run_config
 
-    run_config(source, overrides or [], out, (coordinator, processes, process), as_json)
+    run_config(source, overrides or [], out, (coordinator, processes, process), tensorboard, as_json)
 
 
 @app.command("sweep")
@@ -55,12 +56,31 @@ def sweep_command(
     coordinator: options.Coordinator = None,
     processes: options.Processes = None,
     process: options.Process = None,
+    tensorboard: options.Tensorboard = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run every combination of the lists under a config's `sweep`. The same command resumes."""
     from omle_jax.cli.studies import sweep_grid
 
-    sweep_grid(source, overrides or [], out, on, job or [], (coordinator, processes, process), as_json)
+    sweep_grid(
+        source, overrides or [], out, on, job or [], (coordinator, processes, process), tensorboard, as_json
+    )
+
+
+@app.command("report")
+def report_command(
+    folder: Annotated[Path, typer.Argument(help="The results of a run or a sweep, finished or not.")],
+    statistic: Annotated[
+        options.Statistic,
+        typer.Option(help="The interquartile mean with its 95% interval, or the median with quartiles."),
+    ] = options.Statistic.iqm,
+    tensorboard: options.Tensorboard = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a results folder's tables and plots again. It runs nothing."""
+    from omle_jax.cli.studies import report_folder
+
+    report_folder(folder, statistic, tensorboard, as_json)
 
 
 @app.command("fit")

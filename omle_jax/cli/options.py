@@ -26,6 +26,9 @@ Overrides = Annotated[
     typer.Argument(metavar="[KEY=VALUE]...", help="Such as horizon=6, seeds=5, learner.name=greedy."),
 ]
 Out = Annotated[Path | None, typer.Option(help="The folder for results.", show_default="runs/NAME")]
+Tensorboard = Annotated[
+    bool, typer.Option("--tensorboard", help="Write each round's metrics for TensorBoard, in the folder.")
+]
 
 Coordinator = Annotated[
     str | None,
@@ -52,6 +55,11 @@ Version = Annotated[bool, typer.Option("--version", callback=_show_version, help
 class Cluster(StrEnum):
     slurm = "slurm"
     local = "local"
+
+
+class Statistic(StrEnum):
+    iqm = "iqm"
+    median = "median"
 
 
 class Covariance(StrEnum):

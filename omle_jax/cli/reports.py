@@ -103,6 +103,13 @@ def warn(message: str) -> None:
     _console(stderr=True).print(f"warning: {printable(message)}", soft_wrap=True)
 
 
+def warn_of_stop(message: str) -> None:
+    """The process may end under a progress bar, which has hidden the cursor and taken over standard error."""
+    console = _console(stderr=True)
+    console.show_cursor()
+    console.print(f"warning: {message}", soft_wrap=True)
+
+
 def show(facts: Facts, as_json: bool) -> None:
     (show_json if as_json else _show_facts)(facts)
 
@@ -162,16 +169,15 @@ def show_run(facts: Facts) -> None:
     console.print(f"Results: {facts['out']}", soft_wrap=True)
 
 
-def show_sweep(rows: Rows, notes: list[str], folder: Path) -> None:
+def show_table(rows: Rows, caption: str, folder: Path) -> None:
     table = Table(
         *(Column(str(name), justify="right", overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD
     )
     for row in rows[1:]:
         table.add_row(*(printable(str(cell)) for cell in row))
     _console().print(table)
-    for note in notes:
-        _console().print(note, soft_wrap=True)
-    _console().print(f"Medians, with quartiles. Results: {folder}", soft_wrap=True)
+    _console().print(caption, soft_wrap=True)
+    _console().print(f"Results: {folder}", soft_wrap=True)
 
 
 def _show_rows(rows: list[Facts], columns: dict[str, str], bold: Callable[[Facts], bool]) -> None:

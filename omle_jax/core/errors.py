@@ -26,6 +26,7 @@ _LIBRARIES = {  # the optional ones, by extra
     "pettingzoo": "PettingZoo",
     "popgym": "POPGym",
     "slurm": "submitit",
+    "tensorboard": "tensorboardX",
 }
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from omle_jax.core.errors import InputError, imported
 from omle_jax.experiments.process import configure_jax
 from omle_jax.experiments.results import Results
-from omle_jax.experiments.runs import Advance, run_missing
+from omle_jax.experiments.runs import Advance, Followers, run_missing
 
 _MINUTES = 24 * 60  # submitit's own default is five
 _CPUS, _GIGABYTES = 4, 16  # submitit asks for none, and Slurm then gives one core
@@ -20,17 +20,25 @@ _GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 def run_as_jobs(
-    studies: Sequence[Results], cluster: str, options: dict[str, Any], logs: Path, advance: Advance
+    studies: Sequence[Results],
+    cluster: str,
+    options: dict[str, Any],
+    logs: Path,
+    advance: Advance,
+    followers: Followers,
 ) -> None:
     """Submit a job for each folder that lacks a seed, and wait for them all."""
     lacking = [results for results in studies if results.unfinished()]
     executor = _executor(cluster, options, logs)
     advance(sum(results.config.total_episodes for results in studies if results not in lacking), "submitting")
+    run_missing(
+        [results for results in studies if results not in lacking], followers=followers
+    )  # to tell them
     for results in lacking:
         for seed in results.unfinished():
             results.forget_error(seed)
     chooses_gpus = cluster == "slurm" or any("gpus" in name for name in options)
-    work = _CellJob({} if chooses_gpus else {_GPUS: os.environ.get(_GPUS)})
+    work = _CellJob({} if chooses_gpus else {_GPUS: os.environ.get(_GPUS)}, followers)
     # The local executor would start them all at once, and each can use every core.
     for batch in [lacking] if cluster == "slurm" and lacking else [[results] for results in lacking]:
         try:
@@ -51,13 +59,14 @@ def run_as_jobs(
 @dataclass(frozen=True)
 class _CellJob:
     restored: dict[str, str | None]  # the variables with which submitit's local executor hides every GPU
+    followers: Followers = ()
 
     def __call__(self, results: Results) -> None:
         for name, value in self.restored.items():
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
         configure_jax()
-        run_missing([results], keep_going=True)
+        run_missing([results], keep_going=True, followers=self.followers)
 
     def checkpoint(self, results: Results) -> object:
         """submitit asks what to queue again when a job is preempted or out of time."""

@@ -5,25 +5,46 @@ A run that was stopped there must go on in the world that it began in.
 
 import dataclasses
 import math
+import warnings
+from collections.abc import Collection
 from pathlib import Path
 
 import jax
+import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from omle_jax.core.draws import generator
 from omle_jax.experiments import folders
 from omle_jax.experiments.config import worlds
+from omle_jax.experiments.config.reading import read_config
 from omle_jax.experiments.config.schema import Config
 from omle_jax.games.forms.pomg import POMG
 from omle_jax.models.pomdp import POMDP
 
+_CHANGED_DEFAULTS = ("name", "states", "stationary")  # of the learner
 
-def discount_then(config: Config, folder: Path) -> float | None:
-    """A model file's discount was not read, so a run that began in such a folder has 1."""
-    if config.discount is None and isinstance(config.env, worlds.File) and folders.is_format_1(folder):
-        return 1.0
-    return config.discount
+
+def as_begun(resolved: Config, given: Collection[str], folder: Path) -> Config:
+    """A sweep's cell with the defaults that it began with, for those keys that the sweep does not give."""
+    if not folders.is_format_1(folder):
+        return resolved
+    held = read_config(folder / folders.CONFIG)
+    kept = {name: getattr(held.learner, name) for name in _CHANGED_DEFAULTS if f"learner.{name}" not in given}
+    begun = msgspec.structs.replace(
+        resolved,
+        learner=msgspec.structs.replace(resolved.learner, **kept),
+        discount=resolved.discount if "discount" in given else held.discount,
+    )
+    then = [f"discount {begun.discount:g}"] * (begun.discount != resolved.discount)
+    then += [f"learner.{key} {each}" for key, each in kept.items() if each != getattr(resolved.learner, key)]
+    if then:
+        warnings.warn(
+            f"{folder.parent} goes on with {', '.join(then)}, with which release 0.1.0 began it."
+            " For the present defaults, choose another --out.",
+            stacklevel=1,
+        )
+    return begun
 
 
 def as_drawn_then(env: worlds.Env, world: worlds.World, key: PRNGKeyArray) -> worlds.World:

@@ -95,10 +95,7 @@ def learn(
     training, pace = Training.of(env, **settings), Pace() if on_round is None else Pace(seconds=0, rounds=1)
     while training.run is None:
         reported = len(training.learner.history)
-        if training.is_compiled:
-            training.run = training.learner.absorb(*pace.advance(Lanes(), [training]))
-        else:
-            training.play_round()
+        training.go_on(pace, Lanes())
         if on_round:
             for record in training.learner.history[reported:]:
                 on_round(record)

@@ -1,4 +1,4 @@
-"""Figures of runs."""
+"""Figures of runs, at the size of a paper's column or page."""
 
 import math
 import textwrap
@@ -6,14 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from omle_jax.experiments.estimates import Statistic
 from omle_jax.experiments.results import Scores
 from omle_jax.experiments.scoring import Trace
 from omle_jax.io.drawing import new_figure
 from omle_jax.models.panels import printable
 
-_MOST_PANELS = 24
+_MOST_PANELS, _MOST_POINTS = 24, 400
 _LOG_RANGE = 30
-_TITLE_WIDTH = 56
+_PANEL_WIDTH, _PANEL_HEIGHT, _LEAST_WIDTH = 3.0, 2.4, 4.5  # inches
+_LETTERS_AN_INCH = 14
+# Okabe and Ito's colours, which colour-blind readers tell apart. The lengths share no factor.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 3)))
+_MARKERS = "os^Dvp<h>*PX"
+_MARKER_SPACING = 0.2  # as a share of the panel's diagonal
 
 
 class Curve(NamedTuple):
@@ -28,91 +35,151 @@ class Point(NamedTuple):
     outcomes: list[Scores]
 
 
-def progress_plot(title: str, outcomes: list[Scores]) -> Any:
-    """A line for each seed, and their median."""
-    figure = new_figure(6, 4)
+def progress_plot(title: str, outcomes: list[Scores], statistic: Statistic) -> Any:
+    """A line for each seed, and their centre with its band."""
+    figure = new_figure(_LEAST_WIDTH, 3)
     axes, (episodes, curves) = figure.subplots(), _aligned(outcomes)
-    axes.plot(episodes, curves.T, color="C0", alpha=0.3, linewidth=1)
-    label = f"median of {len(outcomes)} seeds" if len(outcomes) > 1 else f"seed {outcomes[0].seed}"
-    axes.plot(episodes, np.median(curves, axis=0), color="C0", linewidth=2, label=label)
+    if len(outcomes) == 1:
+        axes.plot(episodes, curves[0], color=_COLOURS[0], label=f"seed {outcomes[0].seed}")
+    else:
+        axes.plot(episodes, curves.T, color="0.4", alpha=0.5, linewidth=0.5)[0].set_label("each seed")
+        centre, low, high = statistic.of(curves)
+        axes.plot(episodes, centre, color=_COLOURS[0], label=f"{statistic.centre} of {len(outcomes)} seeds")
+        axes.fill_between(
+            episodes, low, high, color=_COLOURS[0], alpha=0.2, linewidth=0, label=statistic.band
+        )
     _finish_trace(axes, title, outcomes[0].trace())
-    return _with_legend(figure)
+    return _with_legend(figure, "")
 
 
-def banded_curves(curves: list[Curve]) -> Any:
-    """The median and quartiles over seeds, against episodes."""
-    panels = list(dict.fromkeys(curve.panel for curve in curves))[:_MOST_PANELS]
-    labels, columns = list(dict.fromkeys(curve.label for curve in curves)), min(len(panels), 3)
-    rows = math.ceil(len(panels) / columns)
-    figure = new_figure(5 * columns, 3.6 * rows)
-    for number, panel in enumerate(panels, start=1):
+def banded_curves(curves: list[Curve], statistic: Statistic) -> Any:
+    """Against episodes. Curves that measure different things get panels of their own."""
+    panels: dict[tuple[str, str], list[Curve]] = {}
+    for curve in curves:
+        panels.setdefault((curve.panel, curve.outcomes[0].trace().meaning), []).append(curve)
+    shown = list(panels.values())[:_MOST_PANELS]
+    labels, columns = list(dict.fromkeys(curve.label for curve in curves)), min(len(shown), 3)
+    rows = math.ceil(len(shown) / columns)
+    figure = new_figure(max(_PANEL_WIDTH * columns, _LEAST_WIDTH), _PANEL_HEIGHT * rows + 0.4)
+    for number, panel in enumerate(shown, start=1):
         axes = figure.add_subplot(rows, columns, number)
-        for curve in (curve for curve in curves if curve.panel == panel):
+        for at, curve in enumerate(panel):
             episodes, totals = _aligned(curve.outcomes)
-            _band(axes, episodes, list(totals.T), curve.label, labels.index(curve.label), marker="")
-        _finish_trace(axes, panel, curve.outcomes[0].trace())
-    return _with_legend(figure)
+            centre, low, high = statistic.of(totals)
+            style = _style(labels.index(curve.label))
+            axes.fill_between(episodes, low, high, color=style["color"], alpha=0.15, linewidth=0)
+            # Markers take turns along the lines, so each shows where the lines coincide.
+            turns = (_MARKER_SPACING * (at + 0.5) / len(panel), _MARKER_SPACING)
+            axes.plot(episodes, centre, label=curve.label, markevery=turns, **style)
+        _finish_trace(axes, panel[0].panel, panel[0].outcomes[0].trace(), columns)
+    return _with_legend(figure, _meaning("Lines", "Bands", statistic, curves))
 
 
-def banded_scores(key: str, points: list[Point]) -> Any:
-    """The median and quartiles over seeds, against a swept number."""
+def banded_scores(key: str, points: list[Point], statistic: Statistic) -> Any:
+    """Against a swept number."""
+    from matplotlib.transforms import offset_copy  # as late as `new_figure` loads it
+
     kinds = {point.outcomes[0].headlines() for point in points}
-    figure, labels = new_figure(10, 3.6), list(dict.fromkeys(point.label for point in points))
+    figure = new_figure(2 * _PANEL_WIDTH + 0.5, _PANEL_HEIGHT + 0.4)
+    labels, xs = list(dict.fromkeys(point.label for point in points)), [point.x for point in points]
     scores = kinds.pop() if len(kinds) == 1 else ("mixture_value", "final_value")
-    xs = [point.x for point in points]
     for axes, score in zip(figure.subplots(1, 2), scores, strict=True):
         for number, label in enumerate(labels):
             line = sorted((point for point in points if point.label == label), key=lambda point: point.x)
-            samples = [[outcome.summary()[score] for outcome in point.outcomes] for point in line]
-            _band(axes, [point.x for point in line], samples, label, number, marker="o")
+            samples = (np.array([outcome.summary()[score] for outcome in point.outcomes]) for point in line)
+            centre, low, high = np.transpose(list(map(statistic.of, samples)))
+            at, style = [point.x for point in line], _style(number)
+            drawn = [*axes.plot(at, centre, label=label, **style)]
+            drawn.append(axes.vlines(at, low, high, color=style["color"], linewidth=1))
+            # A little sideways, so that equal scores do not hide each other.
+            shift = min(4, 24 / len(labels)) * (number - (len(labels) - 1) / 2)
+            for each in drawn:
+                each.set_transform(offset_copy(axes.transData, figure, x=shift, units="points"))
+        axes.margins(x=0.1)
         _finish(axes, "", key, score.replace("_", " "))
         if max(xs) >= _LOG_RANGE * min(xs) > 0:
             axes.set_xscale("log")
         elif all(isinstance(x, int) for x in xs):
             axes.locator_params("x", integer=True)
-    return _with_legend(figure)
+    return _with_legend(figure, _meaning("Points", "Bars", statistic, points))
+
+
+def _style(number: int) -> dict[str, Any]:
+    """Lines differ in dashes and markers too, for print without colour."""
+    return {
+        "color": _COLOURS[number % len(_COLOURS)],
+        "linestyle": _DASHES[number % len(_DASHES)],
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "markersize": 4.5,
+        "markerfacecolor": "none",
+        "linewidth": 1.3,
+    }
+
+
+def _meaning(centres: str, bands: str, statistic: Statistic, groups: list[Curve] | list[Point]) -> str:
+    least, most = (extreme(len(group.outcomes) for group in groups) for extreme in (min, max))
+    if most == 1:
+        return f"{centres}: one seed each."
+    seeds = str(most) if least == most else f"{least} to {most}"
+    return f"{centres}: {statistic.centre} of {seeds} seeds. {bands}: {statistic.band}."
 
 
 def _aligned(outcomes: list[Scores]) -> tuple[np.ndarray, np.ndarray]:
-    """The episodes at which some seed has a score, and each seed's curve there."""
+    """Episodes at which some seed has a score, and each seed's curve there."""
     traces = [each.trace() for each in outcomes]
     shared = np.unique(np.concatenate([trace.episodes for trace in traces]))
+    shared = shared[np.linspace(0, len(shared) - 1, min(len(shared), _MOST_POINTS)).round().astype(int)]
+    if len(shared) > 1:  # rounds may be few, and markers go only where there are points
+        shared = np.union1d(shared, np.linspace(shared[0], shared[-1], _MOST_POINTS // 4))
     return shared, np.array([np.interp(shared, trace.episodes, trace.scores) for trace in traces])
 
 
-def _finish_trace(axes: Any, title: str, trace: Trace) -> None:
-    _finish(axes, title, "episodes", trace.meaning)
+def _finish_trace(axes: Any, title: str, trace: Trace, columns: int = 1) -> None:
+    letters = int((axes.figure.get_figwidth() / columns - 0.4) * _LETTERS_AN_INCH)
+    _finish(axes, _wrapped(title, letters), "episodes", trace.meaning)
     if trace.name == "gap":  # it falls by powers of ten, and may reach 0
         axes.set_xscale("log")
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(axes.get_ylim()[1]) - 2), linscale=0.3)
         axes.set_ylim(bottom=0)
 
 
-def _band(
-    axes: Any, xs: np.ndarray | list[float], samples: list[Any], label: str, number: int, marker: str
-) -> None:
-    low, median, high = np.transpose([np.percentile(sample, [25, 50, 75]) for sample in samples])
-    axes.fill_between(xs, low, high, color=f"C{number}", alpha=0.2, linewidth=0)
-    style = ("-", "--", ":", "-.")[number // 10 % 4]  # the colours repeat after ten
-    axes.plot(xs, median, color=f"C{number}", linestyle=style, marker=marker, label=label or "median")
-
-
 def _finish(axes: Any, title: str, x: str, y: str) -> None:
-    # Matplotlib's own wrapping reads a $ as mathematics, whatever it is told.
-    axes.set_title(textwrap.fill(printable(title), _TITLE_WIDTH), parse_math=False, fontsize="medium")
-    axes.set_xlabel(x, parse_math=False)
-    axes.set_ylabel(y)
+    axes.set_title(title, parse_math=False, fontsize=9)
+    axes.set_xlabel(x, parse_math=False, fontsize=9)
+    axes.set_ylabel(y, fontsize=9)
+    axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _with_legend(figure: Any) -> Any:
+def _wrapped(text: str, letters: int) -> str:
+    # Matplotlib's own wrapping reads a $ as mathematics, whatever it is told.
+    return textwrap.fill(printable(text), letters)
+
+
+def _with_legend(figure: Any, meaning: str) -> Any:
     """One legend below all the panels, which the figure grows to hold."""
-    lines = {line.get_label(): line for axes in figure.axes for line in axes.get_legend_handles_labels()[0]}
-    columns = max(1, int(figure.get_figwidth() / (0.8 + 0.075 * max(map(len, lines)))))
+    width = figure.get_figwidth()
+    drawn = (each for axes in figure.axes for each in (*axes.lines, *axes.collections))
+    # Matplotlib leaves out a label that begins with _, as it names its own unlabelled lines so.
+    named = (each for each in drawn if not each.get_label().startswith("_child"))
+    lines = {_wrapped(each.get_label(), int((width - 0.8) * _LETTERS_AN_INCH)): each for each in named}
+    columns = max(1, int(width / (0.7 + max(map(len, lines), default=0) / _LETTERS_AN_INCH)))
+    title = _wrapped(meaning, int(width * (_LETTERS_AN_INCH + 2)))
     legend = figure.legend(
-        lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False, fontsize="small"
+        lines.values(),
+        ["" for _ in lines],
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        fontsize=8,
+        handlelength=3.5,
+        title=title,
+        title_fontsize=8,
     )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(lines) / columns))
+    legend.get_title().set_multialignment("center")
+    for text, label in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=label, parse_math=False)
+    tallest = max((label.count("\n") + 1 for label in lines), default=0)
+    rows = tallest * math.ceil(len(lines) / columns) + len(title.splitlines())
+    figure.set_figheight(figure.get_figheight() + 0.17 * rows)
     return figure

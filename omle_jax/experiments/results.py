@@ -1,6 +1,5 @@
 """The folder of one config: each seed's checkpoint, results or error."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,18 @@ import jax
 import msgspec
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.algorithms import imported_learner, module_file
 from omle_jax.agents.auto import AutoLearner
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.records import Run
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import folders
+from omle_jax.experiments.config.imports import imported_learner
+from omle_jax.experiments.config.reading import read_config
 from omle_jax.experiments.config.schema import Config
-from omle_jax.experiments.config.worlds import File, World
+from omle_jax.experiments.config.worlds import World
 from omle_jax.experiments.format_1 import as_drawn_then
 from omle_jax.experiments.game_scoring import GameOutcome
+from omle_jax.experiments.provenance import Provenance, digests
 from omle_jax.experiments.scoring import Outcome
 from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRun
@@ -29,6 +30,7 @@ from omle_jax.io.saved import SUFFIX, load, save
 from omle_jax.io.yaml_text import as_yaml
 
 _LEARNER, _SECONDS, _SCORES, _ERROR = f"learner{SUFFIX}", "seconds.json", "scores.json", "error.txt"
+_PROVENANCE = "provenance.json"
 PLOTS = ("regret", "gap", "payoff")
 
 AnyLearner = Learner | AutoLearner | GameLearner
@@ -37,41 +39,44 @@ Scores = Outcome | GameOutcome
 
 def identity(config: Config) -> str:
     """The config, and as comments what else its results depend on."""
-    text = as_yaml(msgspec.to_builtins(config))
-    model_file = config.env.path if isinstance(config.env, File) else None
-    for what, path in (("model file", model_file), ("learner's module", module_file(config.learner.name))):
-        if path is not None:
-            with complaints_about(path), open(path, "rb") as file:
-                text += f"# SHA-256 of the {what}: {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
-    return text + "# in float64\n" * jax.config.read("jax_enable_x64") + folders.FORMAT
+    text = as_yaml(config.as_written() | {"seeds": config.seed_list})
+    text += "".join(f"# SHA-256 of the {what}: {digest}\n" for what, digest in digests(config).items())
+    return text + folders.FLOAT64 * jax.config.read("jax_enable_x64") + folders.FORMAT
 
 
-class Results:
-    """A seed is finished once its scores are there, which are written last."""
+class Stored:
+    """What a folder holds of a config's seeds. Reading it needs none of the files that the config names.
+
+    A seed is finished once its scores are there, which are written last.
+    """
 
     def __init__(self, config: Config, folder: Path) -> None:
-        self.config, self.folder, self._text = config, folder, identity(config)
-        plots = (f"{name}.png" for name in PLOTS)
-        folders.claim(folder, self._text, "summary.json", "rounds.csv", *plots, "seed-*")
-        self._is_format_1 = folders.is_format_1(folder)
+        self.config, self.folder = config, folder
+
+    @staticmethod
+    def whole(folder: Path) -> "Stored":
+        """With every seed that the folder was ever given."""
+        return Stored(read_config(folder / folders.CONFIG), folder)
 
     def world(self, key: PRNGKeyArray) -> World:
         world = self.config.world(key)
-        return as_drawn_then(self.config.env, world, key) if self._is_format_1 else world
+        return as_drawn_then(self.config.env, world, key) if folders.is_format_1(self.folder) else world
 
     def outcome(self, seed: int) -> Scores | None:
-        if not (path := self._path(seed, _SCORES)).exists():
-            return None
-        try:
-            return msgspec.json.decode(read_text(path), type=Scores)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{path}: {error}. Delete it to run that seed again.") from None
+        return self._decoded(seed, _SCORES, Scores, "Delete it to run that seed again.")
+
+    def provenance(self, seed: int) -> Provenance | None:
+        """Format 1 has none."""
+        return self._decoded(seed, _PROVENANCE, Provenance, "Delete it to go on without it.")
 
     def outcomes(self) -> list[Scores]:
         return [outcome for outcome in map(self.outcome, self.config.seed_list) if outcome is not None]
 
     def run(self, seed: int) -> Any:
         return load(self._path(seed, f"run{SUFFIX}"))
+
+    def finished(self) -> list[int]:
+        return [seed for seed in self.config.seed_list if self._path(seed, _SCORES).exists()]
 
     def unfinished(self) -> list[int]:
         return [seed for seed in self.config.seed_list if not self._path(seed, _SCORES).exists()]
@@ -82,6 +87,38 @@ class Results:
     def is_settled(self, seed: int) -> bool:
         """Whether the seed has finished or failed."""
         return any(self._path(seed, name).exists() for name in (_SCORES, _ERROR))
+
+    def summary(self, outcome: Scores) -> dict[str, Any]:
+        """With the release and the device that made it."""
+        made = (record := self.provenance(outcome.seed)) and record.platform
+        return outcome.summary() | {
+            "version": made and made.versions["omle-jax"],
+            "device": made and made.device,
+        }
+
+    def seed_folder(self, seed: int) -> Path:
+        return self.folder / f"seed-{seed}"
+
+    def _path(self, seed: int, name: str) -> Path:
+        return self.seed_folder(seed) / name
+
+    def _decoded(self, seed: int, name: str, kind: Any, advice: str) -> Any:
+        if not (path := self._path(seed, name)).exists():
+            return None
+        try:
+            return msgspec.json.decode(read_text(path), type=kind)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path}: {error}. {advice}") from None
+
+
+class Results(Stored):
+    """A folder that has been claimed for a resolved config, to write its seeds to."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        super().__init__(config, folder)
+        self._text, self._digests = identity(config), digests(config)
+        plots = (f"{name}.png" for name in PLOTS)
+        folders.claim(folder, self._text, "summary.json", "rounds.csv", *plots, "seed-*")
 
     def checkpoint(self, seed: int, like: Model | None) -> tuple[AnyLearner, float] | None:
         """The learner as it was last kept, and the seconds that it had used."""
@@ -94,7 +131,7 @@ class Results:
         write_whole(self._writable(seed, _SECONDS), json.dumps(seconds).encode())
         save(learner, self._writable(seed, _LEARNER))
 
-    def finish(self, run: Run | GameRun, outcome: Scores, world: object) -> None:
+    def finish(self, run: Run | GameRun, outcome: Scores, world: object, lanes: int) -> None:
         if is_savable(world):  # a simulator is not
             save(world, self._writable(outcome.seed, f"world{SUFFIX}"))
         for name, part in {
@@ -104,6 +141,8 @@ class Results:
             **({"mixture": run.mixture} if run.policies else {}),
         }.items():
             save(part, self._writable(outcome.seed, f"{name}{SUFFIX}"))
+        record = msgspec.json.encode(Provenance.of(self.config, outcome.seed, run, lanes, self._digests))
+        write_whole(self._writable(outcome.seed, _PROVENANCE), msgspec.json.format(record))
         write_whole(self._writable(outcome.seed, _SCORES), msgspec.json.encode(outcome))
         for name in (_LEARNER, _SECONDS):
             self._path(outcome.seed, name).unlink(missing_ok=True)
@@ -113,9 +152,6 @@ class Results:
 
     def forget_error(self, seed: int) -> None:
         self._path(seed, _ERROR).unlink(missing_ok=True)
-
-    def _path(self, seed: int, name: str) -> Path:
-        return self.folder / f"seed-{seed}" / name
 
     def _writable(self, seed: int, name: str) -> Path:
         # Two commands that started at once may both have taken the folder.

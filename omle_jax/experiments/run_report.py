@@ -1,35 +1,49 @@
-"""What a run writes at its end: a table of rounds, the summary and a plot."""
+"""What a run writes at its end: its rounds, the summary, a table and a plot."""
 
 import json
 from typing import Any
 
+from omle_jax.experiments.estimates import Statistic
 from omle_jax.experiments.plot import progress_plot
-from omle_jax.experiments.results import Results, Scores
+from omle_jax.experiments.results import Scores, Stored
+from omle_jax.experiments.tables import Table, write_unless_foreign
 from omle_jax.io.drawing import rendered
 from omle_jax.io.files import write_whole
 from omle_jax.io.rows import csv_text, spread_out, under_one_header
 
 
-def write_run_report(results: Results, outcomes: list[Scores]) -> None:
+def write_run_report(
+    results: Stored, outcomes: list[Scores], statistic: Statistic, played: list[dict[str, Any]] | None = None
+) -> None:
+    """`played` spares reading the `rounds` again."""
     if not outcomes:
         return
-    write_whole(results.folder / "rounds.csv", csv_text(under_one_header(rounds(results, outcomes))).encode())
-    write_whole(results.folder / "summary.json", json.dumps(summarise(outcomes), indent=2).encode())
-    figure = progress_plot(results.config.title, outcomes)
-    write_whole(results.folder / f"{outcomes[0].trace().name}.png", rendered(figure, "png"))
+    folder, title = results.folder, results.config.title
+    write_whole(
+        folder / "rounds.csv", csv_text(under_one_header(played or rounds(results, outcomes))).encode()
+    )
+    write_whole(folder / "summary.json", json.dumps(summarise(results, outcomes), indent=2).encode())
+    table_of(results, outcomes, statistic).write(folder)
+    figure, name = progress_plot(title, outcomes, statistic), outcomes[0].trace().name
+    write_whole(folder / f"{name}.png", rendered(figure, "png"))
+    write_unless_foreign(folder / f"{name}.pdf", rendered(figure, "pdf"))
 
 
-def summarise(outcomes: list[Scores]) -> dict[str, Any]:
+def table_of(results: Stored, outcomes: list[Scores], statistic: Statistic) -> Table:
+    return Table.of([["run"], [results.config.title]], [outcomes], statistic)
+
+
+def summarise(results: Stored, outcomes: list[Scores]) -> dict[str, Any]:
     """The command's JSON object."""
     bounds = {name: getattr(outcomes[0], name, None) for name in ("optimal_value", "optimal_upper_bound")}
-    return bounds | {"runs": [outcome.summary() for outcome in outcomes]}
+    return bounds | {"runs": list(map(results.summary, outcomes))}
 
 
-def rounds(results: Results, outcomes: list[Scores]) -> list[dict[str, Any]]:
+def rounds(results: Stored, outcomes: list[Scores]) -> list[dict[str, Any]]:
     return [row for outcome in outcomes for row in _rounds(results, outcome)]
 
 
-def _rounds(results: Results, outcome: Scores) -> list[dict[str, Any]]:
+def _rounds(results: Stored, outcome: Scores) -> list[dict[str, Any]]:
     scores = outcome.by_round()
     return [
         spread_out(

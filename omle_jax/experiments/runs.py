@@ -4,21 +4,24 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Protocol
 
 import jax
 import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.algorithms import imported_learner
 from omle_jax.agents.lanes import Lanes, program_of
 from omle_jax.core.devices import double_precision
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import hosts
+from omle_jax.experiments.config.imports import imported_learner
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import World
 from omle_jax.experiments.game_scoring import game_outcome
-from omle_jax.experiments.results import Results
+from omle_jax.experiments.interrupts import raising_on_ctrl_c
+from omle_jax.experiments.programs import Programs
+from omle_jax.experiments.results import AnyLearner, Results
 from omle_jax.experiments.scoring import Scorer
 from omle_jax.experiments.training import Pace, Training
 from omle_jax.games.learning.records import GameRun
@@ -27,12 +30,25 @@ Advance = Callable[[int, str], None]  # told the episodes just done, and a word 
 
 _CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.05  # of a run's time, at most
-# A program holds thousands of memory mappings, and Linux kills a process at 65,530.
-_MOST_PROGRAMS = 6
+
+
+class Follower(Protocol):
+    """Is told of one seed as it goes on."""
+
+    def update(self, learner: AnyLearner, truth: Callable[[], object]) -> None: ...
+
+    def finish(self) -> None:
+        """Its results are in the folder, perhaps from an earlier command."""
+
+
+Followers = Sequence[Callable[[Results, int], Follower]]  # each makes one for a seed
 
 
 def run_missing(
-    studies: Sequence[Results], advance: Advance = lambda *_: None, keep_going: bool = False
+    studies: Sequence[Results],
+    advance: Advance = lambda *_: None,
+    keep_going: bool = False,
+    followers: Followers = (),
 ) -> None:
     """With `keep_going`, an error is recorded in its seed's folder and the others go on."""
     everyone = _seeds_of(studies)
@@ -41,17 +57,28 @@ def run_missing(
         results.forget_error(seed)
     hosts.meet()
     scorers = {results: Scorer() for results in studies}
-    seeds = [_Seed(results, seed, scorers[results], advance, keep_going) for results, seed in own]
-    for number, alike in enumerate(_by_program(seeds), start=1):
-        _run_together(deque(alike))
-        if number % _MOST_PROGRAMS == 0:
-            jax.clear_caches()
+    seeds = [
+        _Seed(
+            results, seed, scorers[results], advance, keep_going, [each(results, seed) for each in followers]
+        )
+        for results, seed in own
+    ]
+    programs = Programs()
+    with raising_on_ctrl_c():
+        for alike in _by_program(seeds):
+            _run_together(deque(alike), programs)
+            programs.end_shape()
     hosts.wait_until(lambda: all(results.is_settled(seed) for results, seed in everyone))
 
 
 def own_episodes(studies: Sequence[Results]) -> int:
     """How many this process is to play."""
     return sum(results.config.episodes for results, _ in hosts.share(_seeds_of(studies)))
+
+
+def keys_of(seed: int) -> PRNGKeyArray:
+    """For its world, its learner, and trying its policies in a simulator."""
+    return jax.random.split(jax.random.key(seed), 3)
 
 
 def training_for(config: Config, world: World, key: PRNGKeyArray) -> Training:
@@ -75,25 +102,27 @@ def _by_program(seeds: list["_Seed"]) -> list[list["_Seed"]]:
     return list(groups.values())
 
 
-def _run_together(waiting: deque["_Seed"]) -> None:
+def _run_together(waiting: deque["_Seed"], programs: Programs) -> None:
     """As a seed ends, the next takes its lane."""
     count, lanes, pace = len(waiting), None, Pace()
     running: list[_Seed] = []
     while waiting or running:
         while waiting and len(running) < (lanes.size if lanes else 1):
+            programs.make_room()
             with (seed := waiting.popleft()).at_work():
                 seed.begin()
                 while seed.is_running and not seed.training.is_compiled:
                     seed.training.play_round()
                     seed.report()
+                    programs.make_room()
             if seed.is_running:
                 running.append(seed)
                 lanes = lanes or Lanes.for_runs(count, seed.training.learner)
         if lanes is None or not running:
             continue
         # A learner that has grown needs another program, and takes turns with the others.
-        programs = [program_of(seed.training.learner, seed.training.env) for seed in running]
-        alike = [seed for seed, program in zip(running, programs, strict=True) if program == programs[0]]
+        needed = [program_of(seed.training.learner, seed.training.env) for seed in running]
+        alike = [seed for seed, program in zip(running, needed, strict=True) if program == needed[0]]
         began, results = time.perf_counter(), []
         with _failing(alike):
             results = pace.advance(lanes, [seed.training for seed in alike])
@@ -101,7 +130,8 @@ def _run_together(waiting: deque["_Seed"]) -> None:
         for seed, rounds in zip(alike, results, strict=False):
             with seed.at_work(seconds):
                 seed.training.run = seed.training.learner.absorb(rounds)
-                seed.report()
+                seed.report(lanes.width)
+            programs.make_room()
         running = [seed for seed in running if seed.is_running]
 
 
@@ -124,9 +154,16 @@ class _Seed:
     training: Training
 
     def __init__(
-        self, results: Results, seed: int, scorer: Scorer, advance: Advance, keeps_going: bool
+        self,
+        results: Results,
+        seed: int,
+        scorer: Scorer,
+        advance: Advance,
+        keeps_going: bool,
+        followers: list[Follower],
     ) -> None:
         self.results, self.seed, self.scorer, self.advance = results, seed, scorer, advance
+        self.followers = followers
         self.keeps_going, self.is_running, self.reported = keeps_going, False, 0
         self.seconds, self.began, self.next_checkpoint = 0.0, 0.0, _CHECKPOINT_SECONDS
 
@@ -141,8 +178,10 @@ class _Seed:
     def begin(self) -> None:
         config = self.results.config
         if self.results.outcome(self.seed):
+            for follower in self.followers:
+                follower.finish()
             return self.advance(config.episodes, "done before")
-        self.world_key, learner_key, self.trial_key = jax.random.split(jax.random.key(self.seed), 3)
+        self.world_key, learner_key, self.trial_key = keys_of(self.seed)
         self.world = self.results.world(self.world_key)
         self.training, self.is_running = training_for(config, self.world, learner_key), True
         if kept := self.results.checkpoint(self.seed, self.world.init):
@@ -150,28 +189,36 @@ class _Seed:
             self.reported, self.next_checkpoint = kept[0].episodes, self.seconds + _CHECKPOINT_SECONDS
             self.advance(self.reported, "resuming")
 
-    def report(self) -> None:
+    def report(self, lanes: int = 1) -> None:
         learner, run, used = self.training.learner, self.training.run, self._seconds_now()
         if learner.episodes > self.reported:
             returns = ", ".join(f"{each:.3g}" for each in np.ravel(learner.history[-1].mean_return))
             self.advance(learner.episodes - self.reported, f"return {returns}")
             self.reported = learner.episodes
         if run is not None:
-            with double_precision():
-                truth = self.results.world(self.world_key).env
+            truth = self._truth()
             scores = (
                 game_outcome(self.results.config, self.seed, run, truth, self.trial_key, used)
                 if isinstance(run, GameRun)
                 else self.scorer.outcome(self.seed, run, truth, self.trial_key, used)
             )
-            self.results.finish(run, scores, self.world.env)
+            self.results.finish(run, scores, self.world.env, lanes)
+            for follower in self.followers:
+                follower.finish()
             self.is_running = False
-            del self.training, self.world
-        elif used >= self.next_checkpoint:
+            del self.training, self.world, self.followers
+            return
+        if used >= self.next_checkpoint:
             self.results.keep(self.seed, learner, used)
             self.next_checkpoint = used + max(
                 _CHECKPOINT_SECONDS, (self._seconds_now() - used) / _CHECKPOINT_SHARE
             )
+        for follower in self.followers:
+            follower.update(learner, self._truth)
+
+    def _truth(self) -> object:
+        with double_precision():
+            return (self.results.world(self.world_key) if self.world.is_repeatable else self.world).env
 
     def _seconds_now(self) -> float:
         return self.seconds + time.perf_counter() - self.began

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from omle_jax.agents.algorithms import algorithm_for
 from omle_jax.agents.endless import steps_until
 from omle_jax.agents.records import Run
 from omle_jax.agents.settings import Settings
@@ -128,14 +129,30 @@ class Scorer:
         return msgspec.structs.replace(scores, cut_off=cut_off, cut_off_optimum=of_episode.value)
 
 
+class RunningRegret:
+    """The scores of rounds while their run goes on, as `Outcome.by_round` will have them."""
+
+    def __init__(self, truth: POMDP, settings: Settings) -> None:
+        self.truth, self.explorer, self.total = truth, algorithm_for(settings).explorer, 0.0
+        with double_precision():
+            self.optimum = _best(truth, settings.horizon, settings).value
+
+    def after(self, episodes: int, policy: Policy) -> dict[str, float]:
+        with double_precision():
+            chosen, explored = float(value(self.truth, policy)), self.explorer(policy)
+            played = chosen if explored is policy else float(value(self.truth, explored))
+        self.total += episodes * max(self.optimum - played, 0)
+        return {"value": played, "chosen_value": chosen, "regret_so_far": self.total}
+
+
 def _optima(truth: POMDP, settings: Settings) -> tuple[Plan, Plan]:
     """For the task, and for an episode. They differ only if the task has no horizon."""
+    of_episode = _best(truth, settings.horizon, settings)
+    return _best(truth, None, settings) if settings.is_endless else of_episode, of_episode
 
-    def best(horizon: int | None) -> Plan:
-        return plan(truth, horizon, settings.discount, seconds=None, sweeps=_OPTIMUM_SWEEPS)
 
-    of_episode = best(settings.horizon)
-    return best(None) if settings.is_endless else of_episode, of_episode
+def _best(truth: POMDP, horizon: int | None, settings: Settings) -> Plan:
+    return plan(truth, horizon, settings.discount, seconds=None, sweeps=_OPTIMUM_SWEEPS)
 
 
 def _by_play(env: Environment, policy: Policy, key: PRNGKeyArray) -> float:

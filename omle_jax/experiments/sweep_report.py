@@ -2,146 +2,148 @@
 
 import itertools
 import json
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from omle_jax.experiments.estimates import Statistic
 from omle_jax.experiments.plot import Curve, Point, banded_curves, banded_scores
+from omle_jax.experiments.results import Stored
 from omle_jax.experiments.run_report import rounds, write_run_report
 from omle_jax.experiments.sweep import Cell
+from omle_jax.experiments.tables import HEADLINES, Table
 from omle_jax.io.drawing import rendered
 from omle_jax.io.files import write_whole
 from omle_jax.io.rows import Rows, csv_text, markdown_text, under_one_header
 
-_HEADLINES = ("regret", "equilibrium_gap", "final_value")
-_SCORES = (*_HEADLINES, "mixture_value", "seconds")
+Cells = Sequence[Cell[Stored]]
+
+_SCORES = (*HEADLINES, "mixture_value", "seconds")
 
 
-def write_report(cells: list[Cell], folder: Path) -> None:
+def write_report(cells: Cells, folder: Path, statistic: Statistic) -> None:
+    played = {cell.name: rounds(cell.results, cell.outcomes) for cell in cells if cell.results}
     write_whole(folder / "results.csv", csv_text(_each_run(cells)).encode())
-    write_whole(folder / "rounds.csv", csv_text(_each_round(cells)).encode())
-    plots = _plots(cells)
+    write_whole(folder / "rounds.csv", csv_text(_each_round(cells, played)).encode())
+    plots, table = _plots(cells, statistic), table_of(cells, statistic)
     for (name, figure), kind in itertools.product(plots.items(), ("png", "pdf")):
         write_whole(folder / f"{name}.{kind}", rendered(figure, kind))
-    parts = ["# Sweep\n", "Medians over seeds, with quartiles.\n", markdown_text(medians(cells))]
-    parts += [f"{note}\n" for note in notes(cells)]
-    parts += [f"![{name}]({name}.png)\n" for name in plots]
+    table._replace(rows=[row[1:] for row in table.rows]).write(folder)  # a paper needs no folders' names
+    parts = ["# Sweep\n", table.markdown(), *(f"![{name}]({name}.png)\n" for name in plots)]
     if failed := failures(cells):
         parts += ["## Failures\n", markdown_text([["cell", "seeds", "error"], *failed])]
+    parts += ["## Made by\n", markdown_text(_platforms(cells))]
     write_whole(folder / "report.md", "\n".join(parts).encode())
     for cell in cells:
         if cell.results:
-            write_run_report(cell.results, cell.outcomes)
+            write_run_report(cell.results, cell.outcomes, statistic, played[cell.name])
 
 
-def notes(cells: list[Cell]) -> list[str]:
-    """What a reader of the medians must know."""
-    if not any(getattr(outcome, "cut_off", None) for cell in cells for outcome in cell.outcomes):
-        return []
-    return ["Without a horizon, the final value is of an endless policy, and the rest of episodes cut off."]
+def table_of(cells: Cells, statistic: Statistic) -> Table:
+    """A row for each cell."""
+    labels = ([cell.name, *shown.values()] for cell, shown in zip(cells, _shown(cells), strict=True))
+    return Table.of([["cell", *cells[0].settings], *labels], [cell.outcomes for cell in cells], statistic)
 
 
-def summarise_cells(cells: list[Cell]) -> dict[str, Any]:
-    """The command's JSON object."""
-    runs = [
+def each_run(cells: Cells) -> list[dict[str, Any]]:
+    """As the command's JSON has them."""
+    return [
         {"cell": cell.name, "settings": cell.settings, "optimal_value": outcome.optimal_value}
-        | outcome.summary()
+        | cell.results.summary(outcome)
         for cell in cells
+        if cell.results
         for outcome in cell.outcomes
     ]
-    failed = [
+
+
+def each_failure(cells: Cells) -> list[dict[str, Any]]:
+    return [
         {"cell": cell.name, "settings": cell.settings, "seed": seed, "error": error}
         for cell in cells
         for error, seeds in cell.failures.items()
         for seed in seeds
     ]
-    return {"runs": runs, "failures": failed}
 
 
-def medians(cells: list[Cell]) -> Rows:
-    """A row for each cell."""
-    shown = _among(_HEADLINES, cells)
-
-    def row(cell: Cell) -> list[object]:
-        runs = [outcome.summary() for outcome in cell.outcomes]
-        spreads = (_spread([run[name] for run in runs if run.get(name) is not None]) for name in shown)
-        return [cell.name, *map(_plain, cell.settings.values()), len(runs), *spreads]
-
-    return [
-        ["cell", *cells[0].settings, "seeds", *(name.replace("_", " ") for name in shown)],
-        *map(row, cells),
-    ]
-
-
-def failures(cells: list[Cell]) -> Rows:
+def failures(cells: Cells) -> Rows:
     """A cell, which of its seeds failed, and their error."""
     return [
-        [cell.name, f"{len(seeds)} of {len(cell.config.seed_list)}", error]
+        [cell.name, f"{len(seeds)} of {len(cell.seeds)}", error]
         for cell in cells
         for error, seeds in cell.failures.items()
     ]
 
 
-def _among(scores: tuple[str, ...], cells: list[Cell]) -> list[str]:
-    """Those of the scores that these cells' kinds of world have."""
-    known = {name for cell in cells for outcome in cell.outcomes[:1] for name in outcome.summary()}
-    return [name for name in scores if name in known]
+def _platforms(cells: Cells) -> Rows:
+    records = (c.results.provenance(outcome.seed) for c in cells if c.results for outcome in c.outcomes)
+    counts = Counter(str(record.platform) if record else "not recorded" for record in records)
+    return [["software and device", "runs"], *map(list, counts.items())]
 
 
-def _spread(values: list[float]) -> str:
-    if len(values) < 2:
-        return "".join(map(_rounded, values))
-    return "{} ({} to {})".format(*map(_rounded, np.percentile(values, [50, 25, 75])))
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _each_run(cells: list[Cell]) -> Rows:
-    columns, facts = ["seed", "optimal_value", *_among(_SCORES, cells), "error"], summarise_cells(cells)
+def _each_run(cells: Cells) -> Rows:
+    runs, order = each_run(cells), {cell.name: at for at, cell in enumerate(cells)}
+    scores = (name for name in _SCORES if any(name in run for run in runs))
+    columns = ["seed", "optimal_value", *scores, "error", "version", "device"]
     rows = (
         [run["cell"], *map(_plain, run["settings"].values()), *map(run.get, columns)]
-        for run in sorted(facts["runs"] + facts["failures"], key=lambda run: (run["cell"], run["seed"]))
+        for run in sorted(runs + each_failure(cells), key=lambda run: (order[run["cell"]], run["seed"]))
     )
     return [["cell", *cells[0].settings, *columns], *rows]
 
 
-def _each_round(cells: list[Cell]) -> Rows:
+def _each_round(cells: Cells, played: dict[str, list[dict[str, Any]]]) -> Rows:
     """A swept `episodes` is `config.episodes` here, since a round has its own."""
 
-    def of(cell: Cell) -> list[dict[str, Any]]:
+    def of(cell: Cell[Stored]) -> list[dict[str, Any]]:
         settings = {
             "config." * (key == "episodes") + key: _plain(each) for key, each in cell.settings.items()
         }
-        played = rounds(cell.results, cell.outcomes) if cell.results else []
-        return [{"cell": cell.name} | settings | row for row in played]
+        return [{"cell": cell.name} | settings | row for row in played.get(cell.name, ())]
 
     return under_one_header([row for cell in cells for row in of(cell)])
 
 
-def _plots(cells: list[Cell]) -> dict[str, Any]:
+def _plots(cells: Cells, statistic: Statistic) -> dict[str, Any]:
     """Curves with a panel for each world, and scores against the first key that is a number."""
-    keys, done = list(cells[0].settings), [(cell, found) for cell in cells if (found := cell.outcomes)]
+    keys = list(cells[0].settings)
+    done = [(cell, shown) for cell, shown in zip(cells, _shown(cells), strict=True) if cell.outcomes]
     if not done:
         return {}
     lines = [key for key in keys if not key.startswith("env")] or keys
     panels = [key for key in keys if key not in lines]
-    curves = [Curve(_label(cell, panels), _label(cell, lines), found) for cell, found in done]
-    plots = {curves[0].outcomes[0].trace().name: banded_curves(curves)}
+    curves = [Curve(_label(shown, panels), _label(shown, lines), cell.outcomes) for cell, shown in done]
+    plots = {curves[0].outcomes[0].trace().name: banded_curves(curves, statistic)}
     numeric = (key for key in keys if all(type(cell.settings[key]) in (int, float) for cell in cells))
     if across := next(numeric, None):
         others = [key for key in keys if key != across]
-        points = [Point(cell.settings[across], _label(cell, others), found) for cell, found in done]
-        plots["scores"] = banded_scores(across, points)
+        points = [Point(cell.settings[across], _label(shown, others), cell.outcomes) for cell, shown in done]
+        plots["scores"] = banded_scores(across, points, statistic)
     return plots
 
 
-def _label(cell: Cell, keys: list[str]) -> str:
-    return ", ".join(
-        f"{key} = " * (not key.endswith(".name")) + str(_plain(cell.settings[key])) for key in keys
-    )
+def _label(shown: dict[str, str], keys: list[str]) -> str:
+    is_name = {key: key.endswith(".name") or key in ("env", "learner") for key in keys}
+    return ", ".join(f"{key} = " * (not is_name[key]) + shown[key] for key in keys)
+
+
+def _shown(cells: Cells) -> list[dict[str, str]]:
+    """Each cell's settings for a reader. A model file goes by its name, unless another has the same."""
+    sections = (each for cell in cells for each in cell.settings.values() if isinstance(each, dict))
+    paths = {each.get("path") for each in sections} | {cell.settings.get("env.path") for cell in cells}
+    names = {path: Path(path).name for path in paths if isinstance(path, str)}
+    names = names if len(set(names.values())) == len(names) else {}
+
+    def worded(setting: object) -> str:
+        if isinstance(setting, str):
+            return names.get(setting, setting)
+        if not isinstance(setting, dict) or "name" not in setting:
+            return "default" if setting is None else str(_plain(setting))
+        rest = dict(setting)
+        name = worded(rest.pop("path") if rest.pop("name") == "file" and "path" in rest else setting["name"])
+        return name + f" ({', '.join(f'{key} = {worded(each)}' for key, each in rest.items())})" * bool(rest)
+
+    return [{key: worded(each) for key, each in cell.settings.items()} for cell in cells]
 
 
 def _plain(setting: object) -> object:

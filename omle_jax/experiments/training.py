@@ -97,6 +97,13 @@ class Training:
         """Whether its rounds run on the device."""
         return isinstance(self.env, eqx.Module) and isinstance(self.learner, Learner)
 
+    def go_on(self, pace: "Pace", lanes: Lanes) -> None:
+        """Some rounds, with no other training beside it."""
+        if self.is_compiled:
+            self.run = self.learner.absorb(*pace.advance(lanes, [self]))
+        else:
+            self.play_round()
+
     def play_round(self) -> None:
         """On the host, by `ask` and `tell`."""
         learner = self.learner

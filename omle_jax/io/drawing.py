@@ -28,8 +28,11 @@ def new_figure(width: float, height: float) -> Any:
 
 
 def rendered(figure: Any, kind: str) -> bytes:
+    from matplotlib import rc_context
+
     image = io.BytesIO()
-    figure.savefig(image, format=kind, metadata={"Creator": SIGNATURE})
+    with rc_context({"pdf.fonttype": 42}):  # TrueType: journals refuse the default, Type 3
+        figure.savefig(image, format=kind, metadata={"Creator": SIGNATURE})
     return image.getvalue()
 
 

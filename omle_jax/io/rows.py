@@ -1,14 +1,27 @@
-"""Rows of results as CSV or Markdown, in which a user's text stays text."""
+"""Rows of results as CSV, Markdown or LaTeX, in which a user's text stays text."""
 
 import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 Rows = Sequence[Sequence[object]]  # the first is the header
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_IN_LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "[": "{[}",  # which the end of the row before would take for its argument, as it would a star
+    "*": "{*}",
+}
 
 
 def spread_out(row: Mapping[str, object]) -> dict[str, object]:
@@ -43,6 +56,30 @@ def markdown_text(rows: Rows) -> str:
         return "| " + " | ".join(re.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", cell) for cell in cells) + " |\n"
 
     return line(rows[0]) + "|---" * len(rows[0]) + "|\n" + "".join(map(line, rows[1:]))
+
+
+def latex_text(rows: Rows, caption: str) -> str:
+    """A table with the rules of booktabs. Columns of text are flush left."""
+
+    def line(row: Sequence[object]) -> str:
+        return " & ".join(_as_latex(_worded(value, ".4g")) for value in row) + r" \\"
+
+    columns = ([_worded(value, "") for value in column[1:]] for column in zip(*rows, strict=True))
+    sides = "".join("r" if all(re.match(r"-?\d|$", cell) for cell in each) else "l" for each in columns)
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{_as_latex(caption)}}}"]
+    lines += [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", line(rows[0]), r"\midrule", *map(line, rows[1:])]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+
+def _as_latex(text: str) -> str:
+    def spelled(sign: str) -> str:
+        # pdfLaTeX has no Greek in text.
+        if "α" <= sign <= "ω" and sign not in "ος":
+            return rf"$\{unicodedata.name(sign).split()[-1].lower().replace('lamda', 'lambda')}$"
+        return _IN_LATEX.get(sign, sign if sign.isprintable() else "?")
+
+    escaped = "".join(map(spelled, " ".join(text.split())))
+    return re.sub(r"(?<![^ (])-(?=\d)", "$-$", re.sub("-(?=-)", "-{}", escaped))
 
 
 def _worded(value: object, form: str) -> str:

@@ -10,8 +10,9 @@ import yaml
 
 from omle_jax.agents.algorithms import BETA_RULES, LEARNERS
 from omle_jax.core.errors import InputError, suggest
+from omle_jax.experiments.config.imports import is_import_path
 from omle_jax.experiments.config.schema import Config, LearnerConfig
-from omle_jax.experiments.config.worlds import Env
+from omle_jax.experiments.config.worlds import Env, Imported
 from omle_jax.games.learning.learner import OF_GAMES_ALONE
 from omle_jax.io.files import read_text
 from omle_jax.io.yaml_text import composed, value_of
@@ -117,13 +118,17 @@ class Draft:
     def checked(self) -> Config:
         if "env.name" not in self.values:
             raise InputError(f"{self.path}: env.name is missing; {suggest('', _ENVS)}")
-        self._check_name("env.name", _ENVS)
-        if ":" not in str(self.values.get("learner.name")):  # which would be a path to import
+        if not (is_own := is_import_path(self.values["env.name"])):
+            self._check_name("env.name", _ENVS)
+        if not is_import_path(self.values.get("learner.name")):
             self._check_name("learner.name", [*LEARNERS, *OF_GAMES_ALONE])
         if isinstance(self.values.get("learner.beta"), str):
             self._check_name("learner.beta", BETA_RULES)
         keys = [key for key in Config.__struct_fields__ if key not in _SECTIONS]
-        keys += [f"env.{key}" for key in ("name", *_ENVS[self.values["env.name"]].__struct_fields__)]
+        if is_own:  # its function checks them
+            keys += [key for key in self.values if key.rpartition(".")[0] == "env"]
+        else:
+            keys += [f"env.{key}" for key in ("name", *_ENVS[self.values["env.name"]].__struct_fields__)]
         keys += [f"learner.{key}" for key in LearnerConfig.__struct_fields__]
         nested: dict[str, Any] = {section: {} for section in _SECTIONS}
         for key, value in self.values.items():
@@ -131,6 +136,8 @@ class Draft:
             if key not in keys:
                 raise InputError(f"{self.places[key]}: unknown key '{key}'; {_advice(key, keys)}")
             nested.get(section, nested)[name] = value
+        if is_own:
+            nested["env"] = Imported.fields_of(nested["env"])
         try:
             # Not strict, because YAML reads 1e-3 as text.
             return msgspec.convert(nested, Config, strict=False)

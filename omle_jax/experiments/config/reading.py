@@ -34,7 +34,7 @@ def read_grid(path: str | Path, overrides: Sequence[str] = ()) -> Grid:
     combinations = (_settings(draft.swept, each) for each in itertools.product(*draft.swept.values()))
     points = [(settings, draft.at(settings).checked()) for settings in combinations]
     fixed = {key: draft.values[key] for key in sorted(draft.values) if key not in points[0][0]}
-    return Grid(points, as_yaml(fixed | {"sweep": draft.swept}))
+    return Grid(points, fixed, as_yaml(fixed | {"sweep": draft.swept}))
 
 
 def _settings(swept: Iterable[str], values: Sequence[Any]) -> dict[str, Any]:

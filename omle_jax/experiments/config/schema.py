@@ -7,7 +7,6 @@ import jax
 import msgspec
 from jaxtyping import PRNGKeyArray
 
-from omle_jax.agents.algorithms import imported_learner
 from omle_jax.agents.settings import Settings
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.defaults import AUTO, LEARNER
@@ -16,6 +15,7 @@ from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.spec import Spec
 from omle_jax.envs import adapters
 from omle_jax.experiments.config.fields import Amount, Count, Seed, Share
+from omle_jax.experiments.config.imports import imported_learner
 from omle_jax.experiments.config.worlds import Bsuite, Env, World
 from omle_jax.experiments.training import with_states
 from omle_jax.games.envs.hidden import game_environment, is_game
@@ -90,10 +90,13 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def shape(self) -> str:
         """The same for configs that differ only in what is not compiled in: seeds, and most real numbers."""
-        parts = (msgspec.structs.asdict(each).items() for each in (self.env, self.learner))
-        return repr((self.discount, capacity_for(self.episodes))) + repr(
-            [(key, bool(each) if isinstance(each, float) else each) for part in parts for key, each in part]
-        )
+        parts = (self.env.as_written() | {"seed": 0}, msgspec.structs.asdict(self.learner))
+        rest = [(key, each) for part in parts for key, each in part.items() if not isinstance(each, float)]
+        return repr((self.discount, capacity_for(self.episodes), bool(self.learner.alpha), rest))
+
+    def as_written(self) -> dict[str, Any]:
+        """As the mapping of a config file."""
+        return msgspec.to_builtins(self) | {"env": self.env.as_written()}
 
     @property
     def title(self) -> str:
@@ -132,7 +135,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def resolved(self) -> "Config":
         """The config with all that the world declares written out."""
-        world, asked = self.world(jax.random.key(0)), self.learner
+        config = msgspec.structs.replace(self, env=self.env.filled_in())
+        world, asked = config.world(jax.random.key(0)), self.learner
         discount = world.discount if self.discount is None else self.discount
         if is_game(world.env):
             learner = msgspec.structs.replace(asked, name=for_games(asked.name))
@@ -145,11 +149,12 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             given = msgspec.structs.asdict(asked) | {"learner": asked.name, "init": world.init}
             env, states = with_states(world.env, None, given)
             learner = msgspec.structs.replace(asked, states=states).filled_in(world, env.spec, discount)
-        return msgspec.structs.replace(self, learner=learner, seeds=self.seed_list, discount=discount)
+        return msgspec.structs.replace(config, learner=learner, seeds=self.seed_list, discount=discount)
 
 
 class Grid(NamedTuple):
     """The configs of a sweep, each with its values of the swept keys."""
 
     points: list[tuple[dict[str, Any], Config]]
+    fixed: dict[str, Any]  # the other keys that were given
     text: str  # as a config that reads back the same

@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import lru_cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,10 @@ from omle_jax.core.limits import MAX_LABELS
 from omle_jax.core.regions import Regions
 from omle_jax.envs import adapters, builtin, robots, structured
 from omle_jax.experiments.config.fields import Count, Horizon, Seed, Share
+from omle_jax.experiments.config.imports import imported_world, world_defaults
 from omle_jax.games.envs.builtin import dectiger, random_game
 from omle_jax.games.forms.game import Game
+from omle_jax.games.forms.pomg import POMG
 from omle_jax.games.forms.tree import GameTree
 from omle_jax.inference.tables import Model, as_one_agent, built, tables_of
 from omle_jax.io.formats import read_world
@@ -37,10 +39,17 @@ class World(NamedTuple):
     discount: float = 1.0
     init: Model | None = None  # the model class, where the learner is told more than its sizes
     reward_range: tuple[float, float] | None = None
+    is_repeatable: bool = True  # whether its key is known to give the same world in float64
 
 
 class _Env(msgspec.Struct, tag_field="name", frozen=True, forbid_unknown_fields=True):
-    pass
+    def filled_in(self) -> Self:
+        """With any defaults that its fields do not hold."""
+        return self
+
+    def as_written(self) -> dict[str, Any]:
+        """Its section of a config."""
+        return msgspec.to_builtins(self)
 
 
 class Lock(_Env, tag="lock", frozen=True):
@@ -200,6 +209,46 @@ class File(_Env, tag="file", frozen=True):
         return World(truth, horizon, discount=truth.discount)
 
 
+class Imported(_Env, tag="module:NAME", frozen=True):
+    """A user's own. A config gives `id` as its name, and `options` among its other keys."""
+
+    id: str
+    horizon: Horizon | None = None
+    reward_range: tuple[float, float] | None = None
+    options: dict[str, Any] = {}
+
+    @classmethod
+    def fields_of(cls, section: dict[str, Any]) -> dict[str, Any]:
+        options = dict(section)
+        own = {key: options.pop(key) for key in ("horizon", "reward_range") if key in options}
+        return own | {"name": cls.__struct_config__.tag, "id": options.pop("name"), "options": options}
+
+    def as_written(self) -> dict[str, Any]:
+        fields = msgspec.to_builtins(self)
+        options = dict(sorted(fields.pop("options").items()))
+        fields["name"] = fields.pop("id")
+        return fields | options
+
+    def filled_in(self) -> Self:
+        given = {
+            key: each for key, each in self.as_written().items() if each is not None or key in self.options
+        }
+        try:
+            return msgspec.convert(self.fields_of(world_defaults(self.id) | given), type(self))
+        except msgspec.ValidationError as error:
+            raise InputError(f"the world '{self.id}' has a default that cannot be used: {error}") from None
+
+    def world(self, key: PRNGKeyArray) -> World:
+        offered = {"key": key} | ({} if self.horizon is None else {"horizon": self.horizon})
+        made = imported_world(self.id, self.options, offered)
+        world = World(made, self.horizon, reward_range=self.reward_range, is_repeatable=False)
+        if not isinstance(made, Model | POMG):
+            return world
+        truth = made if isinstance(made, POMG) else built(made)
+        horizon = self.horizon or tables_of(as_one_agent(truth)).horizon
+        return world._replace(env=truth, horizon=horizon, discount=truth.discount)
+
+
 class Gymnasium(_Env, tag="gymnasium", frozen=True):
     id: str
     horizon: Horizon | None = None
@@ -272,6 +321,7 @@ Env = (
     | LinearMDP
     | SparseBandit
     | File
+    | Imported
     | Gymnasium
     | Bsuite
     | RandomGame

@@ -1,0 +1,96 @@
+"""A user's own world or learner, which a config names as `module:NAME`."""
+
+import functools
+import importlib
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from omle_jax.agents.algorithms import Algorithm
+from omle_jax.core.errors import InputError, suggest
+
+
+def is_import_path(name: object) -> bool:
+    return isinstance(name, str) and ":" in name
+
+
+def imported_learner(name: str) -> str | Algorithm:
+    """A built-in learner's name stays as it is."""
+    if not is_import_path(name):
+        return name
+    if not isinstance(found := _imported("learner", name), Algorithm):
+        raise InputError(f"the learner '{name}' must be an omle_jax.Algorithm, not a {type(found).__name__}")
+    return found
+
+
+def imported_world(name: str, options: dict[str, Any], offered: dict[str, Any]) -> Any:
+    """The world, or what the function or class makes of `options` and of the `offered` that it names."""
+    found = _imported("world", name)
+    parameters = _parameters(found)
+    known = [each.name for each in parameters.values() if each.kind is not each.VAR_KEYWORD]
+    if len(known) == len(parameters):
+        for option in (option for option in options if option not in known):
+            advice = suggest(option, known) if known else "it takes none"
+            raise InputError(f"the world '{name}' has no argument '{option}'; {advice}")
+    if not _is_factory(found):
+        return found
+    with _blaming(f"the world '{name}' cannot be made"):
+        return found(**options | {key: each for key, each in offered.items() if key in known})
+
+
+def world_defaults(name: str) -> dict[str, Any]:
+    """Those of its function's defaults that a config can state."""
+    defaults = {key: each.default for key, each in _parameters(_imported("world", name)).items()}
+    return {
+        key: each
+        for key, each in defaults.items()
+        if type(each) in (bool, int, float, str, type(None)) and key not in ("name", "key")
+    }
+
+
+def module_file(what: str, name: str) -> str | None:
+    """Where a world or a learner is written, unless it is built in."""
+    if not is_import_path(name):
+        return None
+    _imported(what, name)
+    return getattr(sys.modules[name.partition(":")[0]], "__file__", None)
+
+
+def _imported(what: str, name: str) -> Any:
+    """Its module may lie in the current folder."""
+    module, _, attribute = name.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    with _blaming(f"the {what} '{name}' cannot be imported"):
+        return functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+
+
+def _is_factory(found: object) -> bool:
+    """A model may be callable too."""
+    return inspect.isroutine(found) or isinstance(found, type | functools.partial)
+
+
+def _parameters(found: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(found).parameters if _is_factory(found) else {}
+    except ValueError:  # one that is written in C may have no signature
+        return inspect.signature(lambda **options: None).parameters
+
+
+@contextmanager
+def _blaming(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a user's code may raise anything
+        frames = [
+            f" ({Path(frame.filename).name}, line {frame.lineno})"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if "importlib" not in frame.filename and frame.filename != __file__
+        ]
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        raise InputError(f"{failure}: {kind}{error}{''.join(frames[:1])}") from error

@@ -1,0 +1,112 @@
+"""What a seed's numbers depend on: the software, the device and every setting. It names no machine."""
+
+import functools
+import hashlib
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import msgspec
+
+from omle_jax.agents.records import Run
+from omle_jax.core.devices import backend
+from omle_jax.experiments.config.imports import module_file
+from omle_jax.experiments.config.schema import Config
+from omle_jax.experiments.config.worlds import File
+from omle_jax.games.learning.records import GameRun
+from omle_jax.io.files import complaints_about
+
+_LIBRARIES = ("omle-jax", "jax", "jaxlib", "numpy", "scipy", "equinox", "optax")
+_OPTIONS = (
+    "jax_enable_x64",
+    "jax_default_matmul_precision",
+    "jax_default_prng_impl",
+    "jax_threefry_partitionable",
+    "jax_disable_most_optimizations",
+)
+
+
+class Compiler(msgspec.Struct, frozen=True):
+    """The settings of a process that change a seed's numbers."""
+
+    xla_flags: str  # but for those that name a path
+    options: dict[str, bool | str | None]  # of JAX
+
+    @classmethod
+    def here(cls) -> "Compiler":
+        flags = (flag for flag in os.environ.get("XLA_FLAGS", "").split() if not {"/", "\\"} & set(flag))
+        return cls(" ".join(flags), {name: jax.config.values.get(name) for name in _OPTIONS})
+
+    def as_variables(self) -> dict[str, str]:
+        options = {name.upper(): str(each) for name, each in self.options.items() if each is not None}
+        return options | {"XLA_FLAGS": self.xla_flags}
+
+
+class Platform(msgspec.Struct, frozen=True):
+    versions: dict[str, str]
+    backend: str
+    device: str
+    architecture: str
+    compiler: Compiler
+
+    @classmethod
+    def here(cls) -> "Platform":
+        return cls(
+            _versions() | {"python": platform.python_version()},
+            backend(),
+            jax.local_devices(backend=backend())[0].device_kind,
+            f"{platform.system()} {platform.machine()}",
+            Compiler.here(),
+        )
+
+    def __str__(self) -> str:
+        software = f"omle-jax {self.versions['omle-jax']} with JAX {self.versions['jax']}"
+        bits = 64 if self.compiler.options["jax_enable_x64"] else 32
+        return f"{software}, on {self.device} ({self.architecture}), in float{bits}"
+
+
+class Provenance(msgspec.Struct, frozen=True):
+    seed: int
+    platform: Platform
+    config: dict[str, Any]  # resolved
+    horizon: int  # as the learner had it, which a config may leave to its world
+    lanes: int  # under `vmap` on its device
+    sha256: dict[str, str]
+
+    @classmethod
+    def of(
+        cls, config: Config, seed: int, run: Run | GameRun, lanes: int, sha256: dict[str, str]
+    ) -> "Provenance":
+        horizon = run.horizon if isinstance(run, GameRun) else run.settings.horizon
+        return cls(seed, Platform.here(), settings_of(config, seed), int(horizon), lanes, sha256)
+
+
+def settings_of(config: Config, seed: int) -> dict[str, Any]:
+    """With a model file's name alone, since the config has made its path absolute."""
+    written = msgspec.structs.replace(config, seeds=[seed]).as_written()
+    if isinstance(config.env, File):
+        written["env"]["path"] = Path(config.env.path).name
+    return written
+
+
+def digests(config: Config) -> dict[str, str]:
+    """Of the user's files that a config names."""
+    files = {
+        "model file": config.env.path if isinstance(config.env, File) else None,
+        "world's module": module_file("world", config.env.as_written()["name"]),
+        "learner's module": module_file("learner", config.learner.name),
+    }
+    return {what: _sha256(path) for what, path in files.items() if path is not None}
+
+
+def _sha256(path: str) -> str:
+    with complaints_about(path), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in _LIBRARIES}
