@@ -12,21 +12,28 @@ from omle_jax.io.files import write_whole
 from omle_jax.io.rows import csv_text, spread_out, under_one_header
 
 
-def write_run_report(
-    results: Stored, outcomes: list[Scores], statistic: Statistic, played: list[dict[str, Any]] | None = None
+def write_run_report(results: Stored, outcomes: list[Scores], statistic: Statistic) -> None:
+    write_cell_report(results, outcomes, statistic, rounds(results, outcomes), has_pdf=True)
+
+
+def write_cell_report(
+    results: Stored,
+    outcomes: list[Scores],
+    statistic: Statistic,
+    played: list[dict[str, Any]],
+    has_pdf: bool = False,
 ) -> None:
-    """`played` spares reading the `rounds` again."""
+    """A PDF for each cell would slow a sweep's report, so only one that is there is drawn again."""
     if not outcomes:
         return
-    folder, title = results.folder, results.config.title
-    write_whole(
-        folder / "rounds.csv", csv_text(under_one_header(played or rounds(results, outcomes))).encode()
-    )
+    folder, name = results.folder, outcomes[0].trace().name
+    write_whole(folder / "rounds.csv", csv_text(under_one_header(played)).encode())
     write_whole(folder / "summary.json", json.dumps(summarise(results, outcomes), indent=2).encode())
     table_of(results, outcomes, statistic).write(folder)
-    figure, name = progress_plot(title, outcomes, statistic), outcomes[0].trace().name
+    figure = progress_plot(results.config.title, outcomes, statistic)
     write_whole(folder / f"{name}.png", rendered(figure, "png"))
-    write_unless_foreign(folder / f"{name}.pdf", rendered(figure, "pdf"))
+    if (pdf := folder / f"{name}.pdf").exists() or has_pdf:
+        write_unless_foreign(pdf, rendered(figure, "pdf"))
 
 
 def table_of(results: Stored, outcomes: list[Scores], statistic: Statistic) -> Table:

@@ -10,7 +10,7 @@ from typing import Any
 from omle_jax.experiments.estimates import Statistic
 from omle_jax.experiments.plot import Curve, Point, banded_curves, banded_scores
 from omle_jax.experiments.results import Stored
-from omle_jax.experiments.run_report import rounds, write_run_report
+from omle_jax.experiments.run_report import rounds, write_cell_report
 from omle_jax.experiments.sweep import Cell
 from omle_jax.experiments.tables import HEADLINES, Table
 from omle_jax.io.drawing import rendered
@@ -37,7 +37,7 @@ def write_report(cells: Cells, folder: Path, statistic: Statistic) -> None:
     write_whole(folder / "report.md", "\n".join(parts).encode())
     for cell in cells:
         if cell.results:
-            write_run_report(cell.results, cell.outcomes, statistic, played[cell.name])
+            write_cell_report(cell.results, cell.outcomes, statistic, played[cell.name])
 
 
 def table_of(cells: Cells, statistic: Statistic) -> Table:

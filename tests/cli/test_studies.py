@@ -4,7 +4,9 @@ import csv
 import json
 import os
 import random
+import socket
 import time
+from importlib import metadata
 from pathlib import Path
 
 import jax
@@ -65,9 +67,8 @@ def test_a_sweep_reports_every_cell_and_resumes(command):
     ]
 
     assert json.loads(command("sweep", "out/config.yaml", "--out", "out", "--json").stdout) == facts
-    assert (
-        "there 'seeds: 2', now 'seeds: 3'" in command("sweep", "sweep.yaml", "seeds=3", "--out", "out").stderr
-    )
+    refused = command("sweep", "sweep.yaml", "horizon=3", "--out", "out")
+    assert "there 'env.horizon: 2', now 'env.horizon: 3'" in refused.stderr
     command("run", "out/cell-3/config.yaml", "--out", "single")
     assert rounds("single") == rounds("out/cell-3")
 
@@ -75,6 +76,35 @@ def test_a_sweep_reports_every_cell_and_resumes(command):
     Path("bandit.pomdp").write_text(BANDIT.replace("* 1\n", "* 2\n"))
     assert "SHA-256" in command("sweep", "sweep.yaml", "--out", "out").stderr
     assert Path("out/results.csv").read_text() == before
+
+
+def test_a_grown_sweep_runs_only_what_is_new_and_is_reported_again_from_its_folder(command):
+    def runs(*words):
+        result = command("sweep", "sweep.yaml", "learner=greedy", *words, "--json")
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout)["runs"]
+
+    first = runs("sweep.episodes=[20]", "seeds=1")
+    grown = runs()
+    assert [(run["cell"], run["seed"]) for run in grown] == [(f"cell-{n}", s) for n in (1, 0) for s in (0, 1)]
+    assert grown[2] == first[0]  # even its seconds
+    assert (first[0]["version"], first[0]["device"]) == (
+        metadata.version("omle-jax"),
+        jax.devices()[0].device_kind,
+    )
+    record = Path("runs/sweep/cell-0/seed-1/provenance.json").read_text()
+    assert json.loads(record)["config"]["learner"]["delta"] == 0.05
+    assert str(Path.cwd()) not in record
+    assert socket.gethostname() not in record
+
+    written = {
+        name: Path("runs/sweep", name).read_bytes() for name in ("table.tex", "rounds.csv", "regret.png")
+    }
+    for path in (Path("bandit.pomdp"), *(Path("runs/sweep", name) for name in written)):
+        path.unlink()
+    Path("runs/sweep").rename("moved")
+    assert json.loads(command("report", "moved", "--json").stdout)["runs"] == grown
+    assert {name: Path("moved", name).read_bytes() for name in written} == written
 
 
 def test_a_folder_is_taken_before_its_first_result_and_freed_if_there_is_none(command):
@@ -186,6 +216,7 @@ def test_jobs_devices_and_processes_give_the_numbers_of_one(started, coordinator
         ),
         (["sweep", "sweep.yaml", "--processes", "2"], "need --coordinator"),
         (["sweep", "sweep.yaml", "--coordinator", "127.0.0.1:1"], "need --out"),
+        (["report", "."], "not a folder of results"),
     ],
 )
 def test_a_mistake_stops_a_sweep_before_it_starts(command, words, message):
@@ -194,11 +225,18 @@ def test_a_mistake_stops_a_sweep_before_it_starts(command, words, message):
     assert message in result.stderr
 
 
-def test_a_sweep_of_format_1_over_a_model_file_resumes_with_its_own_discount(command, tiger_file):
+def test_a_sweep_of_format_1_resumes_with_its_own_defaults(command, tiger_file):
     grid = read_grid(tiger_file, ["horizon=2", "sweep.learner.states=[2]"])
-    begun = msgspec.structs.replace(grid.points[0][1].resolved(), discount=1.0)
-    folders.claim(Path("old"), grid.text)
-    folders.claim(Path("old/cell-0"), identity(begun).removesuffix(folders.FORMAT))
-    with pytest.warns(UserWarning, match="goes on with discount 1"):
-        assert open_cells(grid, Path("old"))[0].results.config == begun
+    begun = read_config(tiger_file, ["horizon=2", "discount=1", "learner=omle"]).resolved()
+    Path("old/cell-0").mkdir(parents=True)
+    Path("old/config.yaml").write_text(grid.text)
+    Path("old/cell-0/config.yaml").write_text(identity(begun).removesuffix(folders.FORMAT))
+    more_seeds = read_grid("old/config.yaml", ["seeds=2"])
+    for asked, seeds in ((grid, [0]), (more_seeds, [0, 1])):
+        with pytest.warns(UserWarning, match="goes on with discount 1, learner.name omle"):
+            config = open_cells(asked, Path("old"))[0].results.config
+        assert config == msgspec.structs.replace(begun, seeds=seeds)
+    assert folders.is_format_1(Path("old/cell-0"))
+    with pytest.raises(om.InputError, match="more cells need another --out"):
+        open_cells(read_grid("old/config.yaml", ["sweep.learner.states=[2, 3]"]), Path("old"))
     assert open_cells(grid, Path("new"))[0].results.config.discount == 0.95

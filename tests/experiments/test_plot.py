@@ -1,16 +1,39 @@
-from omle_jax.experiments.config.reading import read_config
+import io
+
+import numpy as np
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
+
+from omle_jax.experiments.estimates import IQM
 from omle_jax.experiments.plot import Curve, Point, banded_curves, banded_scores, progress_plot
-from omle_jax.experiments.results import Results
+from omle_jax.experiments.scoring import Outcome
 from omle_jax.io.drawing import rendered
-from tests.io.fixtures import VERSIONS
+
+OUTCOMES = [Outcome(seed, [5, 5], [0.1 * seed, 0.5], [0, 0.5], 0.5, 1, 1, 1, 0) for seed in range(4)]
 
 
 def test_a_dollar_is_text_in_every_title_axis_and_legend():
-    folder, text = VERSIONS / "1" / "results", "a$_$b " * 20
-    outcomes = Results(read_config(folder / "config.yaml"), folder).outcomes()
+    text = "_a$_$b " * 20
     for figure in (
-        progress_plot(text, outcomes),
-        banded_curves([Curve(text, text, outcomes)]),
-        banded_scores(text, [Point(1, text, outcomes)]),
+        progress_plot(text, OUTCOMES, IQM),
+        banded_curves([Curve(text, text, OUTCOMES)], IQM),
+        banded_scores(text, [Point(1, text, OUTCOMES)], IQM),
     ):
         assert rendered(figure, "png").startswith(b"\x89PNG")
+    assert figure.legends[0].get_texts()[0].get_text().startswith("_a$_$b")
+
+
+def test_lines_that_coincide_all_show_and_the_bands_are_named():
+    figure = banded_curves([Curve("", name, OUTCOMES) for name in "abcde"], IQM)
+    assert "95% bootstrap" in " ".join(figure.legends[0].get_title().get_text().split())
+    figure.legends[0].remove()
+    pixels = imread(io.BytesIO(rendered(figure, "png")))[..., :3]
+    for line in figure.axes[0].lines:
+        assert np.sum(np.abs(pixels - to_rgb(line.get_color())).max(-1) < 0.05) > 50
+
+
+def test_a_pdf_is_vectors_with_embedded_truetype_fonts():
+    pdf = rendered(progress_plot("α", OUTCOMES, IQM), "pdf")
+    assert b"/FontFile2" in pdf
+    assert b"/Type3" not in pdf
+    assert b"/Subtype /Image" not in pdf
