@@ -28,17 +28,25 @@ def started(folder, *words):
 def ctrl_c():
     """One sweep, stopped later each time: as it loads, traces, compiles, learns and scores."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
-    header("Ctrl-C after, s", "Seconds to stop", "Exit status", "Seeds finished before", "Of those, kept")
+    header("Ctrl-C", "Seconds to stop", "Exit status", "Seeds finished before", "Of those, kept")
+    moments = [(wait, False) for wait in (1, 3, 6, 10, 15, 20, 25)] + [(wait, True) for wait in (0, 1, 3, 7)]
     with tempfile.TemporaryDirectory() as folder:
-        for wait in (1, 3, 6, 10, 14, 18, 22, 26, 30, 45, 30, 35):
-            child = started(folder, "seeds=200", "sweep.env.alpha=[0.3, 0.5]")
+
+        def scores():
+            return {path: path.read_bytes() for path in Path(folder).glob("out/*/*/scores.json")}
+
+        for wait, is_after_seed in moments:
+            before, child = len(scores()), started(folder, "seeds=200", "sweep.env.alpha=[0.3, 0.5]")
+            while is_after_seed and len(scores()) == before and child.poll() is None:
+                time.sleep(0.1)
             time.sleep(wait)
-            finished = {path: path.read_bytes() for path in Path(folder).glob("out/*/*/scores.json")}
+            finished = scores()
             began = time.perf_counter()
             child.send_signal(signal.SIGINT)
             status, seconds = child.wait(), time.perf_counter() - began
             kept = sum(path.read_bytes() == content for path, content in finished.items())
-            row(wait, f"{seconds:.2f}", status, len(finished), kept)
+            moment = f"{wait} s after {'a seed ends' if is_after_seed else 'the start'}"
+            row(moment, f"{seconds:.2f}", status, len(finished), kept)
 
 
 def mappings():

@@ -129,7 +129,8 @@ def _aligned(outcomes: list[Scores]) -> tuple[np.ndarray, np.ndarray]:
     traces = [each.trace() for each in outcomes]
     shared = np.unique(np.concatenate([trace.episodes for trace in traces]))
     shared = shared[np.linspace(0, len(shared) - 1, min(len(shared), _MOST_POINTS)).round().astype(int)]
-    if len(shared) > 1:  # rounds may be few, and markers go only where there are points
+    # Markers go only where there are points. On a gap's log axes, further points would bend the lines.
+    if traces[0].name != "gap":
         shared = np.union1d(shared, np.linspace(shared[0], shared[-1], _MOST_POINTS // 4))
     return shared, np.array([np.interp(shared, trace.episodes, trace.scores) for trace in traces])
 
@@ -139,8 +140,9 @@ def _finish_trace(axes: Any, title: str, trace: Trace, columns: int = 1) -> None
     _finish(axes, _wrapped(title, letters), "episodes", trace.meaning)
     if trace.name == "gap":  # it falls by powers of ten, and may reach 0
         axes.set_xscale("log")
-        axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(axes.get_ylim()[1]) - 2), linscale=0.3)
-        axes.set_ylim(bottom=0)
+        least = 10 ** np.floor(np.log10(axes.get_ylim()[1]) - 2)
+        axes.set_yscale("symlog", linthresh=least, linscale=0.3)
+        axes.set_ylim(bottom=-least / 3)  # or the axis would hide a line at 0
 
 
 def _finish(axes: Any, title: str, x: str, y: str) -> None:

@@ -61,6 +61,8 @@ def write_unless_foreign(path: Path, content: bytes) -> None:
 
 def _caption(groups: Sequence[list[Scores]], statistic: Statistic) -> str:
     sentences = [f"The {statistic.centre} over seeds, and in brackets the {statistic.band}."]
+    if all(len(group) < 2 for group in groups):
+        sentences = ["Each score is of one seed."]
     if statistic is IQM and any(1 < len(group) < FEW_SEEDS for group in groups):
         sentences.append(f"With fewer than {FEW_SEEDS} seeds, such an interval is too narrow.")
     if any(getattr(outcome, "cut_off", None) for group in groups for outcome in group):

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 Rows = Sequence[Sequence[object]]  # the first is the header
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"  # which pdfLaTeX has only in mathematics
 _IN_LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -73,9 +74,9 @@ def latex_text(rows: Rows, caption: str) -> str:
 
 def _as_latex(text: str) -> str:
     def spelled(sign: str) -> str:
-        # pdfLaTeX has no Greek in text.
-        if "α" <= sign <= "ω" and sign not in "ος":
-            return rf"$\{unicodedata.name(sign).split()[-1].lower().replace('lamda', 'lambda')}$"
+        if sign in _GREEK:
+            name = unicodedata.name(sign).split()[-1].replace("LAMDA", "LAMBDA")
+            return rf"$\{name.title() if sign.isupper() else name.lower()}$"
         return _IN_LATEX.get(sign, sign if sign.isprintable() else "?")
 
     escaped = "".join(map(spelled, " ".join(text.split())))

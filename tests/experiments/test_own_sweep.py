@@ -15,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from typer.testing import CliRunner
 
 import omle_jax as om
+from omle_jax.agents import lanes
 from omle_jax.cli.app import app
 from omle_jax.experiments import programs, runs
 from omle_jax.experiments.config.reading import read_config, read_grid
@@ -153,6 +154,15 @@ def test_a_replay_gives_the_same_numbers(swept, monkeypatch, flags):
     again, kept = om.replay("out/cell-1", seed=1), om.load("out/cell-1/seed-1/run.safetensors")
     np.testing.assert_array_equal(again.history, kept.history)
     np.testing.assert_array_equal(again.model.emission, kept.model.emission)
+
+
+@pytest.mark.slow
+def test_a_seed_that_ran_under_vmap_is_replayed_in_as_many_lanes(home, monkeypatch):
+    monkeypatch.setattr(lanes, "backend", lambda: "gpu")
+    CliRunner().invoke(app, ["sweep", "sweep.yaml", "--out", "wide"])
+    stored = Stored.whole(Path("wide/cell-1"))
+    assert stored.provenance(1).lanes > 1
+    np.testing.assert_array_equal(om.replay(stored.folder, 1).history, stored.run(1).history)
 
 
 def test_a_replay_says_what_keeps_it_from_the_same_numbers(swept):
