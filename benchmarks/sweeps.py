@@ -18,10 +18,10 @@ from scipy import stats
 from omle_jax.experiments.estimates import interquartile_mean
 
 
-def started(folder, *words):
+def started(folder, *words, **variables):
     """With a compilation cache in the folder, which is empty at first."""
     line = [sys.executable, "-m", "omle_jax", "sweep", "lock", *words, "--out", Path(folder, "out")]
-    settings = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
+    settings = os.environ | variables | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
     return subprocess.Popen(line, env=settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
@@ -50,11 +50,12 @@ def ctrl_c():
 
 
 def mappings():
-    """Each length of lock is a program of its own. Linux only."""
+    """Each length of lock is a program of its own, and XLA's default code generator maps the most. Linux only."""
     header("Cells", "Exit status", "Most mappings", "Times let go", "Minutes")
-    lengths, counts, began = list(range(2, 16)), [0], time.perf_counter()
+    lengths, counts, began = list(range(2, 10)), [0], time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
-        child = started(folder, "seeds=1", "episodes=20", "learner=omle", f"sweep.env.length={lengths}")
+        words = "seeds=1", "episodes=20", "learner=omle", f"sweep.env.length={lengths}"
+        child = started(folder, *words, XLA_FLAGS="")
         while child.poll() is None:
             counts.append(Path(f"/proc/{child.pid}/maps").read_bytes().count(b"\n") or counts[-1])
             time.sleep(0.5)

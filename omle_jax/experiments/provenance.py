@@ -85,10 +85,10 @@ class Provenance(msgspec.Struct, frozen=True):
 
 
 def settings_of(config: Config, seed: int) -> dict[str, Any]:
-    """With a model file's name alone, since the config has made its path absolute."""
+    """With a file's name alone, since the config has made its path absolute."""
     written = msgspec.structs.replace(config, seeds=[seed]).as_written()
-    if isinstance(config.env, File):
-        written["env"]["path"] = Path(config.env.path).name
+    if isinstance(path := written["env"].get("path"), str):
+        written["env"]["path"] = Path(path).name
     return written
 
 
