@@ -105,6 +105,7 @@ def test_a_grown_sweep_runs_only_what_is_new_and_is_reported_again_from_its_fold
     Path("runs/sweep").rename("moved")
     assert json.loads(command("report", "moved", "--json").stdout)["runs"] == grown
     assert {name: Path("moved", name).read_bytes() for name in written} == written
+    assert "median over seeds" in command("report", "moved/cell-0", "--statistic", "median").stdout
 
 
 def test_a_folder_is_taken_before_its_first_result_and_freed_if_there_is_none(command):

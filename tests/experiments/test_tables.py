@@ -33,8 +33,8 @@ def test_a_users_text_stays_text(tmp_path):
 def test_a_folder_of_format_1_is_reported_and_a_users_table_is_left(command, tmp_path, name, plot):
     folder = shutil.copytree(VERSIONS / "1" / name, tmp_path / "old")
     (folder / "table.tex").write_text("mine")
-    result = command("report", folder, "--statistic", "median")
+    result = command("report", folder)
     assert "left as it is" in result.stderr
     assert (folder / "table.tex").read_text() == "mine"
-    assert "median" in (folder / "table.md").read_text()
+    assert "of one seed" in (folder / "table.md").read_text()
     assert (folder / f"{plot}.pdf").read_bytes().startswith(b"%PDF")
