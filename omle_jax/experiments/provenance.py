@@ -17,6 +17,7 @@ from omle_jax.experiments.config.imports import module_file
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import File
 from omle_jax.games.learning.records import GameRun
+from omle_jax.inference.native import build
 from omle_jax.io.files import complaints_about
 
 _LIBRARIES = ("omle-jax", "jax", "jaxlib", "numpy", "scipy", "equinox", "optax")
@@ -34,15 +35,17 @@ class Compiler(msgspec.Struct, frozen=True):
 
     xla_flags: str  # but for those that name a path
     options: dict[str, bool | str | None]  # of JAX
+    kernel: bool  # whether the recursion may run in C
 
     @classmethod
     def here(cls) -> "Compiler":
         flags = (flag for flag in os.environ.get("XLA_FLAGS", "").split() if not {"/", "\\"} & set(flag))
-        return cls(" ".join(flags), {name: jax.config.values.get(name) for name in _OPTIONS})
+        options = {name: jax.config.values.get(name) for name in _OPTIONS}
+        return cls(" ".join(flags), options, build.is_available())
 
     def as_variables(self) -> dict[str, str]:
         options = {name.upper(): str(each) for name, each in self.options.items() if each is not None}
-        return options | {"XLA_FLAGS": self.xla_flags}
+        return options | {"XLA_FLAGS": self.xla_flags, "OMLE_JAX_KERNEL": str(int(self.kernel))}
 
 
 class Platform(msgspec.Struct, frozen=True):

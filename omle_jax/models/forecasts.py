@@ -55,7 +55,7 @@ def forecast(model: Model, data: Episodes, steps: int = 1, actions: Any = None) 
     last, covariates = by_episode(at_end, data)
     check_size("the forecast", len(data), steps, max(tables.states, tables.observations))
     if not is_traced(last):
-        refuse_impossible(data, np.asarray(last).any(1), "nothing follows it")
+        refuse_impossible(data, np.asarray(last).sum(1) > 0, "nothing follows it")
         tables.check_horizon(
             "the longest episode with its forecast", int(data.lengths.max(initial=0)) + steps
         )

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 from functools import cache
@@ -12,42 +13,35 @@ from pathlib import Path
 import jax
 
 _BYTES = {"float32": 4, "float64": 8}
-_FLAGS = (
-    "-O2",
-    "-march=native",
-    "-ffp-contract=fast",
-    "-fno-strict-aliasing",
-    "-fno-math-errno",
-    "-shared",
-    "-fPIC",
+_FLAGS = shlex.split(
+    "-O2 -march=native -ffp-contract=fast -fno-strict-aliasing -fno-math-errno -shared -fPIC"
 )
 MOST_STATES = 128  # past which XLA's matrix products are as fast
 
 
+def is_available() -> bool:
+    return os.environ.get("OMLE_JAX_KERNEL") != "0" and shutil.which(_compiler()[0]) is not None
+
+
 def kernel_for(states: int, dtype: str) -> str | None:
     """Its name among XLA's targets. None where XLA must do the work, as it must without a C compiler."""
-    if states > MOST_STATES or dtype not in _BYTES or os.environ.get("OMLE_JAX_KERNEL") == "0":
+    if states > MOST_STATES or dtype not in _BYTES or not is_available():
         return None
     return _registered(states, dtype)
 
 
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC") or "cc")
+
+
 @cache
 def _registered(states: int, dtype: str) -> str | None:
-    name, compiler = f"omle_jax_recursion_{states}_{dtype}", shlex.split(os.environ.get("CC", "cc"))
+    name = f"omle_jax_recursion_{states}_{dtype}"
     sizes = f"-DSTATES={states}", f"-DREAL_BYTES={_BYTES[dtype]}"
-    source = resources.files(__package__) / "handler.c"
+    source, headers = resources.files(__package__) / "handler.c", f"-I{jax.ffi.include_dir()}"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         library = Path(folder, f"{name}.so")
-        words = [
-            *compiler,
-            *_FLAGS,
-            *sizes,
-            f"-I{jax.ffi.include_dir()}",
-            str(source),
-            "-o",
-            str(library),
-            "-lm",
-        ]
+        words = [*_compiler(), *_FLAGS, *sizes, headers, str(source), "-o", str(library), "-lm"]
         try:
             subprocess.run(words, check=True, capture_output=True)
             handler = ctypes.CDLL(str(library)).recursion

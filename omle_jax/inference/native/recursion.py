@@ -37,11 +37,9 @@ def counted(
         1, min(_MOST_SLICES, episodes, work // (_LEAST_SLICE + _STEPS_PER_ENTRY * entries // states))
     )
 
-    shown = (
-        None
-        if symbols.log_first is None
-        else jnp.concatenate([symbols.log_first[None], symbols.log_emission])
-    )  # type: ignore[list-item]
+    shown = None
+    if symbols.log_first is not None and symbols.log_emission is not None:
+        shown = jnp.concatenate([symbols.log_first[None], symbols.log_emission])
     shown, paid = jax.tree.map(lambda logs: jnp.exp(logs).mT, (shown, symbols.log_reward))
     # Back to the episodes' own layout, so that XLA turns nothing.
     by_step = symbols.action, symbols.emission, symbols.reward, *(symbols.neighbours or (None, None))
