@@ -79,6 +79,8 @@ def fit_log(
                 if chosen is None:
                     raise InputError(f"{log} has one episode, so none can be held out: use --by bic")
                 found, compared = comparison.fits[chosen], descriptions.of_comparison(comparison)
+        for note in comparison.notes if comparison else ():
+            reports.warn(note)
         found = placed_at(found, values)
         if save_fit is not None:
             write_any(found, save_fit)
@@ -132,8 +134,8 @@ def covariate_values(pairs: list[str], covariates: Variables | None) -> dict[str
         raise InputError("--at gives values to covariates, and there are none")
     values: dict[str, Any] = {}
     for name, equals, text in (pair.partition("=") for pair in pairs):
-        if not equals or covariates is None:
-            raise InputError(f"--at takes NAME=VALUE, not {name!r}")
+        if not equals or covariates is None or any(f",{other}=" in text for other in covariates.names):
+            raise InputError(f"--at takes one NAME=VALUE, and may be repeated; not {name + equals + text!r}")
         kinds = dict(zip(map(str.casefold, covariates.names), covariates.kinds, strict=True))
         is_number = isinstance(kinds.get(name.casefold()), str) and re.match(NUMBER, text)
         values[name] = float(text) if is_number else text

@@ -47,7 +47,7 @@ class Episodes(eqx.Module):
     terminated: Bool[Array, " N"]
     states: Int[Array, "N H+1"] | None = eqx.field(default=None, kw_only=True)
     covariates: Float[Array, "N H+1 C"] | None = eqx.field(default=None, kw_only=True)
-    index: RowIndex = eqx.field(default=NO_ROWS, kw_only=True)
+    index: RowIndex = eqx.field(default=NO_ROWS, kw_only=True, repr=False)
     centred: Centred | None = eqx.field(default=None, kw_only=True)
     names: Names = eqx.field(static=True, default=Names(), kw_only=True)
     # True where the labels were sorted by us, so that a position means nothing to any model.

@@ -129,15 +129,19 @@ def coded(name: str, values: Sequence[Any]) -> tuple[np.ndarray, Kind]:
 
 def _number(name: str, kind: Kind, value: Any, holder: str) -> Any:
     if not isinstance(kind, str):
+        if isinstance(value, str) and label_of(value) not in (*kind, *EMPTY):
+            raise unknown_label("label", value, f"column {name!r} of {holder}", kind)
         position = observation_position(value, kind, len(kind), f"column {name!r} of {holder}")
         return array_module(position).where(position < 0, np.nan, position)
     if is_traced(value):
         return value * 1.0
     if value is None or label_of(value) in EMPTY:
         return np.nan
-    if (number := as_numbers(name, value)).size != 1 or (kind == COUNT and (number < 0 or number % 1)):
+    number = np.asarray(value)
+    is_number = number.dtype.kind in "biuf" and number.size == 1 and not np.isinf(number)
+    if not is_number or (kind == COUNT and (number < 0 or number % 1 > 0)):
         raise InputError(f"{name!r} is {value!r}: expected one {kind}")
-    return float(number.item())
+    return float(as_numbers(name, value).item())
 
 
 def _recoded(name: str, values: Any, own: Kind, known: Kind) -> Any:

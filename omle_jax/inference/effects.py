@@ -56,7 +56,7 @@ def features_at(covariates: Variables, values: Mapping[str, Any]) -> Float[Array
     """Of a user's value for each covariate."""
     if not hasattr(values, "keys"):
         raise InputError(f"give the covariates as a dict, such as {{{covariates.names[0]!r}: ...}}")
-    for name in map(str, values.keys()):
+    for name in map(str, values.keys() if isinstance(values, Mapping) else ()):  # a frame's row may have more
         if name.casefold() not in map(str.casefold, covariates.names):
             raise InputError(f"the model has no covariate {name!r}; {suggest(name, covariates.names)}")
     point = covariates.point(values, "the model")
@@ -69,6 +69,6 @@ def features_at(covariates: Variables, values: Mapping[str, Any]) -> Float[Array
 def not_given(what: str, covariates: Variables | None) -> InputError:
     names = covariates.names if covariates else ()
     return InputError(
-        f"{what} needs values for the model's covariates, {', '.join(names)}: give them with at({{...}})"
-        " on the model or the fit, or with --at NAME=VALUE"
+        f"{what} needs values for the model's covariates, {', '.join(names)}: give one value of each with"
+        " at({...}) on the model or the fit, or with --at NAME=VALUE"
     )

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.errors import InputError, refuse_any, shown_as
+from omle_jax.core.labels import column_order
 from omle_jax.core.types import Integer
 from omle_jax.inference.rewards import Neighbours
 from omle_jax.inference.tables import StateSystem, System
@@ -66,11 +67,13 @@ def times(vectors: Array, factor: Array | None) -> Array:
 def check_kind(tables: System, data: Episodes) -> None:
     """Refuse vectors for a model of symbols, and the like. Shapes tell, so this works on traced data too."""
     if data.dimensions != tables.dimensions:
+        if data.names.columns and tables.names.columns:
+            column_order(data.names.columns, tables.names.columns)
         own, other = map(shown_as, (data.dimensions, tables.dimensions))
         advice = ": give observations the shape [episodes, horizon + 1, D]" if data.dimensions is None else ""
         raise InputError(f"the episodes' observations are {own}, but the model shows {other}{advice}")
     if data.covariates is None:
-        tables.check_given("a log without covariates=")
+        tables.check_given("a log that was not read with covariates=[...]")
 
 
 def check_symbols(tables: Any, data: Episodes) -> None:

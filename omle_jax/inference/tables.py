@@ -329,8 +329,9 @@ def system_of(model: Model) -> System:
     if isinstance(model, _Game):
         hint = ": its POMDP of joint actions, without rewards, is game.joint" * isinstance(model, _MarkovGame)
         raise InputError(f"this is for a model of one agent, not a {name}{hint}")
+    hint = ": give its .model" * isinstance(getattr(model, "model", None), Model)
     raise InputError(
-        f"expected a POMDP, a PSR, or an equinox.Module whose pomdp() builds a POMDP, not {name}"
+        f"expected a POMDP, a PSR, or an equinox.Module whose pomdp() builds a POMDP, not {name}{hint}"
     )
 
 

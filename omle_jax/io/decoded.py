@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.special import entr
 
 from omle_jax.core.episodes import Episodes
@@ -49,6 +49,7 @@ class Decoded(NamedTuple):
     path: np.ndarray
     smoothed: Float[np.ndarray, "R S"]
     columns: list[Foreseen]
+    has_ended: Bool[np.ndarray, " S"]
 
     @classmethod
     def of(cls, model: Model, data: Episodes) -> "Decoded":
@@ -66,12 +67,20 @@ class Decoded(NamedTuple):
             x[layout.places] for x in (*found, *step_after_step(by_step, data))
         )
         weights = _shown(tables, predicted.astype(float), taken, layout.times)
+        has_ended = tables.termination.has_ended(tables.states)
+        if tables.dimensions is not None:
+            weights[has_ended[path]] = np.nan  # the end takes the place of what such a row shows
         name = data.index.keywords.get("labels", ["observation"])[0]
-        return cls(layout, tables.names.states, path, smoothed, _foreseen(tables, name, seen, weights))
+        return cls(
+            layout, tables.names.states, path, smoothed, _foreseen(tables, name, seen, weights), has_ended
+        )
 
     def table(self) -> pa.Table:
-        columns = {"state": labelled(self.path, self.states)}
         labels = or_numbers(self.states, self.smoothed.shape[1])
+        # Without the end's names, numbered states stay numbers.
+        ongoing = tuple(label for label, is_end in zip(labels, self.has_ended, strict=True) if not is_end)
+        places = np.where(self.has_ended, -1, np.cumsum(~self.has_ended) - 1)
+        columns = {"state": labelled(places[self.path], ongoing)}
         columns |= {f"p_state_{label}": probs for label, probs in zip(labels, self.smoothed.T, strict=True)}
         for own in self.columns:
             suffix, forecast = f"_{own.name}" * (len(self.columns) > 1), own.forecast

@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+import textwrap
 from typing import Any, NamedTuple
 
 import jax
@@ -15,10 +16,11 @@ from omle_jax.inference.tables import Tables
 from omle_jax.io.arrows import Place, draw_arrows
 from omle_jax.io.ownership import SIGNATURE
 from omle_jax.models.panels import MOST_PANELS, Panel, panels, printable
-from omle_jax.planning.outline import START, Outline, listed, observation_labels
+from omle_jax.planning.outline import START, Outline, legend, listed, observation_labels
 
 _MOST_NUMBERED, _MOST_TICKS = 10, 25  # rows or columns of a heat map
 _MOST_DRAWN_NODES = 400
+_LETTERS_PER_INCH, _LINE_HEIGHT = 15, 0.12  # of a legend
 
 
 def new_figure(width: float, height: float) -> Any:
@@ -132,6 +134,7 @@ def policy_dot(policy: Policy) -> bytes:
     sketch = Sketch.of(policy)
     lines = [f"  {name(place)} {label(text)};" for place, text in sketch.nodes.items()]
     lines += [f"  {name(tail)} -> {name(head)} {label(text)};" for (tail, head), text in sketch.edges.items()]
+    lines += [f"  key{at} {label(text)} [shape=plain];" for at, text in enumerate(legend(policy))]
     return "\n".join(
         ["digraph policy {", "  rankdir=LR;", "  node [shape=box, style=rounded];", *lines, "}", ""]
     ).encode()
@@ -175,7 +178,18 @@ def policy_figure(policy: Policy) -> Any:
             axes.text(*np.average(ends, 0, [3, 2]), printable(label), fontsize=6, bbox=white, **text)
         axes.set(xlim=(-1.4, columns - 0.6), ylim=(tallest, -tallest))
     axes.set_axis_off()
+    if lines := legend(policy):
+        _write_below(figure, lines)
     return figure
+
+
+def _write_below(figure: Any, lines: list[str]) -> None:
+    width, height = figure.get_size_inches()
+    lines = [
+        part for line in lines for part in textwrap.wrap(printable(line), int(_LETTERS_PER_INCH * width))
+    ]
+    figure.set_size_inches(width, height + _LINE_HEIGHT * len(lines))
+    figure.supxlabel("\n".join(lines), fontsize=7, multialignment="left", parse_math=False)
 
 
 def _heights(sketch: Sketch) -> dict[Place, float]:

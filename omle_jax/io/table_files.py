@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,17 @@ _FORMULA = r"('*[=+\-@\t\r])"
 
 def write_table(table: pa.Table, path: str | Path) -> None:
     check_replaceable(path, suffix := Path(path).suffix.lower())
-    write_whole(path, _csv(table) if suffix == ".csv" else _parquet(table))
+    if suffix != ".csv":
+        return write_whole(path, _parquet(table))
+    guarded = pa.table(list(map(_guarded, table.columns)), _guarded(pa.array(table.column_names)).to_pylist())
+    write_whole(path, _csv(guarded))
+    for name, own in zip(table.column_names, guarded.columns, strict=True):
+        if _is_text(own) and pc.any(pc.match_substring_regex(own, f"^'{_FORMULA}")).as_py():
+            warnings.warn(
+                f"some of {name!r} would be formulas to a spreadsheet, and have an apostrophe before them."
+                " read_log takes it off; to join with other tools, write .parquet",
+                stacklevel=4,
+            )
 
 
 def of_frame(frame: Any) -> pa.Table:
@@ -41,13 +52,15 @@ def _guarded(cells: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray:
     cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
     if pa.types.is_timestamp(cells.type):  # without the zeros of a fraction, which a spreadsheet cannot read
         return pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+(\D|$)", r"\1")
-    is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-    return pc.replace_substring_regex(cells, f"^{_FORMULA}", r"'\1") if is_text else cells
+    return pc.replace_substring_regex(cells, f"^{_FORMULA}", r"'\1") if _is_text(cells) else cells
+
+
+def _is_text(cells: pa.ChunkedArray | pa.Array) -> bool:
+    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
 
 
 def _csv(table: pa.Table) -> list[bytes]:
     """The header alone ends in CR LF, which marks the file as ours and troubles no reader."""
-    table = pa.table(list(map(_guarded, table.columns)), _guarded(pa.array(table.column_names)).to_pylist())
     header, body = io.BytesIO(), io.BytesIO()
     pyarrow.csv.write_csv(table[:0], header)
     pyarrow.csv.write_csv(table, body, pyarrow.csv.WriteOptions(include_header=False))

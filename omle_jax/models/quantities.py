@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import block_diag
 
+from omle_jax.core.errors import is_traced
 from omle_jax.core.labels import Labels, or_numbers
 from omle_jax.core.origin import moved
 from omle_jax.inference.tables import Model, built
@@ -46,16 +47,8 @@ def quantities(model: Model) -> list[Quantity]:
     for table, values, axes in zip(probs._fields, probs[:4], by_table, strict=False):
         found += [] if values is None else [quantity(table, PROBABILITY, values, *axes)]
     if probs.reward is not None:
-        found.append(
-            quantity(
-                "reward_probs",
-                PROBABILITY,
-                probs.reward,
-                action,
-                state,
-                ("level", or_numbers(None, probs.reward.shape[-1])),
-            )
-        )
+        levels = ("reward", _levels(own.reward_values, probs.reward.shape[-1]))
+        found.append(quantity("reward_probs", PROBABILITY, probs.reward, action, state, levels))
     if probs.reward is not None or own.reward_noise is not None:
         found.append(quantity("state_reward", REAL, own.state_reward, action, state))
     if own.reward_noise is not None:
@@ -67,6 +60,10 @@ def quantities(model: Model) -> list[Quantity]:
         for term, x in own.transition_effects.items()
     ]
     return found + list(_own_parameters(model))
+
+
+def _levels(values: Any, count: int) -> Labels:
+    return or_numbers(None, count) if is_traced(values) else tuple(f"{x:.7g}" for x in values.tolist())
 
 
 def _of_parts(model: POMDP, holder: Axis) -> Iterator[Quantity]:

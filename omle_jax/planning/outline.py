@@ -10,7 +10,6 @@ import numpy as np
 
 from omle_jax.core.labels import END, Labels, or_numbers, shortened
 from omle_jax.core.policy import Policy
-from omle_jax.core.regions import Regions
 from omle_jax.core.stochastic import StochasticGraph
 from omle_jax.models.panels import printable
 
@@ -26,12 +25,13 @@ class Outline(NamedTuple):
     nodes: dict[int, str]  # their actions
     edges: dict[int, dict[int, list[str]]]  # by tail and head, when it is taken; "" for always
     depths: dict[int, int]
+    legend: list[str]
 
     @classmethod
     def of(cls, policy: Policy) -> "Outline":
         policy = jax.device_get(policy)
         actions, seen = or_numbers(policy.names.actions, policy.actions), observation_labels(policy)
-        outline, waiting = cls({START: "start"}, {}, {START: 0}), deque([START])
+        outline, waiting = cls({START: "start"}, {}, {START: 0}, legend(policy)), deque([START])
         while waiting:
             if (node := waiting.popleft()) == START:
                 first = seen | {-1: "nothing"}
@@ -56,7 +56,7 @@ class Outline(NamedTuple):
             for head, conditions in self.edges[node].items():
                 lines += [f"  {printable(when) or 'always'} -> node {head}" for when in conditions]
         more = [f"... and {len(lines) - _MOST_LINES:,} more lines"] if len(lines) > _MOST_LINES else []
-        return "\n".join([*lines[:_MOST_LINES], *more])
+        return "\n".join([*lines[:_MOST_LINES], *more, *map(printable, self.legend)])
 
 
 class Span(str):
@@ -75,29 +75,44 @@ class Span(str):
 
 def observation_labels(policy: Policy) -> dict[int, str]:
     """By slot, those after which an episode goes on."""
-    if (regions := policy.regions) is not None and np.all(regions.centres == regions.centres[0]):
-        return _region_labels(regions, policy.names.columns)
-    labels = tuple(map(shortened, or_numbers(policy.names.observations, policy.observations or 1)))
-    return {slot: label for slot, label in enumerate(labels) if label != END}
+    if (found := _centres(policy)) is None:
+        labels = tuple(map(shortened, or_numbers(policy.names.observations, policy.observations or 1)))
+        return {slot: label for slot, label in enumerate(labels) if label != END}
+    centres, slots, names, form = found
+    if centres.shape[1] > 1 or len(centres) == 1:
+        return {slot: f"r{at + 1}" for at, slot in enumerate(slots)}
+    edges = ["", *(format(x, form) for x in (centres[1:, 0] + centres[:-1, 0]) / 2), ""]
+    spans = (Span.of(names[0] or "x", *ends) for ends in pairwise(edges))
+    return dict(zip(slots, spans, strict=True))
 
 
-def _region_labels(regions: Regions, columns: Labels | None) -> dict[int, str]:
-    """Of centres that are equal, only the first has a region."""
+def legend(policy: Policy) -> list[str]:
+    """What the short labels of regions in several columns stand for."""
+    if (found := _centres(policy)) is None or found.centres.shape[1] == 1:
+        return []
+    return [
+        f"r{at + 1}: near "
+        + ", ".join(f"{name} {x:{found.form}}".lstrip() for name, x in zip(found.names, centre, strict=True))
+        for at, centre in enumerate(found.centres)
+    ]
+
+
+class _Centres(NamedTuple):
+    centres: np.ndarray
+    slots: list[int]
+    names: Labels
+    form: str
+
+
+def _centres(policy: Policy) -> _Centres | None:
+    """Of regions that all steps share. Of centres that are equal, only the first has a region."""
+    if (regions := policy.regions) is None or not np.all(regions.centres == regions.centres[0]):
+        return None
     centres, slots = np.unique(regions.measured_from(None).centres[0], axis=0, return_index=True)
-    form, names = (
-        ".13g" if regions.origin else ".3g",
-        regions.variables.features if regions.variables else columns,
+    names = regions.variables.features if regions.variables else policy.names.columns
+    return _Centres(
+        centres, slots.tolist(), names or ("",) * centres.shape[1], ".13g" if regions.origin else ".3g"
     )
-    if centres.shape[1] == 1 and len(centres) > 1:
-        edges = ["", *(format(x, form) for x in (centres[1:, 0] + centres[:-1, 0]) / 2), ""]
-        labels: list[str] = [Span.of(names[0] if names else "x", *ends) for ends in pairwise(edges)]
-    else:
-        prefixes = [f"{name} " for name in names] if names else [""] * centres.shape[1]
-        labels = [
-            f"near ({', '.join(f'{name}{x:{form}}' for name, x in zip(prefixes, at, strict=True))})"
-            for at in centres
-        ]
-    return dict(zip(slots.tolist(), labels, strict=True))
 
 
 def listed(labels: Sequence[str]) -> str:

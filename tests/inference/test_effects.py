@@ -77,7 +77,7 @@ def test_a_plan_is_for_given_values(model, data):
         om.plan(model, H)
     with pytest.raises(om.InputError, match="'dose' has none"):
         model.at({"age": 3})
-    with pytest.raises(om.InputError, match="without covariates="):
+    with pytest.raises(om.InputError, match="not read with covariates="):
         om.log_likelihood(model, as_data(EPISODES))
     given, own = model.at({"age": 51, "dose": -1}), own_reference(np.full(H + 1, 51), -1)
     assert om.plan(given, H).value == pytest.approx(own.optimum())

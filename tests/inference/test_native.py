@@ -87,3 +87,9 @@ def test_without_a_compiler_xla_does_the_work(monkeypatch):
     assert kernel_for(127, "float32") is None
     model = om.POMDP.from_probs(np.ones(127) / 127, [np.eye(127)], np.full((127, 2), 0.5))
     assert om.log_likelihood(model, om.Episodes.from_lists([[0, 1]]))[0] == pytest.approx(np.log(0.25))
+
+
+def test_a_compiler_that_fails_is_reported(monkeypatch):
+    monkeypatch.setenv("CC", "false")
+    with pytest.warns(UserWarning, match="could not be built"):
+        assert kernel_for(126, "float32") is None

@@ -134,9 +134,9 @@ def test_ids_do_not_make_jit_compile_again_nor_outlive_a_shuffle(read):
 
 
 def test_text_stays_text_in_a_spreadsheet(read, tmp_path):
-    om.export(
-        read(CLINIC.replace("visits", "@visits"), **COLUMNS | {"counts": ["@visits"]}), tmp_path / "copy.csv"
-    )
+    data = read(CLINIC.replace("visits", "@visits"), **COLUMNS | {"counts": ["@visits"]})
+    with pytest.warns(UserWarning, match="write .parquet"):
+        om.export(data, tmp_path / "copy.csv")
     with open(tmp_path / "copy.csv", encoding="utf-8-sig", newline="") as file:
         cells = [cell for row in csv.reader(file) for cell in row]
     assert {"'=b", "'+", "'@visits", "Zoë"} <= set(cells) and not any(
@@ -152,6 +152,7 @@ def test_text_stays_text_in_a_spreadsheet(read, tmp_path):
         (",12,", ",-12,", "line 7: 'visits' is '-12': a count cannot be negative"),
         (",12,", ",1.5,", "line 7: 'visits' is '1.5': a count is a whole number"),
         (",41,", ",,", "line 4: 'age' is empty: a covariate needs a value"),
+        (",41,", ",>89,", "line 4: 'age' is '>89': a covariate of numbers needs a plain one"),
         ("62,M", "62,NA", "line 6: 'sex' is 'NA': a covariate needs a value"),
     ],
 )

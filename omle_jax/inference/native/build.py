@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import warnings
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -43,9 +44,11 @@ def _registered(states: int, dtype: str) -> str | None:
         library = Path(folder, f"{name}.so")
         words = [*_compiler(), *_FLAGS, *sizes, headers, str(source), "-o", str(library), "-lm"]
         try:
-            subprocess.run(words, check=True, capture_output=True)
+            subprocess.run(words, check=True, capture_output=True, text=True, errors="replace")
             handler = ctypes.CDLL(str(library)).recursion
-        except (OSError, subprocess.CalledProcessError):
+        except (OSError, subprocess.CalledProcessError) as error:
+            cause = getattr(error, "stderr", None) or error
+            warnings.warn(f"the CPU kernel could not be built, so XLA does its work: {cause}", stacklevel=1)
             return None
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
     return name

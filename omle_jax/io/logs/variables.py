@@ -6,7 +6,14 @@ from omle_jax.core.limits import MAX_COUNT
 from omle_jax.core.variables import COUNT, MEASUREMENT, Kind, Variables
 from omle_jax.io.logs.cells import Column, Rows
 from omle_jax.io.logs.labels import labelled, refuse_ids, without_missing
-from omle_jax.io.logs.numbers import has_mostly_numbers, numbers, within_limit, without_gaps
+from omle_jax.io.logs.numbers import (
+    floats,
+    has_mostly_numbers,
+    in_plain_digits,
+    numbers,
+    within_limit,
+    without_gaps,
+)
 from omle_jax.io.logs.options import Options, spelled
 
 Read = tuple[np.ndarray, Kind]
@@ -28,9 +35,7 @@ def covariates(columns: list[Column], rows: Rows, options: Options) -> tuple[np.
     found = []
     for column in columns:
         are_codes = column.is_categorical or column.sample().matches(r"^0\d+$").any()
-        read = (
-            _measurements if has_mostly_numbers(without_gaps(column, options)) and not are_codes else _labels
-        )
+        read = _terms if has_mostly_numbers(without_gaps(column, options)) and not are_codes else _labels
         found.append(read(column, rows, options))
         complaint = "a covariate needs a value in every row. Fill it in, or leave this episode out"
         column.refuse(np.isnan(found[-1][0]), rows.origin, complaint)
@@ -51,6 +56,15 @@ def _labels(column: Column, rows: Rows, options: Options) -> Read:
 
 def _measurements(column: Column, rows: Rows, options: Options) -> Read:
     return within_limit(numbers(column, rows, options), column, rows.origin), MEASUREMENT
+
+
+def _terms(column: Column, rows: Rows, options: Options) -> Read:
+    plain = in_plain_digits(without_gaps(column, options), rows, options)
+    is_text = np.isinf(plain.by_row(floats(plain.texts), np.nan))
+    plain.refuse(
+        is_text, rows.origin, "a covariate of numbers needs a plain one, such as 1234.5, in every row"
+    )
+    return _measurements(column, rows, options)
 
 
 def _counts(column: Column, rows: Rows, options: Options) -> Read:

@@ -44,13 +44,13 @@ class Layout(NamedTuple):
         return cls(episodes, times, offsets[episodes] + times, keys)
 
 
-def as_table(data: Episodes) -> pa.Table:
+def as_table(data: Episodes, layout: Layout | None = None) -> pa.Table:
     """Its metadata hold the keywords that read it back."""
     seen, taken, paid, covariates = step_after_step(_by_step, data)
     lengths, weights, ended = (np.asarray(each) for each in (data.lengths, data.weights, data.terminated))
     acts = data.names.actions is not None or taken.max(initial=0) > 0 or (paid is not None and not data.index)
     opens = any(np.any(group.symbols[:, 0] >= 0) for group in groups_of(data)) or not lengths.all()
-    layout = Layout.of(data, first=int(acts and not opens and covariates is None))
+    layout = layout or Layout.of(data, first=int(acts and not opens and covariates is None))
     own = data.index.keywords if data.index else {"episode": "episode", "step": "step"}
     sees_first = own.get("order") == "observation-first"
     has_action = layout.times < lengths[layout.episodes] if sees_first else layout.times > 0

@@ -6,11 +6,14 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
+from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import or_numbers, shortened
 from omle_jax.io.decoded import Decoded, Foreseen
 from omle_jax.io.drawing import new_figure
+from omle_jax.io.logs.writing import KEYWORDS_ENTRY, as_table
 from omle_jax.models.panels import printable
 
 _MOST_LABELS, _MOST_LINES, _MOST_TIMES, _BINS = 24, 6, 30, 10
@@ -140,21 +143,25 @@ def as_data_url(figure: Any) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
-def sample_paths(decoded: Decoded, id_column: str | None, step_column: str | None) -> Iterator[SamplePath]:
+def sample_paths(decoded: Decoded, data: Episodes) -> Iterator[SamplePath]:
     """Of episodes that span the range from the fewest changes of state to the most."""
     layout, states = decoded.layout, or_numbers(decoded.states, decoded.smoothed.shape[1])
-    order = np.argsort(layout.places)
+    order, table = np.argsort(layout.places), as_table(data, layout)
+    keywords = msgspec.json.decode(table.schema.metadata[KEYWORDS_ENTRY.encode()])
     episodes, path = layout.episodes[order], decoded.path[order]
     changes = np.bincount(episodes[1:], (np.diff(path) != 0) & (np.diff(episodes) == 0), episodes.max() + 1)
     ranked = np.lexsort((np.bincount(episodes), changes))
     ranked = ranked[np.isin(ranked, episodes)]
     for episode in dict.fromkeys(ranked[np.linspace(len(ranked) // 10, len(ranked) - 1, _PATHS).astype(int)]):
         rows = (every := order[episodes == episode])[:_PATH_ROWS]
-        name, steps = (
-            layout.keys[column].take(rows).to_pylist() if column in layout.keys else otherwise  # type: ignore[index]
-            for column, otherwise in ((id_column, [episode]), (step_column, layout.times[rows]))
+        own = table.take(rows).to_pydict()
+        name, steps = own.get(keywords["episode"], [episode]), own.get(keywords["step"], layout.times[rows])
+        done, paid = (
+            [(key, list(map(_worded, own[key])))] if (key := keywords[role]) else []
+            for role in ("action", "reward")
         )
-        columns = [(own.name, [_worded(own, value) for value in own.seen[rows]]) for own in decoded.columns]
+        seen = [(each.name, [_seen(each, value) for value in each.seen[rows]]) for each in decoded.columns]
+        columns = seen + done + paid if keywords["order"] == "observation-first" else done + seen + paid
         found = [
             (at, states[at], decoded.smoothed[row, at])
             for row, at in zip(rows, decoded.path[rows], strict=True)
@@ -162,11 +169,11 @@ def sample_paths(decoded: Decoded, id_column: str | None, step_column: str | Non
         yield SamplePath(str(name[0]), list(map(str, steps)), columns, found, len(every))
 
 
-def _worded(column: Foreseen, value: float) -> str:
-    if np.isnan(value):
-        return ""
-    return (
-        shortened(column.labels[int(value)], 24)
-        if column.labels
-        else format(value, ".4g" if abs(value) < 1e3 else ".12g" if value % 1 == 0 else ".1f")
-    )
+def _seen(column: Foreseen, value: float) -> str:
+    return _worded(None if np.isnan(value) else column.labels[int(value)] if column.labels else value)
+
+
+def _worded(value: str | float | None) -> str:
+    if value is None or isinstance(value, str):
+        return shortened(value or "", 24)
+    return format(value, ".4g" if abs(value) < 1e3 else ".12g" if value % 1 == 0 else ".1f")

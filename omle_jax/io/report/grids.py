@@ -16,7 +16,7 @@ _TITLES = {
     "transition": "Transition",
     "emission": "Emission",
     "first_emission": "First emission",
-    "reward_probs": "Levels of the reward",
+    "reward_probs": "Chances of each reward",
     "state_reward": "Mean reward",
     "reward_noise": "Noise of the reward",
     "label_probs": "Labels of",

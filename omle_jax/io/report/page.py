@@ -27,7 +27,7 @@ from omle_jax.models.sampling import simulate
 from omle_jax.planning.plan import plan
 from omle_jax.planning.rules import rules_of
 from omle_jax.solvers.confidence.profile import checked_fit
-from omle_jax.solvers.confidence.standard_errors import standard_errors
+from omle_jax.solvers.confidence.standard_errors import UNIDENTIFIED, Estimate, standard_errors
 from omle_jax.solvers.families.rewards import pays_nothing
 from omle_jax.solvers.fitting.comparison import Comparison
 from omle_jax.solvers.fitting.fit import Fit
@@ -54,17 +54,19 @@ def write_report(
         title: of the page.
     """
     check_destination("report", Path(path))
-    tables, notes = tables_of(checked_fit(fit).model), list(fit.notes)
-    decoded, keywords = (
-        Decoded.of(fit.model, data),
-        data.index.keywords or {"episode": "episode", "step": "step"},
-    )
+    tables, notes = tables_of(checked_fit(fit).model), [*fit.notes, *(comparison.notes if comparison else ())]
+    decoded = Decoded.of(fit.model, data)
     try:
         estimates = standard_errors(fit, data).estimates
     except InputError as error:
         estimates, notes = (
             tuple(map(without_errors, quantities(fit.model))),
             [*notes, f"no standard errors: {error}"],
+        )
+    if loose := _unidentified_terms(estimates):
+        notes.append(
+            f"these data do not bound some effects of {', '.join(loose)}, as when a label is rare. A table"
+            " at the covariates' means may then have no errors, where one at given values has"
         )
     if not fit.converged:
         notes.append(
@@ -81,7 +83,8 @@ def write_report(
         title=title,
         fit=fit,
         states=tables.states - len(tables.termination.states),
-        episodes=weights.sum(),
+        episodes=len(data),
+        weight=weights.sum(),
         rows=len(decoded.path),
         notes=notes,
         comparison=comparison,
@@ -89,10 +92,15 @@ def write_report(
         grids=shown[:MOST_PANELS],
         has_more_grids=len(shown) > MOST_PANELS,
         checks=list(checks(decoded, weights)),
-        paths=list(sample_paths(decoded, keywords["episode"], keywords["step"])),
+        paths=list(sample_paths(decoded, data)),
         policy=_policy(fit, tables, data),
     )
     write_whole(path, page.encode())
+
+
+def _unidentified_terms(estimates: tuple[Estimate, ...]) -> list[str]:
+    effects = (each for each in estimates if each.quantity.table.endswith("_effects"))
+    return sorted({str(each.quantity.key) for each in effects if np.any(each.mark == UNIDENTIFIED)})
 
 
 def _covariates(tables: Tables) -> dict[str, Any] | None:

@@ -23,8 +23,8 @@ from omle_jax.solvers.fitting.fit import Fit
 from omle_jax.solvers.fitting.maximum import posed
 
 FIXED, BOUNDARY, UNIDENTIFIED = "fixed", "boundary", "unidentified"
-_ZERO, _SMALL = 1e-8, 1e-4  # probabilities or rates
-_MOST_ERRORS_OF_ZERO = 30  # times its size; the error of a count of 1/1000
+_ZERO, _SMALL, _LOW = 1e-8, 1e-4, 0.05  # probabilities or rates
+_MOST_ERRORS_OF_ZERO = 10  # times its size; the error of a count of 1/100
 _HARMLESS_DRIFT = 2e-3  # of an error
 _LINKS = {PROBABILITY: (logit, expit), POSITIVE: (np.log, np.exp), REAL: (np.positive, np.positive)}
 
@@ -136,8 +136,10 @@ def _judged(quantity: Quantity, spread: Spread, unit: float, quantile: float) ->
     if quantity.range == PROBABILITY or quantity.table == "rates":
         both = np.stack([values, spread.values])
         room = np.minimum(both, 1 - both) if quantity.range == PROBABILITY else both
-        is_thin = (room[1] < _SMALL) & (is_loose | (errors > _MOST_ERRORS_OF_ZERO * room[1]))
+        is_vague = errors > _MOST_ERRORS_OF_ZERO * room[1]
+        is_thin = np.where(is_loose, room[1] < _SMALL, is_vague & (room[1] < _LOW))
         is_at_bound |= is_thin | (room[1] < _ZERO) | ((room[0] < _ZERO) & ~is_loose)
+        is_loose |= is_vague
         is_loose |= (quantity.range == PROBABILITY) & (errors > 0.5)  # no number from 0 to 1 varies more
     marks = np.select([~spread.is_free, is_at_bound, is_loose], [FIXED, BOUNDARY, UNIDENTIFIED], "")
     errors = np.select([marks == FIXED, marks != ""], [0, np.nan], errors)

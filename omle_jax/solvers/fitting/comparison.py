@@ -33,6 +33,12 @@ class Comparison:
     def by_held_out(self) -> int | None:
         return max(self.held_out, key=self.held_out.__getitem__, default=None)
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if len(self.fits) < 2 or self.by_bic < max(self.fits):
+            return ()
+        return (f"BIC is least at {self.by_bic} states, the most that were tried: more may do better",)
+
 
 def compare_states(
     data: Episodes,

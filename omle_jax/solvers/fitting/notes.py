@@ -5,6 +5,7 @@ import numpy as np
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.matching import matched
+from omle_jax.core.termination import at_ends
 from omle_jax.inference.tables import Distributions, Model, built, system_of
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.parts import spans_of
@@ -80,6 +81,11 @@ def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
     own, system, notes = built(model), system_of(model), []
     if np.any(np.asarray(data.terminated)) and not system.termination.has_end:
         notes.append(f"terminated episodes were fitted as if cut off: the model has no observation '{END}'")
+    elif data.dimensions and (unused := np.sum(at_ends(data, np) & (np.asarray(data.symbols) >= 0))):
+        notes.append(
+            f"the observations in the last rows of {unused:,} terminated episodes do not count, as the end"
+            " takes their place: to use them, mark the end in a further row"
+        )
     if data.rewards is None and system.rewards.is_evidence:
         notes.append(
             "the episodes have no rewards, so the model keeps those that it was given."

@@ -66,3 +66,9 @@ def test_one_state_has_the_textbook_errors_far_from_zero_too():
     assert errors.deviations.item() == pytest.approx(frame["x"].std() / 800**0.5, rel=1e-3)
     assert errors.rates["n"].item() == pytest.approx(np.sqrt(np.nanmean(frame["n"]) / 300), rel=1e-3)
     assert errors.marks.rates["none"].item() == "boundary"
+
+
+def test_an_estimate_far_smaller_than_its_error_is_on_the_boundary():
+    data = om.Episodes.from_lists([[0], [1]], weights=[5, 0.004])
+    errors = om.standard_errors(om.fit(data, 1, key=KEY, restarts=1), data)
+    assert errors.marks.emission.tolist() == [["boundary", "boundary"]]
