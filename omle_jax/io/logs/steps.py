@@ -129,7 +129,7 @@ def _advances(rows: Rows, when: np.ndarray, follows: np.ndarray, options: Option
         else f"{when[row - 1] + 1:.0f}"
     )
     error = _gap(rows, row, absent, "each row is the next step")
-    if not are_times and (least := np.gcd.reduce(counts.astype(np.int64))) > 1:
+    if not are_times and (least := np.gcd.reduce(counts.clip(max=2**53).astype(np.int64))) > 1:
         raise InputError(f"{error} If steps lie {least} apart, say {spelled('spacing', str(least))}.")
     raise error
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from omle_jax.inference import linalg
 from omle_jax.inference.tables import EXACT
 from omle_jax.solvers.fitting.preconditioner import Preconditioner
 
@@ -66,7 +67,7 @@ def widened(
     blank = jnp.zeros((_BLOCK * _BLOCKS, gradients.shape[1]), gradients.dtype)
     firsts = _product(jax.random.normal(jax.random.key(1), (_BLOCK, len(gradients)), blank.dtype), gradients)
     basis, queue = jax.lax.fori_loop(0, len(blank), extend, (blank, jnp.concatenate([firsts, blank])))
-    curvatures, axes = jnp.linalg.eigh(_product(basis, queue[_BLOCK:].T))
+    curvatures, axes = linalg.eigh(_product(basis, queue[_BLOCK:].T))
     axes = _product(axes.T, basis)
     return gradients + _product(
         _product(gradients, axes.T) * (curvatures.clip(most**-2, 1) ** -0.5 - 1), axes

@@ -103,7 +103,7 @@ def after_selection(
         confidence, policy, lowest.params, np.array(ndtri(0.5 + level / 2))
     )
     is_wider = (chosen or could_be_chosen) and beta > _HARMLESS_GROWTH * confidence.beta
-    return confidence._replace(beta=np.asarray(beta)) if is_wider else confidence
+    return confidence.with_radius(beta) if is_wider else confidence
 
 
 def _may_be_best(fit: Fit, policy: Policy, high: float) -> bool | None:

@@ -80,7 +80,7 @@ def _double_oracle(
     if greedy.actions > 1:
         worst, quantile = extreme(confidence, worth, -1).params, np.array(ndtri(0.5 + level / 2))
         beta = WinnersCurse()(confidence, greedy, worst, quantile, cautious=True).beta
-        confidence = confidence._replace(beta=np.asarray(beta))
+        confidence = confidence.with_radius(beta)
     adversaries: list[Params] = []
     models: list[Model] = []
 

@@ -96,6 +96,9 @@ class ConfidenceSet(NamedTuple):
             problem, fit, np.array(beta, problem.dtype), Merged(fit, np.zeros((), problem.dtype)), fit.params
         )
 
+    def with_radius(self, beta: Scalar) -> "ConfidenceSet":
+        return self._replace(beta=np.array(beta, self.problem.dtype))
+
     def model(self, params: Params | None = None) -> Model:
         """The model with these parameters, or else the fit."""
         return self.problem.family.model(self.fit.params if params is None else params)
