@@ -1,6 +1,6 @@
 """How often an estimate ± 1.96 standard errors covers the truth, over simulated logs.
 
-    python benchmarks/standard_errors.py [LOGS]
+    python benchmarks/standard_errors.py [LOGS [CASE ...]]
 
 Every fit is a default one. The logs are drawn here, by code that shares nothing with the package.
 """
@@ -14,7 +14,8 @@ from scipy.special import expit, logit
 
 import omle_jax as om
 
-EPISODES, ROWS = 256, 8
+CASES = ("symbols", 256), ("symbols", 4096), ("three kinds, gaps and a covariate", 256)
+ROWS, FIRST_SEED = 8, 2000
 START, LEAVES = 0.4, np.array([0.2, 0.3])
 LABELS, RATES, MEANS = (
     np.array([[0.7, 0.2, 0.1], [0.1, 0.25, 0.65]]),
@@ -24,12 +25,12 @@ LABELS, RATES, MEANS = (
 ON_START, ON_LEAVING = 0.05, np.array([0.04, -0.03])
 
 
-def drawn(rng, has_more):
-    age = np.linspace(-17, 17, EPISODES) * has_more
-    states = [(rng.random(EPISODES) < expit(logit(START) + ON_START * age)).astype(int)]
+def drawn(rng, episodes, has_more):
+    age = np.linspace(-17, 17, episodes) * has_more
+    states = [(rng.random(episodes) < expit(logit(START) + ON_START * age)).astype(int)]
     for _ in range(ROWS - 1):
         now = states[-1]
-        states.append(now ^ (rng.random(EPISODES) < expit(logit(LEAVES[now]) + ON_LEAVING[now] * age)))
+        states.append(now ^ (rng.random(episodes) < expit(logit(LEAVES[now]) + ON_LEAVING[now] * age)))
     states = np.column_stack(states).ravel()
     frame = {"episode": np.arange(states.size) // ROWS, "age": 50 + np.repeat(age, ROWS)}
     frame["test"] = np.sum(rng.random((states.size, 1)) > LABELS[states].cumsum(1), axis=1)
@@ -67,11 +68,13 @@ TRUTH["effects"] = np.append(ON_START, ON_LEAVING)
 
 if __name__ == "__main__":
     logs = int(sys.argv[1]) if sys.argv[1:] else 400
-    header("Log", "Estimates", "Covered", "Least and most of any one", "Marked")
-    for has_more, name in enumerate(("symbols", "three kinds, gaps and a covariate")):
-        misses = {}
-        for seed in range(1000, 1000 + logs):
-            fit = om.fit(data := drawn(np.random.default_rng(seed), has_more), 2, key=jax.random.key(seed))
+    header("Log", "Episodes", "Estimates", "Covered", "Least and most of any one", "Marked")
+    for name, episodes in [CASES[int(at)] for at in sys.argv[2:]] or CASES:
+        misses, has_more = {}, name != "symbols"
+        for seed in range(FIRST_SEED, FIRST_SEED + logs):
+            fit = om.fit(
+                data := drawn(np.random.default_rng(seed), episodes, has_more), 2, key=jax.random.key(seed)
+            )
             errors = estimates(om.standard_errors(fit, data), has_more)
             for table, values in estimates(fit.model, has_more).items():
                 misses.setdefault(table, []).append(np.ravel(abs(values - TRUTH[table]) / errors[table]))
@@ -79,6 +82,7 @@ if __name__ == "__main__":
             covered = np.mean(np.array(each) <= 1.96, axis=0)  # a marked one counts as a miss
             row(
                 name,
+                episodes,
                 table,
                 f"{covered.mean():.1%}",
                 f"{covered.min():.1%}, {covered.max():.1%}",

@@ -17,15 +17,16 @@ from omle_jax.core.limits import MAX_ERRORS
 from omle_jax.core.tracing import unflattened
 from omle_jax.inference.tables import tables_of
 from omle_jax.models.quantities import POSITIVE, PROBABILITY, REAL, Quantity, quantities
-from omle_jax.solvers.confidence.curvature import Spread, spread_at_maximum
+from omle_jax.solvers.confidence.curvature import ZERO, Spread, spread_at_maximum
 from omle_jax.solvers.confidence.profile import checked_fit
 from omle_jax.solvers.fitting.fit import Fit
 from omle_jax.solvers.fitting.maximum import posed
 
 FIXED, BOUNDARY, UNIDENTIFIED = "fixed", "boundary", "unidentified"
-_ZERO, _SMALL, _LOW = 1e-8, 1e-4, 0.05  # probabilities or rates
+_SMALL, _LOW = 1e-4, 0.05  # probabilities or rates
 _MOST_ERRORS_OF_ZERO = 10  # times its size; the error of a count of 1/100
 _HARMLESS_DRIFT = 2e-3  # of an error
+_HARMLESS_WIDENING = 1.1  # by firm zeros, beside which the textbook errors stand
 _LINKS = {PROBABILITY: (logit, expit), POSITIVE: (np.log, np.exp), REAL: (np.positive, np.positive)}
 
 
@@ -96,7 +97,7 @@ class StandardErrors(ByTable):
 def standard_errors(fit: Fit, data: Episodes, level: float = 0.95) -> StandardErrors:
     """The errors of a fit's estimates, from the observed information and by the delta method.
 
-    They take the fit's form, zeros, pins and ties as known, and the estimates on a boundary too.
+    They take the fit's form, zeros, pins and ties as known.
 
     Args:
         fit: the result of `fit`, for a model with hidden states.
@@ -116,7 +117,9 @@ def standard_errors(fit: Fit, data: Episodes, level: float = 0.95) -> StandardEr
     with double_precision():
         model = jax.tree.map(lambda x: jnp.asarray(x, float) if eqx.is_inexact_array(x) else x, fit.model)
         problem, unit = posed(model, data, fit.assumptions._replace(alpha=0.0))
-        spread, own = spread_at_maximum(problem), quantities(model)
+        own = quantities(model)
+        may_vanish = np.concatenate([np.full(each.values.size, _may_vanish(each)) for each in own])
+        spread = spread_at_maximum(problem, may_vanish)
     own = [each._replace(values=np.asarray(each.values, float)) for each in own]
     spreads = zip(*(unflattened(each, [x.values.shape for x in own]) for each in spread), strict=True)
     found = tuple(
@@ -129,16 +132,23 @@ def standard_errors(fit: Fit, data: Episodes, level: float = 0.95) -> StandardEr
     )
 
 
+def _may_vanish(quantity: Quantity) -> bool:
+    return quantity.range == PROBABILITY or quantity.table == "rates"
+
+
 def _judged(quantity: Quantity, spread: Spread, unit: float, quantile: float) -> Estimate:
     values, errors = quantity.values, spread.errors / np.sqrt(unit)
     is_loose = spread.drifts > _HARMLESS_DRIFT * spread.errors
     is_at_bound = (errors == 0) & ~is_loose
-    if quantity.range == PROBABILITY or quantity.table == "rates":
+    errors = np.where(
+        spread.loosened > _HARMLESS_WIDENING * spread.errors, spread.loosened / np.sqrt(unit), errors
+    )
+    if _may_vanish(quantity):
         both = np.stack([values, spread.values])
         room = np.minimum(both, 1 - both) if quantity.range == PROBABILITY else both
         is_vague = errors > _MOST_ERRORS_OF_ZERO * room[1]
         is_thin = np.where(is_loose, room[1] < _SMALL, is_vague & (room[1] < _LOW))
-        is_at_bound |= is_thin | (room[1] < _ZERO) | ((room[0] < _ZERO) & ~is_loose)
+        is_at_bound |= is_thin | (room[1] < ZERO) | ((room[0] < ZERO) & ~is_loose)
         is_loose |= is_vague
         is_loose |= (quantity.range == PROBABILITY) & (errors > 0.5)  # no number from 0 to 1 varies more
     marks = np.select([~spread.is_free, is_at_bound, is_loose], [FIXED, BOUNDARY, UNIDENTIFIED], "")

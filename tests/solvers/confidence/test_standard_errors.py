@@ -72,3 +72,15 @@ def test_an_estimate_far_smaller_than_its_error_is_on_the_boundary():
     data = om.Episodes.from_lists([[0], [1]], weights=[5, 0.004])
     errors = om.standard_errors(om.fit(data, 1, key=KEY, restarts=1), data)
     assert errors.marks.emission.tolist() == [["boundary", "boundary"]]
+
+
+def test_a_zero_that_is_barely_held_leaves_the_others_as_unsure_as_if_it_were_free():
+    """With known emissions, the start is a linear function of the shares seen."""
+    emission, count = np.array([[0.6, 0.3, 0.1], [0.1, 0.3, 0.6], [0.5, 0.45, 0.05]]), 500
+    shares = np.array([0.61, 0.4, -0.01]) @ emission
+    data = om.Episodes.from_lists([[0], [1], [2]], weights=count * shares)
+    init = om.POMDP.from_probs(np.ones(3) / 3, [np.eye(3)], emission)
+    errors = om.standard_errors(om.fit(data, init=init, pinned={"emission": True}, key=KEY, restarts=0), data)
+    inverse = np.linalg.inv(emission)
+    free = np.sqrt(np.diag(inverse.T @ (np.diag(shares) - np.outer(shares, shares)) @ inverse) / count)
+    assert errors.marks.start[2] == "boundary" and errors.start[0] == pytest.approx(free[0], rel=0.05)
