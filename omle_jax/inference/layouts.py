@@ -35,6 +35,7 @@ _CPU = _Machine(2048, 1024, 2**15, 2**23, 2**18, 2**15, 128, True)
 # From the sizes of such devices, and not from measurement: each step should fill one.
 _ACCELERATOR = _Machine(2**17, 2**12, 2**23, 2**27, 2**27, 2**24, float("inf"), False)
 _KERNEL_STEPS = 2**18  # of a chunk, whose symbols then stay in cache
+_MOST_FUSED_STATES, _LEAST_FUSED_CHUNK = 8, 256  # where XLA gains more by fusing densities into its loop
 _LEAST_SEGMENTED_HORIZON = 128
 _LEAST_GROUP = 16  # episodes for each action
 
@@ -48,12 +49,13 @@ class Recursion:
 
 def chunks_for(tables: Tables, episodes: int, horizon: int, preferred: int | None) -> tuple[int, Recursion]:
     """How many episodes to pass over at once, and how. `preferred` is as for `chunk_size`."""
-    kernel = kernel_for(tables.states, tables.dtype.name) if backend() == "cpu" and episodes else None
-    if kernel is None:
-        return (size := chunk_size(tables, episodes, horizon, preferred)), recursion_for(
-            tables, size, horizon
-        )
     size = chunk_size(tables, episodes, horizon, preferred)
+    is_fused_better = (
+        tables.is_measured and tables.states <= _MOST_FUSED_STATES and size >= _LEAST_FUSED_CHUNK
+    )
+    is_wanted = backend() == "cpu" and episodes and not is_fused_better
+    if not is_wanted or (kernel := kernel_for(tables.states, tables.dtype.name)) is None:
+        return size, recursion_for(tables, size, horizon)
     if not tables.is_measured and tables.effects is None:  # XLA then holds nothing for each state and step
         size = max(
             1, min(episodes, capacity_for(_KERNEL_STEPS // (horizon + 1)), 4 * (preferred or episodes))

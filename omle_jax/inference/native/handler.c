@@ -7,7 +7,7 @@
 #include "xla/ffi/api/c_api.h"
 
 // In the order of recursion.py.
-enum { START, TRANSITION, EMISSION, FIRST_EMISSION, REWARD, FIRST, ACTION, COLUMN, LEVEL, NEIGHBOUR, SHARE, SHOWN, PAID, WEIGHTS };
+enum { START, TRANSITION, EMISSION, FIRST_EMISSION, REWARD, FIRST, ACTION, COLUMN, LEVEL, NEIGHBOUR, SHARE, SHOWN_FIRST, SHOWN, PAID, WEIGHTS };
 enum { SUMMARY, COUNTS, POSTERIORS = COUNTS + 5 };
 enum { LEAST_SHARED_WORK = 1 << 14 };  // steps × vectors; waking a thread takes about as long
 
@@ -63,7 +63,7 @@ static int run_task(const Job *job, int64_t task) {
       TABLE(START), TABLE(TRANSITION), TABLE(EMISSION), TABLE(FIRST_EMISSION), TABLE(REWARD),
       argument(frame, TRANSITION)->dims[axes], shape[1], episodes,
       ARRAY(FIRST), ARRAY(ACTION), ARRAY(COLUMN), ARRAY(LEVEL), ARRAY(NEIGHBOUR),
-      ARRAY(SHARE), ARRAY(SHOWN), ARRAY(PAID), ARRAY(WEIGHTS),
+      ARRAY(SHARE), ARRAY(SHOWN_FIRST), ARRAY(SHOWN), ARRAY(PAID), ARRAY(WEIGHTS),
       summary, summary + episodes, summary + 2 * episodes,
       part_of(frame, result(frame, POSTERIORS), model),
   };

@@ -54,10 +54,10 @@ typedef struct {
   int64_t steps_with_tables, horizon, episodes;
   const int32_t *first, *action, *column, *level, *neighbour;  // [n], and then [n, H]
   const real *share;                                           // [n, H], of the neighbouring level
-  const real *shown, *paid;                                    // factors [H + 1, n, S] and [H, n, S]
+  const real *shown_first, *shown, *paid;                      // factors [S, n], and then [H, S, n]
   const real *weights;                                         // NULL for the forward pass alone
   real *log_likelihood, *least_scale, *least_mass;             // [n]
-  real *posteriors;                                            // [H + 1, n, S]
+  real *posteriors;                                            // [H + 1, S, n]
 } Work;
 
 // A table's rows and their counts, with how far one step's lie from the next's.
@@ -136,9 +136,11 @@ INLINE Row product(const Row *weights, const Row *matrix) {
   return even;
 }
 
-INLINE Row loaded(const real *numbers) {
+// With the episodes last, XLA computes the factors in whole registers.
+INLINE Row loaded(const Work *work, const real *factors, int64_t t, int64_t episode) {
   Row a = {{{0}}};
-  memcpy(&a, numbers, STATES * sizeof(real));
+#pragma GCC unroll 32
+  for (int s = 0; s < STATES; s++) a.v[s / LANES][s % LANES] = factors[(t * STATES + s) * work->episodes + episode];
   return a;
 }
 
@@ -154,7 +156,7 @@ INLINE void tally(const Rows *table, int64_t t, int32_t symbol, Row mass) {
 
 // The evidence of o_t.
 INLINE Row shown_at(const Work *work, const Scratch *own, int64_t t, int64_t episode) {
-  if (work->shown) return loaded(work->shown + (t * work->episodes + episode) * STATES);
+  if (work->shown_first) return loaded(work, t ? work->shown : work->shown_first, t ? t - 1 : 0, episode);
   if (t == 0) return looked_up(own, &own->first_emission, 0, work->first[episode]);
   return looked_up(own, &own->emission, t - 1, work->column[episode * work->horizon + t - 1]);
 }
@@ -168,7 +170,7 @@ static Row blended(Row nearest, Row other, real share) {
 // A vector times the evidence of action t's reward.
 INLINE Row with_reward(const Work *work, const Scratch *own, int64_t t, int64_t episode, Row a) {
   int64_t at = episode * work->horizon + t;
-  if (work->paid) return times(a, loaded(work->paid + (t * work->episodes + episode) * STATES));
+  if (work->paid) return times(a, loaded(work, work->paid, t, episode));
   if (!work->level) return a;
   Row factor = looked_up(own, &own->reward, t, work->level[at]);
   if (work->neighbour && work->neighbour[at] >= 0)
@@ -226,9 +228,9 @@ static void forward(const Work *shared, const Scratch *lent, int64_t begin, int 
 // Each message times its belief is the weighted posterior.
 INLINE void count_state(const Work *work, const Scratch *own, int64_t t, int64_t episode, Row posterior) {
   if (work->posteriors)
-    memcpy(work->posteriors + (t * work->episodes + episode) * STATES, &posterior, STATES * sizeof(real));
+    for (int s = 0; s < STATES; s++) work->posteriors[(t * STATES + s) * work->episodes + episode] = AT(&posterior, s);
   if (t == 0) add(own->start.counts, posterior);
-  if (work->shown) return;
+  if (work->shown_first) return;
   if (t == 0) tally(&own->first_emission, 0, work->first[episode], posterior);
   else tally(&own->emission, t - 1, work->column[episode * work->horizon + t - 1], posterior);
 }
@@ -329,8 +331,8 @@ static int run_slice(const Work *work, int64_t begin, int64_t end) {
   own.reward = rows_of(&work->reward, steps, 1, &free_rows);
   if (work->weights) own.arrivals = rows_of(&work->transition, steps, 1, &free_rows).probs;
   for (int s = 0; s < STATES; s++) AT(&own.ones, s) = 1;
-  for (int64_t t = 0; work->posteriors && t <= work->horizon; t++)
-    memset(work->posteriors + (t * work->episodes + begin) * STATES, 0, (end - begin) * STATES * sizeof(real));
+  for (int64_t row = 0; work->posteriors && row < (work->horizon + 1) * STATES; row++)
+    memset(work->posteriors + row * work->episodes + begin, 0, (end - begin) * sizeof(real));
 
   const int64_t span = STEPS_PER_SUM + 4 * rows;
   for (int64_t first = begin, summed = 0; first < end; first += block) {

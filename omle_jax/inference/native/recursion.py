@@ -37,28 +37,25 @@ def counted(
         1, min(_MOST_SLICES, episodes, work // (_LEAST_SLICE + _STEPS_PER_ENTRY * entries // states))
     )
 
-    shown = None
-    if symbols.log_first is not None and symbols.log_emission is not None:
-        shown = jnp.concatenate([symbols.log_first[None], symbols.log_emission])
-    shown, paid = jax.tree.map(lambda logs: jnp.exp(logs).mT, (shown, symbols.log_reward))
+    factors = jax.tree.map(jnp.exp, (symbols.log_first, symbols.log_emission, symbols.log_reward))
     # Back to the episodes' own layout, so that XLA turns nothing.
     by_step = symbols.action, symbols.emission, symbols.reward, *(symbols.neighbours or (None, None))
     *whole, share = jax.tree.map(jnp.transpose, by_step)
     tables = [jnp.zeros(0, dtype) if table is None else table for table in probs]
     arrays = [
         jnp.zeros(0, kind) if each is None else jnp.asarray(each, kind)
-        for kind, some in ((jnp.int32, (symbols.first, *whole)), (dtype, (share, shown, paid, weights)))
+        for kind, some in ((jnp.int32, (symbols.first, *whole)), (dtype, (share, *factors, weights)))
         for each in some
     ]
     is_counting = weights is not None
     shapes = [
         (3, episodes),
         *((slices, *(table.shape if is_counting else (0,))) for table in tables),
-        (horizon + 1, episodes * (is_counting and symbols.is_measured), states),
+        (horizon + 1, states, episodes * (is_counting and symbols.is_measured)),
     ]
     results = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
     summary, *counts, posteriors = jax.ffi.ffi_call(kernel, results, vmap_method="expand_dims")(
         *tables, *arrays
     )
     sums = (None if table is None else short_sum(own, 0) for table, own in zip(probs, counts, strict=True))
-    return Forward(*summary), Counted(Distributions(*sums), posteriors.mT if symbols.is_measured else None)
+    return Forward(*summary), Counted(Distributions(*sums), posteriors if symbols.is_measured else None)
