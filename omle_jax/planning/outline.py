@@ -72,6 +72,28 @@ class Span(str):
         span.parts = name, low, high
         return span
 
+    def joined(self, following: str) -> "Span | None":
+        if isinstance(following, Span) and self.parts[2] == following.parts[1] != "":
+            return Span.of(*self.parts[:2], following.parts[2])
+        return None
+
+
+class Numbered(str):
+    """The label of regions that are neighbours in the `legend`."""
+
+    ends: tuple[int, int]
+
+    @classmethod
+    def of(cls, first: int, last: int) -> "Numbered":
+        label = cls(f"r{first}" if first == last else f"r{first}–{last}")
+        label.ends = first, last
+        return label
+
+    def joined(self, following: str) -> "Numbered | None":
+        if isinstance(following, Numbered) and self.ends[1] + 1 == following.ends[0]:
+            return Numbered.of(self.ends[0], following.ends[1])
+        return None
+
 
 def observation_labels(policy: Policy) -> dict[int, str]:
     """By slot, those after which an episode goes on."""
@@ -80,7 +102,7 @@ def observation_labels(policy: Policy) -> dict[int, str]:
         return {slot: label for slot, label in enumerate(labels) if label != END}
     centres, slots, names, form = found
     if centres.shape[1] > 1 or len(centres) == 1:
-        return {slot: f"r{at + 1}" for at, slot in enumerate(slots)}
+        return {slot: Numbered.of(at, at) for at, slot in enumerate(slots, 1)}
     edges = ["", *(format(x, form) for x in (centres[1:, 0] + centres[:-1, 0]) / 2), ""]
     spans = (Span.of(names[0] or "x", *ends) for ends in pairwise(edges))
     return dict(zip(slots, spans, strict=True))
@@ -119,13 +141,8 @@ def listed(labels: Sequence[str]) -> str:
     """Stretches that meet are joined."""
     joined: list[str] = []
     for label in labels:
-        if (
-            joined
-            and isinstance(last := joined[-1], Span)
-            and isinstance(label, Span)
-            and last.parts[2] == label.parts[1] != ""
-        ):
-            joined[-1] = Span.of(*last.parts[:2], label.parts[2])
+        if joined and isinstance(last := joined[-1], Span | Numbered) and (both := last.joined(label)):
+            joined[-1] = both
         else:
             joined.append(label)
     return ", ".join(joined[:_MOST_EDGE_LABELS]) + ", ..." * (len(joined) > _MOST_EDGE_LABELS)

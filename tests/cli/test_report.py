@@ -141,8 +141,10 @@ def test_a_terminating_row_has_no_state_and_no_residual_and_the_fit_says_so():
 
 
 def test_regions_of_several_columns_have_short_labels_and_a_legend(tmp_path):
-    policy = om.Policy.reactive([0, 1], 2).with_regions([[0.0, 1.5], [2.0, 3.0]])
+    policy = om.Policy.reactive([0, 1, 1], 2).with_regions([[0.0, 1.5], [2.0, 3.0], [4.0, 3.0]])
     om.export(policy, tmp_path / "policy.dot")
     om.export(policy, tmp_path / "policy.png")
-    text = (tmp_path / "policy.dot").read_text()
+    text = (tmp_path / "policy.dot").read_text(encoding="utf-8")
     assert '[label="r2"]' in text and "r1: near 0, 1.5" in text
+    labels = list(observation_labels(policy).values())
+    assert (listed(labels), listed(labels[::2])) == ("r1–3", "r1, r3")
