@@ -46,9 +46,9 @@ Process = Annotated[int | None, typer.Option(help="With --coordinator, this one'
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib import metadata  # slow to load
+        from omle_jax.core.version import VERSION
 
-        typer.echo(f"omle-jax {metadata.version('omle-jax')}")
+        typer.echo(f"omle-jax {VERSION}")
         raise typer.Exit
 
 

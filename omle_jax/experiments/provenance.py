@@ -13,6 +13,7 @@ import msgspec
 
 from omle_jax.agents.records import Run
 from omle_jax.core.devices import backend
+from omle_jax.core.version import VERSION
 from omle_jax.experiments.config.imports import module_file
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import File
@@ -20,7 +21,7 @@ from omle_jax.games.learning.records import GameRun
 from omle_jax.inference.native import build
 from omle_jax.io.files import complaints_about
 
-_LIBRARIES = ("omle-jax", "jax", "jaxlib", "numpy", "scipy", "equinox", "optax")
+_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "equinox", "optax")
 _OPTIONS = (
     "jax_enable_x64",
     "jax_default_matmul_precision",
@@ -112,4 +113,4 @@ def _sha256(path: str) -> str:
 
 @functools.cache
 def _versions() -> dict[str, str]:
-    return {name: metadata.version(name) for name in _LIBRARIES}
+    return {"omle-jax": VERSION} | {name: metadata.version(name) for name in _LIBRARIES}

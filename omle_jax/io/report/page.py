@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import replace
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, on_host
 from omle_jax.core.labels import or_numbers
+from omle_jax.core.version import VERSION
 from omle_jax.inference.tables import Tables, tables_of
 from omle_jax.io.decoded import Decoded
 from omle_jax.io.files import write_whole
@@ -79,7 +80,7 @@ def write_report(
         template, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     ).render(
         signature=SIGNATURE,
-        version=metadata.version("omle-jax"),
+        version=VERSION,
         title=title,
         fit=fit,
         states=tables.states - len(tables.termination.states),

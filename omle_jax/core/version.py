@@ -1,0 +1,3 @@
+"""The release, kept here so that a checkout runs without being installed."""
+
+VERSION = "0.1.0"
