@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from omle_jax.core.version import VERSION
+
 Columns = dict[str, Any]  # the keywords of `read_log`
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the report.")]
@@ -46,8 +48,6 @@ Process = Annotated[int | None, typer.Option(help="With --coordinator, this one'
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from omle_jax.core.version import VERSION
-
         typer.echo(f"omle-jax {VERSION}")
         raise typer.Exit
 
