@@ -21,6 +21,7 @@ from omle_jax.inference.tables import Model, built
 from omle_jax.io.rows import Rows
 from omle_jax.models.panels import printable
 from omle_jax.models.pomdp import POMDP
+from omle_jax.solvers.fitting.notes import UNCONVERGED
 
 _NAMES_SHOWN = 12
 _RUN_COLUMNS = {
@@ -132,7 +133,7 @@ def show_fit(facts: Facts, model: POMDP) -> None:
     show_tables(model)
     _show_facts({name: fact for name, fact in facts.items() if name != "fits"})
     if not facts["converged"]:
-        warn("the fit was still gaining when it stopped; more states than the data can tell apart do that")
+        warn(UNCONVERGED)
 
 
 def show_run(facts: Facts) -> None:

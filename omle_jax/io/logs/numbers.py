@@ -73,18 +73,20 @@ def in_plain_digits(column: Column, rows: Rows, options: Options, way_out: str =
     return column.reworded(pc.if_else(is_written, texts, column.texts))
 
 
-def numbers(column: Column, rows: Rows, options: Options) -> np.ndarray:
+def numbers(column: Column, rows: Rows, options: Options, complaint: str = "") -> np.ndarray:
     """NaN for an empty cell."""
     column = in_plain_digits(without_gaps(column, options), rows, options)
-    return values_of(column, rows.origin)
+    return values_of(column, rows.origin, complaint)
 
 
-def values_of(column: Column, origin: Origin) -> np.ndarray:
+def values_of(column: Column, origin: Origin, complaint: str = "") -> np.ndarray:
     values = column.by_row(floats(column.texts), np.nan)
     if (wrong := np.isinf(values)).any():
         marker = spelled("missing", [column.text(row := int(wrong.argmax()))[:40]])
         raise column.error(
-            row, origin, f"expected a plain number, such as 1234.5. If it marks a gap, say {marker}"
+            row,
+            origin,
+            complaint or f"expected a plain number, such as 1234.5. If it marks a gap, say {marker}",
         )
     return values
 

@@ -6,14 +6,7 @@ from omle_jax.core.limits import MAX_COUNT
 from omle_jax.core.variables import COUNT, MEASUREMENT, Kind, Variables
 from omle_jax.io.logs.cells import Column, Rows
 from omle_jax.io.logs.labels import labelled, refuse_ids, without_missing
-from omle_jax.io.logs.numbers import (
-    floats,
-    has_mostly_numbers,
-    in_plain_digits,
-    numbers,
-    within_limit,
-    without_gaps,
-)
+from omle_jax.io.logs.numbers import has_mostly_numbers, numbers, within_limit, without_gaps
 from omle_jax.io.logs.options import Options, spelled
 
 Read = tuple[np.ndarray, Kind]
@@ -54,17 +47,13 @@ def _labels(column: Column, rows: Rows, options: Options) -> Read:
     return np.where(codes < 0, np.nan, codes), labels
 
 
-def _measurements(column: Column, rows: Rows, options: Options) -> Read:
-    return within_limit(numbers(column, rows, options), column, rows.origin), MEASUREMENT
+def _measurements(column: Column, rows: Rows, options: Options, complaint: str = "") -> Read:
+    return within_limit(numbers(column, rows, options, complaint), column, rows.origin), MEASUREMENT
 
 
 def _terms(column: Column, rows: Rows, options: Options) -> Read:
-    plain = in_plain_digits(without_gaps(column, options), rows, options)
-    is_text = np.isinf(plain.by_row(floats(plain.texts), np.nan))
-    plain.refuse(
-        is_text, rows.origin, "a covariate of numbers needs a plain one, such as 1234.5, in every row"
-    )
-    return _measurements(column, rows, options)
+    complaint = "a covariate of numbers needs a plain one, such as 1234.5, in every row"
+    return _measurements(column, rows, options, complaint)
 
 
 def _counts(column: Column, rows: Rows, options: Options) -> Read:

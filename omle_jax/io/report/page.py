@@ -32,6 +32,7 @@ from omle_jax.solvers.confidence.standard_errors import UNIDENTIFIED, Estimate, 
 from omle_jax.solvers.families.rewards import pays_nothing
 from omle_jax.solvers.fitting.comparison import Comparison
 from omle_jax.solvers.fitting.fit import Fit
+from omle_jax.solvers.fitting.notes import UNCONVERGED
 
 _LONGEST_PLAN, _PLANNING_SECONDS, _DECISIONS = 20, 3.0, 20_000
 
@@ -70,9 +71,7 @@ def write_report(
             " at the covariates' means may then have no errors, where one at given values has"
         )
     if not fit.converged:
-        notes.append(
-            "the fit was still gaining when it stopped; more states than the data can tell apart do that"
-        )
+        notes.append(UNCONVERGED)
     shown = list(itertools.islice(grids(estimates), MOST_PANELS + 1))
     weights = np.asarray(data.weights, float)
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")

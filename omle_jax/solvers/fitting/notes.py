@@ -16,6 +16,7 @@ from omle_jax.solvers.families.measured import Measured
 from omle_jax.solvers.families.normals import Normals
 from omle_jax.solvers.families.rewards import unexplained_rewards
 
+UNCONVERGED = "the fit was still gaining when it stopped; more states than the data can tell apart do that"
 _LEAST_SUPPORT = 0.5  # expected visits
 _ROWS_NAMED = 8
 _AT_FLOOR = 1.5  # times the floor
