@@ -18,8 +18,8 @@ from omle_jax.experiments.config.imports import module_file
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import File
 from omle_jax.games.learning.records import GameRun
-from omle_jax.inference.native import build
 from omle_jax.io.files import complaints_about
+from omle_jax.kernels import build
 
 _LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "equinox", "optax")
 _OPTIONS = (

@@ -1,5 +1,6 @@
 """How to run the recursion, chosen from the shapes and the back end."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +11,13 @@ from jaxtyping import Array
 
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.devices import backend
-from omle_jax.inference import scaled, segments
+from omle_jax.inference import native, scaled, segments, stacked
 from omle_jax.inference.columns import Columns
 from omle_jax.inference.groups import Groups
-from omle_jax.inference.native import recursion as native
-from omle_jax.inference.native.build import kernel_for
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions, Tables
 from omle_jax.inference.unbatched import largest
+from omle_jax.kernels.build import kernel_for
 
 
 class _Machine(NamedTuple):
@@ -53,8 +53,11 @@ def chunks_for(tables: Tables, episodes: int, horizon: int, preferred: int | Non
     is_fused_better = (
         tables.is_measured and tables.states <= _MOST_FUSED_STATES and size >= _LEAST_FUSED_CHUNK
     )
-    is_wanted = backend() == "cpu" and episodes and not is_fused_better
-    if not is_wanted or (kernel := kernel_for(tables.states, tables.dtype.name)) is None:
+    if (
+        not episodes
+        or is_fused_better
+        or not (kernel := kernel_for("recursion", tables.states, tables.dtype))
+    ):
         return size, recursion_for(tables, size, horizon)
     if not tables.is_measured and tables.effects is None:  # XLA then holds nothing for each state and step
         size = max(
@@ -73,7 +76,7 @@ def chunk_size(tables: Tables, episodes: int, horizon: int, preferred: int | Non
         room = min(room, machine.density_entries // (entries * (horizon + 1)))
     widest = machine.widest_chunk
     if preferred is not None:
-        widest = preferred if machine.narrowing else machine.narrowest_chunk
+        widest = preferred if machine.narrowing else int(os.environ.get("X_CHUNK", 4096))
     return max(1, min(episodes, widest, capacity_for(room + 1) // 2))
 
 
@@ -83,6 +86,8 @@ def recursion_for(tables: Tables, episodes: int, horizon: int) -> Recursion:
     is_narrow = episodes * tables.states**2 * (width + 16) <= machine.segment_flops
     if is_narrow and tables.horizon is None and horizon >= _LEAST_SEGMENTED_HORIZON:
         return IN_SEGMENTS
+    if machine is _ACCELERATOR and not os.environ.get("X_OLD"):
+        return STACKED
     has_groups = tables.actions > 1 and episodes >= _LEAST_GROUP * tables.actions
     return IN_GROUPS if has_groups and width >= machine.least_grouped else IN_COLUMNS
 
@@ -100,12 +105,15 @@ def _step_by_step(layout: Callable[[Array, int], scaled.Layout]) -> Recursion:
     return _in_two_passes(forward, scaled.count)
 
 
-def _in_two_passes(forward: Callable[..., Any], count: Callable[..., scaled.Counted]) -> Recursion:
+def _in_two_passes(
+    forward: Callable[..., Any], count: Callable[..., scaled.Counted], needs_order: bool = True
+) -> Recursion:
     def counted(probs: Distributions, symbols: Symbols, weights: Array) -> tuple[Any, scaled.Counted]:
         return (passed := forward(probs, symbols)), count(probs, symbols, passed, weights)
 
-    return Recursion(forward, counted)
+    return Recursion(forward, counted, needs_order)
 
 
 IN_COLUMNS, IN_GROUPS = _step_by_step(Columns), _step_by_step(Groups.of)
+STACKED = _in_two_passes(stacked.forward, stacked.count, needs_order=False)
 IN_SEGMENTS = _in_two_passes(segments.forward, segments.count)

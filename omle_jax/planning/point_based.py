@@ -16,6 +16,7 @@ from omle_jax.core.tracing import at_step
 from omle_jax.inference.sums import largest_with_index, short_sum
 from omle_jax.inference.tables import EXACT, System, Tables
 from omle_jax.models.quantising import quantised, regions_for
+from omle_jax.planning import native
 
 OTHER_ACTION_WEIGHT = 0.1  # of reaching a belief by an action that is not greedy, relative to one that is
 _TIE_BREAK = 1e-12  # gives an observation of probability zero the successor that suits the prediction
@@ -62,9 +63,21 @@ def replan(tables: System, previous: Graph) -> Graph:
         return _by_value_iteration(tables, previous.policy)
     regions = previous.policy.regions
     tables = quantised(tables, regions and regions.of_entry(0))
-    horizon, width, _ = previous.policy.action_probs.shape
-    discount, reward = previous.policy.discount_or(tables.discount), tables.step_reward()
-    informed = jnp.any(previous.values != 0)
+    discount = previous.policy.discount_or(tables.discount)
+    if kernel := native.kernel_of("point_based", tables):
+        found = native.replanned(kernel, tables, previous.values, discount, OTHER_ACTION_WEIGHT, _TIE_BREAK)
+    else:
+        found = _replanned(tables, previous.values, discount)
+    values, chosen, successors, entries = found
+    policy = Policy(
+        chosen, successors, entries[None], previous.policy.entry_probs, regions=regions, discount=discount
+    )
+    return Graph(policy, values)
+
+
+def _replanned(tables: System, previous: Float[Array, "H+1 N S"], discount: float) -> list[Array]:
+    horizon, width = len(previous) - 1, previous.shape[1]
+    reward, informed = tables.step_reward(), jnp.any(previous != 0)
 
     def greedy(t: Array, beliefs: Array, onward: Float[Array, "O+1 A N"]) -> Float[Array, "A N"]:
         now = jnp.dot(at_step(reward, t), beliefs, precision=EXACT)
@@ -75,7 +88,7 @@ def replan(tables: System, previous: Graph) -> Graph:
     def expand(mass: Float[Array, "S C"], t: Array) -> tuple[Array, Array]:
         beliefs, reach = _representatives(mass, tables.probabilities(t, mass), width)
         outcomes = tables.outcomes(t, beliefs)
-        chosen = greedy(t, beliefs, largest_with_index(_dot_products(previous.values[t + 1], outcomes))[0])
+        chosen = greedy(t, beliefs, largest_with_index(_dot_products(previous[t + 1], outcomes))[0])
         favour = jnp.where(informed, jnp.maximum(chosen, OTHER_ACTION_WEIGHT), 1)
         return (outcomes[:, :-1] * (reach * favour)).reshape(mass.shape), beliefs
 
@@ -93,13 +106,10 @@ def replan(tables: System, previous: Graph) -> Graph:
     steps, first = jnp.arange(horizon), tables.first_outcomes().T
     spare = tables.observations * tables.actions * width - first.shape[1]
     _, beliefs = jax.lax.scan(expand, jnp.pad(first, ((0, 0), (0, spare))), steps)
-    at_end = jnp.zeros_like(previous.values[0])
+    at_end = jnp.zeros_like(previous[0])
     at_start, (values, chosen, successors) = jax.lax.scan(back_up, at_end, (steps, beliefs), reverse=True)
     entries = largest_with_index(_dot_products(at_start, first + _TIE_BREAK * tables.start[:, None]))[1]
-    policy = Policy(
-        chosen, successors, entries[None], previous.policy.entry_probs, regions=regions, discount=discount
-    )
-    return Graph(policy, jnp.concatenate([values, at_end[None]]))
+    return [jnp.concatenate([values, at_end[None]]), chosen, successors, entries]
 
 
 def _by_value_iteration(tables: Tables, like: Policy) -> Graph:

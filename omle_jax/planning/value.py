@@ -19,6 +19,7 @@ from omle_jax.inference.density import Density
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import Model, System, Tables, policy_for, system_of, tables_of
 from omle_jax.models.quantising import COARSE, FINE, quantised
+from omle_jax.planning import native
 from omle_jax.planning.chain import Moves, endless_value, laid_out
 from omle_jax.planning.units import RewardUnits
 
@@ -41,7 +42,7 @@ def graph_value(
     system: System, policy: Policy, draws: int = COARSE, anchor: Density | None = None
 ) -> Float[Array, ""]:
     """`draws` and `anchor` are those of `quantised`."""
-    return _graph_value(system, *_prepared(policy, system), draws, anchor)
+    return _graph_value(system, *_prepared(policy, system), draws, anchor, is_traced(system))
 
 
 def _prepared(policy: Policy, system: System) -> tuple[Policy, Moves | None]:
@@ -62,8 +63,9 @@ def _with_slots(policy: Policy, system: System) -> Policy:
 
 @eqx.filter_jit
 def _graph_value(
-    system: System, policy: Policy, moves: Moves | None, draws: int, anchor: Density | None
+    system: System, policy: Policy, moves: Moves | None, draws: int, anchor: Density | None, is_often: bool
 ) -> Float[Array, ""]:
+    """Only a value that `is_often` asked for, as inside a search, repays the building of a kernel."""
     policy = _with_slots(policy, system) if moves is None else policy
 
     def within(regions: Regions | None, entries: Array, shares: Array) -> Array:
@@ -71,11 +73,9 @@ def _graph_value(
         entered = replace(policy, entries=entries, entry_probs=shares)
         if moves is not None:
             return endless_value(finite, entered, moves)
-        return _value(
-            finite,
-            entered,
-            lambda t, later: finite.continued(t, rows_at(later, policy.successors[t, ..., :-1])),
-        )
+        if is_often and (kernel := native.kernel_of("value", finite)):
+            return native.value(kernel, _by_successors, finite, replace(entered, regions=None))
+        return _by_successors(finite, entered)
 
     if policy.regions is None:
         return within(None, policy.entries, policy.entry_probs)
@@ -108,7 +108,8 @@ class _Anchored(eqx.Module):
 
     def __call__(self, model: Model) -> Float[Array, ""]:
         system = self.units.applied(system_of(model))
-        return _graph_value(system, self.policy, self.moves, _ANCHORED_DRAWS, self.anchor) + self.correction
+        found = _graph_value(system, self.policy, self.moves, _ANCHORED_DRAWS, self.anchor, True)
+        return found + self.correction
 
 
 class _ByDistinctRows(eqx.Module):
@@ -149,6 +150,12 @@ class _ByDistinctRows(eqx.Module):
             )
 
         return _value(tables, self.policy, continued)
+
+
+def _by_successors(system: System, policy: Policy) -> Float[Array, ""]:
+    return _value(
+        system, policy, lambda t, later: system.continued(t, rows_at(later, policy.successors[t, ..., :-1]))
+    )
 
 
 def _value(system: System, policy: Policy, continued: Callable[[Array, Array], Array]) -> Float[Array, ""]:

@@ -1,64 +1,12 @@
-// The forward and backward recursions of scaled.py, on a slice of one model's episodes.
+// The forward and backward recursions of scaled.py on a slice of one model's episodes, with a lane for each state.
 //
-// STATES and REAL_BYTES are given to the compiler, so that a belief is a few vector registers. One episode's step
-// waits for the last, so a block of episodes takes each step in turn, and the processor overlaps them.
+// One episode's step waits for the last, so a block of episodes takes each step in turn, and the processor overlaps them.
+#pragma once
 
-#include <math.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
+#include "rows.h"
+#include "work.h"
 
-#if REAL_BYTES == 4
-typedef float real;
-#else
-typedef double real;
-#endif
-
-#if defined(__AVX512F__)
-#define REGISTER_BYTES 64
-#elif defined(__AVX__)
-#define REGISTER_BYTES 32
-#else
-#define REGISTER_BYTES 16
-#endif
-
-#define BYTES (STATES * REAL_BYTES <= 16 ? 16 : STATES * REAL_BYTES <= 32 && REGISTER_BYTES > 32 ? 32 : REGISTER_BYTES)
-enum {
-  LANES = BYTES / sizeof(real),
-  VECTORS = (STATES + LANES - 1) / LANES,
-  BLOCK = 8,             // episodes
-  STEPS_PER_SUM = 1024,  // at least; one running sum would stall in float32
-  LEAST_SKIPPING = 24,   // the states from which it pays to skip those without mass
-};
-
-typedef real vector __attribute__((vector_size(BYTES)));
-typedef __typeof__((vector){0} > 0) mask;
-
-// A number for each state, and zeros past them.
-typedef struct {
-  vector v[VECTORS];
-} Row;
-
-#define AT(row, state) ((real *)(row))[state]  // of a Row in memory
-
-// [copies, STATES, width] as JAX holds it. Here it becomes a Row for each copy and column.
-typedef struct {
-  const real *probs;
-  real *counts;
-  int64_t copies, width;
-} Table;
-
-// The arrays of one model and of n episodes. Those that it lacks are NULL.
-typedef struct {
-  Table start, transition, emission, first_emission, reward;
-  int64_t steps_with_tables, horizon, episodes;
-  const int32_t *first, *action, *column, *level, *neighbour;  // [n], and then [n, H]
-  const real *share;                                           // [n, H], of the neighbouring level
-  const real *shown_first, *shown, *paid;                      // factors [S, n], and then [H, S, n]
-  const real *weights;                                         // NULL for the forward pass alone
-  real *log_likelihood, *least_scale, *least_mass;             // [n]
-  real *posteriors;                                            // [H + 1, S, n]
-} Work;
+enum { BLOCK = 8 };  // episodes
 
 // A table's rows and their counts, with how far one step's lie from the next's.
 typedef struct {
@@ -74,67 +22,6 @@ typedef struct {
   real *gains;    // the reciprocals of their scales
   Row ones;
 } Scratch;
-
-#define EACH(v) _Pragma("GCC unroll 16") for (int v = 0; v < VECTORS; v++)
-#define INLINE static inline __attribute__((always_inline))
-
-INLINE Row times(Row a, Row b) {
-  EACH(v) a.v[v] *= b.v[v];
-  return a;
-}
-
-INLINE Row scaled(Row a, real factor) {
-  EACH(v) a.v[v] *= factor;
-  return a;
-}
-
-INLINE void add(Row *sum, Row a) { EACH(v) sum->v[v] += a.v[v]; }
-
-INLINE void add_scaled(Row *sum, const Row *a, real factor) { EACH(v) sum->v[v] += a->v[v] * factor; }
-
-// The sum of a vector's two halves.
-#define HALVED(name, whole, bytes)                                 \
-  real __attribute__((vector_size(bytes))) name, name##_upper;     \
-  memcpy(&name, &whole, bytes);                                    \
-  memcpy(&name##_upper, (char *)&whole + bytes, bytes);            \
-  name += name##_upper
-
-INLINE real total(Row a) {
-  vector sum = a.v[0];
-  EACH(v) if (v) sum += a.v[v];
-#if BYTES == 64
-  HALVED(half, sum, 32);
-  HALVED(few, half, 16);
-#elif BYTES == 32
-  HALVED(few, sum, 16);
-#else
-  vector few = sum;
-#endif
-  enum { LAST = 16 / REAL_BYTES - 1 };
-  return STATES <= 2 || LAST == 1 ? few[0] + few[1] : (few[0] + few[LAST - 1]) + (few[1] + few[LAST]);
-}
-
-INLINE vector least_positive(vector least, Row a) {
-  EACH(v) {
-    mask is_less = (a.v[v] > 0) & (a.v[v] < least);
-    least = (vector)(((mask)a.v[v] & is_less) | ((mask)least & ~is_less));
-  }
-  return least;
-}
-
-// The sum of a matrix's rows with these weights. Two running sums halve the chain of additions.
-INLINE Row product(const Row *weights, const Row *matrix) {
-  Row even = {{{0}}}, odd = {{{0}}};
-  if (STATES >= LEAST_SKIPPING) {
-    for (int s = 0; s < STATES; s++)
-      if (AT(weights, s) != 0) add_scaled(&even, matrix + s, AT(weights, s));
-    return even;
-  }
-#pragma GCC unroll 24
-  for (int s = 0; s < STATES; s++) add_scaled(s % 2 ? &odd : &even, matrix + s, AT(weights, s));
-  add(&even, odd);
-  return even;
-}
 
 // With the episodes last, XLA computes the factors in whole registers.
 INLINE Row loaded(const Work *work, const real *factors, int64_t t, int64_t episode) {
@@ -308,7 +195,7 @@ static void hand_all_over(const Work *work, const Scratch *own) {
 }
 
 // Episodes `begin` to `end`. Gives 0 if there is no memory for them.
-static int run_slice(const Work *work, int64_t begin, int64_t end) {
+static int run_by_state(const Work *work, int64_t begin, int64_t end) {
   const Table *tables[] = {&work->start, &work->transition, &work->emission, &work->first_emission, &work->reward};
   const int64_t steps = work->steps_with_tables, block = end - begin < BLOCK ? end - begin : BLOCK;
   const int64_t stored = (work->weights ? work->horizon + 1 : 1) * block;
@@ -317,7 +204,7 @@ static int run_slice(const Work *work, int64_t begin, int64_t end) {
     rows += 2 * tables[at]->copies * tables[at]->width;
     if (work->weights) memset(tables[at]->counts, 0, tables[at]->copies * tables[at]->width * STATES * sizeof(real));
   }
-  Row *memory = aligned_alloc(BYTES, (rows + stored + stored / LANES + 1) * sizeof(Row)), *free_rows = memory;
+  Row *memory = allocated((rows + stored + stored / LANES + 1) * sizeof(Row)), *free_rows = memory;
   if (!memory) return 0;
   memset(memory, 0, rows * sizeof(Row));
   Scratch own = {

@@ -10,6 +10,7 @@ from omle_jax.inference.scaled import Counted
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions
+from omle_jax.kernels.build import Kernel
 
 _MOST_SLICES = 16  # their number follows the shapes alone, so that sums do not depend on the threads
 _LEAST_SLICE = 2**13  # steps, with so many more for each entry of the tables, which every slice lays out
@@ -22,12 +23,12 @@ class Forward(NamedTuple):
     least_mass: Float[Array, " n"]
 
 
-def forward(kernel: str, probs: Distributions, symbols: Symbols) -> Forward:
+def forward(kernel: Kernel, probs: Distributions, symbols: Symbols) -> Forward:
     return counted(kernel, probs, symbols, None)[0]
 
 
 def counted(
-    kernel: str, probs: Distributions, symbols: Symbols, weights: Array | None
+    kernel: Kernel, probs: Distributions, symbols: Symbols, weights: Array | None
 ) -> tuple[Forward, Counted]:
     """Without weights there is no backward pass, and the counts are empty."""
     (horizon, episodes), states, dtype = symbols.action.shape, len(probs.start), probs.start.dtype
@@ -54,8 +55,6 @@ def counted(
         (horizon + 1, states, episodes * (is_counting and symbols.is_measured)),
     ]
     results = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
-    summary, *counts, posteriors = jax.ffi.ffi_call(kernel, results, vmap_method="expand_dims")(
-        *tables, *arrays
-    )
+    summary, *counts, posteriors = kernel(results, *tables, *arrays)
     sums = (None if table is None else short_sum(own, 0) for table, own in zip(probs, counts, strict=True))
     return Forward(*summary), Counted(Distributions(*sums), posteriors if symbols.is_measured else None)

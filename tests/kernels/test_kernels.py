@@ -1,9 +1,10 @@
-"""The kernel in C against XLA's recursion, which brute force vouches for elsewhere."""
+"""The kernels in C against XLA's loops, which brute force vouches for elsewhere."""
 
 import os
 import shutil
 from dataclasses import replace
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,9 +13,12 @@ from jax.flatten_util import ravel_pytree
 
 import omle_jax as om
 from omle_jax.inference import chunks
-from omle_jax.inference.native.build import kernel_for
+from omle_jax.kernels.build import kernel_for
+from omle_jax.planning.point_based import plan_graph
+from omle_jax.planning.value import _graph_value, graph_value
 from tests.cases import some_slow
 from tests.measured import arguments, episodes
+from tests.oracles import SHAPES, A, H, O, Reference, shape_id
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or not shutil.which("cc") or "OMLE_JAX_KERNEL" in os.environ,
@@ -50,10 +54,11 @@ def counted(model, data):
     )
 
 
-def assert_as_without(function, monkeypatch, tolerance):
+def assert_as_without(function, monkeypatch, tolerance, kernel="recursion"):
     lowered = jax.jit(lambda: function()).lower()
-    assert "omle_jax_recursion" in lowered.as_text()
+    assert f"omle_jax_{kernel}" in lowered.as_text()
     monkeypatch.setenv("OMLE_JAX_KERNEL", "0")
+    _graph_value._cached.clear_cache()
     found, expected = (ravel_pytree(each)[0] for each in (lowered.compile()(), jax.jit(lambda: function())()))
     np.testing.assert_allclose(found, expected, rtol=10 * tolerance, atol=10 * tolerance)
 
@@ -82,9 +87,66 @@ def test_nested_vmaps_and_slices_for_several_threads(monkeypatch):
     assert_as_without(lambda: jax.vmap(jax.vmap(of, (0, None)), (None, 0))(moves, weights), monkeypatch, 2e-5)
 
 
+def varied(model, count):
+    """Stacked models. In the first, more episodes are impossible."""
+    rng = np.random.default_rng(0)
+    logits = jax.tree.map(lambda x: x + rng.normal(size=(count, *x.shape)).astype(x.dtype), model.logits)
+    return logits._replace(emission=logits.emission.at[0, 0, :, 1].set(-np.inf))
+
+
+@pytest.mark.parametrize(("states", "models"), [(2, 19), (5, 12)])
+def test_models_side_by_side(states, models, tolerance, monkeypatch):
+    model, data = problem(states, count=700)
+
+    def of(logits):
+        own = replace(model, logits=logits)
+        return counted(own, data), chunks.log_likelihoods(own.tables(), data)
+
+    assert_as_without(lambda: jax.vmap(of)(varied(model, models)), monkeypatch, tolerance)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=shape_id)
+def test_a_value_and_its_derivatives(shape, float64, monkeypatch):
+    model, rng = Reference.random(shape).model(), np.random.default_rng(0)
+    probs = rng.dirichlet(np.ones(A), (H, 5)) * (rng.random((H, 5, 1)) < 0.5)
+    probs[..., 0] += 1 - probs.sum(-1)
+    edges = rng.integers(4, size=(H, 5, A, O + 1)), rng.integers(5, size=(2, O + 1))
+    policy = om.Policy(probs, *edges, np.array([0.3, 0.7]), discount=0.9)
+
+    def of(scale, smoothing=0.0):
+        own = replace(
+            model, logits=jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0) * scale, model.logits)
+        )
+        return om.value(own, policy.smoothed(smoothing))
+
+    def derivatives():
+        by_model = eqx.filter_value_and_grad(om.value)(model, policy)
+        return by_model, jax.vmap(of)(jnp.arange(3.0)), jax.hessian(of)(1.0), jax.grad(of, 1)(1.0, 0.2)
+
+    assert_as_without(derivatives, monkeypatch, 1e-10, "value")
+
+
+@pytest.mark.parametrize(("shape", "width"), [(SHAPES[1], 3), (SHAPES[2], 11), (SHAPES[4], 4)])
+def test_point_based_passes(shape, width, float64, monkeypatch):
+    tables = Reference.random(shape, zeros=False).model().tables()
+
+    def planned():
+        graph = plan_graph(tables, H, 0.9, width, 2)
+        return graph.values, graph.policy.action_probs, graph_value(tables, graph.policy)
+
+    assert_as_without(planned, monkeypatch, 1e-9, "point_based")
+
+
+def test_a_traced_policy_cannot_lead_outside_its_graph():
+    model = om.worlds.riverswim()
+    policy = om.plan(model, 3, beliefs=4).policy
+    worth = jax.jit(lambda model, edges: graph_value(model.tables(), replace(policy, successors=edges)))
+    assert worth(model, policy.successors + 10**9) == worth(model, policy.successors * 0 + 3)
+
+
 def test_without_a_compiler_xla_does_the_work(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    assert kernel_for(127, "float32") is None
+    assert kernel_for("recursion", 127, np.dtype("float32")) is None
     model = om.POMDP.from_probs(np.ones(127) / 127, [np.eye(127)], np.full((127, 2), 0.5))
     assert om.log_likelihood(model, om.Episodes.from_lists([[0, 1]]))[0] == pytest.approx(np.log(0.25))
 
@@ -92,4 +154,4 @@ def test_without_a_compiler_xla_does_the_work(monkeypatch):
 def test_a_compiler_that_fails_is_reported(monkeypatch):
     monkeypatch.setenv("CC", "false")
     with pytest.warns(UserWarning, match="could not be built"):
-        assert kernel_for(126, "float32") is None
+        assert kernel_for("recursion", 126, np.dtype("float32")) is None
