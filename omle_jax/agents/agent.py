@@ -14,6 +14,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from omle_jax.agents.algorithms import Algorithm, algorithm_for
 from omle_jax.agents.estimator import Estimate, Estimator
+from omle_jax.agents.kept import kept
 from omle_jax.agents.radii import Evidence
 from omle_jax.agents.recommendation import Recommender, Tried
 from omle_jax.agents.records import Round
@@ -286,7 +287,7 @@ def _uniform(like: Policy) -> Policy:
     return dataclasses.replace(blank, action_probs=next(even), entry_probs=next(even))
 
 
-@eqx.filter_jit
+@kept
 def _init(agent: Agent, key: PRNGKeyArray) -> State:
     estimator = agent.estimator
     system = system_of(estimator.family.template)
@@ -357,7 +358,7 @@ def _refit(agent: Agent, state: State, key: PRNGKeyArray, is_final: Array) -> St
     return state._replace(estimate=agent.estimator.refit(state.estimate, key, is_final))
 
 
-@eqx.filter_jit
+@kept
 def _conclude(agent: Agent, state: State, status: Array) -> tuple[Policy, Model]:
     problem, fit = agent.estimator.problem(state.estimate), state.estimate.fit
     params = fit.params if agent.estimator.has_guess else unless_nothing_is_hidden(problem, fit)

@@ -13,6 +13,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
 from omle_jax.agents.agent import Agent, State
+from omle_jax.agents.kept import kept
 from omle_jax.agents.learner import Learner
 from omle_jax.agents.training import Rounds, run_rounds
 from omle_jax.core.devices import backend
@@ -72,7 +73,7 @@ def _inputs(learner: Learner, env: Environment, episodes: int, turns: int) -> _I
     return agent, env, learner.state, np.array(turns, np.int32)
 
 
-@eqx.filter_jit
+@kept
 def _side_by_side(lanes: Lanes, stacked: _Inputs) -> Rounds:
     arrays, rest = eqx.partition(stacked, eqx.is_array)
 

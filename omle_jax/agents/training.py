@@ -10,6 +10,7 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from omle_jax.agents.agent import Agent, State
+from omle_jax.agents.kept import kept
 from omle_jax.agents.records import Round
 from omle_jax.agents.status import Status, check_status, status_of
 from omle_jax.core.errors import InputError
@@ -86,7 +87,7 @@ def mean_return(state: State, discount: float) -> Array:
     )
 
 
-@eqx.filter_jit
+@kept
 def run_rounds(
     agent: Agent, env: Environment, state: State, turns: Int[AnyArray, ""], keep_policies: bool = True
 ) -> Rounds:

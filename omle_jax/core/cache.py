@@ -4,11 +4,23 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-import jax
+_keeps_programs = False
+
+
+def keep_programs() -> None:
+    """Only for a process that changes none of the library's code, as a program's name could not tell."""
+    global _keeps_programs
+    _keeps_programs = True
+
+
+def programs_folder() -> Path | None:
+    return cache_folder("programs") if _keeps_programs else None
 
 
 def cache_folder(name: str) -> Path | None:
     """None without a cache, or if that is in a bucket or cannot be written."""
+    import jax  # which the command must not load before it has configured it
+
     settings = jax.config.values
     root = settings["jax_compilation_cache_dir"]
     if not root or not settings["jax_enable_compilation_cache"] or "://" in str(root):

@@ -13,6 +13,8 @@ from jaxtyping import Array
 from omle_jax.core.devices import backend
 from omle_jax.core.types import AnyArray
 
+_MOST_COMPARED = 128  # places, each with every index, which takes one launch where sorting takes dozens
+
 
 def sum_by_index(terms: AnyArray, index: AnyArray, size: int) -> Array:
     """[size, ...]: the sum of the terms [n, ...] at each index [n]. One out of range is dropped."""
@@ -43,6 +45,8 @@ def _rows_at_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) ->
 def _in_order(terms: Array, index: Array, size: int) -> Array:
     """Sorted by index, each run is summed by doubling, and its last term then holds its total."""
     count, along = len(index), (-1, *[1] * (terms.ndim - 1))
+    if size <= _MOST_COMPARED:
+        return jnp.sum(jnp.where((jnp.arange(size)[:, None] == index).reshape(size, *along), terms, 0), 1)
     order = jnp.argsort(index)
     index, terms = index[order], terms.at[order].get(unique_indices=True)
     for shift in (2**power for power in range((count - 1).bit_length())):

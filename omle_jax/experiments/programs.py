@@ -7,6 +7,8 @@ from pathlib import Path
 
 import jax
 
+from omle_jax.agents.kept import release_programs
+
 _MAPPINGS, _LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 _USUAL_LIMIT = 65_530  # a higher one is not used, as the programs hold memory too
 _MOST_SHAPES = 6  # where mappings cannot be counted
@@ -39,5 +41,6 @@ def mappings() -> int:
 
 
 def _release() -> None:
+    release_programs()
     jax.clear_caches()
     gc.collect()

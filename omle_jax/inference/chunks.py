@@ -174,6 +174,8 @@ def _accumulate(
         data.terminated,
         covariates=data.covariates,
     )
+    if size == len(data):
+        return of_chunk(recursion, tables, weighted)
     padded = pad(weighted, count * size, xp=jnp)
     is_in_order = hints.is_longest_first or not recursion.needs_order or count == 1 or data.horizon < 2
     order = None if is_in_order else _longest_first(padded.actions)

@@ -6,7 +6,7 @@ The evidence is looked up before them and counted after them, for all steps at o
 
 import math
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +40,7 @@ class Forward(NamedTuple):
 def forward(probs: Distributions, symbols: Symbols) -> Forward:
     shown, paid = _shown(probs, symbols), _paid(probs, symbols)
 
-    def step(mass: Array, inputs: tuple[Array, ...]) -> tuple[Array, Array]:
+    def step(mass: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
         t, action, shown, paid = inputs
         moved = _moved(times(mass, paid), at_step(probs.transition, t), action)
         return (mass := moved * (shown * reciprocal(mass.sum(0)))), mass
@@ -57,7 +57,7 @@ def count(probs: Distributions, symbols: Symbols, passed: Forward, weights: Arra
     # An unreachable state gets no factor, or its message would grow until it overflowed.
     factors = jnp.where(mass[1:] > 0, passed.shown * gains[:-1, None], 0)
 
-    def step(message: Array, inputs: tuple[Array, ...]) -> tuple[Array, Array]:
+    def step(message: Array, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
         t, action, factor, paid, gain = inputs
         earlier = times(_moved(message * factor, at_step(retreat, t), action), paid)
         return (message := jnp.where(action < 0, weights * gain, earlier)), message

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pyarrow as pa
+import scipy
 from jaxtyping import Bool, Float
-from scipy.special import entr
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import on_host
@@ -36,7 +36,7 @@ class Foreseen(NamedTuple):
     @classmethod
     def of_labels(cls, name: str, labels: Labels, seen: np.ndarray, probs: np.ndarray) -> "Foreseen":
         """Labels have no order, so the residual is of the surprise, -log p."""
-        surprise, entropy = -np.log(probs.clip(1e-300)), entr(probs).sum(1)
+        surprise, entropy = -np.log(probs.clip(1e-300)), scipy.special.entr(probs).sum(1)
         deviation = np.sqrt(np.sum(probs * (surprise - entropy[:, None]) ** 2, axis=1))
         own = surprise[np.arange(len(seen)), np.nan_to_num(seen).astype(int)]
         residuals = np.where(deviation > 1e-5, (own - entropy) / deviation.clip(1e-5), 0)

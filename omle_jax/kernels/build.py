@@ -40,6 +40,9 @@ class Kernel(NamedTuple):
         return list(jax.ffi.ffi_call(self.target, shapes, vmap_method="expand_dims")(*arrays))
 
 
+requested: set[Kernel] = set()  # in this process
+
+
 def is_available() -> bool:
     return os.environ.get("OMLE_JAX_KERNEL") != "0" and shutil.which(_compiler()[0]) is not None
 
@@ -54,6 +57,7 @@ def kernel_for(source: str, states: int, dtype: np.dtype) -> Kernel | None:
 @cache
 def is_loaded(kernel: Kernel) -> bool:
     """Once this is true, programs can call the kernel."""
+    requested.add(kernel)
     try:
         with tempfile.TemporaryDirectory(dir=cache_folder("kernels"), ignore_cleanup_errors=True) as scratch:
             handler = ctypes.CDLL(str(_library(kernel, Path(scratch)))).handler

@@ -4,9 +4,8 @@ import dataclasses
 
 import jax
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
 from omle_jax.core.errors import InputError, on_host
 from omle_jax.core.termination import Termination
@@ -66,7 +65,7 @@ def matching_order(model: POMDP, like: POMDP) -> Int[np.ndarray, " S"]:
     if (regions := regions_for(tables_of(like))) and tables_of(model).dimensions != regions.dimensions:
         raise InputError("only models whose observations have the same length can be aligned")
     signatures = (_signatures(quantised(tables_of(each), regions)) for each in (like, model))
-    return linear_sum_assignment(cdist(*signatures, "sqeuclidean"))[1]
+    return scipy.optimize.linear_sum_assignment(scipy.spatial.distance.cdist(*signatures, "sqeuclidean"))[1]
 
 
 def canonical_order(model: POMDP, counts: Distributions) -> Int[np.ndarray, " S"]:

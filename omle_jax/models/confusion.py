@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import equinox as eqx
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from omle_jax.core.labels import Labels, or_numbers
 from omle_jax.inference.tables import Tables
@@ -38,7 +38,7 @@ def _revealed(tables: Tables, m: int) -> Revealed:
     _, values, directions = np.linalg.svd(rows, full_matrices=False)
     worst = values[:, -1].argmin()
     unseen = directions[worst, values[worst] < _ZERO]
-    group = connected_components(np.abs(unseen.T @ unseen) > _ZERO)[1]
+    group = scipy.sparse.csgraph.connected_components(np.abs(unseen.T @ unseen) > _ZERO)[1]
     labels = np.array(or_numbers(tables.names.states, tables.states), object)
     confused = [tuple(labels[group == each]) for each in np.flatnonzero(np.bincount(group) > 1)]
     return Revealed(m, 0.0 if len(unseen) else float(values[worst, -1]), confused)

@@ -6,8 +6,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Float, PRNGKeyArray
-from scipy.special import ndtri
 
 from omle_jax.inference import linalg
 from omle_jax.inference.sums import short_sum
@@ -70,7 +70,9 @@ class Gaussians(eqx.Module):
     def probes(self, count: int) -> Float[Array, "count K D"]:
         from scipy.stats.qmc import Sobol  # half a second that other models need not wait
 
-        return self._from_noise(ndtri(Sobol(self.means.shape[1], seed=0).random(count).clip(1e-9)))
+        return self._from_noise(
+            scipy.special.ndtri(Sobol(self.means.shape[1], seed=0).random(count).clip(1e-9))
+        )
 
     def moments(self) -> tuple[Float[Array, "K D"], Float[Array, "K D"]]:
         return self.means, jnp.sum(self.roots**2, axis=-1)

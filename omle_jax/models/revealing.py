@@ -7,13 +7,13 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from omle_jax.core.errors import InputError, check_count
 from omle_jax.core.limits import MAX_WINDOW
 from omle_jax.inference import linalg
 from omle_jax.inference.density import Density
-from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import EXACT, Model, System, Tables, as_one_agent, system_of, tables_of
 from omle_jax.models.parts import are_built_in, spans_of
 
@@ -109,20 +109,48 @@ def _moves(tables: Tables, m: int) -> int:
     return moves
 
 
+@jax.custom_jvp
 def _of_two_columns(rows: Float[Array, "windows R 2"]) -> Float[Array, "windows 2"]:
-    """Singular values from the triangular factor [[f, g], [0, h]], without a call to LAPACK for each."""
+    """Singular values without a call to LAPACK for each."""
+    return _with_gradients(rows)[0]
+
+
+@_of_two_columns.defjvp
+def _of_two_columns_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # JAX's own derivative would be a third of a learner's compiled code.
+    values, gradients = _with_gradients(*primals)
+    return values, jnp.sum(gradients * tangents[0][:, None], axis=(2, 3))
+
+
+def _with_gradients(rows: Array) -> tuple[Float[Array, "windows 2"], Float[Array, "windows 2 R 2"]]:
+    """From the factors [p, q] and [[f, g], [0, h]]. The values' sum and difference are |f ± h + ig|."""
+
+    def dot(left: Array, right: Array) -> Array:
+        return jnp.sum(left * right, -1, keepdims=True)
+
     first, second = jnp.unstack(rows, axis=-1)
-    f = jnp.sqrt(short_sum(first**2, -1))
-    g = short_sum(first * second, -1) / f
-    rest = second - (g / f)[:, None] * first
-    apart = (squared := short_sum(rest**2, -1)) > (4 * jnp.finfo(rows.dtype).eps) ** 2
+    p = first / (f := jnp.sqrt(dot(first, first)))
+    rest = second - (g := dot(p, second)) * p
+    apart = (squared := dot(rest, rest)) > (4 * jnp.finfo(rows.dtype).eps) ** 2
+    h = jnp.where(apart, length := jnp.sqrt(jnp.where(apart, squared, 1)), 0)
     # Equal columns have no gradient of their own, yet the penalty must part them: any fixed direction does.
-    tiebreak = short_sum(rest * jnp.linspace(-1, 1, rows.shape[1], dtype=rows.dtype), -1) / math.sqrt(
-        rows.shape[1]
+    fixed = np.linspace(-1, 1, rows.shape[1], dtype=rows.dtype) / math.sqrt(rows.shape[1])
+    q = jnp.where(apart, rest / length, fixed - dot(p, fixed) * p)
+
+    signs = np.array([1, -1], rows.dtype)
+    reals = f + signs * h
+    are_distinct = (squares := reals**2 + g**2) > 0
+    lengths = jnp.sqrt(jnp.where(are_distinct, squares, 1))
+    largest = jnp.sum(lengths * are_distinct, -1, keepdims=True) / 2
+    cosines, sines, p, q = (
+        (reals / lengths)[..., None],
+        (g / lengths)[..., None],
+        p[:, None],
+        signs[:, None] * q[:, None],
     )
-    h = jnp.where(apart, jnp.sqrt(jnp.where(apart, squared, 1)), tiebreak - jax.lax.stop_gradient(tiebreak))
-    largest = (jnp.hypot(f + h, g) + jnp.hypot(f - h, g)) / 2
-    return jnp.stack([largest, f * h / largest], axis=-1)
+    of_each = jnp.stack([cosines * p - sines * q, sines * p + cosines * q], axis=-1)
+    gradients = (of_each[:, :1] + signs[:, None, None] * of_each[:, 1:]) / 2
+    return jnp.concatenate([largest, f * h / largest], axis=-1), gradients
 
 
 def _compress(rows: Array) -> Array:

@@ -1,7 +1,7 @@
 """The zero-sum game of a matrix."""
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 
 def saddle_point(payoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
@@ -10,7 +10,7 @@ def saddle_point(payoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     The payoffs must not be negative.
     """
     rows, columns = payoffs.shape
-    solved = linprog(
+    solved = scipy.optimize.linprog(
         np.append(np.zeros(rows), -1),
         A_ub=np.column_stack([-payoffs.T, np.ones(columns)]),
         b_ub=np.zeros(columns),

@@ -44,6 +44,8 @@ def assert_agree(found, expected):
         ("IN_COLUMNS", (False, "by action, first", "distribution"), 3),
         ("IN_GROUPS", (False, "by action, first", "distribution"), 3),
         ("IN_GROUPS", (True, "plain", "state"), 14),
+        ("STACKED", (False, "by action, first", "distribution"), 3),
+        ("STACKED", (True, "plain", "state"), 14),
         ("IN_SEGMENTS", (True, "plain", "state"), 14),
         ("IN_SEGMENTS", (True, "by action", "distribution"), 14),
     ],

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 from jaxtyping import Float, PRNGKeyArray
-from scipy.special import xlogy
 
 from omle_jax.agents import radii
 from omle_jax.agents.selectors.selector import Task
@@ -63,7 +63,7 @@ class LeafCounts:
         beta = float(radii.Logarithmic().after(episodes)) if self.beta is None else self.beta
         by_chance = 1 + np.flatnonzero(self.tree.mover[self.tree.parent[1:]] == CHANCE)
         seen, before = self._visits[by_chance], self._visits[self.tree.parent[by_chance]]
-        likelihood = float(xlogy(seen, seen / np.maximum(before, 1)).sum())
+        likelihood = float(scipy.special.xlogy(seen, seen / np.maximum(before, 1)).sum())
         game = replace(self.fit, payoffs=self._optimistic_payoffs(beta)) if optimists else self.fit
         return Outlook(SequenceForm.of_tree(game), beta, likelihood)
 

@@ -5,8 +5,8 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, linprog, milp, minimize
 
 from omle_jax.games.solving.effort import ROUNDING
 from omle_jax.planning.matrix_game import saddle_point
@@ -73,7 +73,9 @@ def _best_without_gains(payoffs: np.ndarray, is_told: bool) -> np.ndarray | None
         told = np.unravel_index(profile, shape)[player] * is_told
         blocks.append(sparse.coo_array((gains.ravel(), (told * shape[player] + other, profile))))
     gains = sparse.vstack(blocks)
-    solved = linprog(-payoffs.sum(0).ravel(), gains, np.zeros(gains.shape[0]), np.ones((1, size)), [1])
+    solved = scipy.optimize.linprog(
+        -payoffs.sum(0).ravel(), gains, np.zeros(gains.shape[0]), np.ones((1, size)), [1]
+    )
     return _cleaned(solved.x).reshape(shape) if solved.success else None
 
 
@@ -87,16 +89,20 @@ def _by_supports(first: np.ndarray, second: np.ndarray) -> list[np.ndarray] | No
     earned = np.block([[np.zeros((rows, rows)), first], [second.T, np.zeros((columns, columns))]])
     none, each = np.zeros((count, count)), np.eye(count)
     constraints = [
-        LinearConstraint(np.hstack([owner.T, np.zeros((2, count + 2))]), 1, 1),
-        LinearConstraint(np.hstack([each, -each, 0 * owner]), ub=0),
-        LinearConstraint(np.hstack([-earned, none, owner]), lb=0),
-        LinearConstraint(np.hstack([-earned, each, owner]), ub=1),
+        scipy.optimize.LinearConstraint(np.hstack([owner.T, np.zeros((2, count + 2))]), 1, 1),
+        scipy.optimize.LinearConstraint(np.hstack([each, -each, 0 * owner]), ub=0),
+        scipy.optimize.LinearConstraint(np.hstack([-earned, none, owner]), lb=0),
+        scipy.optimize.LinearConstraint(np.hstack([-earned, each, owner]), ub=1),
     ]
     is_flag = np.repeat([0, 1, 0], [count, count, 2])
     # With presolve, HiGHS can print to standard output, which a JSON report must have to itself.
     options = {"node_limit": _MOST_BRANCHES, "presolve": False}
-    solved = milp(
-        0 * is_flag, integrality=is_flag, bounds=Bounds(0, 1), constraints=constraints, options=options
+    solved = scipy.optimize.milp(
+        0 * is_flag,
+        integrality=is_flag,
+        bounds=scipy.optimize.Bounds(0, 1),
+        constraints=constraints,
+        options=options,
     )
     return None if solved.x is None else np.split(solved.x[:count], [rows])
 
@@ -125,11 +131,11 @@ def _by_descent(payoffs: np.ndarray) -> list[np.ndarray]:
     ]
     found = []
     for _ in range(_STARTS):
-        point = minimize(
+        point = scipy.optimize.minimize(
             lambda point: point[-players:].sum() - earnings(point) @ point[:-players],
             np.concatenate([*(rng.dirichlet(np.ones(size)) for size in shape), np.ones(players)]),
             method="SLSQP",
-            bounds=Bounds(0, 1),
+            bounds=scipy.optimize.Bounds(0, 1),
             constraints=constraints,
             tol=1e-12,
         ).x

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
 from scipy import sparse
-from scipy.optimize import linprog
 
 from omle_jax.games.forms.decisions import Plans
 from omle_jax.games.forms.policies import JointPolicy
@@ -118,7 +118,7 @@ def saddle_point(form: SequenceForm, player: int) -> JointPolicy | None:
     )
     ours, theirs = own.constraints(), other.constraints()
     values = theirs.shape[0]
-    solved = linprog(
+    solved = scipy.optimize.linprog(
         -1.0 * (np.arange(own.sequences + values) == own.sequences),
         A_ub=sparse.hstack([-matrix, theirs.T]),
         b_ub=np.zeros(other.sequences),

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from jaxtyping import Int
 from scipy import sparse
-from scipy.linalg import lu_factor, lu_solve
 
 from omle_jax.planning.backup import Graph, best_choices
 from omle_jax.planning.beliefs import Beliefs, normalised, stacked, summed, weighted, worth
@@ -50,9 +50,9 @@ def solved(step: Step, graph: Graph, tolerance: float, has_time: Callable[[], bo
         moves = sparse.block_diag([step.transition[action] for action in graph.actions[order]], "csr")
         staying = np.eye(guess.size) - step.discount * (moves @ observed).toarray()
         # The transpose needs no pivoting, which would spread a huge penalty's rounding to every state.
-        guess = lu_solve(lu_factor(staying.T), step.reward[graph.actions[order]].ravel(), 1).reshape(
-            guess.shape
-        )
+        guess = scipy.linalg.lu_solve(
+            scipy.linalg.lu_factor(staying.T), step.reward[graph.actions[order]].ravel(), 1
+        ).reshape(guess.shape)
     sweeps = int(np.clip(_CHEAP_WORK // observed.nnz, *_SWEEPS))
     found = fixed_point(backed_up, guess, step.discount, tolerance, sweeps, has_time)
     return graph._replace(values=found.values[places] + found.least)

@@ -12,8 +12,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Bool, Float
-from scipy.optimize import minimize
 
 from omle_jax.core.errors import InputError
 from omle_jax.core.types import AnyArray
@@ -103,7 +103,7 @@ def _lowest(loss: _Loss, start: AnyArray) -> tuple[np.ndarray, float]:
         return lost, gradient.ravel()
 
     limits = {"maxiter": _MOST_STEPS, "gtol": 1e-7, "ftol": 0, "maxcor": 40}
-    found = minimize(flat, np.ravel(start), jac=True, method="L-BFGS-B", options=limits)
+    found = scipy.optimize.minimize(flat, np.ravel(start), jac=True, method="L-BFGS-B", options=limits)
     return found.x.reshape(start.shape), found.fun
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import ArrayLike
-from scipy.special import ndtri
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, refuse_traced
@@ -100,7 +100,7 @@ def after_selection(
     if chosen is False or policy.actions == 1:
         return confidence
     beta, could_be_chosen = WinnersCurse()(
-        confidence, policy, lowest.params, np.array(ndtri(0.5 + level / 2))
+        confidence, policy, lowest.params, np.array(scipy.special.ndtri(0.5 + level / 2))
     )
     is_wider = (chosen or could_be_chosen) and beta > _HARMLESS_GROWTH * confidence.beta
     return confidence.with_radius(beta) if is_wider else confidence

@@ -9,7 +9,7 @@ from functools import partial
 
 import equinox as eqx
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import check_count
@@ -78,7 +78,10 @@ def _double_oracle(
     """The safest policy found, and its least standardised value."""
     regions, worth = regions_for(tables := tables_of(model)), value_function(greedy, model)
     if greedy.actions > 1:
-        worst, quantile = extreme(confidence, worth, -1).params, np.array(ndtri(0.5 + level / 2))
+        worst, quantile = (
+            extreme(confidence, worth, -1).params,
+            np.array(scipy.special.ndtri(0.5 + level / 2)),
+        )
         beta = WinnersCurse()(confidence, greedy, worst, quantile, cautious=True).beta
         confidence = confidence.with_radius(beta)
     adversaries: list[Params] = []

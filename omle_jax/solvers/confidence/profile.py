@@ -9,8 +9,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, ArrayLike
-from scipy.special import chdtri
 
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.errors import InputError, check_probability, refuse_traced
@@ -44,7 +44,7 @@ def profiled(fit: Fit, data: Episodes, level: float, question: Callable[[Confide
 
     The radius is that at which one function's range covers its true value with probability `level`.
     """
-    radius = float(chdtri(1, 1 - check_probability("level", level))) / 2
+    radius = float(scipy.special.chdtri(1, 1 - check_probability("level", level))) / 2
     refuse_traced("an interval or a pessimistic plan", checked_fit(fit).model, data)
     problem, unit = posed(within_rewards_seen(fit.model, pieces := in_pieces(data)), data, fit.assumptions)
     for note in set(disagreements(fit.model, pieces)) - set(fit.notes):

@@ -27,7 +27,11 @@ _SMALL, _LOW = 1e-4, 0.05  # probabilities or rates
 _MOST_ERRORS_OF_ZERO = 10  # times its size; the error of a count of 1/100
 _HARMLESS_DRIFT = 2e-3  # of an error
 _HARMLESS_WIDENING = 1.1  # by firm zeros, beside which the textbook errors stand
-_LINKS = {PROBABILITY: (logit, expit), POSITIVE: (np.log, np.exp), REAL: (np.positive, np.positive)}
+_LINKS = {
+    PROBABILITY: (logit, expit),
+    POSITIVE: (np.log, np.exp),
+    REAL: (np.positive, np.positive),
+}
 
 
 class Estimate(NamedTuple):

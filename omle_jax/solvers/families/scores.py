@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+import scipy
 
 _CONCENTRATION = 0.5  # of a row's Dirichlet prior in all, so that a sparse row is cheap
 _SHARE_OF_OCCAM = 0.6  # as expected counts overstate what the data say of hidden states
@@ -39,9 +39,9 @@ def occam(tables: Iterable[np.ndarray]) -> float:
     total = 0.0
     for counts in (np.asarray(table, float) for table in tables):
         sums, prior = counts.sum(-1), _CONCENTRATION / counts.shape[-1]
-        total += xlogy(counts, counts).sum() - xlogy(sums, sums).sum()
-        total -= np.sum(gammaln(counts + prior) - gammaln(prior))
-        total += np.sum(gammaln(sums + _CONCENTRATION) - gammaln(_CONCENTRATION))
+        total += scipy.special.xlogy(counts, counts).sum() - scipy.special.xlogy(sums, sums).sum()
+        total -= np.sum(scipy.special.gammaln(counts + prior) - scipy.special.gammaln(prior))
+        total += np.sum(scipy.special.gammaln(sums + _CONCENTRATION) - scipy.special.gammaln(_CONCENTRATION))
     return total
 
 

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-import scipy.linalg
+import scipy
 from jaxtyping import Float
 
 from omle_jax.core.episodes import Episodes, check_episodes

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import xlogy
 
 from omle_jax.core.labels import END, Names, or_numbers
 from omle_jax.core.limits import check_size
@@ -70,7 +70,7 @@ def as_pomdp(machine: Machine, names: Names, reward: np.ndarray | None = None) -
 
 def merit_of(machine: Machine, scores_rewards: bool) -> Merit:
     rows = _rows(machine, scores_rewards)
-    total = sum(xlogy(each, each / each.sum(1, keepdims=True)).sum() for each in rows)
+    total = sum(scipy.special.xlogy(each, each / each.sum(1, keepdims=True)).sum() for each in rows)
     return Merit(float(total), occam(rows), machine.unexplained, machine.firsts.sum())
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.special import gammaln
 
 _MOST_SPLITS = 12
 _SHARES = np.array([0.5, 0.05])  # of the leaves for which a register matters, if it does at all
@@ -125,8 +125,10 @@ def _candidates(*steps: np.ndarray, counts: np.ndarray, least: float) -> Iterato
 
     def evidence(table: Float[np.ndarray, "cells K"]) -> Float[np.ndarray, "mixed K"]:
         terms, (rows, columns) = np.zeros(table.shape), np.nonzero(table > 1e-9)
-        terms[rows, columns] = gammaln(table[rows, columns] + prior[rows, 0]) - gammaln(prior[rows, 0])
-        return np.add.reduceat(terms, firsts) - gammaln(np.add.reduceat(table, firsts) + 1)
+        terms[rows, columns] = scipy.special.gammaln(
+            table[rows, columns] + prior[rows, 0]
+        ) - scipy.special.gammaln(prior[rows, 0])
+        return np.add.reduceat(terms, firsts) - scipy.special.gammaln(np.add.reduceat(table, firsts) + 1)
 
     def by_node(numbers: np.ndarray, rest: float) -> np.ndarray:
         every = np.full(len(counts), rest, numbers.dtype)
