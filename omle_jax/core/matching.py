@@ -229,6 +229,8 @@ def _widened(policy: "Policy", actions: int, observations: int | None) -> "Polic
     if policy.observations not in (None, observations):
         raise InputError(f"the policy has {policy.observations} observations, but the model {observations}")
     slots, more = (observations or 0) + 1, (0, actions - policy.actions)
+    if policy.successors.shape[-2:] == (actions, slots):
+        return policy
     # JAX would compile for each width.
     xp = array_module(policy) if isinstance(policy.successors, np.ndarray) else jnp
     successors = xp.pad(policy.successors, ((0, 0), (0, 0), more, (0, 0)), mode="edge")

@@ -13,8 +13,10 @@ from omle_jax.inference.tables import Distributions
 from omle_jax.kernels.build import Kernel
 
 _MOST_SLICES = 16  # their number follows the shapes alone, so that sums do not depend on the threads
-_LEAST_SLICE = 2**13  # steps, with so many more for each entry of the tables, which every slice lays out
-_STEPS_PER_ENTRY = 8
+_LEAST_SLICE = (
+    3 * 2**18
+)  # operations, with so many more for each entry of the tables, which every slice lays out
+_OPERATIONS_PER_ENTRY = 200
 
 
 class Forward(NamedTuple):
@@ -33,9 +35,9 @@ def counted(
     """Without weights there is no backward pass, and the counts are empty."""
     (horizon, episodes), states, dtype = symbols.action.shape, len(probs.start), probs.start.dtype
     entries = sum(table.size for table in jax.tree.leaves(probs))
-    work = (horizon + 1) * episodes * (1 + states**2 // 64)
+    operations = (horizon + 1) * episodes * (80 + states**2 // 5)
     slices = max(
-        1, min(_MOST_SLICES, episodes, work // (_LEAST_SLICE + _STEPS_PER_ENTRY * entries // states))
+        1, min(_MOST_SLICES, episodes, operations // (_LEAST_SLICE + _OPERATIONS_PER_ENTRY * entries))
     )
 
     factors = jax.tree.map(jnp.exp, (symbols.log_first, symbols.log_emission, symbols.log_reward))

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.errors import is_traced
@@ -17,7 +17,7 @@ from omle_jax.core.regions import Regions
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.density import Density
 from omle_jax.inference.sums import short_sum
-from omle_jax.inference.tables import Model, System, Tables, policy_for, system_of, tables_of
+from omle_jax.inference.tables import Model, System, Tables, policy_for, system_of
 from omle_jax.models.quantising import COARSE, FINE, quantised
 from omle_jax.planning import native
 from omle_jax.planning.chain import Moves, endless_value, laid_out
@@ -25,7 +25,7 @@ from omle_jax.planning.units import RewardUnits
 
 Worth = Callable[[Model], Array]  # one policy's value
 
-_LEAST_WIDTH = 16
+_LEAST_WIDTH = 8
 _ANCHORED_DRAWS = 2**10
 
 
@@ -74,8 +74,8 @@ def _graph_value(
         if moves is not None:
             return endless_value(finite, entered, moves)
         if is_often and (kernel := native.kernel_of("value", finite)):
-            return native.value(kernel, _by_successors, finite, replace(entered, regions=None))
-        return _by_successors(finite, entered)
+            return native.value(kernel, _value, finite, replace(entered, regions=None))
+        return _value(finite, entered)
 
     if policy.regions is None:
         return within(None, policy.entries, policy.entry_probs)
@@ -92,7 +92,7 @@ def value_function(policy: Policy | HasGraph, like: Model) -> Worth:
     policy = check_policy(policy, system.names)
     anchor = system.density if isinstance(system, Tables) else None
     if isinstance(system, Tables) and anchor is None and not policy.is_endless:
-        return _ByDistinctRows.of(jax.device_get(policy_for(policy, system)), system, units)
+        policy = jax.device_put(_without_twins(jax.device_get(policy_for(policy, system))))
     rough = _Anchored(*_prepared(policy, system), anchor, jnp.zeros((), system.dtype), units)
     if anchor is None:
         return rough
@@ -112,57 +112,31 @@ class _Anchored(eqx.Module):
         return found + self.correction
 
 
-class _ByDistinctRows(eqx.Module):
-    """Each distinct row of successors that the policy can take is followed once.
+def _without_twins(policy: Policy) -> Policy:
+    """The nodes that act alike from their step on become one, as all but a few of a reactive policy do.
 
-    Sizes are rounded up, so that similar policies share a compilation.
+    The width is rounded up, so that similar policies share a compilation.
     """
-
-    policy: Policy
-    rows: Int[Array, "H U 1+O"]  # the emission table's action, and then a successor for each observation
-    row_of: Int[Array, "H N A"]
-    units: RewardUnits
-
-    @classmethod
-    def of(cls, policy: Policy, tables: Tables, units: RewardUnits) -> "_ByDistinctRows":
-        nodes = np.arange(capacity_for(max(policy.action_probs.shape[1], _LEAST_WIDTH)))
-        probs = np.take(policy.action_probs, nodes, axis=1, mode="wrap")
-        rows, row_of = [], np.zeros(probs.shape, np.int32)
-        for t, successors in enumerate(np.take(policy.successors, nodes, axis=1, mode="wrap")):
-            node, action = np.nonzero(probs[t])
-            taken = np.column_stack([action * tables.emits_by_action, successors[node, action, :-1]])
-            distinct, row_of[t, node, action] = np.unique(taken, axis=0, return_inverse=True)
-            rows.append(distinct.astype(np.int32))
-        shape = capacity_for(max(_LEAST_WIDTH // 2, *map(len, rows))), 1 + tables.observations
-        bare = Policy(probs, None, policy.entries, policy.entry_probs, discount=policy.discount)  # type: ignore[arg-type]
-        return cls(
-            *jax.device_put((bare, np.array([np.resize(each, shape) for each in rows]), row_of, units))
-        )
-
-    def __call__(self, model: Model) -> Float[Array, ""]:
-        tables = self.units.applied(tables_of(model))
-
-        def continued(t: Array, later: Array) -> Array:
-            emission = jnp.swapaxes(at_step(tables.probs.emission, t), 1, 2)
-            shown = rows_at(emission, self.rows[t, :, 0]) if tables.emits_by_action else emission
-            return tables.before(
-                t, rows_at(short_sum(rows_at(later, self.rows[t, :, 1:]) * shown, 1), self.row_of[t])
-            )
-
-        return _value(tables, self.policy, continued)
-
-
-def _by_successors(system: System, policy: Policy) -> Float[Array, ""]:
-    return _value(
-        system, policy, lambda t, later: system.continued(t, rows_at(later, policy.successors[t, ..., :-1]))
+    layers, merged = [], np.zeros(policy.action_probs.shape[1], np.int32)
+    for probs, successors in zip(policy.action_probs[::-1], policy.successors[::-1], strict=True):
+        successors = merged[successors] * (probs[..., None] != 0)
+        behaviour = np.column_stack([probs, successors.reshape(len(probs), -1)])
+        _, firsts, merged = np.unique(behaviour, axis=0, return_index=True, return_inverse=True)
+        layers.append((probs[firsts], successors[firsts].astype(np.int32)))
+    nodes = np.arange(capacity_for(max(_LEAST_WIDTH, *(len(probs) for probs, _ in layers))))
+    probs, successors = (
+        np.array([x[nodes % len(x)] for x in each]) for each in zip(*layers[::-1], strict=True)
     )
+    entries = merged[policy.entries].astype(np.int32)
+    return Policy(probs, successors, entries, policy.entry_probs, discount=policy.discount)
 
 
-def _value(system: System, policy: Policy, continued: Callable[[Array, Array], Array]) -> Float[Array, ""]:
+def _value(system: System, policy: Policy) -> Float[Array, ""]:
     reward, discount = system.step_reward(), policy.discount_or(system.discount)
 
     def step(later: Array, t: Array) -> tuple[Array, None]:
-        worth = at_step(reward, t) + discount * continued(t, later)
+        onward = system.continued(t, rows_at(later, policy.successors[t, ..., :-1]))
+        worth = at_step(reward, t) + discount * onward
         return short_sum(policy.action_probs[t, :, :, None].astype(system.dtype) * worth, 1), None
 
     at_end = jnp.zeros((policy.action_probs.shape[1], system.states), system.dtype)
