@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.ragged import groups_of
-from omle_jax.inference import logspace, scaled, trellis
+from omle_jax.inference import logspace, normal, scaled, trellis
 from omle_jax.inference.derivatives import differentiated_as
 from omle_jax.inference.layouts import Recursion, chunk_size, chunks_for
 from omle_jax.inference.measured import Measures, evidence_in, evidence_with_vjp, measures, without_gaps
@@ -51,7 +51,8 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
             probs, symbols, forward, passed, passed.log_likelihood, in_log_space
         ), None
 
-    return over_mesh(partial(_accumulate, of_chunk, False, _NO_HINTS), tables, data, data.weights)[0]
+    one_pass = normal.in_place_of(partial(_accumulate, of_chunk, False, _NO_HINTS), False, True)
+    return over_mesh(one_pass, tables, data, data.weights)[0]
 
 
 def expected_counts(
@@ -94,9 +95,10 @@ def _of_group(
             result = unless_underflowed(probs, symbols, forward, passed, result, in_log_space)
         return offsets + result[0], completed(*result[1])
 
-    log_probs, (counts, gradient) = over_mesh(
-        partial(_accumulate, of_chunk, True, hints), tables, data, weights, hints.is_longest_first
+    one_pass = normal.in_place_of(
+        partial(_accumulate, of_chunk, True, hints), True, hints.has_zero_transitions
     )
+    log_probs, (counts, gradient) = over_mesh(one_pass, tables, data, weights, hints.is_longest_first)
     return log_probs, counts, gradient
 
 

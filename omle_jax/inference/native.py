@@ -25,6 +25,12 @@ class Forward(NamedTuple):
     least_mass: Float[Array, " n"]
 
 
+def slices_for(episodes: int, operations: int, entries: int) -> int:
+    """How many tasks to make of episodes that take so many operations each."""
+    worthwhile = episodes * operations // (_LEAST_SLICE + _OPERATIONS_PER_ENTRY * entries)
+    return max(1, min(_MOST_SLICES, episodes, worthwhile))
+
+
 def forward(kernel: Kernel, probs: Distributions, symbols: Symbols) -> Forward:
     return counted(kernel, probs, symbols, None)[0]
 
@@ -35,10 +41,7 @@ def counted(
     """Without weights there is no backward pass, and the counts are empty."""
     (horizon, episodes), states, dtype = symbols.action.shape, len(probs.start), probs.start.dtype
     entries = sum(table.size for table in jax.tree.leaves(probs))
-    operations = (horizon + 1) * episodes * (80 + states**2 // 5)
-    slices = max(
-        1, min(_MOST_SLICES, episodes, operations // (_LEAST_SLICE + _OPERATIONS_PER_ENTRY * entries))
-    )
+    slices = slices_for(episodes, (horizon + 1) * (80 + states**2 // 5), entries)
 
     factors = jax.tree.map(jnp.exp, (symbols.log_first, symbols.log_emission, symbols.log_reward))
     # Back to the episodes' own layout, so that XLA turns nothing.

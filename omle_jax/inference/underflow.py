@@ -50,10 +50,7 @@ def has_underflowed(
     probs, log_likelihood, least_scale = jax.lax.stop_gradient(
         (probs, passed.log_likelihood, passed.least_scale)
     )
-    floor = math.log(jnp.finfo(log_likelihood.dtype).tiny) + _MARGIN
-    lost_mass_is_negligible = log_likelihood > floor
-    every_state_is_refilled = 3 * jnp.log(least_scale) + jnp.log(probs.transition.min()) > floor
-    in_doubt = ~(lost_mass_is_negligible | every_state_is_refilled)
+    in_doubt, floor = is_in_doubt(probs, log_likelihood, least_scale), _floor(least_scale)
 
     def some_product_was_small() -> Array:
         # Running the pass again here keeps a minimum out of the loop that every other chunk runs.
@@ -64,6 +61,17 @@ def has_underflowed(
         return anywhere(in_doubt & (jnp.minimum(first, jnp.log(least_mass) + later) < floor))
 
     return jax.lax.cond(anywhere(in_doubt), some_product_was_small, lambda: jnp.bool_(False))
+
+
+def is_in_doubt(probs: Distributions, log_likelihood: Array, least_scale: Array) -> Array:
+    """Whether the two cheap arguments both fail, for each episode."""
+    lost_mass_is_negligible = log_likelihood > (floor := _floor(least_scale))
+    every_state_is_refilled = 3 * jnp.log(least_scale) + jnp.log(probs.transition.min()) > floor
+    return ~(lost_mass_is_negligible | every_state_is_refilled)
+
+
+def _floor(like: Array) -> float:
+    return math.log(jnp.finfo(like.dtype).tiny) + _MARGIN
 
 
 def _least_log(logs: Array | None) -> Array | float:

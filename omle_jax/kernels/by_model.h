@@ -3,21 +3,15 @@
 // The models take the same branches and read the same places, so even two states fill a register.
 #pragma once
 
-#include "vectors.h"
+#include "elementary.h"
 #include "work.h"
 
 enum { MOST_STATES_BY_MODEL = 20 };
 
-#define EACH_STATE(s) _Pragma("GCC unroll 20") for (int s = 0; s < STATES; s++)
-
-typedef struct {
-  wide at[STATES];
-} States;
-
-// A table's columns, or the transition's rows, with how far one step's lie from the next's.
+// A table's columns, or the transition's rows.
 typedef struct {
   States *probs, *counts;
-  int64_t columns, stride;
+  Steps steps;
 } Shared;
 
 typedef struct {
@@ -27,30 +21,12 @@ typedef struct {
   States ones, zeros, spare;  // the last takes the counts of what has no column
 } Lanes;
 
-enum { DIGITS = REAL_BYTES == 4 ? 23 : 52 };
-
-// Moves a positive number's power of two to `exponent`, and leaves it between √½ and √2.
-INLINE wide normalised(wide number, wholes *exponent) {
-  const wholes power = ((wholes)number - (wholes)spread(0.70710678118654752)) >> DIGITS;
-  *exponent += power;
-  return (wide)((wholes)number - power * ((whole)1 << DIGITS));
-}
-
-// By the series of the inverse hyperbolic tangent.
-INLINE wide log_of(wide fraction, wholes exponent) {
-  const wide z = (fraction - 1) / (fraction + 1);
-  wide sum = {0};
-#pragma GCC unroll 11
-  for (int term = REAL_BYTES == 4 ? 9 : 21; term > 0; term -= 2) sum = sum * z * z + (real)2 / term;
-  return sum * z + __builtin_convertvector(exponent, wide) * (real)0.69314718055994531;
-}
-
 INLINE const States *column_of(const Lanes *own, const Shared *table, int64_t t, int64_t symbol) {
-  return symbol < 0 ? &own->ones : symbol < table->columns ? table->probs + t * table->stride + symbol : &own->zeros;
+  return symbol < 0 ? &own->ones : symbol < table->steps.columns ? table->probs + step_at(table->steps, t) + symbol : &own->zeros;
 }
 
 INLINE States *counts_of(Lanes *own, const Shared *table, int64_t t, int64_t symbol) {
-  return symbol >= 0 && symbol < table->columns ? table->counts + t * table->stride + symbol : &own->spare;
+  return symbol >= 0 && symbol < table->steps.columns ? table->counts + step_at(table->steps, t) + symbol : &own->spare;
 }
 
 static void blend(States *blended, const States *nearest, const States *other, real share) {
@@ -93,8 +69,8 @@ static int64_t filter_lanes(const Work *works, int count, const Lanes *own, Stat
       EACH_STATE(s) source->at[s] = belief->at[s] * paid[t * kept].at[s];
     }
     EACH_STATE(u) mass.at[u] = (wide){0};
-    const States *matrix = own->moves.probs + t * own->moves.stride + action * STATES;
-    if (action * STATES < own->moves.columns)
+    const States *matrix = own->moves.probs + step_at(own->moves.steps, t) + action * STATES;
+    if (action * STATES < own->moves.steps.columns)
       for (int s = 0; s < STATES; s++) EACH_STATE(u) mass.at[u] += source->at[s] * matrix[s].at[u];
     shown = column_of(own, &own->emission, t, work->column[offset + t]);
   }
@@ -128,7 +104,7 @@ INLINE void count_lanes(const Work *work, Lanes *own, const States *paid, int64_
     // A state without mass gets no message, which would grow until it overflowed.
     arriving.at[u] = either(belief->at[u] != 0, shown->at[u] * own->gains[t] * message->at[u], (wide){0});
   }
-  const int64_t matrix = (t - 1) * own->moves.stride + work->action[at] * STATES;
+  const int64_t matrix = step_at(own->moves.steps, t - 1) + work->action[at] * STATES;
   const States *probs = own->moves.probs + matrix;
   States *flows = own->moves.counts + matrix;
   for (int s = 0; s < STATES; s++) {
@@ -186,7 +162,7 @@ static int run_by_model(const Work *works, int count, int64_t begin, int64_t end
   for (int at = 0; at < 5; at++) {
     const int64_t size = table_in(works, at)->copies * table_in(works, at)->width;
     const int64_t steps = at == 0 || at == 3 ? 1 : works->steps_with_tables;
-    (&own.start)[at] = (Shared){next, next + size, size / steps, steps > 1 ? size / steps : 0};
+    (&own.start)[at] = (Shared){next, next + size, steps_of(size, steps)};
     next += 2 * size;
     for (int lane = 0; works->weights && lane < count; lane++) memset(table_in(works + lane, at)->counts, 0, size * STATES * sizeof(real));
   }

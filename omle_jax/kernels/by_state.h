@@ -8,10 +8,10 @@
 
 enum { BLOCK = 8 };  // episodes
 
-// A table's rows and their counts, with how far one step's lie from the next's.
+// A table's rows and their counts.
 typedef struct {
   Row *probs, *counts;
-  int64_t columns, stride;
+  Steps steps;
 } Rows;
 
 typedef struct {
@@ -34,11 +34,11 @@ INLINE Row loaded(const Work *work, const real *factors, int64_t t, int64_t epis
 // Ones for a missing symbol, and zeros for one past the table.
 INLINE Row looked_up(const Scratch *own, const Rows *table, int64_t t, int32_t symbol) {
   if (symbol < 0) return own->ones;
-  return symbol < table->columns ? table->probs[t * table->stride + symbol] : (Row){{{0}}};
+  return symbol < table->steps.columns ? table->probs[step_at(table->steps, t) + symbol] : (Row){{{0}}};
 }
 
 INLINE void tally(const Rows *table, int64_t t, int32_t symbol, Row mass) {
-  if (symbol >= 0 && symbol < table->columns) add(table->counts + t * table->stride + symbol, mass);
+  if (symbol >= 0 && symbol < table->steps.columns) add(table->counts + step_at(table->steps, t) + symbol, mass);
 }
 
 // The evidence of o_t.
@@ -90,8 +90,8 @@ static void forward(const Work *shared, const Scratch *lent, int64_t begin, int 
       const Row *source = own.beliefs + t * kept + b;
       Row paid, mass = {{{0}}};
       if (work.level || work.paid) paid = with_reward(&work, &own, t, begin + b, *source), source = &paid;
-      if (action * (int64_t)STATES < own.moves.columns)
-        mass = product(source, own.moves.probs + t * own.moves.stride + action * STATES);
+      if (action * (int64_t)STATES < own.moves.steps.columns)
+        mass = product(source, own.moves.probs + step_at(own.moves.steps, t) + action * STATES);
       mass = times(mass, shown_at(&work, &own, t + 1, begin + b));
       real scale = total(mass), gain = scale != 0 ? 1 / scale : 0;
       own.beliefs[(t + 1) * kept + b] = scaled(mass, gain);
@@ -141,7 +141,7 @@ static void backward(const Work *shared, const Scratch *lent, int64_t begin, int
       Row arriving = scaled(shown_at(&work, &own, t + 1, episode), own.gains[(t + 1) * size + b]);
       arriving = times(arriving, messages[b]);
       EACH(v) arriving.v[v] = (vector)((mask)arriving.v[v] & (belief[size].v[v] != 0));
-      const int64_t matrix = t * own.moves.stride + work.action[at] * STATES;
+      const int64_t matrix = step_at(own.moves.steps, t) + work.action[at] * STATES;
       const Row *source = belief;
       Row paid;
       if (work.level || work.paid) paid = with_reward(&work, &own, t, episode, *belief), source = &paid;
@@ -163,7 +163,7 @@ static void backward(const Work *shared, const Scratch *lent, int64_t begin, int
 // Takes its rows from `*free`, which is zeroed.
 static Rows rows_of(const Table *table, int64_t steps, int is_turned, Row **free) {
   const int64_t count = table->copies * table->width;
-  Rows rows = {*free, *free + count, count / steps, steps > 1 ? count / steps : 0};
+  Rows rows = {*free, *free + count, steps_of(count, steps)};
   const real *probs = table->probs;
   for (int64_t copy = 0; copy < table->copies; copy++)
     for (int s = 0; s < STATES; s++)

@@ -8,12 +8,6 @@ enum { NUMBERS, FIRST, TRANSITION, EMISSION, REWARD, PREVIOUS };  // FIRST has t
 enum { DISCOUNT, OTHER_ACTION_WEIGHT, TIE_BREAK };
 enum { VALUES, CHOSEN, SUCCESSORS, ENTRIES };
 
-#define EACH_STATE(s) _Pragma("GCC unroll 16") for (int s = 0; s < STATES; s++)
-
-typedef struct {
-  wide at[STATES];
-} Beliefs;
-
 // The tables of one step, as JAX holds them.
 typedef struct {
   const real *moves, *emission, *reward;
@@ -23,7 +17,7 @@ typedef struct {
 
 // The beliefs that may be chosen for a step, in registers.
 typedef struct {
-  Beliefs *roots;  // their masses, until `choose` takes the square roots of the beliefs
+  States *roots;  // their masses, until `choose` takes the square roots of the beliefs
   wide *reach, *distance, *nearest;
   int64_t count;
 } Candidates;
@@ -32,13 +26,13 @@ INLINE const real *emission_of(const Step *step, int64_t action) {
   return step->emission + (step->emissions > 1) * action * STATES * step->observations;
 }
 
-INLINE void predict(const Step *step, int64_t action, const Beliefs *beliefs, Beliefs *predicted) {
+INLINE void predict(const Step *step, int64_t action, const States *beliefs, States *predicted) {
   EACH_STATE(u) predicted->at[u] = (wide){0};
   for (int s = 0; s < STATES; s++) EACH_STATE(u) predicted->at[u] += beliefs->at[s] * step->moves[(action * STATES + s) * STATES + u];
 }
 
 // The largest product with one of the nodes' values, and the first node that has it.
-INLINE wide best_node(const real *values, int64_t nodes, const Beliefs *mass, wide *which) {
+INLINE wide best_node(const real *values, int64_t nodes, const States *mass, wide *which) {
   wide best = spread(-INFINITY), node = {0}, number = {0};
   for (; nodes--; values += STATES, number += 1) {
     wide worth = {0};
@@ -50,11 +44,11 @@ INLINE wide best_node(const real *values, int64_t nodes, const Beliefs *mass, wi
 }
 
 // Each belief's best action. `successors` [A, O + 1] gets the best node after each action and observation.
-static wide best_actions(const Step *step, const Beliefs *beliefs, const real *later, wide *successors) {
+static wide best_actions(const Step *step, const States *beliefs, const real *later, wide *successors) {
   wide best = spread(-INFINITY), chosen = {0};
   for (int64_t action = 0; action < step->actions; action++) {
     const real *shown = emission_of(step, action);
-    Beliefs predicted, mass;
+    States predicted, mass;
     wide worth = {0};
     predict(step, action, beliefs, &predicted);
     for (int64_t seen = 0; seen <= step->observations; seen++) {
@@ -71,7 +65,7 @@ static wide best_actions(const Step *step, const Beliefs *beliefs, const real *l
 }
 
 // The beliefs that cover the candidates, and the probability that each stands for.
-static void choose(const Candidates all, int64_t nodes, Beliefs *chosen, real *covered) {
+static void choose(const Candidates all, int64_t nodes, States *chosen, real *covered) {
   for (int64_t c = 0; c < all.count; c++) {
     wide reach = {0};
     EACH_STATE(s) reach += all.roots[c].at[s];
@@ -114,10 +108,10 @@ static void choose(const Candidates all, int64_t nodes, Beliefs *chosen, real *c
 }
 
 // What follows a register of beliefs, weighted. The candidates of one observation and action lie `blocks` apart.
-static void expand(const Step *step, const Beliefs *beliefs, wide reach, wide greedy, real other, Beliefs *masses, int64_t blocks) {
+static void expand(const Step *step, const States *beliefs, wide reach, wide greedy, real other, States *masses, int64_t blocks) {
   for (int64_t action = 0; action < step->actions; action++) {
     const wide weight = either(greedy == (real)action, reach, reach * other);
-    Beliefs predicted;
+    States predicted;
     predict(step, action, beliefs, &predicted);
     for (int64_t seen = 0; seen < step->observations; seen++)
       EACH_STATE(u) masses[(seen * step->actions + action) * blocks].at[u] =
@@ -138,7 +132,7 @@ static void value_node(const Step *step, int64_t action, const int32_t *successo
 
 static const real *at_step(Call call, int at, int64_t model, int64_t t) {
   const XLA_FFI_Buffer *table = argument(call, at);
-  return (real *)part_of(call, table, model) + (shape_of(call, at)[0] > 1) * t * size_of(table, mapped_axes(call) + 1, table->rank);
+  return (real *)part_of(call, table, model) + (t < shape_of(call, at)[0] ? t : shape_of(call, at)[0] - 1) * size_of(table, mapped_axes(call) + 1, table->rank);
 }
 
 static Step step_of(Call call, int64_t model, int64_t t) {
@@ -164,8 +158,8 @@ static int run_task(Call call, int64_t model) {
   real *values = part_of(call, result(call, VALUES), model), *chosen = part_of(call, result(call, CHOSEN), model);
   int32_t *successors = part_of(call, result(call, SUCCESSORS), model), *entries = part_of(call, result(call, ENTRIES), model);
 
-  const size_t bytes = (horizon * blocks + count) * sizeof(Beliefs) + (4 * count + blocks) * sizeof(wide);
-  Beliefs *beliefs = allocated(bytes);
+  const size_t bytes = (horizon * blocks + count) * sizeof(States) + (4 * count + blocks) * sizeof(wide);
+  States *beliefs = allocated(bytes);
   if (!beliefs) return 0;
   memset(beliefs, 0, bytes);
   wide *spare = (wide *)(beliefs + horizon * blocks + count), *edges = spare + 3 * count, *covered = edges + count;
@@ -180,7 +174,7 @@ static int run_task(Call call, int64_t model) {
     choose(all, nodes, beliefs + t * blocks, (real *)covered);
     all.count = count - actions * blocks;
     for (int64_t block = 0; block < blocks && t + 1 < horizon; block++) {
-      const Beliefs *own = beliefs + t * blocks + block;
+      const States *own = beliefs + t * blocks + block;
       const wide greedy = is_informed ? best_actions(&step, own, previous + (t + 1) * layer, edges) : (wide){0};
       expand(&step, own, covered[block], greedy, is_informed ? numbers[OTHER_ACTION_WEIGHT] : 1, all.roots + block, blocks);
     }
@@ -199,7 +193,7 @@ static int run_task(Call call, int64_t model) {
     }
   }
   for (int64_t seen = 0; seen < slots; seen++) {
-    Beliefs mass;
+    States mass;
     for (int s = 0; s < STATES; s++) mass.at[s] = spread(first[seen * STATES + s] + numbers[TIE_BREAK] * first[slots * STATES + s]);
     best_node(values, nodes, &mass, edges);
     entries[seen] = *(real *)edges;

@@ -1,4 +1,4 @@
-// A number for each state, in a few vector registers. STATES is given to the compiler.
+// A number for each state, in a few vector registers.
 #pragma once
 
 #include "vectors.h"

@@ -1,4 +1,4 @@
-// Numbers in vector registers. REAL_BYTES is given to the compiler.
+// Numbers in vector registers. REAL_BYTES and STATES are given to the compiler.
 #pragma once
 
 #include <math.h>
@@ -30,6 +30,13 @@ typedef int64_t whole;
 enum { WIDTH = REGISTER_BYTES / REAL_BYTES };
 typedef real wide __attribute__((vector_size(REGISTER_BYTES)));
 typedef whole wholes __attribute__((vector_size(REGISTER_BYTES)));
+
+#define EACH_STATE(s) _Pragma("GCC unroll 20") for (int s = 0; s < STATES; s++)
+
+// A register for each state.
+typedef struct {
+  wide at[STATES];
+} States;
 
 INLINE wide spread(real number) { return number - (wide){0}; }
 

@@ -5,6 +5,15 @@
 
 enum { STEPS_PER_SUM = 1024 };  // at least; one running sum would stall in float32
 
+// Where each step's columns of a table begin. The last step's serve any later ones, as traced episodes are not checked.
+typedef struct {
+  int64_t columns, last;
+} Steps;
+
+INLINE Steps steps_of(int64_t size, int64_t steps) { return (Steps){size / steps, size - size / steps}; }
+
+INLINE int64_t step_at(Steps steps, int64_t t) { return t * steps.columns < steps.last ? t * steps.columns : steps.last; }
+
 // [copies, STATES, width] as JAX holds it.
 typedef struct {
   const real *probs;

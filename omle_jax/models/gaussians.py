@@ -64,6 +64,11 @@ class Gaussians(eqx.Module):
     def log_density_of_whole(self, points: Float[Array, "n D"]) -> Float[Array, "n K"]:
         return (self._of_each_coordinate if self._is_diagonal else self._of_whole)(points.T).T
 
+    def whitened_form(self) -> tuple[Float[Array, "K D"], Float[Array, "K D E"], Float[Array, " K"]]:
+        """m, W and c in the log-density c - |W (x - m)|² / 2. A diagonal W is given as one column."""
+        whitening = jnp.exp(-self.log_scales)[..., None] if self._is_diagonal else self.whitening
+        return self.means, whitening, -jnp.sum(self.log_scales + _LOG_ROOT_TAU, 1)
+
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count K D"]:
         return self._from_noise(jax.random.normal(key, (count, self.means.shape[1]), self.means.dtype))
 

@@ -12,7 +12,8 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import omle_jax as om
-from omle_jax.inference import chunks
+from omle_jax.inference import chunks, normal
+from omle_jax.inference.likelihood import _log_likelihood
 from omle_jax.kernels.build import kernel_for
 from omle_jax.planning.point_based import plan_graph
 from omle_jax.planning.value import _graph_value, graph_value
@@ -58,7 +59,8 @@ def assert_as_without(function, monkeypatch, tolerance, kernel="recursion"):
     lowered = jax.jit(lambda: function()).lower()
     assert f"omle_jax_{kernel}" in lowered.as_text()
     monkeypatch.setenv("OMLE_JAX_KERNEL", "0")
-    _graph_value._cached.clear_cache()
+    for traced in (_graph_value, _log_likelihood):
+        traced._cached.clear_cache()
     found, expected = (ravel_pytree(each)[0] for each in (lowered.compile()(), jax.jit(lambda: function())()))
     np.testing.assert_allclose(found, expected, rtol=10 * tolerance, atol=10 * tolerance)
 
@@ -135,6 +137,44 @@ def test_point_based_passes(shape, width, float64, monkeypatch):
         return graph.values, graph.policy.action_probs, graph_value(tables, graph.policy)
 
     assert_as_without(planned, monkeypatch, 1e-9, "point_based")
+
+
+def whole_vectors(count, horizon):
+    """Some are missing, and none in part."""
+    data = episodes(count, horizon)
+    return replace(
+        data,
+        observations=np.where(np.isnan(data.observations[..., :1]), np.nan, np.nan_to_num(data.observations)),
+    )
+
+
+@pytest.mark.parametrize("form", ["full", "diagonal"])
+def test_normal_vectors(form, tolerance, monkeypatch):
+    model, data = om.GaussianPOMDP.from_probs(**arguments(form)), whole_vectors(600, 14)
+    kernel = kernel_for("normal", model.states, model.tables().dtype)
+
+    def results():
+        return counted(model, data), eqx.filter_grad(lambda own: om.log_likelihood(own, data)[::2].sum())(
+            model
+        )
+
+    assert np.isfinite(normal._run(kernel, model.tables(), data, None)[0]).all()
+    assert_as_without(results, monkeypatch, tolerance, "normal")
+
+
+@pytest.mark.parametrize("case", ["gaps", "underflow"])
+def test_what_the_normal_kernel_declines(case, monkeypatch):
+    model, data = om.GaussianPOMDP.from_probs(**arguments("full")), episodes(20, 5)
+    if case == "underflow":  # the state that seems impossible at first is the likelier in the end
+        model = om.GaussianPOMDP.from_probs([0.5, 0.5], [np.eye(2)], [[0], [20]], [[1], [1]])
+        data = om.Episodes.from_arrays(np.tile([[0.0], [20], [20]], (20, 1, 1)))
+    assert_as_without(lambda: chunks.log_likelihoods(model.tables(), data), monkeypatch, 1e-6, "normal")
+
+
+def test_traced_episodes_may_outlast_the_tables(float64, monkeypatch):
+    tables = Reference.random((False, "plain", "state"), zeros=False).model().tables()
+    data = om.Episodes.from_arrays(np.ones((4, 5000), int), np.ones((4, 4999), int))
+    assert_as_without(lambda: chunks.log_likelihoods(tables, data), monkeypatch, 1e-10)
 
 
 def test_a_traced_policy_cannot_lead_outside_its_graph():
