@@ -17,7 +17,8 @@ from omle_jax.experiments.estimates import IQM, STATISTICS, Statistic
 from omle_jax.experiments.interrupts import stopping_on_ctrl_c
 from omle_jax.experiments.process import leave_devices_to_jobs
 from omle_jax.experiments.results import Results, Stored, identity
-from omle_jax.experiments.runs import own_episodes, run_missing
+from omle_jax.experiments.runs import Advance, own_episodes, run_missing
+from omle_jax.io.drawing import rehearsal
 
 Hosts = tuple[str | None, int | None, int | None]  # the coordinator, the number of processes, and this one's
 
@@ -45,6 +46,19 @@ def _resumable(is_prompt: bool = True) -> Iterator[list[Callable[[], None]]]:
         tidy()
 
 
+@contextmanager
+def _progress(title: str, studies: list[Results]) -> Iterator[Advance]:
+    """Once rounds are running, Python is mostly idle, and gets ready to draw the report."""
+    with rehearsal() as rehearse, reports.progress(title, own_episodes(studies), "episodes") as show:
+
+        def advance(episodes: int, status: str) -> None:
+            show(episodes, status)
+            if hosts.writes_reports():
+                rehearse()
+
+        yield advance
+
+
 def run_config(
     source: Path, overrides: list[str], out: Path | None, among: Hosts, to_tensorboard: bool, as_json: bool
 ) -> None:
@@ -55,7 +69,7 @@ def run_config(
         fits = partial(folders.holds_part_of, identity(config))
         results = Results(config, out or folders.first_free(source.stem.replace(":", "-"), fits))
         at_end.append(partial(folders.release_if_unused, results.folder))
-        with reports.progress(config.title, own_episodes([results]), "episodes") as advance:
+        with _progress(config.title, [results]) as advance:
             run_missing([results], advance, hosts.are_several(), followers)
         stored = Stored.whole(results.folder)
         outcomes = stored.outcomes()
@@ -88,7 +102,7 @@ def sweep_grid(
         folder = out or folders.first_free(source.stem, partial(sweep.holds_part_of, grid))
         asked = sweep.open_cells(grid, folder)
         started = [cell.results for cell in asked if cell.results]
-        with reports.progress(source.name, own_episodes(started), "episodes") as advance:
+        with _progress(source.name, started) as advance:
             if on is None:
                 run_missing(started, advance, keep_going=True, followers=followers)
             else:

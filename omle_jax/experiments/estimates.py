@@ -29,12 +29,14 @@ def interquartile_mean(samples: Samples) -> Estimate:
     ordered, rng = np.sort(samples, axis=0), np.random.default_rng(0)
     count = len(ordered)
     middle, at_once = slice(count // 4, count - count // 4), max(1, _MOST_ENTRIES // count)
-    means = []
+    sums = []
     for done in range(0, RESAMPLES, at_once):
         drawn = rng.multinomial(count, np.full(count, 1 / count), min(at_once, RESAMPLES - done))
         kept = np.diff(drawn.cumsum(1).clip(middle.start, middle.stop), prepend=middle.start)
-        means.append(np.tensordot(kept, ordered, 1) / (middle.stop - middle.start))
-    ends = np.quantile(np.concatenate(means), [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+        sums.append(np.tensordot(ordered, kept, (0, 1)))
+    ranked, tail = np.concatenate(sums, -1), round(RESAMPLES * (1 - LEVEL) / 2)
+    ranked.sort()  # several times as fast as `np.quantile`
+    ends = (ranked[..., at] / (middle.stop - middle.start) for at in (tail, -1 - tail))
     return np.stack([ordered[middle].mean(0), *ends])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from omle_jax.experiments.estimates import Statistic
 from omle_jax.experiments.results import Scores
 from omle_jax.experiments.scoring import Trace
-from omle_jax.io.drawing import new_figure
+from omle_jax.io.drawing import new_figure, own_settings
 from omle_jax.models.panels import printable
 
 _MOST_PANELS, _MOST_POINTS = 24, 400
@@ -35,6 +35,7 @@ class Point(NamedTuple):
     outcomes: list[Scores]
 
 
+@own_settings()
 def progress_plot(title: str, outcomes: list[Scores], statistic: Statistic) -> Any:
     """A line for each seed, and their centre with its band."""
     figure = new_figure(_LEAST_WIDTH, 3)
@@ -52,6 +53,7 @@ def progress_plot(title: str, outcomes: list[Scores], statistic: Statistic) -> A
     return _with_legend(figure, "")
 
 
+@own_settings()
 def banded_curves(curves: list[Curve], statistic: Statistic) -> Any:
     """Against episodes. Curves that measure different things get panels of their own."""
     panels: dict[tuple[str, str], list[Curve]] = {}
@@ -75,6 +77,7 @@ def banded_curves(curves: list[Curve], statistic: Statistic) -> Any:
     return _with_legend(figure, _meaning("Lines", "Bands", statistic, curves))
 
 
+@own_settings()
 def banded_scores(key: str, points: list[Point], statistic: Statistic) -> Any:
     """Against a swept number."""
     from matplotlib.transforms import offset_copy  # as late as `new_figure` loads it
@@ -143,6 +146,8 @@ def _finish_trace(axes: Any, title: str, trace: Trace, columns: int = 1) -> None
         least = 10 ** np.floor(np.log10(axes.get_ylim()[1]) - 2)
         axes.set_yscale("symlog", linthresh=least, linscale=0.3)
         axes.set_ylim(bottom=-least / 3)  # or the axis would hide a line at 0
+    else:
+        axes.locator_params("x", integer=True)
 
 
 def _finish(axes: Any, title: str, x: str, y: str) -> None:

@@ -4,6 +4,9 @@ import io
 import itertools
 import math
 import textwrap
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +24,13 @@ from omle_jax.planning.outline import START, Outline, legend, listed, observatio
 _MOST_NUMBERED, _MOST_TICKS = 10, 25  # rows or columns of a heat map
 _MOST_DRAWN_NODES = 400
 _LETTERS_PER_INCH, _LINE_HEIGHT = 15, 0.12  # of a legend
+_SETTINGS: dict[Any, Any] = {
+    "text.usetex": False,  # a label is text
+    "pdf.fonttype": 42,  # TrueType: journals refuse the default, Type 3
+    "pdf.use14corefonts": False,  # which are not embedded
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
 
 
 def new_figure(width: float, height: float) -> Any:
@@ -29,15 +39,43 @@ def new_figure(width: float, height: float) -> Any:
     return Figure(figsize=(width, height), dpi=150, layout="constrained")
 
 
-def rendered(figure: Any, kind: str) -> bytes:
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """For making a figure and for rendering it, whatever the user's matplotlibrc says."""
     from matplotlib import rc_context
 
-    image = io.BytesIO()
-    with rc_context({"pdf.fonttype": 42}):  # TrueType: journals refuse the default, Type 3
-        figure.savefig(image, format=kind, metadata={"Creator": SIGNATURE})
+    with rc_context(_SETTINGS):
+        yield
+
+
+@own_settings()
+def rendered(figure: Any, kind: str) -> bytes:
+    """The first kind fixes the layout. `savefig` would draw the figure twice to lay it out."""
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    image, undated = io.BytesIO(), {"CreationDate": None} if kind == "pdf" else {}
+    figure.savefig(image, format=kind, metadata={"Creator": SIGNATURE} | undated)
     return image.getvalue()
 
 
+@contextmanager
+def rehearsal() -> Iterator[Callable[[], None]]:
+    """Gives a function whose first call has a thread load what a first figure needs, which takes a second."""
+
+    def draw() -> None:
+        with suppress(Exception), own_settings():  # a real figure will meet the same error, and report it
+            (figure := new_figure(2, 2)).text(0, 0, "a")
+            for kind in ("png", "pdf"):
+                rendered(figure, kind)
+
+    thread = threading.Thread(target=draw, daemon=True)
+    yield lambda: None if thread.ident else thread.start()
+    if thread.ident:  # matplotlib's settings are shared by all threads
+        thread.join()
+
+
+@own_settings()
 def heat_maps(tables: Tables) -> Any:
     shown = list(itertools.islice(panels(tables), MOST_PANELS))
     columns = min(len(shown), max(3, round(math.sqrt(len(shown)))))
@@ -140,6 +178,7 @@ def policy_dot(policy: Policy) -> bytes:
     ).encode()
 
 
+@own_settings()
 def policy_figure(policy: Policy) -> Any:
     sketch = Sketch.of(policy)
     if len(sketch.nodes) > _MOST_DRAWN_NODES:

@@ -1,5 +1,6 @@
 import io
 
+import matplotlib
 import numpy as np
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
@@ -37,3 +38,17 @@ def test_a_pdf_is_vectors_with_embedded_truetype_fonts():
     assert b"/FontFile2" in pdf
     assert b"/Type3" not in pdf
     assert b"/Subtype /Image" not in pdf
+
+
+def test_a_matplotlibrc_turns_no_label_into_tex_and_leaves_no_font_out():
+    with matplotlib.rc_context({"text.usetex": True, "pdf.use14corefonts": True}):
+        assert b"/FontFile2" in rendered(progress_plot("a_b & 5%", OUTCOMES, IQM), "pdf")
+
+
+def test_a_figure_is_laid_out_once_and_its_pdf_has_no_date(monkeypatch):
+    figure, passes = progress_plot("a", OUTCOMES, IQM), []
+    monkeypatch.setattr(type(figure.get_layout_engine()), "execute", lambda *_: passes.append(1))
+    rendered(figure, "png")
+    assert b"CreationDate" not in rendered(figure, "pdf")
+    assert len(passes) == 1
+    assert all(tick.is_integer() for tick in figure.axes[0].get_xticks())
