@@ -65,7 +65,7 @@ def rehearsal() -> Iterator[Callable[[], None]]:
 
     def draw() -> None:
         with suppress(Exception), own_settings():  # a real figure will meet the same error, and report it
-            (figure := new_figure(2, 2)).text(0, 0, "a")
+            (figure := new_figure(2, 2)).subplots().set_xticks([])
             for kind in ("png", "pdf"):
                 rendered(figure, kind)
 
