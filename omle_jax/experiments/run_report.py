@@ -6,9 +6,10 @@ from typing import Any
 from omle_jax.experiments.estimates import Statistic
 from omle_jax.experiments.plot import progress_plot
 from omle_jax.experiments.results import Scores, Stored
-from omle_jax.experiments.tables import Table, write_unless_foreign
+from omle_jax.experiments.tables import Table
 from omle_jax.io.drawing import rendered
 from omle_jax.io.files import write_whole
+from omle_jax.io.ownership import write_unless_foreign
 from omle_jax.io.rows import csv_text, spread_out, under_one_header
 
 

@@ -1,6 +1,6 @@
 """The table of a report: a row for each config, with its scores over seeds."""
 
-import warnings
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +9,11 @@ import numpy as np
 
 from omle_jax.experiments.estimates import FEW_SEEDS, IQM, Statistic
 from omle_jax.experiments.results import Scores
-from omle_jax.io.files import complaints_about, write_whole
-from omle_jax.io.ownership import SIGNATURE
+from omle_jax.io.ownership import SIGNATURE, write_unless_foreign
 from omle_jax.io.rows import Rows, latex_text, markdown_text
 
 HEADLINES = ("regret", "equilibrium_gap", "final_value")
+_MOST_PLACES = 6
 
 
 class Table(NamedTuple):
@@ -49,20 +49,10 @@ class Table(NamedTuple):
         write_unless_foreign(folder / "table.tex", f"% {SIGNATURE}. It needs booktabs.\n{latex}".encode())
 
 
-def write_unless_foreign(path: Path, content: bytes) -> None:
-    """For a name that a user may have given to a file of their own in the folder."""
-    with complaints_about(path):
-        is_foreign = path.exists() and SIGNATURE.encode() not in path.read_bytes()
-    if is_foreign:
-        warnings.warn(f"{path} is not marked as omle-jax's, so it was left as it is", stacklevel=1)
-    else:
-        write_whole(path, content)
-
-
 def _caption(groups: Sequence[list[Scores]], statistic: Statistic) -> str:
     sentences = [f"The {statistic.centre} over seeds, and in brackets the {statistic.band}."]
     if all(len(group) < 2 for group in groups):
-        sentences = ["Each score is of one seed."]
+        sentences = ["Each score is of one seed." if any(groups) else "No seed has finished."]
     if statistic is IQM and any(1 < len(group) < FEW_SEEDS for group in groups):
         sentences.append(f"With fewer than {FEW_SEEDS} seeds, such an interval is too narrow.")
     if any(getattr(outcome, "cut_off", None) for group in groups for outcome in group):
@@ -74,9 +64,12 @@ def _caption(groups: Sequence[list[Scores]], statistic: Statistic) -> str:
 
 def _spread(values: list[float], statistic: Statistic) -> str:
     if len(values) < 2:
-        return "".join(map(_rounded, values))
-    return "{} ({} to {})".format(*map(_rounded, statistic.of(np.array(values))))
+        return "".join(_rounded(values))
+    return "{} ({} to {})".format(*_rounded(statistic.of(np.array(values)).tolist()))
 
 
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def _rounded(numbers: list[float]) -> list[str]:
+    """All to the same place, which gives the largest three digits."""
+    largest = max((abs(each) for each in numbers if math.isfinite(each)), default=0)
+    places = max(2 - int(f"{largest:.2e}".partition("e")[2]), 0) if largest else 0
+    return [format(each, f"z,.{places}f" if places <= _MOST_PLACES else ".3g") for each in numbers]

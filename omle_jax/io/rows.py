@@ -22,6 +22,10 @@ _IN_LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "`": r"\textasciigrave{}",
     "[": "{[}",  # which the end of the row before would take for its argument, as it would a star
     "*": "{*}",
+    **{
+        sign: f"${name}$"
+        for sign, name in zip("≤≥≠≈∞−", [r"\le", r"\ge", r"\ne", r"\approx", r"\infty", r"-"], strict=True)
+    },
 }
 
 

@@ -13,7 +13,7 @@ OUTCOMES = [
 
 
 def test_a_table_has_the_statistic_that_it_names():
-    for statistic, centre in ((IQM, "4 ("), (MEDIAN, "3 (2 to 7)")):
+    for statistic, centre in ((IQM, "4.0 ("), (MEDIAN, "3.00 (2.00 to 7.00)")):
         table = Table.of([["run"], ["a"]], [OUTCOMES], statistic)
         assert table.rows[1][2].startswith(centre)
         assert statistic.centre in table.caption
@@ -21,10 +21,10 @@ def test_a_table_has_the_statistic_that_it_names():
 
 
 def test_a_users_text_stays_text(tmp_path):
-    Table.of([["a_b"], ["[1]\n\\input{x} 5% & $α^2$ <|~#--"]], [OUTCOMES[:1]], IQM).write(tmp_path)
+    Table.of([["a_b"], ["[1]\n\\input{x} 5% & $α^2$ <|~#--≤"]], [OUTCOMES[:1]], IQM).write(tmp_path)
     assert (
         r"{[}1] \textbackslash{}input\{x\} 5\% \& \$$\alpha$\textasciicircum{}2\$"
-        r" \textless{}\textbar{}\textasciitilde{}\#-{}- & 1 & 1 & $-$2 \\"
+        r" \textless{}\textbar{}\textasciitilde{}\#-{}-$\le$ & 1 & 1.00 & $-$2.00 \\"
     ) in (tmp_path / "table.tex").read_text(encoding="utf-8").splitlines()
     assert r"| a\_b | seeds |" in (tmp_path / "table.md").read_text(encoding="utf-8")
 
