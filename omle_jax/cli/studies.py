@@ -16,7 +16,7 @@ from omle_jax.experiments.config.reading import read_assignments, read_config, r
 from omle_jax.experiments.estimates import IQM, STATISTICS, Statistic
 from omle_jax.experiments.interrupts import stopping_on_ctrl_c
 from omle_jax.experiments.process import leave_devices_to_jobs
-from omle_jax.experiments.results import Results, Stored, identity
+from omle_jax.experiments.results import Results, Stored
 from omle_jax.experiments.runs import Advance, own_episodes, run_missing
 from omle_jax.io.drawing import rehearsal
 
@@ -66,7 +66,7 @@ def run_config(
         followers = _followers(to_tensorboard)
         hosts.join(*among, out)
         config = read_config(source, overrides).resolved()
-        fits = partial(folders.holds_part_of, identity(config))
+        fits = partial(folders.holds_part_of, config)
         results = Results(config, out or folders.first_free(source.stem.replace(":", "-"), fits))
         at_end.append(partial(folders.release_if_unused, results.folder))
         with _progress(config.title, [results]) as advance:

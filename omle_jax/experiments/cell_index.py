@@ -4,6 +4,7 @@ import itertools
 import json
 from collections import defaultdict, deque
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ import msgspec
 
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import folders
+from omle_jax.experiments.config.paths import name_of, with_paths
 from omle_jax.experiments.config.reading import read_config, read_grid
 from omle_jax.experiments.config.schema import Config, Grid
+from omle_jax.experiments.fingerprints import MODEL_FILE, NAMED_BY, digests
 from omle_jax.io.files import read_text, write_whole
 from omle_jax.io.yaml_text import as_yaml
 
@@ -24,6 +27,10 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     settings: dict[str, Any]
     error: str | None = None  # which kept it from starting
     seeds: list[int] = []  # that the error stopped
+
+    def is_in(self, folder: Path) -> bool:
+        """Not if it could not start, or has been deleted."""
+        return (folder / self.name / folders.CONFIG).exists()
 
 
 class Index(msgspec.Struct, frozen=True):
@@ -50,8 +57,48 @@ class Index(msgspec.Struct, frozen=True):
 
     def grown(self, grid: Grid, folder: Path) -> tuple["Index", list[str]]:
         """With the grid's cells too, and the names of those. A key that only one sweeps is swept in all."""
+        index, names = self._moved(grid, folder)._joined(grid, folder)
+        index._check_comparable(dict(zip(names, (point[1] for point in grid.points), strict=True)), folder)
+        return index, names
+
+    def _files(self, cell: Entry) -> dict[str, str]:
+        """What its settings call its model file, its world and its learner."""
+        given = with_dotted_keys(self.fixed | cell.settings)
+        return {what: str(given[key]) for what, key in NAMED_BY.items() if key in given}
+
+    def _check_comparable(self, asked: dict[str, Config], folder: Path) -> None:
+        """A name in the report must stand for one content, also in the cells that are not asked for."""
+        configs = {tuple(self._files(c).items()): asked[c.name] for c in self.cells if c.name in asked}
+        present: dict[tuple[str, str], str] = {}
+        for files, config in configs.items():
+            found = digests(config)
+            present |= {(what, name): found[what] for what, name in files if what in found}
+        for cell in (cell for cell in self.cells if cell.is_in(folder)):
+            shared = {file[0]: present[file] for file in self._files(cell).items() if file in present}
+            folders.check_comparable(folder / cell.name, shared)
+
+    def _moved(self, grid: Grid, folder: Path) -> "Index":
+        """With the grid's path for each model file of the same name and content."""
         asked = Index.of(grid)
-        held = [cell for cell in self.cells if (folder / cell.name / folders.CONFIG).exists()]
+        configs = {
+            path: config
+            for cell, (_, config) in zip(asked.cells, grid.points, strict=True)
+            if (path := asked._files(cell).get(MODEL_FILE))
+        }
+        present = {(name_of(path), digests(config).get(MODEL_FILE)): path for path, config in configs.items()}
+        moves = {}
+        for cell in self.cells:
+            if (path := self._files(cell).get(MODEL_FILE)) and path not in configs:
+                digest = folders.digests_in(folders.text_in(folder / cell.name) or "").get(MODEL_FILE, "")
+                if found := present.get((name_of(path), digest)):
+                    moves[path] = found
+        moved = partial(with_paths, change=lambda path: moves.get(path, path))
+        cells = [msgspec.structs.replace(cell, settings=moved(cell.settings)) for cell in self.cells]
+        return Index(moved(self.fixed), cells)
+
+    def _joined(self, grid: Grid, folder: Path) -> tuple["Index", list[str]]:
+        asked = Index.of(grid)
+        held = [cell for cell in self.cells if cell.is_in(folder)]
         if not held:
             return asked, [cell.name for cell in asked.cells]
         keys = list(dict.fromkeys([*held[0].settings, *asked.cells[0].settings]))
@@ -98,6 +145,11 @@ class Index(msgspec.Struct, frozen=True):
         }
 
 
+def with_dotted_keys(values: dict[str, Any]) -> dict[str, Any]:
+    sections = (part for part in ("env", "learner") if isinstance(values.get(part), dict))
+    return {f"{part}.{key}": each for part in sections for key, each in values[part].items()} | values
+
+
 def _by_key(config: Config | Path) -> dict[str, Any]:
     """Every setting of a config, or of a cell's folder, with the defaults filled in."""
     if isinstance(config, Path):
@@ -105,9 +157,7 @@ def _by_key(config: Config | Path) -> dict[str, Any]:
     else:
         with suppress(InputError):  # the cell will report it
             config = config.resolved()
-    written = _as_json(config.as_written())
-    inner = {f"{part}.{key}": each for part in ("env", "learner") for key, each in written[part].items()}
-    return written | inner | {"learner": {"name": config.learner.name}}
+    return with_dotted_keys(_as_json(config.as_written())) | {"learner": {"name": config.learner.name}}
 
 
 def _as_json(values: dict[str, Any]) -> dict[str, Any]:

@@ -4,16 +4,24 @@ import difflib
 import itertools
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from omle_jax.core.errors import InputError
-from omle_jax.experiments.config.schema import MAX_SEEDS
-from omle_jax.io.files import complaints_about, read_text, write_whole
+import jax
 
-CONFIG = "config.yaml"
+from omle_jax.core.errors import InputError
+from omle_jax.experiments.config.paths import CONFIG, portable, with_paths
+from omle_jax.experiments.config.schema import MAX_SEEDS, Config
+from omle_jax.experiments.fingerprints import MODEL_FILE, digests
+from omle_jax.io.files import complaints_about, read_text, write_whole
+from omle_jax.io.saved import SUFFIX
+from omle_jax.io.yaml_text import as_yaml
+
 FORMAT = "# format 2\n"  # the last line of a results folder's config; format 1 has none
 FLOAT64 = "# in float64\n"
 _SEEDS = re.compile(r"^seeds:.*\n( *- .*\n)*", re.MULTILINE)
+_PATH = re.compile(r"^  path: .*\n(    .*\n)*", re.MULTILINE)
+_DIGEST = re.compile(r"^# SHA-256 of the (.+): (\w+)\n", re.MULTILINE)
 _MOST_DIFFERENCES = 4
 
 
@@ -23,24 +31,53 @@ def first_free(name: str, fits: Callable[[Path], bool]) -> Path:
     return next(folder for folder in numbered if not any(folder.glob("*")) or fits(folder))
 
 
-def holds_part_of(text: str, folder: Path) -> bool:
+def identity(config: Config, folder: Path) -> str:
+    """The text of a resolved config, and as comments what else its results depend on."""
+    text = as_yaml(with_paths(config.as_written(), partial(portable, folder)) | {"seeds": config.seed_list})
+    text += "".join(f"# SHA-256 of the {what}: {digest}\n" for what, digest in digests(config).items())
+    return text + FLOAT64 * jax.config.read("jax_enable_x64") + FORMAT
+
+
+def holds_part_of(config: Config, folder: Path) -> bool:
     """Whether the folder has this resolved config, with no other seeds."""
-    held = text_in(folder)
-    return held is not None and _is_same(held, text) and set(_seeds_in(held)) <= set(_seeds_in(text))
+    held, text = text_in(folder) or "", identity(config, folder)
+    is_same = _settings(held) == _settings(text) and not _change(folder, held, digests_in(text))
+    return is_same and set(_seeds_in(held)) <= set(config.seed_list)
 
 
 def claim(folder: Path, text: str, *written: str) -> None:
-    """Take the folder for a resolved config, or add that config's seeds to it."""
+    """Take the folder for an `identity`, or add its seeds, and where its files now are, to the folder's."""
     held = opened(folder, *written)
     if held is None:
         return write_whole(folder / CONFIG, text.encode())
-    if not _is_same(held, text):
-        raise refusal(folder, _without_seeds(held), _without_seeds(text))
+    if _settings(held) != _settings(text):
+        raise refusal(folder, _settings(held), _settings(text))
+    if change := _change(folder, held, digests_in(text)):
+        raise change
     old, asked = _seeds_in(held), _seeds_in(text)
-    if not set(asked) <= set(old):
+    text = text if held.endswith(FORMAT) else text.removesuffix(FORMAT)
+    if not set(asked) <= set(old) or _SEEDS.sub("", held) != _SEEDS.sub("", text):
         seeds = asked if set(old) <= set(asked) else dict.fromkeys(old + asked)
         listed = "seeds:\n" + "".join(f"- {seed}\n" for seed in seeds)
-        write_whole(folder / CONFIG, _SEEDS.sub(listed, held).encode())
+        write_whole(folder / CONFIG, _SEEDS.sub(listed, text).encode())
+
+
+def check_comparable(folder: Path, present: dict[str, str]) -> None:
+    """That the folder's results can stand beside those made now, from files with these digests."""
+    held = text_in(folder) or ""
+    if (FLOAT64 in held) != jax.config.read("jax_enable_x64"):
+        raise refusal(folder, FLOAT64 * (FLOAT64 in held), FLOAT64 * (FLOAT64 not in held))
+    if change := _change(folder, held, present):
+        raise change
+
+
+def changed_files(text: str, present: dict[str, str]) -> list[str]:
+    """Those of the digests that a folder's config has otherwise."""
+    return [what for what, digest in digests_in(text).items() if present.get(what, digest) != digest]
+
+
+def digests_in(text: str) -> dict[str, str]:
+    return dict(_DIGEST.findall(text))
 
 
 def opened(folder: Path, *written: str) -> str | None:
@@ -84,9 +121,17 @@ def _seeds_in(text: str) -> list[int]:
     return numbers if set("-[") & set(stated) or not numbers else list(range(min(numbers[0], MAX_SEEDS)))
 
 
-def _without_seeds(text: str) -> str:
-    return _SEEDS.sub("", text)
+def _change(folder: Path, held: str, present: dict[str, str]) -> InputError | None:
+    """A file may be corrected until a seed has a checkpoint or a result."""
+    if not (changed := changed_files(held, present)) or not any(folder.glob(f"seed-*/*{SUFFIX}")):
+        return None
+    return InputError(
+        f"the {changed[0]} has changed since {folder} was run, by its SHA-256:"
+        " undo that, choose another --out, or delete that folder to run it again"
+    )
 
 
-def _is_same(held: str, text: str) -> bool:
-    return _without_seeds(held) in (_without_seeds(text), _without_seeds(text).removesuffix(FORMAT))
+def _settings(text: str) -> str:
+    """What must stay as it is. A file with a digest may be anywhere."""
+    text = _PATH.sub("", text) if MODEL_FILE in digests_in(text) else text
+    return _DIGEST.sub("", _SEEDS.sub("", text)).removesuffix(FORMAT)

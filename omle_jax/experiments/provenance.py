@@ -1,9 +1,9 @@
 """What a seed's numbers depend on: the software, the device and every setting. It names no machine."""
 
 import functools
-import hashlib
 import os
 import platform
+import re
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,10 @@ import msgspec
 from omle_jax.agents.records import Run
 from omle_jax.core.devices import backend
 from omle_jax.core.version import VERSION
-from omle_jax.experiments.config.imports import module_file
+from omle_jax.experiments.config.paths import name_of, with_paths
 from omle_jax.experiments.config.schema import Config
-from omle_jax.experiments.config.worlds import File
 from omle_jax.games.learning.records import GameRun
 from omle_jax.inference.native import build
-from omle_jax.io.files import complaints_about
 
 _LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "equinox", "optax")
 _OPTIONS = (
@@ -55,6 +53,7 @@ class Platform(msgspec.Struct, frozen=True):
     device: str
     architecture: str
     compiler: Compiler
+    processor: str = ""
 
     @classmethod
     def here(cls) -> "Platform":
@@ -64,12 +63,14 @@ class Platform(msgspec.Struct, frozen=True):
             jax.local_devices(backend=backend())[0].device_kind,
             f"{platform.system()} {platform.machine()}",
             Compiler.here(),
+            _processor(),
         )
 
     def __str__(self) -> str:
         software = f"omle-jax {self.versions['omle-jax']} with JAX {self.versions['jax']}"
         bits = 64 if self.compiler.options["jax_enable_x64"] else 32
-        return f"{software}, on {self.device} ({self.architecture}), in float{bits}"
+        host = ", ".join(filter(None, (self.processor, self.architecture)))
+        return f"{software}, on {self.device} ({host}), in float{bits}"
 
 
 class Provenance(msgspec.Struct, frozen=True):
@@ -90,25 +91,15 @@ class Provenance(msgspec.Struct, frozen=True):
 
 def settings_of(config: Config, seed: int) -> dict[str, Any]:
     """With a file's name alone, since the config has made its path absolute."""
-    written = msgspec.structs.replace(config, seeds=[seed]).as_written()
-    if isinstance(path := written["env"].get("path"), str):
-        written["env"]["path"] = Path(path).name
-    return written
+    return with_paths(msgspec.structs.replace(config, seeds=[seed]).as_written(), name_of)
 
 
-def digests(config: Config) -> dict[str, str]:
-    """Of the user's files that a config names."""
-    files = {
-        "model file": config.env.path if isinstance(config.env, File) else None,
-        "world's module": module_file("world", config.env.as_written()["name"]),
-        "learner's module": module_file("learner", config.learner.name),
-    }
-    return {what: _sha256(path) for what, path in files.items() if path is not None}
-
-
-def _sha256(path: str) -> str:
-    with complaints_about(path), open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+@functools.cache
+def _processor() -> str:
+    """Its model, for which XLA and the kernel compile."""
+    described = path.read_text(errors="replace") if (path := Path("/proc/cpuinfo")).exists() else ""
+    named = re.search(r"^model name\s*: (.+)", described, re.MULTILINE)
+    return named[1] if named else platform.processor()
 
 
 @functools.cache

@@ -14,8 +14,9 @@ import msgspec
 from omle_jax.agents.lanes import Lanes
 from omle_jax.core.errors import InputError, check_count
 from omle_jax.experiments import folders
+from omle_jax.experiments.fingerprints import digests
 from omle_jax.experiments.process import configure_jax, xla_flags
-from omle_jax.experiments.provenance import Compiler, Platform, digests
+from omle_jax.experiments.provenance import Compiler, Platform
 from omle_jax.experiments.results import Stored
 from omle_jax.experiments.runs import keys_of, training_for
 from omle_jax.experiments.sweep import is_sweep
@@ -42,7 +43,7 @@ def replay(folder: str | Path, seed: int = 0) -> Any:
     if seed not in (seeds := stored.config.seed_list):
         raise InputError(f"{folder} has no seed {seed}; it has {str(seeds)[1:-1]:.200}")
     held = folders.text_in(folder) or ""
-    for what in (what for what, digest in digests(stored.config).items() if digest not in held):
+    for what in folders.changed_files(held, digests(stored.config)):
         raise InputError(f"the {what} has changed since {folder} was run, so its seeds cannot be replayed")
     record = stored.provenance(seed)
     compiler = record.platform.compiler if record else _as_the_command(folders.FLOAT64 in held)

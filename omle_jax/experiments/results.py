@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import jax
 import msgspec
 from jaxtyping import PRNGKeyArray
 
@@ -19,7 +18,7 @@ from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import World
 from omle_jax.experiments.format_1 import as_drawn_then
 from omle_jax.experiments.game_scoring import GameOutcome
-from omle_jax.experiments.provenance import Provenance, digests
+from omle_jax.experiments.provenance import Provenance
 from omle_jax.experiments.scoring import Outcome
 from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRun
@@ -27,21 +26,13 @@ from omle_jax.inference.tables import Model
 from omle_jax.io.archive.encoding import is_savable
 from omle_jax.io.files import complaints_about, read_text, write_whole
 from omle_jax.io.saved import SUFFIX, load, save
-from omle_jax.io.yaml_text import as_yaml
 
 _LEARNER, _SECONDS, _SCORES, _ERROR = f"learner{SUFFIX}", "seconds.json", "scores.json", "error.txt"
 _PROVENANCE = "provenance.json"
-PLOTS = ("regret", "gap", "payoff")
+PLOTS = ("regret", "gap", "payoff")  # the names of the traces
 
 AnyLearner = Learner | AutoLearner | GameLearner
 Scores = Outcome | GameOutcome
-
-
-def identity(config: Config) -> str:
-    """The config, and as comments what else its results depend on."""
-    text = as_yaml(config.as_written() | {"seeds": config.seed_list})
-    text += "".join(f"# SHA-256 of the {what}: {digest}\n" for what, digest in digests(config).items())
-    return text + folders.FLOAT64 * jax.config.read("jax_enable_x64") + folders.FORMAT
 
 
 class Stored:
@@ -116,7 +107,7 @@ class Results(Stored):
 
     def __init__(self, config: Config, folder: Path) -> None:
         super().__init__(config, folder)
-        self._text, self._digests = identity(config), digests(config)
+        self._text = folders.identity(config, folder)
         plots = (f"{name}.png" for name in PLOTS)
         folders.claim(folder, self._text, "summary.json", "rounds.csv", *plots, "seed-*")
 
@@ -141,7 +132,8 @@ class Results(Stored):
             **({"mixture": run.mixture} if run.policies else {}),
         }.items():
             save(part, self._writable(outcome.seed, f"{name}{SUFFIX}"))
-        record = msgspec.json.encode(Provenance.of(self.config, outcome.seed, run, lanes, self._digests))
+        digests = folders.digests_in(self._text)
+        record = msgspec.json.encode(Provenance.of(self.config, outcome.seed, run, lanes, digests))
         write_whole(self._writable(outcome.seed, _PROVENANCE), msgspec.json.format(record))
         write_whole(self._writable(outcome.seed, _SCORES), msgspec.json.encode(outcome))
         for name in (_LEARNER, _SECONDS):

@@ -10,7 +10,7 @@ import msgspec
 
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import folders
-from omle_jax.experiments.cell_index import INDEX, Entry, Index
+from omle_jax.experiments.cell_index import INDEX, Entry, Index, with_dotted_keys
 from omle_jax.experiments.config.schema import Grid
 from omle_jax.experiments.format_1 import as_begun
 from omle_jax.experiments.results import PLOTS, Results, Scores, Stored
@@ -18,8 +18,8 @@ from omle_jax.io.files import read_text, write_whole
 
 Folder = TypeVar("Folder", bound=Stored, covariant=True)
 
-_PLOTS = [f"{name}.{kind}" for name in (*PLOTS, "scores") for kind in ("png", "pdf")]
-_WRITTEN = ("results.csv", "rounds.csv", "report.md", INDEX, *_PLOTS, "cell-*")
+PICTURES = [f"{name}.{kind}" for name in (*PLOTS, "scores") for kind in ("png", "pdf")]
+_WRITTEN = ("results.csv", "rounds.csv", "report.md", INDEX, *PICTURES, "cell-*")
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,12 @@ class Cell(Generic[Folder]):
 
 def open_cells(grid: Grid, folder: Path) -> list[Cell[Results]]:
     """The grid's cells, in a folder that keeps those of earlier sweeps too."""
-    held = folders.opened(folder, *_WRITTEN)
+    for _, config in grid.points:
+        config.check_imports()
+    grid, held = grid.kept_in(folder), folders.opened(folder, *_WRITTEN)
     before = Index.of(grid) if held is None else _index_for_more(folder, held, grid)
     index, names = before.grown(grid, folder)
     points, settings = dict(zip(names, grid.points, strict=True)), {c.name: c.settings for c in index.cells}
-    _check_others(folder, [name for name in settings if name not in points])
     if set(names) - {cell.name for cell in before.cells} and any(
         folders.is_format_1(folder / cell.name) for cell in before.cells
     ):
@@ -69,7 +70,7 @@ def open_cells(grid: Grid, folder: Path) -> list[Cell[Results]]:
             resolved = config.resolved()
         except InputError as error:
             return Cell(name, settings[name], config.seed_list, None, str(error))
-        begun = as_begun(resolved, _given_keys(grid.fixed | swept), folder / name)
+        begun = as_begun(resolved, with_dotted_keys(grid.fixed | swept), folder / name)
         return Cell(name, settings[name], config.seed_list, Results(begun, folder / name))
 
     # The cells that are there may refuse, and so come before anything is written.
@@ -87,12 +88,12 @@ def read_cells(folder: Path) -> list[Cell[Stored]]:
     """Every cell that the folder holds, with all its seeds."""
 
     def read(entry: Entry) -> Cell[Stored]:
-        if folders.text_in(folder / entry.name) is None:
-            return Cell(entry.name, entry.settings, entry.seeds, None, entry.error or "it has no folder")
+        if not entry.is_in(folder):
+            return Cell(entry.name, entry.settings, entry.seeds, None, entry.error)
         stored = Stored.whole(folder / entry.name)
         return Cell(entry.name, entry.settings, stored.config.seed_list, stored)
 
-    return list(map(read, Index.read(folder).cells))
+    return [read(entry) for entry in Index.read(folder).cells if entry.error or entry.is_in(folder)]
 
 
 def is_sweep(folder: Path) -> bool:
@@ -105,7 +106,7 @@ def is_sweep(folder: Path) -> bool:
 def holds_part_of(grid: Grid, folder: Path) -> bool:
     """Whether the folder has this sweep, with no other cells or seeds."""
     try:
-        index, names = Index.read(folder).grown(grid, folder)
+        index, names = Index.read(folder).grown(grid.kept_in(folder), folder)
         seeds = {name: set(point[1].seed_list) for name, point in zip(names, grid.points, strict=True)}
         held = (cell for cell in read_cells(folder) if cell.results)
         is_alike = index.cells[0].settings.keys() == grid.points[0][0].keys()
@@ -121,12 +122,6 @@ def _index_for_more(folder: Path, held: str, grid: Grid) -> Index:
     return Index.read(folder)
 
 
-def _check_others(folder: Path, names: list[str]) -> None:
-    """New cells would be compared with these, so their model files and precision must be as they were."""
-    for name in names:
-        Results(Stored.whole(folder / name).config, folder / name)
-
-
 def _write_config(folder: Path, text: str, earlier: str | None) -> None:
     """The latest sweep. One that it does not cover is kept beside it."""
     if earlier not in (None, text):
@@ -134,8 +129,3 @@ def _write_config(folder: Path, text: str, earlier: str | None) -> None:
         path = next(path for path in numbered if not path.exists() or read_text(path) == earlier)
         write_whole(path, str(earlier).encode())
     write_whole(folder / folders.CONFIG, text.encode())
-
-
-def _given_keys(values: dict[str, Any]) -> set[str]:
-    inner = (f"{key}.{name}" for key, each in values.items() if isinstance(each, dict) for name in each)
-    return {*values, *inner}

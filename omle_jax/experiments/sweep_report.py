@@ -1,6 +1,5 @@
 """What a sweep writes at its end: tables of all runs and rounds, plots, and a report."""
 
-import itertools
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -11,10 +10,11 @@ from omle_jax.experiments.estimates import Statistic
 from omle_jax.experiments.plot import Curve, Point, banded_curves, banded_scores
 from omle_jax.experiments.results import Stored
 from omle_jax.experiments.run_report import rounds, write_cell_report
-from omle_jax.experiments.sweep import Cell
+from omle_jax.experiments.sweep import PICTURES, Cell
 from omle_jax.experiments.tables import HEADLINES, Table
 from omle_jax.io.drawing import rendered
 from omle_jax.io.files import write_whole
+from omle_jax.io.ownership import remove_unless_foreign
 from omle_jax.io.rows import Rows, csv_text, markdown_text, under_one_header
 
 Cells = Sequence[Cell[Stored]]
@@ -27,8 +27,11 @@ def write_report(cells: Cells, folder: Path, statistic: Statistic) -> None:
     write_whole(folder / "results.csv", csv_text(_each_run(cells)).encode())
     write_whole(folder / "rounds.csv", csv_text(_each_round(cells, played)).encode())
     plots, table = _plots(cells, statistic), table_of(cells, statistic)
-    for (name, figure), kind in itertools.product(plots.items(), ("png", "pdf")):
-        write_whole(folder / f"{name}.{kind}", rendered(figure, kind))
+    for path in (folder / name for name in PICTURES):
+        if path.stem in plots:
+            write_whole(path, rendered(plots[path.stem], path.suffix[1:]))
+        else:  # it would show the cells that the folder had before
+            remove_unless_foreign(path)
     table._replace(rows=[row[1:] for row in table.rows]).write(folder)  # a paper needs no folders' names
     parts = ["# Sweep\n", table.markdown(), *(f"![{name}]({name}.png)\n" for name in plots)]
     if failed := failures(cells):

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import random
+import shutil
 import socket
 import time
 from importlib import metadata
@@ -16,7 +17,7 @@ import pytest
 import omle_jax as om
 from omle_jax.experiments import folders
 from omle_jax.experiments.config.reading import read_config, read_grid
-from omle_jax.experiments.results import Results, identity
+from omle_jax.experiments.results import Results
 from omle_jax.experiments.sweep import open_cells
 
 BANDIT = "states: 1\nactions: 2\nobservations: 1\nT: *\nidentity\nO: *\nuniform\nR: 1:*:*:* 1\n"
@@ -55,7 +56,10 @@ def test_a_sweep_reports_every_cell_and_resumes(command):
         assert (row["learner.name"], float(row["regret"])) == (run["settings"]["learner.name"], run["regret"])
         if row["learner.name"] == "uniform":  # half of each episode's two pulls miss
             assert run["regret"] == run["settings"]["episodes"]
-    assert "| cell-2 | 20 | uniform | 2 | 20 (20 to 20) | 2 (2 to 2) |" in Path("out/report.md").read_text()
+    assert (
+        "| cell-2 | 20 | uniform | 2 | 20.0 (20.0 to 20.0) | 2.00 (2.00 to 2.00) |"
+        in Path("out/report.md").read_text()
+    )
     assert all(Path("out", name).read_bytes().startswith(b"\x89PNG") for name in ("regret.png", "scores.png"))
     assert Path("out/regret.pdf").read_bytes().startswith(b"%PDF")
     with open("out/rounds.csv", newline="") as file:
@@ -106,6 +110,17 @@ def test_a_grown_sweep_runs_only_what_is_new_and_is_reported_again_from_its_fold
     assert json.loads(command("report", "moved", "--json").stdout)["runs"] == grown
     assert {name: Path("moved", name).read_bytes() for name in written} == written
     assert "median over seeds" in command("report", "moved/cell-0", "--statistic", "median").stdout
+
+
+def test_a_report_keeps_no_picture_or_row_of_what_the_folder_no_longer_has(command):
+    words = ("sweep", "sweep.yaml", "learner=greedy", "episodes=20", "seeds=1", "--out", "out")
+    assert "warning" not in command(*words, "sweep.learner.beta=[1, 2]").stderr
+    assert Path("out/scores.pdf").exists()
+    command(*words, "sweep.learner.beta=[wilks]")
+    assert not list(Path("out").glob("scores.*"))
+    shutil.rmtree("out/cell-0")
+    result = command("report", "out")
+    assert ("cell-0" in result.stdout, "cell-1" in result.stdout, result.stderr) == (False, True, "")
 
 
 def test_a_folder_is_taken_before_its_first_result_and_freed_if_there_is_none(command):
@@ -215,6 +230,9 @@ def test_jobs_devices_and_processes_give_the_numbers_of_one(started, coordinator
             ["sweep", "sweep.yaml", f"sweep.seeds={[1] * 99}", f"sweep.horizon={[1] * 99}"],
             "the limit is 10,000",
         ),
+        (["sweep", "sweep.yaml", "env={name: 'math:sqr'}"], "did you mean 'sqrt'"),
+        (["sweep", "sweep.yaml", "env={name: 'math:sqrt', y: 1}"], "has no argument 'y'"),
+        (["sweep", "sweep.yaml", "sweep.learner.name=[greedy, 'math:pi']"], "must be an omle_jax.Algorithm"),
         (["sweep", "sweep.yaml", "--processes", "2"], "need --coordinator"),
         (["sweep", "sweep.yaml", "--coordinator", "127.0.0.1:1"], "need --out"),
         (["report", "."], "not a folder of results"),
@@ -231,7 +249,9 @@ def test_a_sweep_of_format_1_resumes_with_its_own_defaults(command, tiger_file):
     begun = read_config(tiger_file, ["horizon=2", "discount=1", "learner=omle"]).resolved()
     Path("old/cell-0").mkdir(parents=True)
     Path("old/config.yaml").write_text(grid.text)
-    Path("old/cell-0/config.yaml").write_text(identity(begun).removesuffix(folders.FORMAT))
+    Path("old/cell-0/config.yaml").write_text(
+        folders.identity(begun, Path("/old")).removesuffix(folders.FORMAT)
+    )
     more_seeds = read_grid("old/config.yaml", ["seeds=2"])
     for asked, seeds in ((grid, [0]), (more_seeds, [0, 1])):
         with pytest.warns(UserWarning, match="goes on with discount 1, learner.name omle"):

@@ -6,7 +6,7 @@ import pytest
 import omle_jax as om
 from omle_jax.experiments.config.reading import read_config, read_grid
 from omle_jax.experiments.config.worlds import File, Lock, RiverSwim
-from omle_jax.experiments.results import identity
+from omle_jax.experiments.folders import identity
 from omle_jax.experiments.runs import training_for
 
 KEY = jax.random.key(0)
@@ -34,7 +34,8 @@ def test_every_bundled_config_gives_a_learner_and_reads_back_the_same(path, requ
         else [read_config(path)]
     )
     for config in (config.resolved() for config in configs):
-        assert identity(read(identity(config)).resolved()) == identity(config)
+        text = identity(config, Path("/out"))
+        assert identity(read(text).resolved(), Path("/out")) == text
     assert training_for(config, config.world(KEY), KEY).learner.episodes == 0
 
 
@@ -102,6 +103,11 @@ def test_a_mistake_gets_its_place_and_cause(read, text, overrides, message):
 
 def test_a_radius_with_an_exponent_is_a_number(read):
     assert read(LOCK, "learner.beta=1e3").learner.beta == 1000
+
+
+def test_quoted_text_that_looks_like_a_number_stays_text(tmp_path):
+    (path := tmp_path / "my.yaml").write_text("env: 'mine:world'\nsweep: {env.label: ['1e3', 1e3]}")
+    assert [settings["env.label"] for settings, _ in read_grid(path).points] == ["1e3", 1000]
 
 
 def test_keys_can_be_swept_together(tmp_path):

@@ -1,5 +1,6 @@
 """Folders that take more seeds and cells. Nothing is run."""
 
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 import omle_jax as om
 from omle_jax.experiments import folders, sweep
 from omle_jax.experiments.config.reading import read_config, read_grid
-from omle_jax.experiments.results import Results, Stored, identity
+from omle_jax.experiments.results import Results, Stored
 
 OUT = Path("out")
 
@@ -24,6 +25,11 @@ def config(*words):
 
 def opened(*words):
     return [cell.name for cell in sweep.open_cells(read_grid("base.yaml", words), OUT)]
+
+
+def begin(folder):
+    (folder / "seed-0").mkdir()
+    (folder / "seed-0" / "learner.safetensors").touch()
 
 
 def held():
@@ -48,7 +54,7 @@ def test_a_run_keeps_every_seed_that_it_was_given():
 def test_a_folder_is_chosen_unasked_only_if_it_would_report_nothing_else():
     Results(config(), Path("runs/a"))
     for seeds, name in (("3", "a"), ("1", "a-2"), ("[5]", "a-2")):
-        fits = partial(folders.holds_part_of, identity(config(f"seeds={seeds}")))
+        fits = partial(folders.holds_part_of, config(f"seeds={seeds}"))
         assert folders.first_free("a", fits).name == name
     opened("sweep.episodes=[5, 6]")
     for words, fits in (
@@ -93,9 +99,12 @@ def test_cells_that_no_column_would_tell_apart_are_refused_and_change_nothing(ti
         return {path: path.read_bytes() for path in OUT.rglob("*.*")}
 
     opened("sweep.episodes=[5]")
+    begin(OUT / "cell-0")
     before = contents()
     with pytest.raises(om.InputError, match=r"now 'learner\.growth: 1'"):
         opened("sweep.episodes=[6]", "learner.growth=1")
+    shutil.copy(tiger_file, OUT)  # the old cell would find this, and the new one the edited file
+    before = contents()
     tiger_file.write_text(tiger_file.read_text() + "# edited\n")
     with pytest.raises(om.InputError, match="SHA-256"):
         opened("sweep.episodes=[6]")
@@ -108,3 +117,61 @@ def test_a_config_of_the_users_own_is_not_replaced():
     with pytest.raises(om.InputError, match="would be lost"):
         sweep.open_cells(read_grid(OUT / "config.yaml"), OUT)
     assert (OUT / "config.yaml").read_text() == mine
+
+
+WORLDS = "sweep.env=[{name: file, path: tiger.pomdp}, {name: tiger}]"
+
+
+@pytest.mark.parametrize("swept", ["sweep.episodes=[5, 6]", "sweep.env.path=[tiger.pomdp]", WORLDS])
+def test_a_project_that_is_copied_goes_on_with_its_own_file(swept, tmp_path, tmp_path_factory, monkeypatch):
+    names = opened(swept, "horizon=2")
+    begin(OUT / "cell-0")
+    assert not any(str(tmp_path) in path.read_text() for path in OUT.rglob("*.*"))
+    copy = shutil.copytree(tmp_path, tmp_path_factory.mktemp("colleague") / "a project")
+    Path("tiger.pomdp").write_text("# another file of that name, in the current folder")
+    assert Stored.whole(copy / "out/cell-0").config.env.path == str(copy / "tiger.pomdp")
+    assert [cell.name for cell in sweep.open_cells(read_grid(copy / "out/config.yaml"), copy / OUT)] == names
+    monkeypatch.chdir(copy)
+    assert opened(swept, "horizon=2", "seeds=3") == names
+    assert [cell.seeds for cell in sweep.read_cells(OUT)] == [[0, 1, 2]] * len(names)
+
+
+@pytest.mark.parametrize("swept", ["sweep.episodes=[5, 6]", WORLDS])
+def test_results_with_an_absolute_path_go_on_wherever_their_file_now_is(swept, tmp_path_factory, monkeypatch):
+    far = tmp_path_factory.mktemp("scratch") / "out"
+    names = [cell.name for cell in sweep.open_cells(read_grid("base.yaml", [swept, "horizon=2"]), far)]
+    begin(far / "cell-0")
+    for name in ("tiger.pomdp", "base.yaml"):
+        shutil.move(name, far.parent)
+    monkeypatch.chdir(far.parent)
+    assert [cell.error for cell in sweep.open_cells(read_grid("out/config.yaml"), OUT)] == [None, None]
+    assert opened(swept, "horizon=2") == list(held()) == names
+    assert "  path: tiger.pomdp\n" in (OUT / "cell-0/config.yaml").read_text()
+
+
+def test_a_path_that_the_user_wrote_into_a_folders_config_is_obeyed():
+    Results(config(), OUT)
+    Path("new").mkdir()
+    Path("new/tiger.pomdp").write_text("# edited")
+    (OUT / "config.yaml").write_text((OUT / "config.yaml").read_text().replace("tiger.p", "new/tiger.p"))
+    assert Stored.whole(OUT).config.env.path == str(Path.cwd() / "new/tiger.pomdp")
+
+
+def test_a_file_may_be_corrected_until_a_seed_has_used_it(tiger_file):
+    grid = read_grid("base.yaml", ["sweep.episodes=[5]"])
+    for edit in ("# once\n", "# twice\n"):
+        tiger_file.write_text(tiger_file.read_text() + edit)
+        sweep.open_cells(grid, OUT)
+    begin(OUT / "cell-0")
+    assert sweep.holds_part_of(grid, OUT)
+    tiger_file.write_text(tiger_file.read_text() + "# too late\n")
+    assert not sweep.holds_part_of(grid, OUT)
+    with pytest.raises(om.InputError, match="the model file has changed"):
+        sweep.open_cells(grid, OUT)
+
+
+def test_cells_whose_file_is_elsewhere_do_not_stop_the_others(tiger_file):
+    opened(WORLDS, "horizon=2")
+    begin(OUT / "cell-0")
+    tiger_file.unlink()
+    assert opened("sweep.env=[{name: tiger}]", "horizon=2", "seeds=3") == ["cell-1"]

@@ -173,8 +173,8 @@ def test_a_replay_says_what_keeps_it_from_the_same_numbers(swept):
     shutil.copy(copy / "seed-1/run.safetensors", copy / "seed-0")
     with pytest.warns(UserWarning, match="rounds differ"):
         om.replay(copy)
-    (copy / "config.yaml").write_text(re.sub("module: .", "module: x", (copy / "config.yaml").read_text()))
-    with pytest.raises(om.InputError, match="world's module has changed"):
+    (copy / "config.yaml").write_text(re.sub("code: .", "code: x", (copy / "config.yaml").read_text()))
+    with pytest.raises(om.InputError, match="world's code has changed"):
         om.replay(copy)
 
 

@@ -14,9 +14,12 @@ def test_a_folder_is_refused_once_its_learners_code_changes(tmp_path, monkeypatc
     (source := tmp_path / "edited_learner.py").write_text(MODULE.format(0.2))
     (path := tmp_path / "lock.yaml").write_text("env: {name: lock}\nlearner: {name: 'edited_learner:MINE'}\n")
     config = read_config(path, ["episodes=40"]).resolved()
-    for _ in range(2):
-        Results(config, tmp_path / "out")
+    Results(config, tmp_path / "out")
+    (tmp_path / "out/seed-0").mkdir()
+    (tmp_path / "out/seed-0/learner.safetensors").touch()
+    source.write_text(f"# Mine.\n{MODULE.format(0.2)}SECOND = om.Algorithm()\n")
+    Results(config, tmp_path / "out")
     source.write_text(MODULE.format(0.95))
-    with pytest.raises(om.InputError, match="learner's module"):
+    with pytest.raises(om.InputError, match="learner's code"):
         Results(config, tmp_path / "out")
     del sys.modules["edited_learner"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,6 +12,7 @@ import yaml
 from omle_jax.agents.algorithms import BETA_RULES, LEARNERS
 from omle_jax.core.errors import InputError, suggest
 from omle_jax.experiments.config.imports import is_import_path
+from omle_jax.experiments.config.paths import located, with_paths
 from omle_jax.experiments.config.schema import Config, LearnerConfig
 from omle_jax.experiments.config.worlds import Env, Imported
 from omle_jax.games.learning.learner import OF_GAMES_ALONE
@@ -46,7 +48,7 @@ class Draft:
             raise InputError(f"{place}: sweep takes keys, each with a list: 'env.alpha: [0.1, 0.3]'")
         elif key not in _GROUPS or value is not None:
             key = ALIASES.get(key, key)
-            self.values[key], self.places[key] = _as_number(value) if key == "learner.beta" else value, place
+            self.values[key], self.places[key] = value, place
 
     def _sweep(self, key: str, values: object, place: str) -> None:
         if key in _SECTIONS and isinstance(values, dict):
@@ -60,11 +62,11 @@ class Draft:
                 raise InputError(f"{place}: each entry of '{key}' needs a list of {len(keys)} values")
             keys = list(map(_swept_key, keys, zip(*values, strict=True)))
             self._check_unswept(keys, place)
-            self.swept[AND.join(keys)] = [list(map(_as_number, each)) for each in values]
+            self.swept[AND.join(keys)] = values
             self.places |= {SWEEP + each: place for each in (*keys, AND.join(keys))}
         else:
             self._check_unswept([key := _swept_key(key, values)], place)
-            self.swept[key], self.places[SWEEP + key] = list(map(_as_number, values)), place
+            self.swept[key], self.places[SWEEP + key] = values, place
 
     def _check_unswept(self, keys: list[str], place: str) -> None:
         """A list may replace one for the same keys. In two different lists, a key would lose values."""
@@ -139,7 +141,7 @@ class Draft:
         if is_own:
             nested["env"] = Imported.fields_of(nested["env"])
         try:
-            # Not strict, because YAML reads 1e-3 as text.
+            # Not strict, so that 1e3 is a count.
             return msgspec.convert(nested, Config, strict=False)
         except msgspec.ValidationError as error:
             raise self._located(str(error)) from None
@@ -163,13 +165,6 @@ def _swept_key(key: str, values: Iterable[object]) -> str:
     return key if any(isinstance(each, dict) for each in values) else ALIASES.get(key, key)
 
 
-def _as_number(value: object) -> object:
-    """YAML reads 1e-3 as text, which a table or a plot should not."""
-    return (
-        float(value) if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?[eE][-+]?\d+", value) else value
-    )
-
-
 def _advice(key: str, keys: list[str]) -> str:
     section, _, name = key.rpartition(".")
     misplaced = [known for known in keys if known.rpartition(".")[2] == name]
@@ -180,15 +175,5 @@ def _advice(key: str, keys: list[str]) -> str:
 
 
 def anchored(key: str, value: object, folder: Path) -> object:
-    """The value with each model file's path made absolute. A file is looked for in `folder` first."""
-    if key.startswith(SWEEP) and isinstance(value, list):
-        return [anchored(key.removeprefix(SWEEP), each, folder) for each in value]
-    if isinstance(value, list) and len(value) == len(keys := key.split(",")) > 1:
-        return [anchored(inner.strip(), each, folder) for inner, each in zip(keys, value, strict=True)]
-    if isinstance(value, dict):
-        return {inner: anchored(f"{key}.{inner}", each, folder) for inner, each in value.items()}
-    if key != "env.path" or not isinstance(value, str):
-        return value
-    return str(
-        folder.absolute() / value if (folder / value).exists() else Path(value).expanduser().absolute()
-    )
+    """The value with each model file's path made absolute."""
+    return with_paths(value, partial(located, folder), key)

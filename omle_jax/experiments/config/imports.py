@@ -28,19 +28,23 @@ def imported_learner(name: str) -> str | Algorithm:
     return found
 
 
-def imported_world(name: str, options: dict[str, Any], offered: dict[str, Any]) -> Any:
-    """The world, or what the function or class makes of `options` and of the `offered` that it names."""
+def checked_world(name: str, options: dict[str, Any]) -> Any:
+    """What the name stands for, if it takes these options."""
     found = _imported("world", name)
     parameters = _parameters(found)
-    known = [each.name for each in parameters.values() if each.kind is not each.VAR_KEYWORD]
-    if len(known) == len(parameters):
-        for option in (option for option in options if option not in known):
-            advice = suggest(option, known) if known else "it takes none"
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        for option in (option for option in options if option not in parameters):
+            advice = suggest(option, parameters) if parameters else "it takes none"
             raise InputError(f"the world '{name}' has no argument '{option}'; {advice}")
-    if not _is_factory(found):
+    return found
+
+
+def imported_world(name: str, options: dict[str, Any], offered: dict[str, Any]) -> Any:
+    """The world, or what the function or class makes of `options` and of the `offered` that it names."""
+    if not _is_factory(found := checked_world(name, options)):
         return found
     with _blaming(f"the world '{name}' cannot be made"):
-        return found(**options | {key: each for key, each in offered.items() if key in known})
+        return found(**options | {key: each for key, each in offered.items() if key in _parameters(found)})
 
 
 def world_defaults(name: str) -> dict[str, Any]:
@@ -67,7 +71,15 @@ def _imported(what: str, name: str) -> Any:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     with _blaming(f"the {what} '{name}' cannot be imported"):
-        return functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+        return functools.reduce(_member, attribute.split("."), importlib.import_module(module))
+
+
+def _member(owner: object, name: str) -> Any:
+    if not hasattr(owner, name):
+        raise InputError(
+            f"there is no '{name}'; {suggest(name, (each for each in dir(owner) if each[0] != '_'))}"
+        )
+    return getattr(owner, name)
 
 
 def _is_factory(found: object) -> bool:

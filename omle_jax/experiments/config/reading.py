@@ -10,7 +10,7 @@ from omle_jax.core.errors import InputError, suggest
 from omle_jax.experiments.config.draft import ALIASES, AND, SWEEP, Draft, anchored
 from omle_jax.experiments.config.schema import MAX_CELLS, Config, Grid
 from omle_jax.io.formats import OPENSPIEL, WORLD_SUFFIXES
-from omle_jax.io.yaml_text import as_yaml, composed, value_of
+from omle_jax.io.yaml_text import composed, value_of
 
 
 def read_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -34,7 +34,7 @@ def read_grid(path: str | Path, overrides: Sequence[str] = ()) -> Grid:
     combinations = (_settings(draft.swept, each) for each in itertools.product(*draft.swept.values()))
     points = [(settings, draft.at(settings).checked()) for settings in combinations]
     fixed = {key: draft.values[key] for key in sorted(draft.values) if key not in points[0][0]}
-    return Grid(points, fixed, as_yaml(fixed | {"sweep": draft.swept}))
+    return Grid(points, fixed, draft.swept)
 
 
 def _settings(swept: Iterable[str], values: Sequence[Any]) -> dict[str, Any]:

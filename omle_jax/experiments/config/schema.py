@@ -1,5 +1,6 @@
 """A config: a world, a learner, and how long and how often they meet."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -15,12 +16,14 @@ from omle_jax.core.limits import MAX_EPISODES
 from omle_jax.core.spec import Spec
 from omle_jax.envs import adapters
 from omle_jax.experiments.config.fields import Amount, Count, Seed, Share
-from omle_jax.experiments.config.imports import imported_learner
-from omle_jax.experiments.config.worlds import Bsuite, Env, World
+from omle_jax.experiments.config.imports import checked_world, imported_learner
+from omle_jax.experiments.config.paths import portable, with_paths
+from omle_jax.experiments.config.worlds import Bsuite, Env, Imported, World
 from omle_jax.experiments.training import with_states
 from omle_jax.games.envs.hidden import game_environment, is_game
 from omle_jax.games.learning.learner import for_games
 from omle_jax.games.learning.spec import MarkovSpec
+from omle_jax.io.yaml_text import as_yaml
 from omle_jax.models.form import form_of
 from omle_jax.models.kraus import KrausPSR
 
@@ -133,6 +136,12 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
         return world._replace(init=init, alpha=0.0)
 
+    def check_imports(self) -> None:
+        """That the user's own world and learner are there, and that the world takes these keys."""
+        imported_learner(self.learner.name)
+        if isinstance(self.env, Imported):
+            checked_world(self.env.id, self.env.options)
+
     def resolved(self) -> "Config":
         """The config with all that the world declares written out."""
         config = msgspec.structs.replace(self, env=self.env.filled_in())
@@ -157,4 +166,15 @@ class Grid(NamedTuple):
 
     points: list[tuple[dict[str, Any], Config]]
     fixed: dict[str, Any]  # the other keys that were given
-    text: str  # as a config that reads back the same
+    swept: dict[str, list[Any]]
+
+    @property
+    def text(self) -> str:
+        """As a config that reads back the same."""
+        return as_yaml(self.fixed | {"sweep": self.swept})
+
+    def kept_in(self, folder: Path) -> "Grid":
+        """With the paths in its settings as that folder holds them."""
+        kept = partial(with_paths, change=partial(portable, folder))
+        points = [(kept(settings), config) for settings, config in self.points]
+        return Grid(points, kept(self.fixed), kept(self.swept, key="sweep"))

@@ -1,0 +1,59 @@
+import pytest
+
+from omle_jax.experiments.fingerprints import code_digest
+
+MODULE = """
+import numpy as np
+from mine import helper
+
+KINDS = {}
+rng = np.random.default_rng(0)
+NOISE = rng.random()
+
+def register(function):
+    KINDS[function.__name__] = function
+
+def scale(x):
+    return 2 * x
+
+def world(size=3):
+    return helper(scale(size), NOISE, KINDS)
+
+def other():
+    return 5
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("    return 2 * x", '    """Twice."""\n    return (2*x)  # exactly', False),
+        ("return 5", "return 6", False),
+        ("import helper", "import helper, more\nimport os\nSECOND = more(np.ones(2), NOISE)", False),
+        ("def other", "if __name__ == '__main__':\n    print(world())\ndef other", False),
+        ("2 * x", "3 * x", True),
+        ("2 * x", "2.0 * x", True),
+        ("size=3", "size=4", True),
+        ("default_rng(0)", "default_rng(1)", True),
+        ("from mine", "from yours", True),
+        ("NOISE = ", "FIRST = rng.random()\nNOISE = ", True),
+        ("def other", "@register\ndef other", True),
+        ("def other", "KINDS['a'] = 1\ndef other", True),
+        ("def other", "np.random.seed(1)\ndef other", True),
+    ],
+)
+def test_only_an_edit_that_a_name_may_depend_on_changes_its_digest(tmp_path, old, new, matters):
+    assert (digest(tmp_path, MODULE.replace(old, new)) != digest(tmp_path, MODULE)) == matters
+
+
+@pytest.mark.parametrize(
+    "module",
+    [MODULE.replace("KINDS)", "globals()['other'])"), MODULE.replace("def world", "def __getattr__")],
+)
+def test_all_of_a_module_counts_where_names_are_looked_up_as_it_runs(tmp_path, module):
+    assert digest(tmp_path, module.replace("return 5", "return 6")) != digest(tmp_path, module)
+
+
+def digest(folder, text):
+    (path := folder / "module.py").write_text(text)
+    return code_digest(path, "world")
