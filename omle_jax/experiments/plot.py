@@ -74,7 +74,8 @@ def banded_curves(curves: list[Curve], statistic: Statistic) -> Any:
             turns = (_MARKER_SPACING * (at + 0.5) / len(panel), _MARKER_SPACING)
             axes.plot(episodes, centre, label=curve.label, markevery=turns, **style)
         _finish_trace(axes, panel[0].panel, panel[0].outcomes[0].trace(), columns)
-    return _with_legend(figure, _meaning("Lines", "Bands", statistic, curves))
+    left_out = f" Only {len(shown)} of {len(panels)} panels are shown." * (len(shown) < len(panels))
+    return _with_legend(figure, _meaning("Lines", "Bands", statistic, curves) + left_out)
 
 
 @own_settings()
@@ -139,13 +140,16 @@ def _aligned(outcomes: list[Scores]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _finish_trace(axes: Any, title: str, trace: Trace, columns: int = 1) -> None:
+    for line in (line for line in axes.lines if len(line.get_xdata()) == 1):  # or nothing of it would show
+        line.set(marker="o" if line.get_marker() == "None" else line.get_marker(), markevery=None)
     letters = int((axes.figure.get_figwidth() / columns - 0.4) * _LETTERS_AN_INCH)
     _finish(axes, _wrapped(title, letters), "episodes", trace.meaning)
     if trace.name == "gap":  # it falls by powers of ten, and may reach 0
         axes.set_xscale("log")
-        least = 10 ** np.floor(np.log10(axes.get_ylim()[1]) - 2)
+        top = axes.get_ylim()[1]
+        least = 10 ** np.floor(np.log10(top) - 2)
         axes.set_yscale("symlog", linthresh=least, linscale=0.3)
-        axes.set_ylim(bottom=-least / 3)  # or the axis would hide a line at 0
+        axes.set_ylim(-least / 3, 1.3 * top)  # or the edges would hide a line at 0, and cut the highest
     else:
         axes.locator_params("x", integer=True)
 

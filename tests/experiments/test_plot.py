@@ -7,7 +7,7 @@ from matplotlib.image import imread
 
 from omle_jax.experiments.estimates import IQM
 from omle_jax.experiments.plot import Curve, Point, banded_curves, banded_scores, progress_plot
-from omle_jax.experiments.scoring import Outcome
+from omle_jax.experiments.scoring import Outcome, Trace
 from omle_jax.io.drawing import rendered
 
 OUTCOMES = [Outcome(seed, [5, 5], [0.1 * seed, 0.5], [0, 0.5], 0.5, 1, 1, 1, 0) for seed in range(4)]
@@ -52,3 +52,18 @@ def test_a_figure_is_laid_out_once_and_its_pdf_has_no_date(monkeypatch):
     assert b"CreationDate" not in rendered(figure, "pdf")
     assert len(passes) == 1
     assert all(tick.is_integer() for tick in figure.axes[0].get_xticks())
+
+
+def test_a_curve_of_one_point_shows_clear_of_the_edge(monkeypatch):
+    monkeypatch.setattr(Outcome, "trace", lambda _: Trace(np.array([12]), np.array([2.0]), "gap", "gap"))
+    for figure in (progress_plot("", OUTCOMES[:1], IQM), banded_curves([Curve("", "a", OUTCOMES)], IQM)):
+        figure.legends[0].remove()
+        pixels = imread(io.BytesIO(rendered(figure, "png")))[..., :3]
+        assert np.sum(np.abs(pixels - to_rgb(figure.axes[0].lines[0].get_color())).max(-1) < 0.05) > 10
+        assert figure.axes[0].get_ylim()[1] > 2.5
+
+
+def test_a_figure_says_that_it_lacks_panels(monkeypatch):
+    monkeypatch.setattr("omle_jax.experiments.plot._MOST_PANELS", 1)
+    figure = banded_curves([Curve(name, "a", OUTCOMES) for name in "ab"], IQM)
+    assert "Only 1 of 2 panels" in " ".join(figure.legends[0].get_title().get_text().split())
