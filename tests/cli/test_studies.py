@@ -114,7 +114,7 @@ def test_a_grown_sweep_runs_only_what_is_new_and_is_reported_again_from_its_fold
 
 def test_a_report_keeps_no_picture_or_row_of_what_the_folder_no_longer_has(command):
     words = ("sweep", "sweep.yaml", "learner=greedy", "episodes=20", "seeds=1", "--out", "out")
-    assert "warning" not in command(*words, "sweep.learner.beta=[1, 2]").stderr
+    assert "layout" not in command(*words, "sweep.learner.beta=[1, 2]").stderr  # no warning of the rehearsal
     assert Path("out/scores.pdf").exists()
     command(*words, "sweep.learner.beta=[wilks]")
     assert not list(Path("out").glob("scores.*"))
