@@ -45,7 +45,7 @@ def test_run_reports_and_writes_everything(command, tiger_file):
     assert (folder / "rounds.csv").read_text() == table
     assert json.loads(command(*words, "--json").stdout) == facts  # even its seconds: nothing ran again
     tiger_file.write_text(TIGER.replace("0.85 0.15", "0.8 0.2"))
-    assert "would be lost" in command(*words, "--out", folder).stderr
+    assert "the model file has changed" in command(*words, "--out", folder).stderr
 
 
 def test_from_a_log_to_a_policy_with_an_interval(command):
