@@ -17,7 +17,7 @@ from omle_jax.core.version import VERSION
 from omle_jax.experiments.config.paths import name_of, with_paths
 from omle_jax.experiments.config.schema import Config
 from omle_jax.games.learning.records import GameRun
-from omle_jax.inference.native import build
+from omle_jax.kernels import build
 
 _LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "equinox", "optax")
 _OPTIONS = (

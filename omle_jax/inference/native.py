@@ -10,10 +10,13 @@ from omle_jax.inference.scaled import Counted
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions
+from omle_jax.kernels.build import Kernel
 
 _MOST_SLICES = 16  # their number follows the shapes alone, so that sums do not depend on the threads
-_LEAST_SLICE = 2**13  # steps, with so many more for each entry of the tables, which every slice lays out
-_STEPS_PER_ENTRY = 8
+_LEAST_SLICE = (
+    3 * 2**18
+)  # operations, with so many more for each entry of the tables, which every slice lays out
+_OPERATIONS_PER_ENTRY = 200
 
 
 class Forward(NamedTuple):
@@ -22,19 +25,19 @@ class Forward(NamedTuple):
     least_mass: Float[Array, " n"]
 
 
-def forward(kernel: str, probs: Distributions, symbols: Symbols) -> Forward:
+def forward(kernel: Kernel, probs: Distributions, symbols: Symbols) -> Forward:
     return counted(kernel, probs, symbols, None)[0]
 
 
 def counted(
-    kernel: str, probs: Distributions, symbols: Symbols, weights: Array | None
+    kernel: Kernel, probs: Distributions, symbols: Symbols, weights: Array | None
 ) -> tuple[Forward, Counted]:
     """Without weights there is no backward pass, and the counts are empty."""
     (horizon, episodes), states, dtype = symbols.action.shape, len(probs.start), probs.start.dtype
     entries = sum(table.size for table in jax.tree.leaves(probs))
-    work = (horizon + 1) * episodes * (1 + states**2 // 64)
+    operations = (horizon + 1) * episodes * (80 + states**2 // 5)
     slices = max(
-        1, min(_MOST_SLICES, episodes, work // (_LEAST_SLICE + _STEPS_PER_ENTRY * entries // states))
+        1, min(_MOST_SLICES, episodes, operations // (_LEAST_SLICE + _OPERATIONS_PER_ENTRY * entries))
     )
 
     factors = jax.tree.map(jnp.exp, (symbols.log_first, symbols.log_emission, symbols.log_reward))
@@ -54,8 +57,6 @@ def counted(
         (horizon + 1, states, episodes * (is_counting and symbols.is_measured)),
     ]
     results = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
-    summary, *counts, posteriors = jax.ffi.ffi_call(kernel, results, vmap_method="expand_dims")(
-        *tables, *arrays
-    )
+    summary, *counts, posteriors = kernel(results, *tables, *arrays)
     sums = (None if table is None else short_sum(own, 0) for table, own in zip(probs, counts, strict=True))
     return Forward(*summary), Counted(Distributions(*sums), posteriors if symbols.is_measured else None)
