@@ -34,13 +34,14 @@ class Compiler(msgspec.Struct, frozen=True):
 
     xla_flags: str  # but for those that name a path
     options: dict[str, bool | str | None]  # of JAX
-    kernel: bool  # whether the recursion may run in C
+    kernel: bool  # whether kernels in C may run, and none has failed to build
 
     @classmethod
     def here(cls) -> "Compiler":
         flags = (flag for flag in os.environ.get("XLA_FLAGS", "").split() if not {"/", "\\"} & set(flag))
         options = {name: jax.config.values.get(name) for name in _OPTIONS}
-        return cls(" ".join(flags), options, build.is_available())
+        has_kernels = build.is_available() and all(map(build.is_loaded, build.requested))
+        return cls(" ".join(flags), options, has_kernels)
 
     def as_variables(self) -> dict[str, str]:
         options = {name.upper(): str(each) for name, each in self.options.items() if each is not None}
