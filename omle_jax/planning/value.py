@@ -89,14 +89,14 @@ def value_function(policy: Policy | HasGraph, like: Model) -> Worth:
     It is in the `RewardUnits` of `like`.
     """
     units = RewardUnits.of(system := system_of(like))
-    policy = check_policy(policy, system.names)
+    graph = check_policy(policy, system.names)
     anchor = system.density if isinstance(system, Tables) else None
-    if isinstance(system, Tables) and anchor is None and not policy.is_endless:
-        policy = jax.device_put(_without_twins(jax.device_get(policy_for(policy, system))))
-    rough = _Anchored(*_prepared(policy, system), anchor, jnp.zeros((), system.dtype), units)
+    if isinstance(system, Tables) and anchor is None and not graph.is_endless:
+        graph = _without_twins(jax.device_get(policy_for(graph, system)))
+    rough = _Anchored(*_prepared(graph, system), anchor, jnp.zeros((), system.dtype), units)
     if anchor is None:
         return rough
-    return replace(rough, correction=graph_value(units.applied(system), policy, FINE) - rough(like))
+    return replace(rough, correction=graph_value(units.applied(system), graph, FINE) - rough(like))
 
 
 class _Anchored(eqx.Module):
@@ -117,7 +117,8 @@ def _without_twins(policy: Policy) -> Policy:
 
     The width is rounded up, so that similar policies share a compilation.
     """
-    layers, merged = [], np.zeros(policy.action_probs.shape[1], np.int32)
+    layers: list[tuple[np.ndarray, np.ndarray]] = []
+    merged: np.ndarray = np.zeros(policy.action_probs.shape[1], int)
     for probs, successors in zip(policy.action_probs[::-1], policy.successors[::-1], strict=True):
         successors = merged[successors] * (probs[..., None] != 0)
         behaviour = np.column_stack([probs, successors.reshape(len(probs), -1)])
@@ -127,8 +128,8 @@ def _without_twins(policy: Policy) -> Policy:
     probs, successors = (
         np.array([x[nodes % len(x)] for x in each]) for each in zip(*layers[::-1], strict=True)
     )
-    entries = merged[policy.entries].astype(np.int32)
-    return Policy(probs, successors, entries, policy.entry_probs, discount=policy.discount)
+    arrays = probs, successors, merged[policy.entries].astype(np.int32), policy.entry_probs
+    return Policy(*jax.device_put(arrays), discount=policy.discount)
 
 
 def _value(system: System, policy: Policy) -> Float[Array, ""]:

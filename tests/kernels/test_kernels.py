@@ -14,6 +14,7 @@ from jax.flatten_util import ravel_pytree
 import omle_jax as om
 from omle_jax.inference import chunks, normal
 from omle_jax.inference.likelihood import _log_likelihood
+from omle_jax.kernels import build
 from omle_jax.kernels.build import kernel_for
 from omle_jax.planning.point_based import plan_graph
 from omle_jax.planning.value import _graph_value, graph_value
@@ -193,5 +194,6 @@ def test_without_a_compiler_xla_does_the_work(monkeypatch):
 
 def test_a_compiler_that_fails_is_reported(monkeypatch):
     monkeypatch.setenv("CC", "false")
+    monkeypatch.setattr(build, "requested", set())
     with pytest.warns(UserWarning, match="could not be built"):
         assert kernel_for("recursion", 126, np.dtype("float32")) is None
