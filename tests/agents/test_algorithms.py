@@ -50,7 +50,7 @@ def test_minimax_regret_agrees_with_a_grid_over_the_tigers_one_unknown():
     right, wrong, beta = 12, 2, 1.0
     data = om.Episodes.from_lists([[0, 2], [0, 3]], [[2], [2]], weights=[right, wrong])
     problem = pose(om.worlds.Tiger(), data, Assumptions(), chunk=2)
-    fit = MaximumLikelihood().nearest(problem).best
+    fit = MaximumLikelihood().nearest(problem, problem.family.guess()).best
     chosen = eqx.filter_jit(om.selectors.MinimaxRegret())(
         ConfidenceSet.around(problem, fit, beta), Task(5, 0.99), KEY
     ).policy

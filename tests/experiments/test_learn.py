@@ -33,7 +33,9 @@ def test_rewards_on_hidden_states_are_learned(tiger_file):
     tiger = om.read_pomdp(tiger_file)
     run = om.learn(tiger, states=2, horizon=3, discount=1, episodes=600, key=KEY)
     assert om.value(tiger, run.policy) == pytest.approx(TIGER_OPTIMUM[3], abs=1e-3)
-    np.testing.assert_allclose(om.align(run.model, tiger).state_reward, tiger.state_reward, atol=25)
+    learned, is_eaten = om.align(run.model, tiger).state_reward, tiger.state_reward == -100
+    np.testing.assert_allclose(learned[~is_eaten], tiger.state_reward[~is_eaten], atol=5)
+    assert np.all(learned[is_eaten] < -50)  # good play meets the tiger only about ten times
 
 
 @pytest.mark.parametrize(("theta", "optimum"), [(0.2, -1.97210), (0.3, 3.94124), (0.4, 7.02528)])
