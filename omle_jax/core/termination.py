@@ -2,6 +2,9 @@
 
 The state `(end)` is absorbing, pays nothing, and shows the observation `(end)`. An outcome is an observation
 that only ever comes last. A state of its own, such as `(end) cured`, shows it and then moves to `(end)`.
+
+A vector cannot tell that it is the last. So each state, such as `ill`, may have a closing state `ill (end)`,
+which shows what `ill` does, pays nothing, and moves to `(end)`. A terminated episode's last vector is theirs.
 """
 
 from dataclasses import replace
@@ -30,6 +33,7 @@ class Termination(NamedTuple):
     end: int | None = None  # the observation `(end)`
     outcomes: tuple[int, ...] = ()  # the other observations with which an episode terminates
     states: tuple[int, ...] = ()  # those in which it is over
+    closing: int = 0  # how many closing states there are, which come between their own states and `(end)`
 
     @classmethod
     def of(cls, names: Names) -> "Termination":
@@ -38,6 +42,9 @@ class Termination(NamedTuple):
         )
         outcomes = tuple(label for label in seen if f"{END} {label}" in states)
         ended = sorted(states[label] for label in ending_states(outcomes) if label in states)
+        count = len(states) // 2
+        if count and END in seen and names.states == with_closing(tuple(states)[:count]):
+            return cls(seen[END], (), tuple(range(count, len(states))), count)
         return cls(seen.get(END), tuple(seen[label] for label in outcomes), tuple(ended))
 
     @property
@@ -51,6 +58,9 @@ class Termination(NamedTuple):
 
     def has_ended(self, states: int) -> np.ndarray:
         return np.isin(np.arange(states), self.states)
+
+    def is_closing(self, state: AnyArray) -> AnyArray:
+        return (state >= self.closing) & (state < 2 * self.closing)
 
     def is_final(self, observations: int) -> np.ndarray:
         return np.isin(np.arange(observations), self.final)
@@ -67,6 +77,15 @@ class Termination(NamedTuple):
 
 def ending_states(outcomes: Labels) -> Labels:
     return (*(f"{END} {outcome}" for outcome in outcomes), END)
+
+
+def with_closing(states: Labels) -> Labels:
+    return (*states, *(f"{state} {END}" for state in states), END)
+
+
+def last_vectors_in(data: Episodes) -> int:
+    """How many episodes show a vector, or a part of one, as they terminate."""
+    return int(np.sum(at_ends(data, np) & (np.asarray(data.symbols) >= 0))) if data.dimensions else 0
 
 
 def outcomes_in(data: Episodes, labels: Labels) -> Labels:

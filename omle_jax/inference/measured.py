@@ -107,6 +107,13 @@ def _shown(tables: StateSystem, data: Episodes) -> Float[Array, "H+1 S n"]:
     stand_in = jnp.nan_to_num(points[seen.argmax()], nan=1)
     logs = tables.density.log_density(jnp.where(seen.reshape(-1, 1), points, stand_in))
     logs = jnp.swapaxes(logs.T.reshape(-1, *seen.shape), 0, 1).astype(tables.dtype)
+    if tables.termination.closing:
+        logs = jnp.pad(logs, ((0, 0), (0, 1), (0, 0)), constant_values=-jnp.inf)  # `(end)` shows no vector
+        logs = jnp.where(seen[:, None], _mixed(tables, logs, data.actions.T), 0)
+        # Whether a step terminated is seen even where its vector is not.
+        happened = jnp.pad(data.actions.T >= 0, ((1, 0), (0, 0)), constant_values=True)
+        disagrees = tables.termination.has_ended(tables.states)[:, None] != at_ends(data, jnp).T[:, None]
+        return jnp.where(happened[:, None] & disagrees, -jnp.inf, logs)
     if tables.termination.has_end:
         ended = at_ends(data, jnp).T[:, None]
         logs = jnp.concatenate([jnp.where(ended, -jnp.inf, logs), jnp.where(ended, 0, -jnp.inf)], axis=1)
@@ -121,6 +128,8 @@ def _mixed(tables: StateSystem, logs: Float[Array, "H+1 O n"], actions: Array) -
     later = rows_at(emission, step_rows(emission, len(actions)))
     opening = jnp.zeros_like(emission[0]) + (0 if first is None else first)
     weights = jnp.concatenate([opening[None], later])
+    if tables.density.is_by_state and (count := tables.termination.closing):
+        return jnp.concatenate([logs[:, :count], logs], axis=1) + jnp.log(weights[:, 0].sum(-1))[..., None]
     if tables.density.is_by_state:
         return logs + jnp.log(jnp.diagonal(weights[:, 0], axis1=1, axis2=2))[..., None]
     log_weights = jnp.moveaxis(finite_log(weights), 1, -1)

@@ -67,13 +67,17 @@ class Decoded(NamedTuple):
             x[layout.places] for x in (*found, *step_after_step(by_step, data))
         )
         weights = _shown(tables, predicted.astype(float), taken, layout.times)
-        has_ended = tables.termination.has_ended(tables.states)
-        if tables.dimensions is not None:
-            weights[has_ended[path]] = np.nan  # the end takes the place of what such a row shows
+        states, has_ended = tables.names.states, tables.termination.has_ended(tables.states)
+        if states and (count := tables.termination.closing):  # each is reported as the state that it closes
+            path, has_ended = path - count * (path >= count), np.arange(count + 1) == count
+            smoothed = np.hstack([smoothed[:, :count] + smoothed[:, count:-1], smoothed[:, -1:]])
+            states = (*states[:count], states[-1])
+            if not np.asarray(tables.probs.transition)[..., :count, -1].any():  # no row can be in `(end)`
+                states, smoothed, has_ended = states[:-1], smoothed[:, :-1], has_ended[:-1]
+        elif tables.dimensions is not None:
+            weights[has_ended[path]] = np.nan  # `(end)` shows no vector, so the model does not explain these
         name = data.index.keywords.get("labels", ["observation"])[0]
-        return cls(
-            layout, tables.names.states, path, smoothed, _foreseen(tables, name, seen, weights), has_ended
-        )
+        return cls(layout, states, path, smoothed, _foreseen(tables, name, seen, weights), has_ended)
 
     def table(self) -> pa.Table:
         labels = or_numbers(self.states, self.smoothed.shape[1])

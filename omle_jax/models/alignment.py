@@ -66,7 +66,15 @@ def matching_order(model: POMDP, like: POMDP) -> Int[np.ndarray, " S"]:
     if (regions := regions_for(tables_of(like))) and tables_of(model).dimensions != regions.dimensions:
         raise InputError("only models whose observations have the same length can be aligned")
     signatures = (_signatures(quantised(tables_of(each), regions)) for each in (like, model))
-    return linear_sum_assignment(cdist(*signatures, "sqeuclidean"))[1]
+    costs = cdist(*signatures, "sqeuclidean")
+    if count := model.termination.closing:
+        return with_ends_last(linear_sum_assignment(costs[:count, :count])[1])
+    return linear_sum_assignment(costs)[1]
+
+
+def with_ends_last(order: np.ndarray) -> np.ndarray:
+    """An order of the states that go on, with their closing states in the same one, and then `(end)`."""
+    return np.concatenate([order, order + len(order), [2 * len(order)]])
 
 
 def canonical_order(model: POMDP, counts: Distributions) -> Int[np.ndarray, " S"]:
@@ -83,7 +91,8 @@ def canonical_order(model: POMDP, counts: Distributions) -> Int[np.ndarray, " S"
         first = means[:, : variables.owners.count(0) if variables else 1]
         positions[: len(means)] = np.argsort(np.argsort(first @ np.arange(1, first.shape[1] + 1)))
     centres = emitted @ positions / np.maximum(emitted.sum(1), 1e-30)
-    return np.lexsort((-emitted.sum(1), centres.round(3)))
+    order, count = np.lexsort((-emitted.sum(1), centres.round(3))), model.termination.closing
+    return with_ends_last(order[order < count]) if count else order
 
 
 def reordered(
@@ -93,7 +102,9 @@ def reordered(
     if not rewards_too:
         moved = moved._replace(reward=tables.reward)
     if emissions_too:
-        moved = moved._replace(emission=moved.emission[..., order])
+        closing = len(order) - moved.emission.shape[-1]  # such states have no column of their own
+        columns = np.append(order[:closing], closing) if closing else order
+        moved = moved._replace(emission=moved.emission[..., columns])
     return moved._replace(start=tables.start[order], transition=moved.transition[..., order])
 
 

@@ -34,11 +34,12 @@ def by_steps(tables: Tables) -> Iterator[Revealed]:
 
 def _revealed(tables: Tables, m: int) -> Revealed:
     rows = np.asarray(eqx.filter_jit(m_step_rows)(tables, m), float)
-    rows = np.pad(rows, ((0, 0), (0, max(0, tables.states - rows.shape[1])), (0, 0)))
+    rows = np.pad(rows, ((0, 0), (0, max(0, rows.shape[2] - rows.shape[1])), (0, 0)))
     _, values, directions = np.linalg.svd(rows, full_matrices=False)
     worst = values[:, -1].argmin()
     unseen = directions[worst, values[worst] < _ZERO]
     group = connected_components(np.abs(unseen.T @ unseen) > _ZERO)[1]
     labels = np.array(or_numbers(tables.names.states, tables.states), object)
+    labels = labels[~tables.termination.is_closing(np.arange(tables.states))]
     confused = [tuple(labels[group == each]) for each in np.flatnonzero(np.bincount(group) > 1)]
     return Revealed(m, 0.0 if len(unseen) else float(values[worst, -1]), confused)

@@ -136,6 +136,9 @@ class POMDP(eqx.Module):
             dimensions = _check_density(density, sizes["O"] - termination.has_end, reward)
             names = names._replace(columns=checked_labels("column_names", column_names, dimensions))
 
+        if termination.closing:
+            _check_closing(termination.closing, arrays, density is not None)
+
         dtypes = (
             jax.dtypes.canonicalize_dtype(arrays[name].dtype) for name in distributions if name in arrays
         )
@@ -363,6 +366,22 @@ def _check_density(components: Components, count: int, reward: Numbers | None) -
     if (density := Density.of(components)).count != count:
         raise InputError(f"the density has {density.count} components, but the states draw from {count}")
     return density.dimensions
+
+
+def _check_closing(count: int, arrays: dict[str, Any], has_density: bool) -> None:
+    if not has_density:
+        raise InputError("closing states, such as 'ill (end)', are for vectors: a symbol's is '(end) cured'")
+    if is_traced(arrays):
+        return
+    arrays = {name: np.asarray(array) for name, array in arrays.items()}
+    paid = arrays.get("state_reward", np.zeros(1))
+    if "reward_probs" in arrays:
+        paid = arrays["reward_probs"] @ np.abs(arrays["reward_values"])
+    if paid[..., count:].any() or arrays["transition"][..., count:, :-1].any():
+        raise InputError("the closing states and '(end)' must pay nothing, and move only to '(end)'")
+    for weights in (arrays[name] for name in ("emission", "first_emission") if name in arrays):
+        if not np.allclose(weights[..., count:-1, :], weights[..., :count, :], atol=1e-6):
+            raise InputError("a closing state must have the weights of the state that it closes")
 
 
 def _logits(probs: AnyArray) -> AnyArray:

@@ -73,6 +73,8 @@ def quantised(
     """
     if not isinstance(tables, Tables) or tables.density is None:
         return tables
+    if tables.termination.closing:
+        tables = _ending_unseen(tables)
     finite = dataclasses.replace(tables, density=None)
     if regions is None:
         return finite
@@ -95,6 +97,18 @@ def quantised(
         rewards=dataclasses.replace(tables.rewards, first=unpaid[0], by_observation=unpaid),
         termination=Termination(states=tables.termination.states),
         names=tables.names._replace(observations=None),
+    )
+
+
+def _ending_unseen(tables: Tables) -> Tables:
+    """No action follows the last vector, so closing states show `(end)`, and no plan branches on them."""
+    termination, probs = tables.termination, tables.probs
+    ended, end = termination.has_ended(tables.states)[:, None], termination.is_final(tables.observations)
+    emission, first = jax.tree.map(lambda p: jnp.where(ended, end, p), (probs.emission, probs.first_emission))
+    return dataclasses.replace(
+        tables,
+        probs=probs._replace(emission=emission, first_emission=first),
+        termination=termination._replace(closing=0),
     )
 
 

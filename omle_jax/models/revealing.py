@@ -50,12 +50,15 @@ def singular_values(
 ) -> Float[Array, "windows S"]:
     """All S singular values of the m-step matrix of each step that has room for it."""
     rows = m_step_rows(tables, m)
-    values = _of_two_columns(rows) if tables.states == 2 else of_matrices(rows)
-    return jnp.pad(values, ((0, 0), (0, tables.states - values.shape[1])))
+    values = _of_two_columns(rows) if rows.shape[-1] == 2 else of_matrices(rows)
+    return jnp.pad(values, ((0, 0), (0, rows.shape[-1] - values.shape[1])))
 
 
 def m_step_rows(tables: Tables, m: int) -> Float[Array, "windows R S"]:
-    """Rows with the Gram matrix of the m-step matrix, whose own rows are exponentially many."""
+    """Rows with the Gram matrix of the m-step matrix, whose own rows are exponentially many.
+
+    Nothing follows a closing state, so none needs to be told apart, and none has a column.
+    """
     tables = tables if tables.density is None else _in_l2(tables, tables.density)
     probs, moves = tables.probs, _moves(tables, m)
     windows = 1 if tables.horizon is None else tables.horizon - moves + 1
@@ -74,7 +77,8 @@ def m_step_rows(tables: Tables, m: int) -> Float[Array, "windows R S"]:
         opening = jnp.concatenate([probs.first_emission[None], probs.emission[:, 0]])[:windows]
         rows = jnp.swapaxes(opening, -1, -2)[:, :, None] * _compress(rows)[:, None]
         rows = rows.reshape(windows, -1, tables.states)
-    return rows
+    count = tables.termination.closing
+    return jnp.concatenate([rows[..., :count], rows[..., -1:]], axis=-1) if count else rows
 
 
 def _in_l2(tables: Tables, density: Density) -> Tables:
@@ -88,7 +92,11 @@ def _in_l2(tables: Tables, density: Density) -> Tables:
     def coordinates(weights: Array) -> Array:
         log_weights = jnp.log(jnp.where(weights > 0, weights, 1)) + jnp.pad(log_lengths, (0, spare))
         found = jnp.dot(jax.nn.softmax(log_weights, where=weights > 0), directions, precision=EXACT)
-        return found / jnp.linalg.norm(found, axis=-1, keepdims=True)
+        found /= jnp.linalg.norm(found, axis=-1, keepdims=True)
+        if not tables.termination.closing:
+            return found
+        is_last = tables.termination.is_closing(jnp.arange(tables.states))[:, None]  # which is seen too
+        return jnp.concatenate([found * ~is_last, found * is_last], axis=-1)
 
     emission, first = jax.tree.map(coordinates, (tables.probs.emission, tables.probs.first_emission))
     return dataclasses.replace(tables, probs=tables.probs._replace(emission=emission, first_emission=first))
@@ -142,15 +150,15 @@ def check_attainable(tables: System, alpha: float, m: int) -> None:
     moves = _moves(tables, m)
     if alpha == 0:
         return
-    if _most_states(tables, m) < tables.states:
+    if _most_states(tables, m) < (states := tables.states - tables.termination.closing):
         remedies = [f"states={_most_states(tables, m)}", "alpha=0"]
-        longest = tables.states if tables.horizon is None else min(tables.states, tables.horizon)
-        enough = next((k for k in range(m, longest + 1) if _most_states(tables, k) >= tables.states), None)
+        longest = states if tables.horizon is None else min(states, tables.horizon)
+        enough = next((k for k in range(m, longest + 1) if _most_states(tables, k) >= states), None)
         if enough is not None:
             remedies.insert(0, f"m={enough} (the multi-step condition)")
         raise InputError(
             f"alpha={alpha:g} cannot hold: with {tables.observations} observations and m={m}, at most"
-            f" {_most_states(tables, m)} states can be told apart, not {tables.states}."
+            f" {_most_states(tables, m)} states can be told apart, not {states}."
             f" Use {', or '.join(remedies)}."
         )
     # A column holds one distribution for each sequence of actions, and each has a norm of at most 1.
@@ -164,6 +172,7 @@ def check_attainable(tables: System, alpha: float, m: int) -> None:
 def _most_states(tables: Tables, m: int) -> int:
     """A bound on the rank of the m-step matrix. Each action's rows sum to the same row of ones."""
     rank = 1  # densities mix their components as a finite model mixes observations, so the same holds
+    outcomes = tables.observations * (2 if tables.termination.closing else 1)  # a vector may be the last
     for _ in range(_moves(tables, m)):
-        rank = tables.actions * (tables.observations * rank - 1) + 1
+        rank = tables.actions * (outcomes * rank - 1) + 1
     return rank if tables.emits_by_action else tables.observations * rank

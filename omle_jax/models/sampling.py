@@ -113,7 +113,8 @@ class StateWorld(_ModelWorld[StateSystem]):
         emitted = pick(at_step(probs.emission, t)[action * tables.emits_by_action, after], noise.uniform[1])
         paid = tables.rewards.sample(t, action, state, probs.reward, noise.uniform[2], noise.normal)
         paid += at_step(tables.rewards.by_observation, t)[emitted]
-        return after, Outcome(self._shown(emitted, noise), paid, self.is_final[emitted])
+        terminated = self.is_final[emitted] | tables.termination.is_closing(after)
+        return after, Outcome(self._shown(emitted, noise), paid, terminated)
 
     def _shown(self, emitted: Array, noise: Noise) -> Array:
         density = self.system.density

@@ -131,15 +131,6 @@ def test_the_page_shows_actions_and_names_rewards_by_their_values(folder):
     assert [th.text for th in chances.select("th[scope=col]")] == ["-1", "0", "1"]
 
 
-def test_a_terminating_row_has_no_state_and_no_residual_and_the_fit_says_so():
-    readings = [[[0.0], [0.2], [9.0]], [[0.1], [-0.3], [0.4]], [[-0.2], [0.3], [0.0]]]
-    data = om.Episodes.from_lists(readings, terminated=[True, False, False])
-    fit = om.fit(data, 1, key=KEY, restarts=1)
-    rows = om.decode_rows(fit.model, data)
-    assert rows.index[rows.state != 0].tolist() == rows.index[rows.residual.isna()].tolist() == [2]
-    assert any("1 terminated episodes do not count" in note for note in fit.notes)
-
-
 def test_regions_of_several_columns_have_short_labels_and_a_legend(tmp_path):
     policy = om.Policy.reactive([0, 1, 1], 2).with_regions([[0.0, 1.5], [2.0, 3.0], [4.0, 3.0]])
     om.export(policy, tmp_path / "policy.dot")

@@ -102,7 +102,11 @@ class Measured(Family):
         return joined([self.tabular.guess(), *(block.rows_of(own) for block, own in densities)])
 
     def free_parameters(self) -> Integer:
-        return self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
+        count = self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
+        if self.paid is None:
+            return count
+        unpaid = self.paid.count // self.template.states * len(self.template.termination.states)
+        return count - unpaid * (1 if self.paid.is_pooled else 2)
 
     @property
     def has_fixed_rewards(self) -> bool:

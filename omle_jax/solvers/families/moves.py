@@ -25,9 +25,18 @@ _ENTRY_BIAS = 4.0
 
 def moved(template: POMDP, rows: Rows, spread: Rows, races: Races, may_copy: Array) -> Rows:
     """A copied path if that is allowed and there are states for it, or else a split and a merge."""
-    has_room = visits_and_distances(unpack(rows, template.support))[0].min() < USED
+    has_room = _unused(template, unpack(rows, template.support)).any()
     given = template, rows, spread, races
     return jnp.where(may_copy & has_room, _with_path_copied(*given), _split_and_merged(*given))
+
+
+def _movable(template: POMDP) -> Bool[np.ndarray, " S"]:
+    """Closing states are half of all, and can stand for no other, so moves would be wasted on them."""
+    return np.arange(template.states) < (template.termination.closing or template.states)
+
+
+def _unused(template: POMDP, counts: Distributions) -> Bool[Array, " S"]:
+    return (visits_and_distances(counts)[0] < USED) & _movable(template)
 
 
 def _split_and_merged(template: POMDP, rows: Rows, spread: Rows, races: Races) -> Rows:
@@ -38,9 +47,10 @@ def _split_and_merged(template: POMDP, rows: Rows, spread: Rows, races: Races) -
     counts, states = unpack(rows, template.support), template.states
     (visits, distance), same = visits_and_distances(counts), jnp.eye(states, dtype=rows.dtype)
     cost = distance / (1 / visits[:, None] + 1 / visits) / visits.mean() + 1e-3
-    freed, kept = same[jnp.stack(jnp.divmod(jnp.argmax((1 - same) / cost**2 / races[1:]), states))]
+    pairs = (1 - same) * np.outer(movable := _movable(template), movable)
+    freed, kept = same[jnp.stack(jnp.divmod(jnp.argmax(pairs / cost**2 / races[1:]), states))]
     merge = same + jnp.outer(freed, kept - freed)
-    busy = same[jnp.argmax(_product(visits, merge) / races[0])]
+    busy = same[jnp.argmax(movable * _product(visits, merge) / races[0])]
     split = handed_over(counts, merge + jnp.outer(_product(merge, busy), freed - busy) / 2)
     # The two halves start as copies; noise on all that leads into or out of them lets EM tell them apart.
     halves = (busy + freed) > 0
@@ -57,7 +67,7 @@ def _with_path_copied(template: POMDP, rows: Rows, spread: Rows, races: Races) -
     states one at a time would gain nothing until the last.
     """
     counts, same = unpack(rows, template.support), jnp.eye(template.states, dtype=rows.dtype)
-    is_unused = visits_and_distances(counts)[0] < USED
+    is_unused = _unused(template, counts)
     copies = _path(counts, is_unused, (_entropies(template.lay_out(counts)) + USED) / races[0])
     is_copied, is_copy = copies.any(0), copies.any(1)
     halved = handed_over(counts, same * (1 - is_copied / 2) + copies.T / 2)

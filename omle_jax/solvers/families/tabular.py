@@ -40,6 +40,10 @@ class Tabular(Family):
         cls, template: POMDP, pinned: np.ndarray | None = None, ties: np.ndarray | None = None
     ) -> "Tabular":
         free, held = pack(template.support), None
+        if template.termination.closing and not template.density_is_by_state:
+            owners = _owners_of_rows(template)
+            ties = owners if ties is None else owners[np.asarray(ties)[owners]]
+            pinned = None if pinned is None else pinned[owners]
         if pinned is not None:
             free, held = free & ~pinned, pinned * pack(template.probs)
         return cls(template, *jax.device_put((free, held, ties)))
@@ -161,6 +165,17 @@ class Tabular(Family):
         noise = self.member(jax.random.exponential(key, (len(thin), *counts.shape), counts.dtype))
         is_thin = self.pooled(counts).sum(-1, keepdims=True) < thin[:, None, None]
         return self.member(jnp.where(is_thin, 0, counts) + noise)
+
+
+def _owners_of_rows(template: POMDP) -> Int[np.ndarray, " rows"]:
+    """Each row's number, but a closing state's weights are those of the state that it closes."""
+    shifts = -template.termination.closing * template.termination.is_closing(np.arange(template.states))
+    rows = jax.tree.map(lambda table: np.zeros((*table.shape[:-1], 1), int), template.support)
+    emission, first = jax.tree.map(
+        lambda zeros: zeros + shifts[:, None], (rows.emission, rows.first_emission)
+    )
+    moves = np.asarray(pack(rows._replace(emission=emission, first_emission=first)))[:, 0]
+    return (np.arange(len(moves)) + moves).astype(np.int32)
 
 
 class Spheres(NamedTuple):

@@ -14,10 +14,17 @@ from omle_jax.core.labels import END, Labels, Names, count_and_labels, or_number
 from omle_jax.core.limits import check_size
 from omle_jax.core.matching import matched, origin_for
 from omle_jax.core.spec import Spec
-from omle_jax.core.termination import CANNOT_END, Termination, ending_states, outcomes_in
+from omle_jax.core.termination import (
+    CANNOT_END,
+    Termination,
+    ending_states,
+    last_vectors_in,
+    outcomes_in,
+    with_closing,
+)
 from omle_jax.core.types import AnyArray, Label, Scalar
 from omle_jax.inference.symbols import check_kind
-from omle_jax.inference.tables import Model, built, system_of
+from omle_jax.inference.tables import Distributions, Model, built, system_of
 from omle_jax.models.form import Form, check_form, form_of
 from omle_jax.models.gaussian_pomdp import GaussianPOMDP, measured_from
 from omle_jax.models.gaussians import Gaussians
@@ -116,6 +123,23 @@ def _with_vectors(world: Spec, states: int, horizon: int) -> POMDP:
     return (MixedPOMDP if variables else GaussianPOMDP)(**fields)
 
 
+def _with_closing_states(model: POMDP) -> POMDP:
+    """A template of vectors in which a step that terminates arrives in a state too, and shows its vector."""
+    count, (start, transition, emission, first, _) = model.states - 1, jax.device_get(model.support)
+    states, rows = 2 * count + 1, [*range(count), *range(count + 1)]
+    check_size("the transition table", *transition.shape[:-2], states, states)
+    moves = np.zeros((*transition.shape[:-2], states, states), bool)
+    moves[..., :count, :-1] = moves[..., count:, -1] = True
+    shown = jax.tree.map(lambda table: table[..., rows, :], (emission, first))
+    support = Distributions(np.pad(start, (0, count)), moves, *shown, None)
+    logits = jax.tree.map(lambda cells: np.zeros(cells.shape, model.logits.start.dtype), support)
+    names = model.names._replace(states=with_closing(or_numbers(None, count)))
+    logits, support = jax.device_put((logits, support))
+    return dataclasses.replace(
+        model, logits=logits, support=support, names=names, termination=Termination.of(names)
+    )
+
+
 def centred(template: POMDP, data: Episodes) -> POMDP:
     """The template with its densities, if it has any, at the data's own place and scale."""
     if template.density is None:
@@ -180,6 +204,8 @@ def for_data(data: Episodes, form: Form) -> POMDP:
         outcomes = outcomes_in(matched(data, world), or_numbers(labels, observations))
         world = dataclasses.replace(world, outcomes=outcomes)
     template = from_spec(world, check_count("states", form.states), data.horizon)
+    if terminates and last_vectors_in(data):
+        template = _with_closing_states(template)
     return with_rewards_of(centred(template, data), data, bool(form.normal_rewards))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from omle_jax.core.episodes import Episodes
 from omle_jax.core.labels import END, or_numbers
 from omle_jax.core.matching import matched
-from omle_jax.core.termination import at_ends
+from omle_jax.core.termination import last_vectors_in
 from omle_jax.inference.tables import Distributions, Model, built, system_of
 from omle_jax.models.kraus import KrausPSR
 from omle_jax.models.parts import spans_of
@@ -82,10 +82,10 @@ def disagreements(model: Model, data: Episodes) -> tuple[str, ...]:
     own, system, notes = built(model), system_of(model), []
     if np.any(np.asarray(data.terminated)) and not system.termination.has_end:
         notes.append(f"terminated episodes were fitted as if cut off: the model has no observation '{END}'")
-    elif data.dimensions and (unused := np.sum(at_ends(data, np) & (np.asarray(data.symbols) >= 0))):
+    elif not system.termination.closing and (unused := last_vectors_in(data)):
         notes.append(
-            f"the observations in the last rows of {unused:,} terminated episodes do not count, as the end"
-            " takes their place: to use them, mark the end in a further row"
+            f"the observations in the last rows of {unused:,} terminated episodes do not count, as init has"
+            " no closing states to show them: to use them, give states= in its place"
         )
     if data.rewards is None and system.rewards.is_evidence:
         notes.append(

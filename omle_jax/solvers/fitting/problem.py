@@ -167,7 +167,8 @@ def hints_for(template: Model, chunk: int, is_from_spec: bool = False) -> Hints:
         return Hints()
     # The end of an episode is seen, so no belief has to come back from it.
     hidden = ~tables.termination.has_ended(tables.states)
+    arrivals = slice(-1 if tables.termination.closing else None)  # only closing states then lead to `(end)`
     is_dense = is_from_spec or (
-        not is_traced(tables) and np.asarray(tables.probs.transition)[..., hidden, :].all()
+        not is_traced(tables) and np.asarray(tables.probs.transition)[..., hidden, arrivals].all()
     )
     return Hints(chunk, True, not is_dense, are_states_seen=tables.shows_state and not tables.is_measured)

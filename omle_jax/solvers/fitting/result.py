@@ -26,8 +26,9 @@ def presented(problem: Problem, best: Candidate, keeps_order: bool) -> tuple[Mod
     evidence, prior = map(family.rows_in, (best.counts - prior, prior))
     counts, free = (tabular.unpack(np.asarray(rows)) for rows in (tabular.pooled(evidence), tabular.free))
     order = matching_order(model, tabular.template) if keeps_order else canonical_order(model, counts)
-    ended = model.termination.has_ended(len(order))
-    order[~ended], order[ended] = order[~ended[order]], np.flatnonzero(ended)
+    if not model.termination.closing:  # those follow their own states
+        ended = model.termination.has_ended(len(order))
+        order[~ended], order[ended] = order[~ended[order]], np.flatnonzero(ended)
     # Rewards that the likelihood does not read stay where the template has them, whatever the search did.
     moves_rewards = (
         system_of(tabular.template).rewards.is_evidence and groups_of(problem.data)[0].rewards is not None
