@@ -199,7 +199,14 @@ def test_intervals_and_pessimism_need_no_horizon():
     assert 5.62 < safest.worst_value < 6 <= safest.value + 1e-3
     steady = om.Policy.reactive([0, 0], None)
     np.testing.assert_allclose(om.value_interval(fit, data, steady), [5.694, 6.301], atol=5e-3)
-    assert om.value_interval(fit, data, om.plan(fit.model).policy).low < 5.27
+    # Three of three lead by over two standard errors. That is no tie, so the end is where p³ falls by χ² / 2.
+    clear = om.value_interval(fit, data, om.plan(fit.model).policy)
+    assert clear.low == pytest.approx(10 * np.exp(-(1.96**2) / 6), abs=5e-3)
+    # A thin arm that ties adds half of the other's misses to its own, so its quantile is that of 0.025 / 1.5.
+    data = om.Episodes.from_arrays(data.observations, data.actions, weights=[600, 400, 2, 1])
+    fit = om.fit(data, init=init, key=KEY, restarts=0)
+    rate = om.value_interval(fit, data, om.plan(fit.model).policy).low / 10
+    assert np.sqrt(2 * np.log(4 / 27 / (rate**2 * (1 - rate)))) == pytest.approx(2.128, abs=0.08)
 
 
 def test_a_huge_penalty_that_is_risked_at_long_odds_counts_for_that_much():

@@ -113,7 +113,9 @@ class WinnersCurse:
         inflation = jnp.clip((value - lowest) / (quantile * error), 1, self.most_inflation)
 
         def rival(noise: Array) -> tuple[Array, Array, Array]:
-            system = system_of(round_at.params(centre + self.scatter * inflation * step * noise))
+            # Unclipped, a scatter this wide would wrap around in a thin row, and turn good luck into bad.
+            point = confidence.problem.family.clipped(centre + self.scatter * inflation * step * noise)
+            system = system_of(round_at.params(point))
             planned = plan_graph(system, horizon, policy.discount_or(system.discount), self.beliefs, 2)
             return measured(planned.policy)
 

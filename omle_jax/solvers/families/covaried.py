@@ -145,6 +145,10 @@ class Covaried(Family):
         )
         return Evaluated(found.log_probs, counts, gradient + pull(found.by_effects)[0])
 
+    def clipped(self, point: Vector) -> Vector:
+        own, *effects = self.parts(point)
+        return joined([self.base.clipped(own), *effects])
+
     def coordinates(self, params: Vector, counts: Array) -> "_Scaled":
         own, used = self.parts(params)[0], self.parts(counts)[0]
         cells = self.tabular.unpack(self.tabular.pooled(self.base.rows_in(used)))

@@ -88,6 +88,10 @@ class Family(eqx.Module):
         """A fit with this count added to every cell, where the family has cells."""
         return params
 
+    def clipped(self, point: Array) -> Array:
+        """A point in its `coordinates`, held where a probability reaches 0 and would grow again."""
+        return point
+
     def reported(self, params: Params) -> Params:
         """A fit without what only the search needed."""
         return params

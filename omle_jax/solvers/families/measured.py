@@ -168,6 +168,10 @@ class Measured(Family):
         own = (block.coordinates(moments, mass) for block, moments, mass in blocks)
         return _Joint(self, (self.tabular.coordinates(rows, used), *own))
 
+    def clipped(self, point: Vector) -> Vector:
+        rows, *moments = self.parts(point)
+        return joined([self.tabular.clipped(rows), *moments])
+
     def restarts(self, best: Vector, counts: Array, size: int, key: PRNGKeyArray) -> Array:
         """In the half that varies the fit, every other start moves a density and keeps the tables."""
         (rows, used), blocks = self._with_blocks(best, counts)

@@ -157,6 +157,10 @@ class Tabular(Family):
     def coordinates(self, params: Rows, counts: Rows) -> "Spheres":
         return Spheres(self, 2 * jnp.sqrt(counts.sum(-1, keepdims=True) + PRIOR_COUNT))
 
+    def clipped(self, point: Rows) -> Rows:
+        """Softly, so that rows which reach the bound keep their order."""
+        return (point + jnp.hypot(point, 1)) / 2
+
     def restarts(self, best: Rows, counts: Rows, size: int, key: PRNGKeyArray) -> Array:
         return starts.restarts(self.template, self.member, counts, size, key)
 

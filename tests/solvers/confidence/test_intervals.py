@@ -56,13 +56,13 @@ def test_pessimism_prefers_the_arm_that_is_known(bandit):
     assert om.value_interval(*bandit, cautious.policy).low == pytest.approx(cautious.worst_value, abs=2e-3)
 
 
-def arms(wins, shift=0, scale=1):
+def arms(wins, shift=0, scale=1, tries=100):
     taken = np.repeat(np.arange(len(wins)), 2)[:, None]
     data = om.Episodes.from_arrays(
         np.zeros((len(taken), 2), int),
         taken,
         rewards=np.tile([[0], [1]], (len(wins), 1)) * scale + shift,
-        weights=np.ravel([(100 - each, each) for each in wins]),
+        weights=np.ravel([(tries - each, each) for each in wins]),
     )
     return om.fit(data, states=1, key=KEY, restarts=1), data
 
@@ -78,6 +78,13 @@ def test_the_best_of_ten_like_actions_gets_about_sidaks_lower_end_in_any_units(s
     assert loose < best[0] < tight
     assert best[1] == pytest.approx(binomial_interval(58, 42)[1], abs=1e-3)
     np.testing.assert_allclose(other, binomial_interval(50, 50), atol=1e-3)
+
+
+@pytest.mark.parametrize("wins", [[3, 3, 3, 2, 2, 2, 2, 1, 1, 1], [3, 2, 2, 2, 2, 1, 1, 1, 1, 0]])
+def test_so_does_the_best_of_ten_that_were_each_tried_three_times(wins):
+    fit, data = arms(wins, tries=3)
+    loose, tight = (binomial_interval(3, 0, 2 * sure ** (1 / 10) - 1)[0] for sure in (0.985, 0.96))
+    assert loose < om.value_interval(fit, data, om.plan(fit.model, 1).policy).low < tight
 
 
 def test_a_rule_is_chosen_only_if_that_is_said_and_small_weights_change_nothing():
