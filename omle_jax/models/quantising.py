@@ -73,14 +73,13 @@ def quantised(
     """
     if not isinstance(tables, Tables) or tables.density is None:
         return tables
-    if tables.termination.closing:
-        tables = _ending_unseen(tables)
+    density, tables = tables.density, _ending_unseen(tables) if tables.termination.closing else tables
     finite = dataclasses.replace(tables, density=None)
     if regions is None:
         return finite
     regions = jax.tree.map(jnp.asarray, regions.measured_from(tables.names.origin))
     probabilities = _region_probs(
-        tables.density.without_gaps(), regions, draws, anchor and anchor.without_gaps()
+        density.without_gaps(), regions, draws, anchor and anchor.without_gaps()
     ).astype(tables.dtype)
     # Nothing matters after the end of an episode, so any region can stand for it.
     ends = jnp.eye(

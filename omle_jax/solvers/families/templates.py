@@ -130,8 +130,8 @@ def _with_closing_states(model: POMDP) -> POMDP:
     check_size("the transition table", *transition.shape[:-2], states, states)
     moves = np.zeros((*transition.shape[:-2], states, states), bool)
     moves[..., :count, :-1] = moves[..., count:, -1] = True
-    shown = jax.tree.map(lambda table: table[..., rows, :], (emission, first))
-    support = Distributions(np.pad(start, (0, count)), moves, *shown, None)
+    emission, first = jax.tree.map(lambda table: table[..., rows, :], (emission, first))
+    support = Distributions(np.pad(start, (0, count)), moves, emission, first, None)
     logits = jax.tree.map(lambda cells: np.zeros(cells.shape, model.logits.start.dtype), support)
     names = model.names._replace(states=with_closing(or_numbers(None, count)))
     logits, support = jax.device_put((logits, support))
