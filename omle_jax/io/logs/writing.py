@@ -43,6 +43,10 @@ class Layout(NamedTuple):
             keys[index.keywords["step"]] = index.steps.take(order).dictionary_decode()
         return cls(episodes, times, offsets[episodes] + times, keys)
 
+    def take(self, rows: np.ndarray) -> "Layout":
+        keys = {name: column.take(rows) for name, column in self.keys.items()}
+        return Layout(self.episodes[rows], self.times[rows], self.places[rows], keys)
+
 
 def as_table(data: Episodes, layout: Layout | None = None) -> pa.Table:
     """Its metadata hold the keywords that read it back."""

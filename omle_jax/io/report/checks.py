@@ -146,15 +146,18 @@ def as_data_url(figure: Any) -> str:
 def sample_paths(decoded: Decoded, data: Episodes) -> Iterator[SamplePath]:
     """Of episodes that span the range from the fewest changes of state to the most."""
     layout, states = decoded.layout, or_numbers(decoded.states, decoded.smoothed.shape[1])
-    order, table = np.argsort(layout.places), as_table(data, layout)
-    keywords = msgspec.json.decode(table.schema.metadata[KEYWORDS_ENTRY.encode()])
+    order = np.argsort(layout.places)
     episodes, path = layout.episodes[order], decoded.path[order]
     changes = np.bincount(episodes[1:], (np.diff(path) != 0) & (np.diff(episodes) == 0), episodes.max() + 1)
     ranked = np.lexsort((np.bincount(episodes), changes))
     ranked = ranked[np.isin(ranked, episodes)]
-    for episode in dict.fromkeys(ranked[np.linspace(len(ranked) // 10, len(ranked) - 1, _PATHS).astype(int)]):
-        rows = (every := order[episodes == episode])[:_PATH_ROWS]
-        own = table.take(rows).to_pydict()
+    spread = ranked[np.linspace(len(ranked) // 10, len(ranked) - 1, _PATHS).astype(int)]
+    chosen = {episode: order[episodes == episode] for episode in spread}
+    table = as_table(data, layout.take(np.concatenate([every[:_PATH_ROWS] for every in chosen.values()])))
+    keywords = msgspec.json.decode(table.schema.metadata[KEYWORDS_ENTRY.encode()])
+    for episode, every in chosen.items():
+        rows = every[:_PATH_ROWS]
+        own, table = table.slice(0, len(rows)).to_pydict(), table.slice(len(rows))
         name, steps = own.get(keywords["episode"], [episode]), own.get(keywords["step"], layout.times[rows])
         done, paid = (
             [(key, list(map(_worded, own[key])))] if (key := keywords[role]) else []
