@@ -34,6 +34,29 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the place and the cause."""
 
 
+class EntryError(InputError):
+    """One whose message names a place by its position, which counts within whatever array was checked."""
+
+
+class LabelError(InputError):
+    """An unknown label in some episodes, and where it first stands, for a caller that can name that row."""
+
+    def __init__(self, reason: str, episode: int, t: int, is_action: bool, row: str = "") -> None:
+        super().__init__(reason, episode, t, is_action, row)
+        self.reason, self.episode, self.t, self.is_action, self.row = reason, episode, t, is_action, row
+
+    def __str__(self) -> str:
+        return f"{self.row}: {self.reason}" if self.row else self.reason
+
+    @classmethod
+    def at_first(cls, error: InputError, found: np.ndarray, is_action: bool = False) -> InputError:
+        """`error`, placed at the first true entry if `found` has axes of episodes and steps."""
+        if found.ndim != 2:
+            return error
+        episode, t = np.argwhere(found)[0].tolist()
+        return cls(str(error), episode, t, is_action)
+
+
 def is_traced(*trees: object) -> bool:
     """Whether any value is hidden by jit, grad or vmap, so that the host cannot check it."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
@@ -142,7 +165,7 @@ def refuse_any(name: str, values: AnyArray, wrong: AnyArray, complaint: str) -> 
     if np.any(wrong):
         index = np.unravel_index(np.argmax(wrong), np.shape(wrong))
         place = f"{name}[{', '.join(map(str, index))}]" if index else name
-        raise InputError(f"{place} {complaint.format(f'{values[index]:.7g}')}")
+        raise (EntryError if index else InputError)(f"{place} {complaint.format(f'{values[index]:.7g}')}")
 
 
 def check_distributions(name: str, probs: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from omle_jax.core.episodes import MISSING, Episodes
-from omle_jax.core.errors import InputError, array_module, is_traced, shown_as
+from omle_jax.core.errors import InputError, LabelError, array_module, is_traced, shown_as
 from omle_jax.core.labels import (
     END,
     OTHER,
@@ -146,8 +146,9 @@ def _renumbered(kind: str, data: Episodes, known: Labels | None, count: int) -> 
     if is_traced(symbols):
         return jnp.asarray(table)[symbols]
     for position in np.flatnonzero(found < 0):
-        if np.any(np.asarray(symbols) == position):
-            raise unknown_label(kind, labels[position], "the model", known)
+        if np.any(used := np.asarray(symbols) == position):
+            error = unknown_label(kind, labels[position], "the model", known)
+            raise LabelError.at_first(error, used, is_action=kind == "action")
     return table[np.asarray(symbols)]
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, Int
 
 from omle_jax.core.batching import pad
 from omle_jax.core.episodes import MISSING, Episodes, check_episodes, on_device
-from omle_jax.core.errors import InputError, array_module, is_traced
+from omle_jax.core.errors import EntryError, LabelError, array_module, is_traced
 from omle_jax.core.limits import check_size
 from omle_jax.core.row_index import NO_ROWS, RowIndex
 from omle_jax.core.types import AnyArray, Tree
@@ -121,17 +121,22 @@ def counting_within(horizon: int | None) -> Iterator[None]:
     """An error numbers an episode within its group, so it must say which that is."""
     try:
         yield
-    except InputError as error:
-        if horizon is None or not any(mark in str(error) for mark in ("episode ", "s[")):
+    except EntryError as error:
+        if horizon is None:
             raise
-        raise InputError(f"among the episodes that are padded to {horizon:,} actions, {error}") from None
+        raise EntryError(f"among the episodes that are padded to {horizon:,} actions, {error}") from None
 
 
 def of_groups(function: Callable[[Episodes], Tree], data: Episodes) -> list[Tree]:
     results = []
-    for group in groups_of(data):
-        with counting_within(group.horizon if is_ragged(data) else None):
-            results.append(function(group))
+    for at, group in enumerate(groups_of(data)):
+        try:
+            with counting_within(group.horizon if is_ragged(data) else None):
+                results.append(function(group))
+        except LabelError as error:
+            episode = int(members_of(data)[at][error.episode])
+            row = data.index.row_name(episode, error.t, error.is_action)
+            raise LabelError(error.reason, episode, error.t, error.is_action, row) from None
     return results
 
 

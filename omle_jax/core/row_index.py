@@ -39,6 +39,16 @@ class RowIndex:
     def id_values(self) -> np.ndarray | None:
         return None if self.ids is None else self.ids.to_numpy(zero_copy_only=False)
 
+    def row_name(self, episode: int, t: int, is_action: bool) -> str:
+        """Of the row that holds o_t or action t, by the log's own id and step where it has them."""
+        name = f"episode {episode if self.ids is None else self.ids[episode].as_py()!r}"
+        if self.steps is not None:
+            first = int(self.counts[:episode].sum())
+            seen = t + (is_action and self.keywords.get("order") != "observation-first")
+            for row in np.flatnonzero(self.times[first : first + self.counts[episode]] == seen):
+                return f"{name}, step {self.steps[first + row].as_py()}"
+        return f"{name}, {'action' if is_action else 'observation'} {t}"
+
     def chosen(self, episodes: np.ndarray) -> "RowIndex":
         """In this order, which is then that of the rows too."""
         if not self:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from omle_jax.core.errors import InputError, array_module, as_numbers, is_traced, suggest
+from omle_jax.core.errors import InputError, LabelError, array_module, as_numbers, is_traced, suggest
 from omle_jax.core.labels import (
     EMPTY,
     Labels,
@@ -160,7 +160,8 @@ def _recoded(name: str, values: Any, own: Kind, known: Kind) -> Any:
         )
     found = positions(own, known)
     for position in np.flatnonzero(found < 0) if xp is np else ():
-        if np.any(values == position):
-            raise unknown_label("label", own[position], f"column {name!r} of the model", known)
+        if np.any(used := values == position):
+            error = unknown_label("label", own[position], f"column {name!r} of the model", known)
+            raise LabelError.at_first(error, used)
     table = xp.asarray(np.append(np.where(found < 0, len(known), found), np.nan))
     return table[xp.nan_to_num(values, nan=-1).astype(int)]

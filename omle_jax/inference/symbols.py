@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from omle_jax.core.episodes import MISSING, Episodes
-from omle_jax.core.errors import InputError, refuse_any, shown_as
+from omle_jax.core.errors import EntryError, InputError, refuse_any, shown_as
 from omle_jax.core.labels import column_order
 from omle_jax.core.types import Integer
 from omle_jax.inference.rewards import Neighbours
@@ -93,7 +93,7 @@ def check_symbols(tables: Any, data: Episodes) -> None:
     ):
         refuse_any(name, symbols, symbols >= count, f"is {{}}, but the model has {name} 0 to {count - 1}")
     if not tables.shows_first_observation and np.any(seen[:, 0] >= 0):
-        raise InputError(
+        raise EntryError(
             f"episode {np.argmax(seen[:, 0] >= 0)} has a first observation, but the model shows nothing"
             " before the first action, as one from a .pomdp file never does: leave o_0 empty, or use a model"
             " with a first_emission, such as the fit saved as .safetensors"

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import omle_jax as om
@@ -50,6 +51,41 @@ def test_the_pieces_hold_every_step_once(ragged):
 @pytest.mark.parametrize("function", [om.log_likelihood, om.beliefs, om.decode, jax.jit(om.log_likelihood)])
 def test_results_come_in_the_order_of_the_episodes(ragged, function):
     np.testing.assert_allclose(function(model_m(), ragged), function(model_m(), PLAIN), rtol=1e-5)
+
+
+def test_only_an_error_that_counts_episodes_says_in_which_group(ragged):
+    narrow = om.POMDP.from_probs([1], np.ones((2, 1, 1)), [[1]])
+    with pytest.raises(
+        om.InputError, match=r"^among the episodes that are padded to \d+ actions, observations\["
+    ):
+        om.log_likelihood(narrow, ragged)
+    brief = om.POMDP.from_probs([1], np.ones((3, 2, 1, 1)), np.full((4, 1, 2), 0.5), stationary=False)
+    with pytest.raises(om.InputError, match=r"^the longest episode has"):
+        om.log_likelihood(brief, ragged)
+
+
+@pytest.mark.parametrize("padding", [0, 2**23])
+@pytest.mark.parametrize("column", ["observation", "action", "test"])
+def test_an_unknown_label_names_its_row(monkeypatch, padding, column):
+    monkeypatch.setattr(steps, "_FREE_PADDING", padding)
+    rows = [
+        (f"p{at}", 2000 + t, "go" if t else None, "a") for at, n in enumerate(LENGTHS) for t in range(n + 1)
+    ]
+    log = pd.DataFrame(rows, columns=["episode", "step", "action", "observation"])
+    model, columns = (
+        om.POMDP.from_probs([1], [[[1]]], [[1]], observation_names=["a"], action_names=["go"]),
+        {},
+    )
+    if column == "test":
+        log, columns = (
+            log.rename(columns={"observation": "test"}).assign(n=1),
+            {"observation": "test", "counts": "n"},
+        )
+        parts = {"test": om.parts.categorical([[1]], ["a"]), "n": om.parts.poisson([1])}
+        model = om.MixedPOMDP.from_probs([1], [[[1]]], parts, action_names=["go"])
+    log.loc[(log.episode == "p5") & (log.step == 2007), column] = "odd"
+    with pytest.raises(om.InputError, match=r"^episode 'p5', step 2007: .*the model has no \w+ 'odd'"):
+        om.decode_rows(model, om.Episodes.from_frame(log, **columns))
 
 
 def test_a_fit_counts_every_group(ragged):
