@@ -3,8 +3,8 @@
     pip install jax-cuda13-plugin nvidia-cuda-nvcc nvidia-cuda-runtime
     JAX_PLATFORMS=cpu JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1 python benchmarks/launches.py
 
-A wait is a condition that the host must read back before it can launch more. A branch counts as its cheaper side,
-and a loop whose length depends on the data as one pass for each step.
+A wait is a condition that the host must read back before it can launch more. A branch counts as its cheaper
+side, and a loop whose length depends on the data as one pass for each step.
 """
 
 import re

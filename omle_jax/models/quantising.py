@@ -73,12 +73,13 @@ def quantised(
     """
     if not isinstance(tables, Tables) or tables.density is None:
         return tables
+    density, tables = tables.density, _ending_unseen(tables) if tables.termination.closing else tables
     finite = dataclasses.replace(tables, density=None)
     if regions is None:
         return finite
     regions = jax.tree.map(jnp.asarray, regions.measured_from(tables.names.origin))
     probabilities = _region_probs(
-        tables.density.without_gaps(), regions, draws, anchor and anchor.without_gaps()
+        density.without_gaps(), regions, draws, anchor and anchor.without_gaps()
     ).astype(tables.dtype)
     # Nothing matters after the end of an episode, so any region can stand for it.
     ends = jnp.eye(
@@ -95,6 +96,18 @@ def quantised(
         rewards=dataclasses.replace(tables.rewards, first=unpaid[0], by_observation=unpaid),
         termination=Termination(states=tables.termination.states),
         names=tables.names._replace(observations=None),
+    )
+
+
+def _ending_unseen(tables: Tables) -> Tables:
+    """No action follows the last vector, so closing states show `(end)`, and no plan branches on them."""
+    termination, probs = tables.termination, tables.probs
+    ended, end = termination.has_ended(tables.states)[:, None], termination.is_final(tables.observations)
+    emission, first = jax.tree.map(lambda p: jnp.where(ended, end, p), (probs.emission, probs.first_emission))
+    return dataclasses.replace(
+        tables,
+        probs=probs._replace(emission=emission, first_emission=first),
+        termination=termination._replace(closing=0),
     )
 
 

@@ -102,7 +102,11 @@ class Measured(Family):
         return joined([self.tabular.guess(), *(block.rows_of(own) for block, own in densities)])
 
     def free_parameters(self) -> Integer:
-        return self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
+        count = self.tabular.free_parameters() + sum(block.free_parameters() for block in self.blocks)
+        if self.paid is None:
+            return count
+        unpaid = self.paid.count // self.template.states * len(self.template.termination.states)
+        return count - unpaid * (1 if self.paid.is_pooled else 2)
 
     @property
     def has_fixed_rewards(self) -> bool:
@@ -163,6 +167,10 @@ class Measured(Family):
         (rows, used), blocks = self._with_blocks(params, counts)
         own = (block.coordinates(moments, mass) for block, moments, mass in blocks)
         return _Joint(self, (self.tabular.coordinates(rows, used), *own))
+
+    def clipped(self, point: Vector) -> Vector:
+        rows, *moments = self.parts(point)
+        return joined([self.tabular.clipped(rows), *moments])
 
     def restarts(self, best: Vector, counts: Array, size: int, key: PRNGKeyArray) -> Array:
         """In the half that varies the fit, every other start moves a density and keeps the tables."""
