@@ -18,6 +18,8 @@ from omle_jax.core.indexing import rows_at, sum_by_index
 from omle_jax.inference import logspace, scaled
 from omle_jax.inference.symbols import encode
 from omle_jax.planning.value import value_function
+from tests.kernels.test_kernels import counted, problem
+from tests.measured import arguments, episodes
 
 KEY = jax.random.key(0)
 MODEL = om.worlds.random(3, 2, 4, 0.3, KEY)
@@ -147,8 +149,9 @@ def test_float64_leaves_a_tpu_for_its_host():
             assert (devices.backend(), jnp.zeros(()).dtype) == ("cpu", np.float64)
 
 
-@pytest.mark.parametrize("count", [1, 37])
-def test_a_gpus_sums_and_gathers_are_the_plain_ones(count):
+@pytest.mark.parametrize(("count", "most_compared"), [(1, 0), (37, 0), (37, 6)])
+def test_a_gpus_sums_and_gathers_are_the_plain_ones(count, most_compared, monkeypatch):
+    monkeypatch.setattr("omle_jax.core.indexing._MOST_COMPARED", most_compared)
     rng = np.random.default_rng(0)
     terms, index, table = rng.random((count, 2)), rng.integers(-1, 7, count), rng.random((6, 2))
 
@@ -163,6 +166,16 @@ def test_a_gpus_sums_and_gathers_are_the_plain_ones(count):
     plain = results()
     with as_if_on("gpu"):
         assert eqx.tree_equal(results(), plain, rtol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["rewards between levels", "measurements"])
+def test_an_accelerators_counts_are_the_cpus(form, float64):
+    model, data = problem(17, count=64)
+    if form == "measurements":
+        model, data = om.GaussianPOMDP.from_probs(**arguments("by step, noisy rewards")), episodes()
+    plain = jax.jit(lambda: counted(model, data))()
+    with as_if_on("gpu"):
+        assert eqx.tree_equal(jax.jit(lambda: counted(model, data))(), plain, rtol=1e-9, atol=1e-12)
 
 
 @slow

@@ -1,6 +1,5 @@
 """How to run the recursion, chosen from the shapes and the back end."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -27,16 +26,15 @@ class _Machine(NamedTuple):
     stored_entries: int  # H × S × n: what the backward pass keeps of the forward pass
     density_entries: int  # H × K × D × n: what the densities of a chunk's vectors pass over
     segment_flops: int  # the arithmetic that costs as much as one step of a loop does by itself
-    least_grouped: float  # the A × S from which regrouping by action pays
-    narrowing: bool  # whether a narrow chunk runs faster than a wide one
 
 
-_CPU = _Machine(2048, 1024, 2**15, 2**23, 2**18, 2**15, 128, True)
+_CPU = _Machine(2048, 1024, 2**15, 2**23, 2**18, 2**15)
 # From the sizes of such devices, and not from measurement: each step should fill one.
-_ACCELERATOR = _Machine(2**17, 2**12, 2**23, 2**27, 2**27, 2**24, float("inf"), False)
+_ACCELERATOR = _Machine(2**17, 2**12, 2**23, 2**28, 2**27, 2**24)
 _KERNEL_STEPS = 2**18  # of a chunk, whose symbols then stay in cache
 _MOST_FUSED_STATES, _LEAST_FUSED_CHUNK = 8, 256  # where XLA gains more by fusing densities into its loop
 _LEAST_SEGMENTED_HORIZON = 128
+_LEAST_GROUPED = 128  # the A × S from which regrouping by action pays
 _LEAST_GROUP = 16  # episodes for each action
 
 
@@ -70,13 +68,14 @@ def chunk_size(tables: Tables, episodes: int, horizon: int, preferred: int | Non
     """`preferred` is for a caller that runs many models under `vmap`, which fill the cache sooner."""
     machine = _machine()
     cached = max(machine.narrowest_chunk, machine.block_entries // (tables.actions * tables.states))
-    room = min(cached, machine.stored_entries // (tables.states * (horizon + 1)))
+    stored = tables.states if machine is _CPU else max(tables.actions * tables.states, stacked.MOST_ONE_HOT)
+    room = min(cached, machine.stored_entries // (stored * (horizon + 1)))
     if (density := tables.density) is not None:
         entries = density.count * (density.dimensions + (0 if density.is_by_state else tables.states))
         room = min(room, machine.density_entries // (entries * (horizon + 1)))
     widest = machine.widest_chunk
     if preferred is not None:
-        widest = preferred if machine.narrowing else int(os.environ.get("X_CHUNK", 4096))
+        widest = preferred if machine is _CPU else machine.narrowest_chunk
     return max(1, min(episodes, widest, capacity_for(room + 1) // 2))
 
 
@@ -86,10 +85,10 @@ def recursion_for(tables: Tables, episodes: int, horizon: int) -> Recursion:
     is_narrow = episodes * tables.states**2 * (width + 16) <= machine.segment_flops
     if is_narrow and tables.horizon is None and horizon >= _LEAST_SEGMENTED_HORIZON:
         return IN_SEGMENTS
-    if machine is _ACCELERATOR and not os.environ.get("X_OLD"):
+    if machine is _ACCELERATOR:
         return STACKED
     has_groups = tables.actions > 1 and episodes >= _LEAST_GROUP * tables.actions
-    return IN_GROUPS if has_groups and width >= machine.least_grouped else IN_COLUMNS
+    return IN_GROUPS if has_groups and width >= _LEAST_GROUPED else IN_COLUMNS
 
 
 def _machine() -> _Machine:

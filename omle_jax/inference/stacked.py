@@ -5,7 +5,6 @@ The evidence is looked up before them and counted after them, for all steps at o
 """
 
 import math
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -19,11 +18,11 @@ from omle_jax.inference.scaled import Counted, first_mass, least_positive, recip
 from omle_jax.inference.symbols import Symbols, times
 from omle_jax.inference.tables import EXACT, Distributions
 
-_UNROLLED = int(os.environ.get("X_UNROLL", 24))  # steps
-_MOST_GATHERED_STATES = int(os.environ.get("X_GATHER", 16))
-_MOST_FUSED_SUMS = int(os.environ.get("X_FUSED", 128))
-_BLOCK = int(os.environ.get("X_BLOCK", 512))
-_MOST_ONE_HOT = 128
+_UNROLLED = 24  # steps
+_MOST_GATHERED_STATES = 16  # up to which a step's product fuses with what follows it
+_MOST_FUSED_SUMS = 128  # of outer products; more are left to a matrix product
+_BLOCK = 512  # episodes in each such product, so that there are enough of them to fill the device
+MOST_ONE_HOT = 128  # columns
 
 Steps = Float[Array, "H S n"]
 
@@ -130,7 +129,7 @@ def _tallied(table: Float[Array, "K B S O"], symbols: Int[Array, "H n"] | None, 
     if symbols is None:
         return jnp.zeros_like(table)
     copies, blocks, states, width = table.shape
-    if (columns := blocks * width) <= _MOST_ONE_HOT:
+    if (columns := blocks * width) <= MOST_ONE_HOT:
         sums = _products(jax.vmap(one_hot, (0, None))(symbols, columns).astype(mass.dtype), mass)
     else:
         sums = jax.vmap(Columns.tally, (0, 0, None))(mass, symbols, columns)
