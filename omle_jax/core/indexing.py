@@ -43,7 +43,7 @@ def _rows_at_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) ->
 
 
 def _in_order(terms: Array, index: Array, size: int) -> Array:
-    """For many places the terms are sorted, each run is summed by doubling, and its last term then holds its total."""
+    """For many places the terms are sorted and each run is summed by doubling, which its last term holds."""
     count, along = len(index), (-1, *[1] * (terms.ndim - 1))
     if size <= _MOST_COMPARED:
         return jnp.sum(jnp.where((jnp.arange(size)[:, None] == index).reshape(size, *along), terms, 0), 1)
