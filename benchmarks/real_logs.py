@@ -59,7 +59,7 @@ def dipper():
         row(f"`dipper.csv`, {name}", *ends)
 
 
-def bus():
+def bus_fit():
     """The bin is the state. Keeping costs 0.02 a bin each month, and replacing costs 10."""
     data, bins = om.read_log(LOGS / "bus.csv"), np.arange(78)
     keep = np.eye(78)[np.minimum(bins[:, None] + np.arange(3), 77)].mean(1)
@@ -70,9 +70,17 @@ def bus():
         state_reward=[-0.02 * bins, np.full(78, -10)],
         action_names=["keep", "replace"],
     )
-    fit = om.fit(data, init=init, key=KEY, restarts=0)
+    return om.fit(data, init=init, key=KEY, restarts=0), data
+
+
+def replacing_at(threshold):
+    return om.Policy.reactive(["keep" if at < threshold else "replace" for at in range(78)], horizon=36)
+
+
+def bus():
+    fit, data = bus_fit()
     for name, threshold in (("never replace", 78), ("replace at bin 10", 10)):
-        policy = om.Policy.reactive(["keep" if at < threshold else "replace" for at in bins], horizon=36)
+        policy = replacing_at(threshold)
         row(
             f"`bus.csv`, 36 months, {name}",
             "{:.1f} to {:.1f}".format(*om.value_interval(fit, data, policy)),

@@ -13,18 +13,19 @@ import tempfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import resources
 from importlib.metadata import version
 from pathlib import Path
-from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, cast
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
+from jaxlib.xla_client import get_topology_for_devices
 from jaxtyping import Array, PyTree
 
-from omle_jax.core.cache import programs_folder
+from omle_jax.core.cache import programs_folder, source_digest
 from omle_jax.core.errors import is_traced
 from omle_jax.kernels import build
 
@@ -45,7 +46,8 @@ def kept(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        if is_traced(arguments) or not (folder := programs_folder()) or not (name := _name(arguments)):
+        folder = None if is_traced(arguments) or jax.config.values["jax_disable_jit"] else programs_folder()
+        if not folder or not (name := _name(arguments)):
             return jitted(*arguments)
         if (file := folder / f"{function.__name__}-{name}") not in _held:
             _held[file] = _read(file) or _written(file, _compiled(jitted, arguments))
@@ -65,8 +67,11 @@ class _OfKnownCode(pickle.Pickler):
     """Refuses a user's class or function, which may have changed under the same name."""
 
     def reducer_override(self, value: Any) -> Any:
-        is_code = isinstance(value, type | FunctionType)
-        if is_code and value.__module__.split(".")[0] not in ("builtins", "omle_jax", *_LIBRARIES):
+        if callable(value) and str(getattr(value, "__module__", "builtins")).split(".")[0] not in (
+            "builtins",
+            "omle_jax",
+            *_LIBRARIES,
+        ):
             raise pickle.PicklingError
         return NotImplemented
 
@@ -79,19 +84,18 @@ def _name(arguments: PyTree) -> str | None:
     pickler = _OfKnownCode(text := io.BytesIO())
     pickler.fast = True  # or equal values would differ by which of them are one object
     try:
-        pickler.dump((structure, kinds, settings, _code()))
+        pickler.dump((structure, kinds, settings, _platform(), source_digest()))
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):
         return None
     return hashlib.sha256(text.getvalue()).hexdigest()[:32]
 
 
 @functools.cache
-def _code() -> tuple[Any, ...]:
-    files = sorted(
-        x for x in Path(str(resources.files("omle_jax"))).rglob("*") if x.suffix in (".py", ".c", ".h")
-    )
-    devices = [(str(each), each.device_kind, each.client.platform_version) for each in jax.local_devices()]
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest(), *map(version, _LIBRARIES), devices
+def _platform() -> tuple[Any, ...]:
+    """The fingerprint has the processor's instructions."""
+    devices = jax.local_devices()
+    fingerprint = get_topology_for_devices(devices).fingerprint()
+    return *map(version, _LIBRARIES), fingerprint, devices[0].client.platform_version, list(map(str, devices))
 
 
 def _compiled(function: Callable[..., PyTree], arguments: PyTree) -> _Program:
@@ -115,6 +119,8 @@ def _compiled(function: Callable[..., PyTree], arguments: PyTree) -> _Program:
 def _read(file: Path) -> _Program | None:
     with suppress(Exception):  # whatever is wrong with it, it is made again
         (code, inputs, outputs), places, numbers, kernels = pickle.loads(zlib.decompress(file.read_bytes()))
+        if b"lapack_" in code:  # JAX finds its routines only when it first lowers one
+            jax.jit(jnp.linalg.cholesky).lower(np.eye(2))
         if all(map(build.is_loaded, kernels)):
             devices = [jax.local_devices()[at] for at in numbers]
             return _Program(deserialize_and_load(code, inputs, outputs, execution_devices=devices), places)
@@ -122,11 +128,13 @@ def _read(file: Path) -> _Program | None:
 
 
 def _written(file: Path, program: _Program) -> _Program:
-    if all(map(build.is_loaded, build.requested)):
+    if not all(map(build.is_loaded, build.requested)):
+        return program
+    # A full disk, or a back end that cannot give up its code, must not end the run.
+    with suppress(Exception), tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         parts, devices = serialize(program.compiled), program.compiled.runtime_executable().local_devices()
         kernels = [each for each in build.requested if each.target.encode() in parts[0]]
         entry = parts, program.places, list(map(jax.local_devices().index, devices)), kernels
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-            Path(scratch, "new").write_bytes(zlib.compress(pickle.dumps(entry), 1))
-            Path(scratch, "new").replace(file)
+        Path(scratch, "new").write_bytes(zlib.compress(pickle.dumps(entry), 1))
+        Path(scratch, "new").replace(file)
     return program

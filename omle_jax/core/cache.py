@@ -1,5 +1,7 @@
 """Where things that take long to compile are kept: beside JAX's own, if its compilation cache is on."""
 
+import functools
+import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +13,13 @@ def keep_programs() -> None:
     """Only for a process that changes none of the library's code, as a program's name could not tell."""
     global _keeps_programs
     _keeps_programs = True
+    source_digest()  # before the code is loaded, since an upgrade may follow
+
+
+@functools.cache
+def source_digest() -> bytes:
+    files = sorted(x for x in Path(__file__).parents[1].rglob("*") if x.suffix in (".py", ".c", ".h"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest()
 
 
 def programs_folder() -> Path | None:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from omle_jax.core.batching import map_chunks, pad
 from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.ragged import groups_of
-from omle_jax.inference import logspace, normal, scaled, trellis
+from omle_jax.inference import logspace, native_normal, scaled, trellis
 from omle_jax.inference.derivatives import differentiated_as
 from omle_jax.inference.layouts import Recursion, chunk_size, chunks_for
 from omle_jax.inference.measured import Measures, evidence_in, evidence_with_vjp, measures, without_gaps
@@ -51,7 +51,9 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
             probs, symbols, forward, passed, passed.log_likelihood, in_log_space
         ), None
 
-    one_pass = normal.in_place_of(partial(_accumulate, of_chunk, False, _NO_HINTS), False, True)
+    one_pass = native_normal.in_place_of(
+        partial(_accumulate, of_chunk, False, _NO_HINTS), is_counting=False, may_underflow=True
+    )
     return over_mesh(one_pass, tables, data, data.weights)[0]
 
 
@@ -95,8 +97,10 @@ def _of_group(
             result = unless_underflowed(probs, symbols, forward, passed, result, in_log_space)
         return offsets + result[0], completed(*result[1])
 
-    one_pass = normal.in_place_of(
-        partial(_accumulate, of_chunk, True, hints), True, hints.has_zero_transitions
+    one_pass = native_normal.in_place_of(
+        partial(_accumulate, of_chunk, True, hints),
+        is_counting=True,
+        may_underflow=hints.has_zero_transitions,
     )
     log_probs, (counts, gradient) = over_mesh(one_pass, tables, data, weights, hints.is_longest_first)
     return log_probs, counts, gradient

@@ -11,24 +11,13 @@ from omle_jax.inference.sums import short_sum
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions
 from omle_jax.kernels.build import Kernel
-
-_MOST_SLICES = 16  # their number follows the shapes alone, so that sums do not depend on the threads
-_LEAST_SLICE = (
-    3 * 2**18
-)  # operations, with so many more for each entry of the tables, which every slice lays out
-_OPERATIONS_PER_ENTRY = 200
+from omle_jax.kernels.slices import slices_for
 
 
 class Forward(NamedTuple):
     log_likelihood: Float[Array, " n"]
     least_scale: Float[Array, " n"]
     least_mass: Float[Array, " n"]
-
-
-def slices_for(episodes: int, operations: int, entries: int) -> int:
-    """How many tasks to make of episodes that take so many operations each."""
-    worthwhile = episodes * operations // (_LEAST_SLICE + _OPERATIONS_PER_ENTRY * entries)
-    return max(1, min(_MOST_SLICES, episodes, worthwhile))
 
 
 def forward(kernel: Kernel, probs: Distributions, symbols: Symbols) -> Forward:

@@ -8,13 +8,16 @@ import shutil
 import subprocess
 import tempfile
 import warnings
+from contextlib import suppress
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from omle_jax.core.cache import cache_folder
 from omle_jax.core.devices import backend
@@ -34,10 +37,11 @@ class Kernel(NamedTuple):
         """Its name among XLA's."""
         return f"omle_jax_{self.source}_{self.states}_{self.dtype}"
 
-    def __call__(
-        self, shapes: list[jax.ShapeDtypeStruct], *arrays: jax.Array | np.ndarray
-    ) -> list[jax.Array]:
-        return list(jax.ffi.ffi_call(self.target, shapes, vmap_method="expand_dims")(*arrays))
+    def __call__(self, shapes: list[jax.ShapeDtypeStruct], *arrays: ArrayLike) -> list[jax.Array]:
+        """It reads real numbers in its own precision, and whole ones in 32 bits."""
+        given = (jnp.asarray(each) for each in arrays)
+        cast = (each.astype(np.int32 if each.dtype.kind in "iu" else self.dtype) for each in given)
+        return list(jax.ffi.ffi_call(self.target, shapes, vmap_method="expand_dims")(*cast))
 
 
 requested: set[Kernel] = set()  # in this process
@@ -60,7 +64,7 @@ def is_loaded(kernel: Kernel) -> bool:
     requested.add(kernel)
     try:
         with tempfile.TemporaryDirectory(dir=cache_folder("kernels"), ignore_cleanup_errors=True) as scratch:
-            handler = ctypes.CDLL(str(_library(kernel, Path(scratch)))).handler
+            handler = _library(kernel, Path(scratch)).handler
     except (OSError, subprocess.CalledProcessError) as error:
         cause = getattr(error, "stderr", None) or error
         warnings.warn(f"a CPU kernel could not be built, so XLA does its work: {cause}", stacklevel=1)
@@ -69,17 +73,17 @@ def is_loaded(kernel: Kernel) -> bool:
     return True
 
 
-def _library(kernel: Kernel, scratch: Path) -> Path:
+def _library(kernel: Kernel, scratch: Path) -> ctypes.CDLL:
     sizes = f"-DSTATES={kernel.states}", f"-DREAL_BYTES={_BYTES[kernel.dtype]}"
     source = resources.files(__package__) / f"{kernel.source}.c"
     words = [*_compiler(), *_FLAGS, *sizes, f"-I{jax.ffi.include_dir()}", str(source)]
     # With its macros, the preprocessed source also names the compiler and the processor's instructions.
     digest = hashlib.sha256(f"{words}{_output(*words, '-E', '-dD', '-P')}".encode()).hexdigest()
     library = (cache_folder("kernels") or scratch) / f"{kernel.target}-{digest[:32]}.so"
-    if not library.exists():
-        _output(*words, "-shared", "-o", str(scratch / "new.so"), "-lm")
-        (scratch / "new.so").replace(library)
-    return library
+    with suppress(OSError):  # it is absent or damaged
+        return ctypes.CDLL(str(library))
+    _output(*words, "-shared", "-o", str(scratch / "new.so"), "-lm")
+    return ctypes.CDLL(str((scratch / "new.so").replace(library)))
 
 
 def _compiler() -> list[str]:

@@ -15,7 +15,7 @@ typedef struct {
 } Shared;
 
 typedef struct {
-  Shared start, moves, emission, first_emission, reward;
+  Shared tables[TABLES];
   States *beliefs, *sources;  // [H + 1], and the same times the evidence of the rewards
   wide *gains;                // the reciprocals of their scales
   States ones, zeros, spare;  // the last takes the counts of what has no column
@@ -39,10 +39,10 @@ static void blend(States *blended, const States *nearest, const States *other, r
 static int64_t filter_lanes(const Work *works, int count, const Lanes *own, States *paid, int64_t episode, wholes *is_possible) {
   const Work *work = works;
   const int64_t offset = episode * work->horizon, kept = work->weights != NULL;
-  const States *shown = column_of(own, &own->first_emission, 0, work->first[episode]);
+  const States *shown = column_of(own, own->tables + FIRST_EMISSION, 0, work->first[episode]);
   wide product = spread(1), least_scale = spread(1), least_mass = spread(1), spoiled = {0};
   wholes exponent = {0};
-  States mass = own->start.probs[0];
+  States mass = own->tables[START].probs[0];
   int64_t t = 0;
   for (;; t++) {
     wide scale = {0};
@@ -60,19 +60,19 @@ static int64_t filter_lanes(const Work *works, int count, const Lanes *own, Stat
     const int64_t action = t < work->horizon ? work->action[offset + t] : -1;
     if (action < 0) break;
     if (work->level) {
-      const States *factor = column_of(own, &own->reward, t, work->level[offset + t]), *belief = source;
+      const States *factor = column_of(own, own->tables + REWARD, t, work->level[offset + t]), *belief = source;
       if (work->neighbour && work->neighbour[offset + t] >= 0)
-        blend(paid + t * kept, factor, column_of(own, &own->reward, t, work->neighbour[offset + t]), work->share[offset + t]);
+        blend(paid + t * kept, factor, column_of(own, own->tables + REWARD, t, work->neighbour[offset + t]), work->share[offset + t]);
       else
         paid[t * kept] = *factor;
       source = own->sources + t * kept;
       EACH_STATE(s) source->at[s] = belief->at[s] * paid[t * kept].at[s];
     }
     EACH_STATE(u) mass.at[u] = (wide){0};
-    const States *matrix = own->moves.probs + step_at(own->moves.steps, t) + action * STATES;
-    if (action * STATES < own->moves.steps.columns)
+    const States *matrix = own->tables[TRANSITION].probs + step_at(own->tables[TRANSITION].steps, t) + action * STATES;
+    if (action * STATES < own->tables[TRANSITION].steps.columns)
       for (int s = 0; s < STATES; s++) EACH_STATE(u) mass.at[u] += source->at[s] * matrix[s].at[u];
-    shown = column_of(own, &own->emission, t, work->column[offset + t]);
+    shown = column_of(own, own->tables + EMISSION, t, work->column[offset + t]);
   }
   *is_possible = least_scale != 0;
   const wide logs = either(*is_possible, log_of(product, exponent), spread(-INFINITY)) + spoiled;
@@ -89,24 +89,24 @@ INLINE void count_lanes(const Work *work, Lanes *own, const States *paid, int64_
   const int64_t at = episode * work->horizon + t - 1;
   const States *belief = own->beliefs + t;
   if (t == 0) {
-    States *shown = counts_of(own, &own->first_emission, 0, work->first[episode]);
+    States *shown = counts_of(own, own->tables + FIRST_EMISSION, 0, work->first[episode]);
     EACH_STATE(s) {
       const wide posterior = message->at[s] * belief->at[s];
-      own->start.counts->at[s] += posterior, shown->at[s] += posterior;
+      own->tables[START].counts->at[s] += posterior, shown->at[s] += posterior;
     }
     return;
   }
-  const States *shown = column_of(own, &own->emission, t - 1, work->column[at]);
+  const States *shown = column_of(own, own->tables + EMISSION, t - 1, work->column[at]);
   const States *source = (work->level ? own->sources : own->beliefs) + t - 1;
-  States arriving, *seen = counts_of(own, &own->emission, t - 1, work->column[at]);
+  States arriving, *seen = counts_of(own, own->tables + EMISSION, t - 1, work->column[at]);
   EACH_STATE(u) {
     seen->at[u] += message->at[u] * belief->at[u];
     // A state without mass gets no message, which would grow until it overflowed.
     arriving.at[u] = either(belief->at[u] != 0, shown->at[u] * own->gains[t] * message->at[u], (wide){0});
   }
-  const int64_t matrix = step_at(own->moves.steps, t - 1) + work->action[at] * STATES;
-  const States *probs = own->moves.probs + matrix;
-  States *flows = own->moves.counts + matrix;
+  const int64_t matrix = matrix_at(own->tables[TRANSITION].steps, t - 1, work->action[at]);
+  const States *probs = own->tables[TRANSITION].probs + matrix;
+  States *flows = own->tables[TRANSITION].counts + matrix;
   for (int s = 0; s < STATES; s++) {
     const wide leaving = source->at[s];
     wide onward = {0};
@@ -115,8 +115,8 @@ INLINE void count_lanes(const Work *work, Lanes *own, const States *paid, int64_
   }
   if (!work->level) return;
   const real share = work->neighbour ? work->share[at] : 0;
-  States *nearest = counts_of(own, &own->reward, t - 1, work->level[at]);
-  States *other = share != 0 ? counts_of(own, &own->reward, t - 1, work->neighbour[at]) : NULL;
+  States *nearest = counts_of(own, own->tables + REWARD, t - 1, work->level[at]);
+  States *other = share != 0 ? counts_of(own, own->tables + REWARD, t - 1, work->neighbour[at]) : NULL;
   for (int s = 0; s < STATES; s++) {
     const wide posterior = message->at[s] * source->at[s];
     nearest->at[s] += posterior * (1 - share);
@@ -125,16 +125,14 @@ INLINE void count_lanes(const Work *work, Lanes *own, const States *paid, int64_
   }
 }
 
-INLINE const Table *table_in(const Work *work, int at) { return &work->start + at; }
-
 // Between the models' tables and their lanes: probabilities in, or else counts out. The transition's are of flows.
 static void exchange(const Work *works, int count, Lanes *own, int is_counts) {
-  for (int at = 0; at < 5; at++) {
-    const Shared *shared = &own->start + at;
-    const int64_t copies = table_in(works, at)->copies, width = table_in(works, at)->width, is_moves = shared == &own->moves;
+  for (int at = 0; at < TABLES; at++) {
+    const Shared *shared = own->tables + at;
+    const int64_t copies = works->tables[at].copies, width = works->tables[at].width, is_moves = at == TRANSITION;
     const real *probs[WIDTH];
     real *counts[WIDTH];
-    for (int lane = 0; lane < count; lane++) probs[lane] = table_in(works + lane, at)->probs, counts[lane] = table_in(works + lane, at)->counts;
+    for (int lane = 0; lane < count; lane++) probs[lane] = works[lane].tables[at].probs, counts[lane] = works[lane].tables[at].counts;
     for (int64_t row = 0, entry = 0; row < copies * STATES; row++)
       for (int64_t column = 0; column < width; column++, entry++) {
         const int64_t place = is_moves ? entry : (row / STATES * width + column) * STATES + row % STATES;
@@ -154,17 +152,17 @@ static void exchange(const Work *works, int count, Lanes *own, int is_counts) {
 static int run_by_model(const Work *works, int count, int64_t begin, int64_t end) {
   const int64_t stored = works->weights ? works->horizon + 1 : 1;
   int64_t columns = 0;
-  for (int at = 0; at < 5; at++) columns += table_in(works, at)->copies * table_in(works, at)->width;
+  for (int at = 0; at < TABLES; at++) columns += works->tables[at].copies * works->tables[at].width;
   States *memory = allocated((2 * columns + 4 * stored) * sizeof(States)), *next = memory;
   if (!memory) return 0;
   memset(memory, 0, 2 * columns * sizeof(States));
   Lanes own = {0};
-  for (int at = 0; at < 5; at++) {
-    const int64_t size = table_in(works, at)->copies * table_in(works, at)->width;
-    const int64_t steps = at == 0 || at == 3 ? 1 : works->steps_with_tables;
-    (&own.start)[at] = (Shared){next, next + size, steps_of(size, steps)};
+  for (int at = 0; at < TABLES; at++) {
+    const int64_t size = works->tables[at].copies * works->tables[at].width;
+    const int64_t steps = at == START || at == FIRST_EMISSION ? 1 : works->steps_with_tables;
+    own.tables[at] = (Shared){next, next + size, steps_of(size, steps)};
     next += 2 * size;
-    for (int lane = 0; works->weights && lane < count; lane++) memset(table_in(works + lane, at)->counts, 0, size * STATES * sizeof(real));
+    for (int lane = 0; works->weights && lane < count; lane++) memset(works[lane].tables[at].counts, 0, size * STATES * sizeof(real));
   }
   States *paid = next + 2 * stored;
   own.beliefs = next, own.sources = next + stored, own.gains = (wide *)(next + 3 * stored);

@@ -141,7 +141,7 @@ static void backward(const Work *shared, const Scratch *lent, int64_t begin, int
       Row arriving = scaled(shown_at(&work, &own, t + 1, episode), own.gains[(t + 1) * size + b]);
       arriving = times(arriving, messages[b]);
       EACH(v) arriving.v[v] = (vector)((mask)arriving.v[v] & (belief[size].v[v] != 0));
-      const int64_t matrix = step_at(own.moves.steps, t) + work.action[at] * STATES;
+      const int64_t matrix = matrix_at(own.moves.steps, t, work.action[at]);
       const Row *source = belief;
       Row paid;
       if (work.level || work.paid) paid = with_reward(&work, &own, t, episode, *belief), source = &paid;
@@ -160,17 +160,17 @@ static void backward(const Work *shared, const Scratch *lent, int64_t begin, int
   }
 }
 
-// Takes its rows from `*free`, which is zeroed.
-static Rows rows_of(const Table *table, int64_t steps, int is_turned, Row **free) {
+// Takes its rows from `*spare`, which is zeroed.
+static Rows rows_of(const Table *table, int64_t steps, int is_turned, Row **spare) {
   const int64_t count = table->copies * table->width;
-  Rows rows = {*free, *free + count, steps_of(count, steps)};
+  Rows rows = {*spare, *spare + count, steps_of(count, steps)};
   const real *probs = table->probs;
   for (int64_t copy = 0; copy < table->copies; copy++)
     for (int s = 0; s < STATES; s++)
       for (int64_t column = 0; column < table->width; column++)
         *(is_turned ? &AT(rows.probs + copy * table->width + column, s) : &AT(rows.probs + copy * STATES + s, column)) =
             *probs++;
-  *free += 2 * count;
+  *spare += 2 * count;
   return rows;
 }
 
@@ -187,22 +187,22 @@ static void hand_over(const Table *table, const Rows *rows, int is_turned) {
 }
 
 static void hand_all_over(const Work *work, const Scratch *own) {
-  hand_over(&work->start, &own->start, 1);
-  hand_over(&work->transition, &own->moves, 0);
-  hand_over(&work->emission, &own->emission, 1);
-  hand_over(&work->first_emission, &own->first_emission, 1);
-  hand_over(&work->reward, &own->reward, 1);
+  hand_over(work->tables + START, &own->start, 1);
+  hand_over(work->tables + TRANSITION, &own->moves, 0);
+  hand_over(work->tables + EMISSION, &own->emission, 1);
+  hand_over(work->tables + FIRST_EMISSION, &own->first_emission, 1);
+  hand_over(work->tables + REWARD, &own->reward, 1);
 }
 
 // Episodes `begin` to `end`. Gives 0 if there is no memory for them.
 static int run_by_state(const Work *work, int64_t begin, int64_t end) {
-  const Table *tables[] = {&work->start, &work->transition, &work->emission, &work->first_emission, &work->reward};
+  const Table *tables = work->tables;
   const int64_t steps = work->steps_with_tables, block = end - begin < BLOCK ? end - begin : BLOCK;
   const int64_t stored = (work->weights ? work->horizon + 1 : 1) * block;
-  int64_t rows = 2 * work->transition.copies * STATES;
-  for (int at = 0; at < 5; at++) {
-    rows += 2 * tables[at]->copies * tables[at]->width;
-    if (work->weights) memset(tables[at]->counts, 0, tables[at]->copies * tables[at]->width * STATES * sizeof(real));
+  int64_t rows = 2 * tables[TRANSITION].copies * STATES;
+  for (int at = 0; at < TABLES; at++) {
+    rows += 2 * tables[at].copies * tables[at].width;
+    if (work->weights) memset(tables[at].counts, 0, tables[at].copies * tables[at].width * STATES * sizeof(real));
   }
   Row *memory = allocated((rows + stored + stored / LANES + 1) * sizeof(Row)), *free_rows = memory;
   if (!memory) return 0;
@@ -211,12 +211,12 @@ static int run_by_state(const Work *work, int64_t begin, int64_t end) {
       .beliefs = memory + rows,
       .gains = (real *)(memory + rows + stored),
   };
-  own.start = rows_of(&work->start, 1, 1, &free_rows);
-  own.moves = rows_of(&work->transition, steps, 0, &free_rows);
-  own.emission = rows_of(&work->emission, steps, 1, &free_rows);
-  own.first_emission = rows_of(&work->first_emission, 1, 1, &free_rows);
-  own.reward = rows_of(&work->reward, steps, 1, &free_rows);
-  if (work->weights) own.arrivals = rows_of(&work->transition, steps, 1, &free_rows).probs;
+  own.start = rows_of(work->tables + START, 1, 1, &free_rows);
+  own.moves = rows_of(work->tables + TRANSITION, steps, 0, &free_rows);
+  own.emission = rows_of(work->tables + EMISSION, steps, 1, &free_rows);
+  own.first_emission = rows_of(work->tables + FIRST_EMISSION, 1, 1, &free_rows);
+  own.reward = rows_of(work->tables + REWARD, steps, 1, &free_rows);
+  if (work->weights) own.arrivals = rows_of(work->tables + TRANSITION, steps, 1, &free_rows).probs;
   for (int s = 0; s < STATES; s++) AT(&own.ones, s) = 1;
   for (int64_t row = 0; work->posteriors && row < (work->horizon + 1) * STATES; row++)
     memset(work->posteriors + row * work->episodes + begin, 0, (end - begin) * sizeof(real));

@@ -5,10 +5,10 @@
 #include "elementary.h"
 #include "xla.h"
 
-// In the order of inference/normal.py. With z = W (x - m), the last two results are the sums of z and of z (x - m)'.
+// In the order of inference/native_normal.py. With z = W (x - m), the last two results are the sums of z and of z (x - m)'.
 enum { START, TRANSITION, MEANS, WHITENING, OFFSETS, POINTS, WEIGHTS, ACTIONS };
 enum { SUMMARY, STARTS, MOVES, VISITS, WHITENED, PRODUCTS, RESULTS };
-enum { STEPS_PER_SUM = 4096 };  // at least; one running sum would stall in float32
+enum { BLOCK_STEPS_PER_SUM = 4096 };  // at least; one running sum would stall in float32
 
 typedef struct {
   const real *start, *transition, *means, *whitening, *offsets;
@@ -149,7 +149,6 @@ static void add_moments(const Model model, const Block block, wide *const *sums)
       }
 }
 
-static int64_t slices_in(Call call) { return result(call, STARTS)->dims[mapped_axes(call)]; }
 static int64_t entries_in(Call call, int at) { return size_of(result(call, at), mapped_axes(call) + 1, result(call, at)->rank); }
 
 // Move the running sums to the results. The transition's are of flows, which its probabilities multiply.
@@ -170,12 +169,11 @@ static Tasks tasks_of(Call call) {
 
 static int run_task(Call call, int64_t task) {
   const int64_t slices = slices_in(call), number = task / slices, slice = task % slices;
-#define ARRAY(at) part_of(call, argument(call, at), number)
   const int64_t episodes = shape_of(call, POINTS)[0], steps = shape_of(call, POINTS)[1], dimensions = shape_of(call, POINTS)[2];
-  const Model model = {ARRAY(START), ARRAY(TRANSITION), ARRAY(MEANS), ARRAY(WHITENING), ARRAY(OFFSETS),
+  const Model model = {given(call, START, number), given(call, TRANSITION, number), given(call, MEANS, number), given(call, WHITENING, number), given(call, OFFSETS, number),
                        shape_of(call, TRANSITION)[0], shape_of(call, TRANSITION)[1], dimensions, shape_of(call, WHITENING)[2]};
-  const real *points = ARRAY(POINTS), *weights = ARRAY(WEIGHTS);
-  const int32_t *actions = ARRAY(ACTIONS);
+  const real *points = given(call, POINTS, number), *weights = given(call, WEIGHTS, number);
+  const int32_t *actions = given(call, ACTIONS, number);
 
   int64_t entries = 0;
   for (int at = STARTS; at < RESULTS; at++) entries += entries_in(call, at);
@@ -201,7 +199,7 @@ static int run_task(Call call, int64_t task) {
     if (!is_anywhere(weight != 0)) continue;
     smooth(model, block, either(least_scale != 0, weight, (wide){0}), sums);
     add_moments(model, block, sums);
-    if ((summed += block.length + 1) >= STEPS_PER_SUM) hand_over(call, &model, results, sums), summed = 0;
+    if ((summed += block.length + 1) >= BLOCK_STEPS_PER_SUM) hand_over(call, &model, results, sums), summed = 0;
   }
   if (weights) hand_over(call, &model, results, sums);
   free(memory);

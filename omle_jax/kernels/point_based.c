@@ -136,7 +136,7 @@ static const real *at_step(Call call, int at, int64_t model, int64_t t) {
 }
 
 static Step step_of(Call call, int64_t model, int64_t t) {
-  const real *numbers = part_of(call, argument(call, NUMBERS), model);
+  const real *numbers = given(call, NUMBERS, model);
   return (Step){
       at_step(call, TRANSITION, model, t), at_step(call, EMISSION, model, t), at_step(call, REWARD, model, t),
       shape_of(call, TRANSITION)[1], shape_of(call, EMISSION)[3], shape_of(call, EMISSION)[1], shape_of(call, PREVIOUS)[1],
@@ -153,8 +153,8 @@ static int run_task(Call call, int64_t model) {
   const int64_t horizon = shape_of(call, PREVIOUS)[0] - 1, nodes = shape_of(call, PREVIOUS)[1], layer = nodes * STATES;
   const int64_t actions = shape_of(call, TRANSITION)[1], slots = shape_of(call, EMISSION)[3] + 1;
   const int64_t blocks = (nodes + WIDTH - 1) / WIDTH, count = slots * actions * blocks;
-  const real *numbers = part_of(call, argument(call, NUMBERS), model), *first = part_of(call, argument(call, FIRST), model);
-  const real *previous = part_of(call, argument(call, PREVIOUS), model);
+  const real *numbers = given(call, NUMBERS, model), *first = given(call, FIRST, model);
+  const real *previous = given(call, PREVIOUS, model);
   real *values = part_of(call, result(call, VALUES), model), *chosen = part_of(call, result(call, CHOSEN), model);
   int32_t *successors = part_of(call, result(call, SUCCESSORS), model), *entries = part_of(call, result(call, ENTRIES), model);
 

@@ -4,14 +4,12 @@
 #include "by_state.h"
 #include "xla.h"
 
-// In the order of inference/native.py.
-enum { START, TRANSITION, EMISSION, FIRST_EMISSION, REWARD, FIRST, ACTION, COLUMN, LEVEL, NEIGHBOUR, SHARE, SHOWN_FIRST, SHOWN, PAID, WEIGHTS };
-enum { SUMMARY, COUNTS, POSTERIORS = COUNTS + 5 };
+// In the order of inference/native.py, which begins with the tables.
+enum { FIRST = TABLES, ACTION, COLUMN, LEVEL, NEIGHBOUR, SHARE, SHOWN_FIRST, SHOWN, PAID, WEIGHTS };
+enum { SUMMARY, COUNTS, POSTERIORS = COUNTS + TABLES };
 
 // The operations of one step, fitted to their times.
 enum { BY_STATE = 3 * STATES * VECTORS + 80, BY_MODEL = 3 * STATES * STATES + 10 * STATES + 40 };
-
-static int64_t slices_in(Call call) { return result(call, COUNTS)->dims[mapped_axes(call)]; }
 
 // How many neighbouring models are to run as the lanes of registers, or 1. They must share their episodes.
 static int64_t side_by_side(Call call) {
@@ -37,12 +35,11 @@ static Work work_of(Call call, int64_t model, int64_t slice) {
   const int64_t *shape = shape_of(call, ACTION), episodes = shape[0];
   real *summary = part_of(call, result(call, SUMMARY), model);
 #define TABLE(at) table_of(call, at, model, slice)
-#define ARRAY(at) part_of(call, argument(call, at), model)
   return (Work){
-      TABLE(START), TABLE(TRANSITION), TABLE(EMISSION), TABLE(FIRST_EMISSION), TABLE(REWARD),
+      {TABLE(START), TABLE(TRANSITION), TABLE(EMISSION), TABLE(FIRST_EMISSION), TABLE(REWARD)},
       shape_of(call, TRANSITION)[0], shape[1], episodes,
-      ARRAY(FIRST), ARRAY(ACTION), ARRAY(COLUMN), ARRAY(LEVEL), ARRAY(NEIGHBOUR),
-      ARRAY(SHARE), ARRAY(SHOWN_FIRST), ARRAY(SHOWN), ARRAY(PAID), ARRAY(WEIGHTS),
+      given(call, FIRST, model), given(call, ACTION, model), given(call, COLUMN, model), given(call, LEVEL, model), given(call, NEIGHBOUR, model),
+      given(call, SHARE, model), given(call, SHOWN_FIRST, model), given(call, SHOWN, model), given(call, PAID, model), given(call, WEIGHTS, model),
       summary, summary + episodes, summary + 2 * episodes,
       part_of(call, result(call, POSTERIORS), model),
   };

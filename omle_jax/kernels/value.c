@@ -12,14 +12,14 @@ enum { DISCOUNT, FIRST, TRANSITION, EMISSION, REWARD, ACTION_PROBS, SUCCESSORS, 
 typedef struct {
   Row *rows, *gradient;
   int64_t by_step, by_action;  // the distances between them
-} Table;
+} Lines;
 
 typedef struct {
   int64_t horizon, nodes, actions, observations;
   real discount;
   const real *action_probs;
   const int32_t *successors;
-  Table first, moves, arrivals, emission, reward;  // arrivals are the transposed moves
+  Lines first, moves, arrivals, emission, reward;  // arrivals are the transposed moves
   Row *values;                                     // [H + 1, N]
   char *is_reached;                                // [H + 1, N]
 } Graph;
@@ -30,7 +30,7 @@ INLINE int64_t node_at(const int32_t *edges, int64_t at, int64_t nodes) {
   return __builtin_expect((uint64_t)node < (uint64_t)nodes, 1) ? node : node < 0 ? 0 : nodes - 1;
 }
 
-INLINE int64_t place(const Table *table, int64_t t, int64_t action) { return t * table->by_step + action * table->by_action; }
+INLINE int64_t place(const Lines *table, int64_t t, int64_t action) { return t * table->by_step + action * table->by_action; }
 
 #define EACH_CHOICE(graph, t, node, action, choice)                                    \
   for (int64_t node = 0; node < graph.nodes; node++)                                   \
@@ -99,12 +99,12 @@ static void exchange(real *array, Row *rows, int64_t lines, int64_t width, int i
       }
 }
 
-// Takes its rows from `*free`, which is zeroed.
-static Table table_of(Call call, int at, int64_t model, int64_t width, Row **free) {
+// Takes its rows from `*spare`, which is zeroed.
+static Lines lines_of(Call call, int at, int64_t model, int64_t width, Row **spare) {
   const int64_t lines = lines_in(call, at), *shape = shape_of(call, at);
-  const Table table = {*free, *free + lines, shape[0] > 1 ? lines / shape[0] : 0, shape[1] > 1 ? lines / shape[0] / shape[1] : 0};
+  const Lines table = {*spare, *spare + lines, shape[0] > 1 ? lines / shape[0] : 0, shape[1] > 1 ? lines / shape[0] / shape[1] : 0};
   exchange(part_of(call, argument(call, at), model), table.rows, lines, width, 0);
-  *free += 2 * lines;
+  *spare += 2 * lines;
   return table;
 }
 
@@ -114,23 +114,22 @@ static Tasks tasks_of(Call call) {
 }
 
 static int run_task(Call call, int64_t model) {
-#define ARRAY(at) part_of(call, argument(call, at), model)
   const int64_t *shape = shape_of(call, SUCCESSORS), nodes = shape[1], slots = shape[3], layers = (shape[0] + 1) * nodes;
   int64_t rows = layers + 2 * nodes + 2 * lines_in(call, TRANSITION);
   for (int at = FIRST; at <= REWARD; at++) rows += 2 * lines_in(call, at);
   Row *memory = allocated(rows * sizeof(Row) + layers), *starting = memory + layers, *free_rows = starting + 2 * nodes;
   if (!memory) return 0;
   memset(memory, 0, rows * sizeof(Row) + layers);
-  Graph graph = {shape[0], nodes, shape[2], slots - 1, *(real *)ARRAY(DISCOUNT), ARRAY(ACTION_PROBS), ARRAY(SUCCESSORS)};
-  graph.first = table_of(call, FIRST, model, 1, &free_rows);
-  graph.moves = table_of(call, TRANSITION, model, 1, &free_rows);
-  graph.arrivals = table_of(call, TRANSITION, model, STATES, &free_rows);
-  graph.emission = table_of(call, EMISSION, model, slots - 1, &free_rows);
-  graph.reward = table_of(call, REWARD, model, 1, &free_rows);
+  Graph graph = {shape[0], nodes, shape[2], slots - 1, *(real *)given(call, DISCOUNT, model), given(call, ACTION_PROBS, model), given(call, SUCCESSORS, model)};
+  graph.first = lines_of(call, FIRST, model, 1, &free_rows);
+  graph.moves = lines_of(call, TRANSITION, model, 1, &free_rows);
+  graph.arrivals = lines_of(call, TRANSITION, model, STATES, &free_rows);
+  graph.emission = lines_of(call, EMISSION, model, slots - 1, &free_rows);
+  graph.reward = lines_of(call, REWARD, model, 1, &free_rows);
   graph.values = memory, graph.is_reached = (char *)(memory + rows);
 
-  const int32_t *entries = ARRAY(ENTRIES);
-  const real *shares = ARRAY(ENTRY_PROBS);
+  const int32_t *entries = given(call, ENTRIES, model);
+  const real *shares = given(call, ENTRY_PROBS, model);
   const int64_t edges = shape_of(call, ENTRIES)[0] * slots;
   for (int64_t edge = 0; edge < edges; edge++) graph.is_reached[node_at(entries, edge, nodes)] = 1;
   back_up(graph);

@@ -21,9 +21,11 @@ typedef struct {
   int64_t copies, width;
 } Table;
 
+enum { START, TRANSITION, EMISSION, FIRST_EMISSION, REWARD, TABLES };
+
 // The arrays of one model and of n episodes. Those that it lacks are NULL.
 typedef struct {
-  Table start, transition, emission, first_emission, reward;
+  Table tables[TABLES];
   int64_t steps_with_tables, horizon, episodes;
   const int32_t *first, *action, *column, *level, *neighbour;  // [n], and then [n, H]
   const real *share;                                           // [n, H], of the neighbouring level
@@ -32,3 +34,8 @@ typedef struct {
   real *log_likelihood, *least_scale, *least_mass;             // [n]
   real *posteriors;                                            // [H + 1, S, n]
 } Work;
+
+// Where an action's matrix begins. One past the table has left no mass, but for NaN, and must not lead outside it.
+INLINE int64_t matrix_at(Steps moves, int64_t t, int64_t action) {
+  return step_at(moves, t) + (action * STATES < moves.columns ? action * STATES : 0);
+}

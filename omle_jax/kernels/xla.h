@@ -46,6 +46,11 @@ static void *part_of(Call call, const XLA_FFI_Buffer *buffer, int64_t model) {
   return size ? (char *)buffer->data + offset * (buffer->dtype == XLA_FFI_DataType_F64 ? 8 : 4) : NULL;
 }
 
+static void *given(Call call, int at, int64_t model) { return part_of(call, argument(call, at), model); }
+
+// For a kernel whose results after the first have a row for each slice of the episodes.
+static inline int64_t slices_in(Call call) { return result(call, 1)->dims[mapped_axes(call)]; }
+
 // It outlives the call if a thread only starts when all is done.
 typedef struct {
   Call call;

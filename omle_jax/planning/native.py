@@ -77,12 +77,15 @@ def _with_gradient(kernel: Kernel, tables: Tables, policy: Policy) -> tuple[Arra
 
 def _run(kernel: Kernel, tables: Tables, policy: Policy, wanted: tuple[Array, ...]) -> list[Array]:
     """The value without that of o_0, and the gradients by the `wanted` arrays: all of the process or none."""
-    dtype = tables.dtype
+    dtype, slots = tables.dtype, tables.observations + 1
+    choices = policy.layers, policy.action_probs.shape[1], tables.actions
+    # The kernel takes the sizes on trust.
     return kernel(
         [jax.ShapeDtypeStruct(shape, dtype) for shape in ((), *(each.shape for each in wanted))],
         jnp.array([policy.discount_or(tables.discount)], dtype),
         *Process.of(tables),
-        jnp.asarray(policy.action_probs, dtype),
-        *(jnp.asarray(edges, jnp.int32) for edges in (policy.successors, policy.entries)),
-        jnp.asarray(policy.entry_probs, dtype),
+        jnp.broadcast_to(policy.action_probs, choices).astype(dtype),
+        jnp.broadcast_to(policy.successors, (*choices, slots)),
+        jnp.broadcast_to(policy.entries, (len(policy.entries), slots)),
+        jnp.broadcast_to(policy.entry_probs, len(policy.entries)).astype(dtype),
     )

@@ -85,12 +85,16 @@ def _replanned(tables: System, previous: Float[Array, "H+1 N S"], discount: floa
         best = jnp.argmax(now + discount * short_sum(onward[:-1], 0), axis=0)
         return jax.nn.one_hot(best, tables.actions, dtype=tables.dtype, axis=0)
 
+    def padded(mass: Array) -> Float[Array, "S C"]:
+        candidates = max(tables.observations * tables.actions * width, tables.observations + 1)
+        return jnp.pad(mass, ((0, 0), (0, candidates - mass.shape[1])))
+
     def expand(mass: Float[Array, "S C"], t: Array) -> tuple[Array, Array]:
         beliefs, reach = _representatives(mass, tables.probabilities(t, mass), width)
         outcomes = tables.outcomes(t, beliefs)
         chosen = greedy(t, beliefs, largest_with_index(_dot_products(previous[t + 1], outcomes))[0])
         favour = jnp.where(informed, jnp.maximum(chosen, OTHER_ACTION_WEIGHT), 1)
-        return (outcomes[:, :-1] * (reach * favour)).reshape(mass.shape), beliefs
+        return padded((outcomes[:, :-1] * (reach * favour)).reshape(len(mass), -1)), beliefs
 
     def back_up(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, PyTree]:
         t, beliefs = inputs
@@ -104,8 +108,7 @@ def _replanned(tables: System, previous: Float[Array, "H+1 N S"], discount: floa
         return values, (values, chosen, successors)
 
     steps, first = jnp.arange(horizon), tables.first_outcomes().T
-    spare = tables.observations * tables.actions * width - first.shape[1]
-    _, beliefs = jax.lax.scan(expand, jnp.pad(first, ((0, 0), (0, spare))), steps)
+    _, beliefs = jax.lax.scan(expand, padded(first), steps)
     at_end = jnp.zeros_like(previous[0])
     at_start, (values, chosen, successors) = jax.lax.scan(back_up, at_end, (steps, beliefs), reverse=True)
     entries = largest_with_index(_dot_products(at_start, first + _TIE_BREAK * tables.start[:, None]))[1]

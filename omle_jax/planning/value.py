@@ -6,10 +6,8 @@ from dataclasses import replace
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
-from omle_jax.core.batching import capacity_for
 from omle_jax.core.errors import is_traced
 from omle_jax.core.indexing import rows_at
 from omle_jax.core.policy import HasGraph, Policy, check_policy
@@ -21,11 +19,11 @@ from omle_jax.inference.tables import Model, System, Tables, policy_for, system_
 from omle_jax.models.quantising import COARSE, FINE, quantised
 from omle_jax.planning import native
 from omle_jax.planning.chain import Moves, endless_value, laid_out
+from omle_jax.planning.twins import without_twins
 from omle_jax.planning.units import RewardUnits
 
 Worth = Callable[[Model], Array]  # one policy's value
 
-_LEAST_WIDTH = 8
 _ANCHORED_DRAWS = 2**10
 
 
@@ -92,7 +90,7 @@ def value_function(policy: Policy | HasGraph, like: Model) -> Worth:
     graph = check_policy(policy, system.names)
     anchor = system.density if isinstance(system, Tables) else None
     if isinstance(system, Tables) and anchor is None and not graph.is_endless:
-        graph = _without_twins(jax.device_get(policy_for(graph, system)))
+        graph = without_twins(jax.device_get(policy_for(graph, system)))
     rough = _Anchored(*_prepared(graph, system), anchor, jnp.zeros((), system.dtype), units)
     if anchor is None:
         return rough
@@ -110,26 +108,6 @@ class _Anchored(eqx.Module):
         system = self.units.applied(system_of(model))
         found = _graph_value(system, self.policy, self.moves, _ANCHORED_DRAWS, self.anchor, True)
         return found + self.correction
-
-
-def _without_twins(policy: Policy) -> Policy:
-    """The nodes that act alike from their step on become one, as all but a few of a reactive policy do.
-
-    The width is rounded up, so that similar policies share a compilation.
-    """
-    layers: list[tuple[np.ndarray, np.ndarray]] = []
-    merged: np.ndarray = np.zeros(policy.action_probs.shape[1], int)
-    for probs, successors in zip(policy.action_probs[::-1], policy.successors[::-1], strict=True):
-        successors = merged[successors] * (probs[..., None] != 0)
-        behaviour = np.column_stack([probs, successors.reshape(len(probs), -1)])
-        _, firsts, merged = np.unique(behaviour, axis=0, return_index=True, return_inverse=True)
-        layers.append((probs[firsts], successors[firsts].astype(np.int32)))
-    nodes = np.arange(capacity_for(max(_LEAST_WIDTH, *(len(probs) for probs, _ in layers))))
-    probs, successors = (
-        np.array([x[nodes % len(x)] for x in each]) for each in zip(*layers[::-1], strict=True)
-    )
-    arrays = probs, successors, merged[policy.entries].astype(np.int32), policy.entry_probs
-    return Policy(*jax.device_put(arrays), discount=policy.discount)
 
 
 def _value(system: System, policy: Policy) -> Float[Array, ""]:

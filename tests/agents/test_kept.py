@@ -1,5 +1,9 @@
 """Programs that are kept on disk, against the same functions run directly."""
 
+import functools
+import subprocess
+import sys
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -61,7 +65,35 @@ class Own(eqx.Module):
     factor: jax.Array
 
 
+@functools.cache
+def cached():
+    pass
+
+
 def test_a_users_code_is_never_kept(folder):
     assert kept.kept(lambda own: 2 * own.factor)(Own(jnp.ones(()))) == 2
     assert kept.kept(lambda function: function(jnp.ones(())))(lambda x: x + 2) == 3
+    assert kept._name((cached,)) is None
     assert list(folder.iterdir()) == []
+
+
+SCRIPT = """
+import jax, numpy as np
+from omle_jax.agents.kept import kept
+from omle_jax.core.cache import keep_programs
+
+def values(matrix):
+    print("traced")
+    return jax.numpy.linalg.svdvals(matrix)
+
+keep_programs()
+print(kept(values)(np.diag([1.0, 3.0])))
+"""
+
+
+def test_a_new_process_can_run_a_kept_call_of_lapack(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
+    assert [subprocess.check_output([sys.executable, "-c", SCRIPT]) for _ in range(2)] == [
+        b"traced\n[3. 1.]\n",
+        b"[3. 1.]\n",
+    ]

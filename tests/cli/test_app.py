@@ -71,7 +71,8 @@ def test_from_a_log_to_a_policy_with_an_interval(command):
     planned = facts("plan", "model", "--horizon", 1, "--log", "log.csv", "--out", "policy.json")
     judged = facts("evaluate", "policy.json", "--model", "model", "--log", "log.csv")
     assert [judged[key] for key in ("low", "value", "high")] == pytest.approx([0.5694, 0.6, 0.6301], abs=1e-3)
-    assert planned["worst_value"] == pytest.approx(judged["low"], abs=1e-3)
+    # The arms' lower ends nearly tie, so choosing by them widens the set: at most to Bonferroni's for two.
+    assert 0.5650 < planned["worst_value"] < judged["low"]
 
 
 @pytest.mark.slow

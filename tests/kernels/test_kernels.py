@@ -12,7 +12,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import omle_jax as om
-from omle_jax.inference import chunks, normal
+from omle_jax.inference import chunks, native_normal
 from omle_jax.inference.likelihood import _log_likelihood
 from omle_jax.kernels import build
 from omle_jax.kernels.build import kernel_for
@@ -159,7 +159,7 @@ def test_normal_vectors(form, tolerance, monkeypatch):
             model
         )
 
-    assert np.isfinite(normal._run(kernel, model.tables(), data, None)[0]).all()
+    assert np.isfinite(native_normal._run(kernel, model.tables(), data, None)[0]).all()
     assert_as_without(results, monkeypatch, tolerance, "normal")
 
 
@@ -183,6 +183,27 @@ def test_a_traced_policy_cannot_lead_outside_its_graph():
     policy = om.plan(model, 3, beliefs=4).policy
     worth = jax.jit(lambda model, edges: graph_value(model.tables(), replace(policy, successors=edges)))
     assert worth(model, policy.successors + 10**9) == worth(model, policy.successors * 0 + 3)
+
+
+def test_a_traced_action_cannot_lead_outside_a_model_of_nan():
+    model, data = problem(2)
+    data = replace(data, actions=np.where(data.actions > 0, 10**8, data.actions))
+
+    def scores(factor):
+        return counted(replace(model, logits=jax.tree.map(lambda x: factor * x, model.logits)), data)[0][-1]
+
+    assert np.isnan(jax.jit(scores)(np.nan))
+    assert np.isnan(jax.jit(jax.vmap(scores))(np.full(12, np.nan))).all()
+
+
+def test_a_policy_whose_arrays_only_broadcast():
+    model = om.worlds.riverswim()
+    whole = om.plan(model, 8, beliefs=4).policy
+    for policy in (
+        replace(whole, successors=whole.successors[:1]),
+        replace(whole, entries=whole.entries[:, :1]),
+    ):
+        assert float(jax.jit(om.value)(model, policy)) == pytest.approx(float(om.value(model, policy)))
 
 
 def test_without_a_compiler_xla_does_the_work(monkeypatch):

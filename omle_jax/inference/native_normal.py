@@ -10,18 +10,18 @@ from jaxtyping import Array, PyTree
 from omle_jax.core.episodes import Episodes
 from omle_jax.inference.measured import measures, with_measures
 from omle_jax.inference.mesh import Pass
-from omle_jax.inference.native import slices_for
 from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import EXACT, Distributions, Tables
 from omle_jax.inference.unbatched import anywhere
 from omle_jax.inference.underflow import is_in_doubt
 from omle_jax.kernels.build import Kernel, kernel_for
+from omle_jax.kernels.slices import slices_for
 
 _LANES = 16  # episodes, at most, in a register
 _MOST_MOVES, _LONGEST = 2**12, 2**14  # A × S × S, and H: each takes a register's worth of memory
 
 
-def in_place_of(general: Pass, is_counting: bool, may_underflow: bool) -> Pass:
+def in_place_of(general: Pass, *, is_counting: bool, may_underflow: bool) -> Pass:
     """The same pass, which the kernel makes where it can. It declines a vector that is partly missing."""
 
     def one_pass(tables: Tables, data: Episodes, weights: Array) -> tuple[Array, PyTree]:
@@ -38,7 +38,9 @@ def in_place_of(general: Pass, is_counting: bool, may_underflow: bool) -> Pass:
 
 def _suits(tables: Tables, data: Episodes) -> bool:
     density = tables.density
-    if density is None or not (density.is_by_state and hasattr(density.components, "whitened_form")):
+    if density is None or not (
+        density.is_by_state and "whitened_form" in vars(type(density.components))
+    ):  # a subclass may differ
         return False
     is_plain = (
         tables.probs.emission.shape[1:] == (1, tables.states, density.count)
