@@ -48,7 +48,15 @@ def main():
     for name, words in RUNS.items():
         with tempfile.TemporaryDirectory() as folder:
             runs = [
-                command(sys.executable, f"{folder}/cache", *words, "seeds=[2000]", "--out", Path(folder, out))
+                command(
+                    sys.executable,
+                    f"{folder}/cache",
+                    *words,
+                    "learner=omle",
+                    "seeds=[2000]",
+                    "--out",
+                    Path(folder, out),
+                )
                 for out in "ab"
             ]
         row(

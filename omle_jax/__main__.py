@@ -16,6 +16,8 @@ def main() -> None:
         if end.code == INTERRUPTED:
             exit_at_once()
         raise
+    finally:
+        gc.freeze()  # or Python would spend over a second taking the programs apart as it exits
 
 
 if __name__ == "__main__":
