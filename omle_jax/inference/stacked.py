@@ -18,7 +18,7 @@ from omle_jax.inference.scaled import Counted, first_mass, least_positive, recip
 from omle_jax.inference.symbols import Symbols, times
 from omle_jax.inference.tables import EXACT, Distributions
 
-_UNROLLED = 24  # steps
+_UNROLLED = 4  # steps; more would save no launches, and compile for longer
 _MOST_GATHERED_STATES = 16  # up to which a step's product fuses with what follows it
 _MOST_FUSED_SUMS = 128  # of outer products; more are left to a matrix product
 _BLOCK = 512  # episodes in each such product, so that there are enough of them to fill the device
