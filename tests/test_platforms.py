@@ -200,7 +200,8 @@ def test_a_fit_converges_even_with_a_coarse_logarithm(monkeypatch):
 
 
 @slow
-def test_the_lock_is_learned_as_well_by_a_gpus_branches(command):
+def test_the_lock_is_learned_as_well_by_a_gpus_branches(command, monkeypatch):
+    monkeypatch.setattr("omle_jax.experiments.provenance.backend", lambda: "cpu")
     words = "run", "lock", "env.length=3", "env.actions=2", "episodes=60", "seeds=6"
 
     def regrets(folder):

@@ -13,7 +13,8 @@ from jaxtyping import PRNGKeyArray
 from omle_jax.agents.selectors.optimism import ValueSearch
 from omle_jax.agents.selectors.selector import Task
 from omle_jax.core.errors import InputError
-from omle_jax.core.tracing import static, take
+from omle_jax.core.indexing import rows_at
+from omle_jax.core.tracing import static, step_rows, take
 from omle_jax.inference.rewards import Rewards
 from omle_jax.inference.tables import Tables
 from omle_jax.models.mixture import side_by_side
@@ -63,7 +64,7 @@ def guessing_game(horizon: int, one: Tables, other: Tables) -> Tables:
     """After `horizon` actions, action 0 names the one model and any other the other, for 1 or -1."""
     both = side_by_side([one, other], np.array([0.5, 0.5]))
     transition, emission = (
-        table[np.arange(horizon + 1).clip(max=len(table) - 1)]
+        rows_at(table, step_rows(table, horizon + 1))
         for table in (both.probs.transition, both.probs.emission)
     )
     paid = np.zeros((horizon + 1, both.actions, both.states), both.dtype)

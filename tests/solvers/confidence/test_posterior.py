@@ -20,7 +20,9 @@ def drawn_models(template, data, assumptions):
     problem = pose(template, data, assumptions, chunk=8)
     draw = eqx.filter_jit(jax.vmap(Posterior(), (None, None, 0)))
     return problem.family, draw(
-        problem, MaximumLikelihood().nearest(problem).best, jax.random.split(jax.random.key(0), 300)
+        problem,
+        MaximumLikelihood().nearest(problem, problem.family.guess()).best,
+        jax.random.split(jax.random.key(0), 300),
     )
 
 

@@ -21,7 +21,9 @@ def test_states_are_merged_at_just_the_steps_where_the_world_has_one():
     data = om.simulate(world, om.Policy.uniform(2, 3), 300, KEY)
     fit = om.fit(data, 2, stationary=False, key=KEY)
     problem, _ = posed(fit.model, data, Assumptions())
-    merged = eqx.filter_jit(StateMerging())(problem, MaximumLikelihood().nearest(problem).best, np.float32(2))
+    merged = eqx.filter_jit(StateMerging())(
+        problem, MaximumLikelihood().nearest(problem, problem.family.guess()).best, np.float32(2)
+    )
     visits = problem.family.unpack(np.asarray(merged.fit.counts)).emission.sum(-1)
     assert np.sum(visits > 1, axis=1).tolist() == [1, 2, 1, 1]
     kept = om.log_likelihood(problem.family.model(merged.fit.params), data).sum()
