@@ -19,14 +19,13 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jaxlib.xla_client import get_topology_for_devices
 from jaxtyping import Array, PyTree
 
 from omle_jax.core.cache import programs_folder, source_digest
 from omle_jax.core.errors import is_traced
+from omle_jax.inference.linalg import load_lapack
 from omle_jax.kernels import build
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -119,8 +118,8 @@ def _compiled(function: Callable[..., PyTree], arguments: PyTree) -> _Program:
 def _read(file: Path) -> _Program | None:
     with suppress(Exception):  # whatever is wrong with it, it is made again
         (code, inputs, outputs), places, numbers, kernels = pickle.loads(zlib.decompress(file.read_bytes()))
-        if b"lapack_" in code:  # JAX finds its routines only when it first lowers one
-            jax.jit(jnp.linalg.cholesky).lower(np.eye(2))
+        if b"lapack_" in code:
+            load_lapack()
         if all(map(build.is_loaded, kernels)):
             devices = [jax.local_devices()[at] for at in numbers]
             return _Program(deserialize_and_load(code, inputs, outputs, execution_devices=devices), places)

@@ -39,6 +39,11 @@ _inverse, _svdvals = _in_turn(jnp.linalg.inv), _in_turn(jnp.linalg.svdvals)
 _svd = _in_turn(partial(jnp.linalg.svd, full_matrices=False))
 
 
+def load_lapack() -> None:
+    """For a program that was read from disk: JAX finds the routines only when it first lowers one."""
+    jax.jit(_svdvals).lower(jax.ShapeDtypeStruct((2, 2), jnp.float32))
+
+
 @jax.custom_jvp
 def svdvals(matrices: Float[Array, "... R C"]) -> Float[Array, "... K"]:
     """Only the first derivative is right."""
