@@ -127,7 +127,7 @@ def _read(file: Path) -> _Program | None:
 
 
 def _written(file: Path, program: _Program) -> _Program:
-    if not all(map(build.is_loaded, build.requested)):
+    if build.has_failed():
         return program
     # A full disk, or a back end that cannot give up its code, must not end the run.
     with suppress(Exception), tempfile.TemporaryDirectory(dir=file.parent) as scratch:

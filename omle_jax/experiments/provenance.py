@@ -40,7 +40,7 @@ class Compiler(msgspec.Struct, frozen=True):
     def here(cls) -> "Compiler":
         flags = (flag for flag in os.environ.get("XLA_FLAGS", "").split() if not {"/", "\\"} & set(flag))
         options = {name: jax.config.values.get(name) for name in _OPTIONS}
-        has_kernels = build.is_available() and all(map(build.is_loaded, build.requested))
+        has_kernels = build.is_available() and not build.has_failed()
         return cls(" ".join(flags), options, has_kernels)
 
     def as_variables(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from omle_jax.inference.sums import short_sum
 from omle_jax.inference.tables import EXACT
 
 # Up to here a product with a one-hot matrix beats XLA's gather and scatter.
-_MOST_ONE_HOT_COLUMNS = 128
+MOST_ONE_HOT_COLUMNS = 128
 
 
 class Columns(NamedTuple):
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
     @staticmethod
     def look_up(table: Float[Array, "S M"], symbols: Int[Array, " n"]) -> Float[Array, "S n"]:
         """Each symbol's column: ones for -1, and zeros for a symbol past the end."""
-        if table.shape[1] <= _MOST_ONE_HOT_COLUMNS:
+        if table.shape[1] <= MOST_ONE_HOT_COLUMNS:
             found = jnp.dot(table, one_hot(symbols, table.shape[1]).astype(table.dtype), precision=EXACT)
         else:
             found = table.T.at[symbols].get(mode="fill", fill_value=0).T
@@ -46,7 +46,7 @@ class Columns(NamedTuple):
     @staticmethod
     def tally(mass: Float[Array, "S n"], symbols: Int[Array, " n"], count: int) -> Float[Array, "M S"]:
         """The sum of `mass` over the episodes that have each symbol."""
-        if count <= _MOST_ONE_HOT_COLUMNS:
+        if count <= MOST_ONE_HOT_COLUMNS:
             return jnp.einsum("mn,sn->ms", one_hot(symbols, count).astype(mass.dtype), mass, precision=EXACT)
         return sum_by_index(mass.T, symbols, count)
 

@@ -11,7 +11,7 @@ from jaxtyping import Array
 from omle_jax.core.batching import capacity_for
 from omle_jax.core.devices import backend
 from omle_jax.inference import native, scaled, segments, stacked
-from omle_jax.inference.columns import Columns
+from omle_jax.inference.columns import MOST_ONE_HOT_COLUMNS, Columns
 from omle_jax.inference.groups import Groups
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions, Tables
@@ -68,7 +68,7 @@ def chunk_size(tables: Tables, episodes: int, horizon: int, preferred: int | Non
     """`preferred` is for a caller that runs many models under `vmap`, which fill the cache sooner."""
     machine = _machine()
     cached = max(machine.narrowest_chunk, machine.block_entries // (tables.actions * tables.states))
-    stored = tables.states if machine is _CPU else max(tables.actions * tables.states, stacked.MOST_ONE_HOT)
+    stored = tables.states if machine is _CPU else max(tables.actions * tables.states, MOST_ONE_HOT_COLUMNS)
     room = min(cached, machine.stored_entries // (stored * (horizon + 1)))
     if (density := tables.density) is not None:
         entries = density.count * (density.dimensions + (0 if density.is_by_state else tables.states))

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from omle_jax.core.tracing import at_step
-from omle_jax.inference.columns import Columns, as_columns, one_hot
+from omle_jax.inference.columns import MOST_ONE_HOT_COLUMNS, Columns, as_columns, one_hot
 from omle_jax.inference.logarithms import fine_log
 from omle_jax.inference.scaled import Counted, first_mass, least_positive, reciprocal, with_opening
 from omle_jax.inference.symbols import Symbols, times
@@ -22,7 +22,6 @@ _UNROLLED = 4  # steps; more would save no launches, and compile for longer
 _MOST_GATHERED_STATES = 16  # up to which a step's product fuses with what follows it
 _MOST_FUSED_SUMS = 128  # of outer products; more are left to a matrix product
 _BLOCK = 512  # episodes in each such product, so that there are enough of them to fill the device
-MOST_ONE_HOT = 128  # columns
 
 Steps = Float[Array, "H S n"]
 
@@ -129,7 +128,7 @@ def _tallied(table: Float[Array, "K B S O"], symbols: Int[Array, "H n"] | None, 
     if symbols is None:
         return jnp.zeros_like(table)
     copies, blocks, states, width = table.shape
-    if (columns := blocks * width) <= MOST_ONE_HOT:
+    if (columns := blocks * width) <= MOST_ONE_HOT_COLUMNS:
         sums = _products(jax.vmap(one_hot, (0, None))(symbols, columns).astype(mass.dtype), mass)
     else:
         sums = jax.vmap(Columns.tally, (0, 0, None))(mass, symbols, columns)

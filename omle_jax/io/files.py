@@ -29,12 +29,11 @@ def read_text(path: str | Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
 
 def decoded(content: bytes, path: str | Path) -> str:
     """By its byte-order mark, or else as the first of these encodings that fits. Lines end in a line feed."""
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        from bs4.dammit import UnicodeDammit  # slow to load
+    from bs4.dammit import UnicodeDammit  # slow to load
 
-        text = UnicodeDammit(content, user_encodings=["windows-1252", "latin-1"]).unicode_markup or ""
+    if not content:
+        return ""
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{path}: this is not text, or it is UTF-16 with no byte-order mark")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

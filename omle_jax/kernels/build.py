@@ -51,6 +51,11 @@ def is_available() -> bool:
     return os.environ.get("OMLE_JAX_KERNEL") != "0" and shutil.which(_compiler()[0]) is not None
 
 
+def has_failed() -> bool:
+    """Whether XLA does the work of some kernel that could not be built."""
+    return not all(map(is_loaded, requested))
+
+
 def kernel_for(source: str, states: int, dtype: np.dtype) -> Kernel | None:
     """None where XLA must do the work, as it must on an accelerator or without a C compiler."""
     if backend() != "cpu" or states > MOST_STATES or dtype.name not in _BYTES or not is_available():
