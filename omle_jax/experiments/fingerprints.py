@@ -59,6 +59,7 @@ def _statements(module: ast.Module) -> Iterator[ast.stmt]:
 def _needed(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
     """All but the definitions that nothing leads to from `name`, or from a statement that defines nothing."""
     imported = {own for each in statements if isinstance(each, _IMPORTS) for own in _defined(each)}
+    functions = {each.name for each in statements if isinstance(each, ast.FunctionDef)}
     if not any(name in _defined(each) for each in statements):
         return statements
 
@@ -67,7 +68,7 @@ def _needed(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
             return True
         if isinstance(statement, _DEFINITIONS):  # a decorator of the module's own may fill a registry
             return bool(_names(statement.decorator_list) - imported)
-        return bool(_changed(statement) & used - imported)
+        return bool(_changed(statement) & used - imported or _called(statement) & functions)
 
     used = {name}
     while True:
@@ -94,6 +95,11 @@ def _changed(statement: ast.stmt) -> set[str]:
     """The variables whose methods it calls, such as a generator that it draws from."""
     calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
     return _names(each.value for each in calls if isinstance(each, ast.Attribute))
+
+
+def _called(statement: ast.stmt) -> set[str]:
+    """The names that it calls. A function of the module's own may change any of its variables."""
+    return _names(node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
 
 
 def _names(nodes: Iterable[ast.AST]) -> set[str]:

@@ -57,3 +57,14 @@ def test_all_of_a_module_counts_where_names_are_looked_up_as_it_runs(tmp_path, m
 def digest(folder, text):
     (path := folder / "module.py").write_text(text)
     return code_digest(path, "world")
+
+
+def test_a_call_that_sets_up_the_module_counts_though_its_result_is_unused(tmp_path):
+    def digest(rate):
+        (file := tmp_path / "own.py").write_text(
+            "RATES = {}\ndef set_up(rate): RATES['a'] = rate\n"
+            f"_ = set_up({rate})\ndef world(): return RATES['a']\n"
+        )
+        return code_digest(file, "world")
+
+    assert digest(1) != digest(2)
