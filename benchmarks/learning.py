@@ -1,4 +1,4 @@
-"""Regret and final value of each learner with its defaults.
+"""Regret and final value of each learner with its defaults, on seeds from 1,000 up.
 
     python benchmarks/learning.py [PROBLEM ...] [--learners NAME ...] [--seeds N] [--out DIR]
 
@@ -14,6 +14,7 @@ import numpy as np
 from _shared import CONFIGS, DATA, header, is_solved, row
 from scipy.stats import bootstrap
 
+from omle_jax.core.defaults import LEARNER
 from omle_jax.experiments.config.reading import read_config
 from omle_jax.experiments.process import configure_jax
 from omle_jax.experiments.results import Results
@@ -31,23 +32,20 @@ class Problem(NamedTuple):
 
 
 PROBLEMS = {
-    "lock-7": Problem(CONFIGS / "lock.yaml", "", 20, ("omle", *RIVALS, "uniform")),
-    "lock-11": Problem(CONFIGS / "lock.yaml", "env.length=11 env.actions=4 episodes=3000"),
+    "lock-7": Problem(CONFIGS / "lock.yaml", "", 20, (LEARNER, *RIVALS, "uniform")),
     "lock-3": Problem(
         CONFIGS / "lock.yaml", "env.length=3 env.actions=2 env.alpha=0.5 episodes=20000", 10, ("oom_ucb",)
     ),
     "multistep_lock": Problem(CONFIGS / "multistep_lock.yaml", ""),
-    "gaussian_lock": Problem(CONFIGS / "gaussian_lock.yaml", ""),
     "gaussian_lock-bins": Problem(CONFIGS / "gaussian_lock.yaml", "env.bins=20"),
     "psr_lock": Problem(CONFIGS / "psr_lock.yaml", "", 5),
-    "riverswim": Problem(CONFIGS / "riverswim.yaml", "episodes=200", 20),
     **{
         f"tiger-{theta}": Problem(CONFIGS / "tiger.yaml", f"env.theta={theta} episodes=500", 20, RIVALS[:2])
         for theta in (0.2, 0.3, 0.4)
     },
     **{
         name: Problem(FILES / f"{name}.pomdp", f"horizon={horizon} episodes=3000 discount=1")
-        for name, horizon in {"cheese.95": 10, "4x3.95": 6, "tmaze5": 10}.items()
+        for name, horizon in {"4x3.95": 6, "tmaze5": 10}.items()
     },
 }
 
@@ -59,7 +57,8 @@ def with_interval(values, statistic):
 
 def measure(name, learner, seeds, folder):
     source, overrides, *_ = PROBLEMS[name]
-    config = read_config(source, [*overrides.split(), f"learner={learner}", f"seeds={seeds}"])
+    fresh = list(range(1000, 1000 + seeds))
+    config = read_config(source, [*overrides.split(), f"learner={learner}", f"seeds={fresh}"])
     results = Results(config.resolved(), folder / f"{name}-{learner}-{seeds}")
     run_missing([results])
     outcomes = results.outcomes()

@@ -1,6 +1,6 @@
 # The five best learners on the built-in worlds and on ten small public files.
 # Run it from a folder that has those files under pomdp/.
-seeds: 5
+seeds: [1000, 1001, 1002, 1003, 1004]
 sweep:
   env, episodes, discount:
     - [{name: lock}, 1000, 1]

@@ -2,7 +2,7 @@
 # Each round plays one episode, as in the papers: longer ones would spend many on each wrong code.
 env: {name: lock, actions: 2}
 learner: {name: omle, growth: 0}
-seeds: 5
+seeds: [1000, 1001, 1002, 1003, 1004]
 sweep:
   env.alpha, env.length, episodes:
     - [0.3, 2, 40]
