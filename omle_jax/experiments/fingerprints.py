@@ -1,23 +1,31 @@
 """Digests of the user's files that a config names, by which a folder knows that they have changed."""
 
 import ast
+import functools
 import hashlib
+import importlib.util
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import NamedTuple
 
-from omle_jax.experiments.config.imports import module_file
+from omle_jax.experiments.config.imports import is_users, module_of
 from omle_jax.experiments.config.paths import sha256
 from omle_jax.experiments.config.schema import Config
+from omle_jax.experiments.dependence import needed_for, plain, statements_of
 from omle_jax.io.files import complaints_about
 
 MODEL_FILE, _WORLD, _LEARNER = "model file", "world's code", "learner's code"
 NAMED_BY = {MODEL_FILE: "env.path", _WORLD: "env.name", _LEARNER: "learner.name"}
+_ALL, _NONE = "*", ""  # of a module's names
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_IMPORTS = (ast.Import, ast.ImportFrom)
-_LOOKUPS = {"globals", "vars", "eval", "exec", "__name__"}  # which reach a name without spelling it
-_AS_A_SCRIPT = "__name__ == '__main__'"
+
+class _Use(NamedTuple):
+    file: str
+    package: str  # from which its relative imports start
+    name: str
 
 
 def digests(config: Config) -> dict[str, str]:
@@ -25,94 +33,61 @@ def digests(config: Config) -> dict[str, str]:
     is_file = isinstance(path := env.get("path"), str) and os.path.isfile(path)
     found = {MODEL_FILE: sha256(env["path"])} if is_file else {}
     for what, name in ((_WORLD, env["name"]), (_LEARNER, config.learner.name)):
-        if file := module_file(what, name):
-            found[what] = code_digest(Path(file), name.partition(":")[2].partition(".")[0])
+        module = module_of(what, name)
+        if module and (file := getattr(module, "__file__", None)):
+            found[what] = code_digest(
+                file, name.partition(":")[2].partition(".")[0], module.__package__ or ""
+            )
     return found
 
 
-def code_digest(file: Path, name: str) -> str:
-    """Of the statements of a module that `name` may depend on, without their comments and layout.
+def code_digest(file: str, name: str, package: str = "") -> str:
+    """Of the statements that `name` may depend on, in its module and in the user's others.
 
     So a module can gain a second learner while the first one's results stay.
     """
+    parts, uses = set(), [_Use(file, package, name)]
+    for use in uses:
+        with complaints_about(path := Path(use.file)):
+            part, imports = _read(path.read_bytes(), use.name)
+        parts.add(part)
+        for module, wanted in imports:
+            uses += [each for each in _uses(module, wanted, use.package) if each not in uses]
+    return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
+
+
+@functools.lru_cache(1024)
+def _read(source: bytes, name: str) -> tuple[bytes, list[tuple[str, str]]]:
+    """What `name` may depend on, without comments and layout; and each module and name that is imported."""
     try:
-        with complaints_about(file):
-            module = ast.parse(file.read_bytes())
+        statements = list(statements_of(ast.parse(source)))
     except (SyntaxError, ValueError):  # a compiled module
-        return sha256(file)
-    return hashlib.sha256(ascii(_plain(_needed(list(_statements(module)), name))).encode()).hexdigest()
+        return source, []
+    needed = needed_for(statements, name)
+    imports = [(module, _NONE) for each in statements for module, _ in _imported(each)]
+    imports += [pair for each in needed for node in ast.walk(each) for pair in _imported(node)]
+    return "".join(map(ascii, plain(needed))).encode(), imports
 
 
-def _statements(module: ast.Module) -> Iterator[ast.stmt]:
-    """Those that an import runs, with one for each imported name."""
-    for each in module.body:
-        if isinstance(each, ast.Import):
-            yield from (ast.Import([name]) for name in each.names)
-        elif isinstance(each, ast.ImportFrom):
-            yield from (ast.ImportFrom(each.module, [name], each.level) for name in each.names)
-        elif isinstance(each, ast.If) and ast.unparse(each.test) == _AS_A_SCRIPT:
-            yield from each.orelse
-        else:
-            yield each
+def _imported(node: ast.AST) -> list[tuple[str, str]]:
+    if isinstance(node, ast.Import):
+        return [(each.name, _ALL) for each in node.names]
+    if not isinstance(node, ast.ImportFrom):
+        return []
+    module = "." * node.level + (node.module or "")
+    names = [(module, each.name) for each in node.names]
+    return names + [(module + "." * bool(node.module) + name, _ALL) for _, name in names]  # or a submodule
 
 
-def _needed(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
-    """All but the definitions that nothing leads to from `name`, or from a statement that defines nothing."""
-    imported = {own for each in statements if isinstance(each, _IMPORTS) for own in _defined(each)}
-    functions = {each.name for each in statements if isinstance(each, ast.FunctionDef)}
-    if not any(name in _defined(each) for each in statements):
-        return statements
-
-    def matters(statement: ast.stmt) -> bool:
-        if not (own := _defined(statement)) or own & used:
-            return True
-        if isinstance(statement, _DEFINITIONS):  # a decorator of the module's own may fill a registry
-            return bool(_names(statement.decorator_list) - imported)
-        return bool(_changed(statement) & used - imported or _called(statement) & functions)
-
-    used = {name}
-    while True:
-        kept = list(filter(matters, statements))
-        if (names := _names(kept)) <= used:
-            return statements if used & _LOOKUPS else kept
-        used |= names
-
-
-def _defined(statement: ast.stmt) -> set[str]:
-    """No names for a statement that does something else, such as setting an attribute."""
-    if isinstance(statement, _DEFINITIONS):
-        return {statement.name}
-    if isinstance(statement, _IMPORTS):
-        return {each.asname or each.name.partition(".")[0] for each in statement.names} - {"*"}
-    if isinstance(statement, ast.Assign | ast.AnnAssign):
-        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        if all(isinstance(each, ast.Name) for each in targets):
-            return _names(targets)
-    return set()
-
-
-def _changed(statement: ast.stmt) -> set[str]:
-    """The variables whose methods it calls, such as a generator that it draws from."""
-    calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
-    return _names(each.value for each in calls if isinstance(each, ast.Attribute))
-
-
-def _called(statement: ast.stmt) -> set[str]:
-    """The names that it calls. A function of the module's own may change any of its variables."""
-    return _names(node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
-
-
-def _names(nodes: Iterable[ast.AST]) -> set[str]:
-    return {node.id for each in nodes for node in ast.walk(each) if isinstance(node, ast.Name)}
-
-
-def _plain(node: object) -> object:
-    """Without docstrings, and without the empty fields in which versions of Python differ."""
-    if isinstance(node, list):
-        idle = [each for each in node if isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant)]
-        return [_plain(each) for each in node if each not in idle]
-    if not isinstance(node, ast.AST):
-        return node
-    return type(node).__name__, [
-        (key, _plain(each)) for key, each in ast.iter_fields(node) if each not in (None, [])
-    ]
+def _uses(module: str, name: str, package: str) -> Iterator[_Use]:
+    """The user's files that an import runs, found without running them."""
+    with suppress(ImportError, ValueError):  # an optional import that is absent, or `__main__`
+        top, *inner = importlib.util.resolve_name(module, package).split(".")
+        spec = importlib.util.find_spec(top)
+        while spec is not None:
+            if spec.has_location and spec.origin:
+                if not is_users(spec.origin) and (top != package.partition(".")[0] or top == "omle_jax"):
+                    return
+                yield _Use(spec.origin, spec.parent or "", _NONE if inner else name)
+            places = list(spec.submodule_search_locations or ())
+            spec = PathFinder.find_spec(f"{spec.name}.{inner.pop(0)}", places) if inner else None

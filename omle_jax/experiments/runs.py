@@ -13,9 +13,8 @@ from jaxtyping import PRNGKeyArray
 
 from omle_jax.agents.lanes import Lanes, program_of
 from omle_jax.core.devices import double_precision
-from omle_jax.core.errors import InputError
 from omle_jax.experiments import hosts
-from omle_jax.experiments.config.imports import imported_learner
+from omle_jax.experiments.config.imports import described, imported_learner
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import World
 from omle_jax.experiments.game_scoring import game_outcome
@@ -144,9 +143,7 @@ def _failing(seeds: list["_Seed"]) -> Iterator[None]:
         if not seeds[0].keeps_going or type(error).__module__.startswith("submitit."):
             raise
         for seed in seeds:
-            seed.results.fail(
-                seed.seed, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            )
+            seed.results.fail(seed.seed, described(error))
             seed.is_running = False
 
 

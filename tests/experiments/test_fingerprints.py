@@ -56,7 +56,7 @@ def test_all_of_a_module_counts_where_names_are_looked_up_as_it_runs(tmp_path, m
 
 def digest(folder, text):
     (path := folder / "module.py").write_text(text)
-    return code_digest(path, "world")
+    return code_digest(str(path), "world")
 
 
 def test_a_call_that_sets_up_the_module_counts_though_its_result_is_unused(tmp_path):
@@ -65,6 +65,30 @@ def test_a_call_that_sets_up_the_module_counts_though_its_result_is_unused(tmp_p
             "RATES = {}\ndef set_up(rate): RATES['a'] = rate\n"
             f"_ = set_up({rate})\ndef world(): return RATES['a']\n"
         )
-        return code_digest(file, "world")
+        return code_digest(str(file), "world")
 
     assert digest(1) != digest(2)
+
+
+PROJECT = {
+    "own_start.py": "import own_setup\nfrom own_tools import scale, spare\n"
+    "def world():\n    from own_kit import inner\n    return scale(inner.RATE)",
+    "own_setup.py": "import os\nos.environ['NOISE'] = '1'\ndef idle(): return 2",
+    "own_tools.py": "import own_start\ndef scale(x): return 3 * x\ndef spare(): return 4",
+    "own_kit/__init__.py": "print(5)",
+    "own_kit/inner.py": "import numpy\nfrom .deep import RATE\ntry: import absent\nexcept ImportError: pass",
+    "own_kit/deep.py": "RATE = 6\nOTHER = 7",
+    "own_unrelated.py": "RATE = 8",
+}
+
+
+@pytest.mark.parametrize("edited", "12345678")
+def test_the_users_other_modules_count_as_far_as_they_are_used(tmp_path, monkeypatch, edited):
+    def digest(new):
+        for name, text in PROJECT.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text.replace(edited, new))
+        monkeypatch.syspath_prepend(tmp_path)
+        return code_digest(str(tmp_path / "own_start.py"), "world")
+
+    assert (digest(edited) != digest("9")) == (edited in "1356")

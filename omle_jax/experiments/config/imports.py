@@ -5,10 +5,12 @@ import importlib
 import inspect
 import os
 import sys
+import sysconfig
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from omle_jax.agents.algorithms import Algorithm
@@ -57,12 +59,26 @@ def world_defaults(name: str) -> dict[str, Any]:
     }
 
 
-def module_file(what: str, name: str) -> str | None:
+def module_of(what: str, name: str) -> ModuleType | None:
     """Where a world or a learner is written, unless it is built in."""
     if not is_import_path(name):
         return None
     _imported(what, name)
-    return getattr(sys.modules[name.partition(":")[0]], "__file__", None)
+    return sys.modules[name.partition(":")[0]]
+
+
+def is_users(file: str) -> bool:
+    """Whether it is neither ours, nor Python's, nor an installed package's."""
+    path, others = Path(file), (Path(__file__).parents[2], Path(sysconfig.get_path("stdlib")))
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return path.is_file() and not is_installed and not any(map(path.is_relative_to, others))
+
+
+def described(error: Exception) -> str:
+    """With the last line of the user's code that led to it."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return f"{kind}{error}" + "".join(f" ({Path(x.filename).name}, line {x.lineno})" for x in frames[-1:])
 
 
 def _imported(what: str, name: str) -> Any:
@@ -99,10 +115,4 @@ def _blaming(failure: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # a user's code may raise anything
-        frames = [
-            f" ({Path(frame.filename).name}, line {frame.lineno})"
-            for frame in traceback.extract_tb(error.__traceback__)
-            if "importlib" not in frame.filename and frame.filename != __file__
-        ]
-        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-        raise InputError(f"{failure}: {kind}{error}{''.join(frames[:1])}") from error
+        raise InputError(f"{failure}: {described(error)}") from error
