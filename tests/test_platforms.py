@@ -123,7 +123,7 @@ def test_a_program_lowers_for_cuda_with_no_sum_in_an_open_order(program):
 @slow
 def test_a_gpus_log_space_counts_are_the_cpus():
     tables = MODEL.tables()
-    given = tables.probs, encode(tables, played(MODEL, 5)), np.ones(9)
+    given = *encode(tables, played(MODEL, 5)), np.ones(9)
     plain = jax.jit(lambda: logspace.count(*given))()
     with as_if_on("gpu"):
         assert eqx.tree_equal(jax.jit(lambda: logspace.count(*given))(), plain, rtol=1e-4, atol=1e-6)

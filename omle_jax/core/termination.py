@@ -74,6 +74,13 @@ class Termination(NamedTuple):
         replaced = at_ends(data, xp) & ~xp.isin(seen, np.array(self.final))
         return replace(data, observations=xp.where(replaced, self.end, seen))
 
+    def goes_on_unseen(self, data: Episodes) -> Bool[AnyArray, "N H"]:
+        """The steps of `marked` episodes whose observation is missing. An end would have been recorded."""
+        xp, steps = array_module(data), np.arange(data.horizon)
+        seen = xp.asarray(data.symbols)[:, 1:]
+        last = xp.where(xp.isin(seen, np.array(self.final)), steps, data.horizon).min(1, initial=data.horizon)
+        return (seen < 0) & (xp.asarray(data.actions) >= 0) & (steps < last[:, None])
+
 
 def ending_states(outcomes: Labels) -> Labels:
     return (*(f"{END} {outcome}" for outcome in outcomes), END)

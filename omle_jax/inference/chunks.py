@@ -44,7 +44,7 @@ def log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
     """Each episode's log-likelihood."""
 
     def of_chunk(recursion: Recursion, tables: Tables, chunk: Episodes) -> tuple[Array, None]:
-        probs, (symbols, offsets) = tables.probs, evidence_in(tables, chunk)
+        probs, symbols, offsets = evidence_in(tables, chunk)
         forward = partial(recursion.forward, probs, symbols)
         passed, in_log_space = forward(), partial(logspace.log_likelihood, probs, symbols)
         return offsets + unless_underflowed(
@@ -82,8 +82,8 @@ def _of_group(
     def of_chunk(recursion: Recursion, tables: Tables, chunk: Episodes) -> tuple[Array, PyTree]:
         if chunk.covariates is not None:
             return trellis.counted(tables, chunk)
-        probs, weights = tables.probs, chunk.weights
-        symbols, offsets, completed = evidence_with_vjp(
+        weights = chunk.weights
+        probs, symbols, offsets, completed = evidence_with_vjp(
             tables if hints.has_gaps else without_gaps(tables), chunk
         )
 
@@ -110,7 +110,7 @@ def plain_log_likelihoods(tables: Tables, data: Episodes) -> Float[Array, " N"]:
     """`log_likelihoods` in loops of fixed length, which JAX itself can differentiate to any order."""
 
     def of_chunk(tables: Tables, chunk: Episodes) -> Array:
-        probs, (symbols, offsets) = tables.probs, evidence_in(tables, chunk)
+        probs, symbols, offsets = evidence_in(tables, chunk)
         found = offsets + jax.lax.cond(
             _needs_logs(probs, symbols),
             lambda: logspace.log_likelihood(probs, symbols),
@@ -142,7 +142,7 @@ def state_beliefs(tables: Tables, data: Episodes, smoothed: bool) -> Float[Array
         )
 
     def of_chunk(beliefs: Callable[..., Array], tables: Tables, chunk: Episodes) -> Array:
-        return jnp.moveaxis(beliefs(tables.probs, evidence_in(tables, chunk)[0]), -1, 0)
+        return jnp.moveaxis(beliefs(*evidence_in(tables, chunk)[:2]), -1, 0)
 
     return differentiated_as(*(partial(_mapped, partial(of_chunk, each)) for each in (plain, fast)))(
         tables, data

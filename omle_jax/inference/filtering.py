@@ -131,7 +131,7 @@ def _observed(tables: StateSystem, observation: object) -> AnyArray | int:
 
 @jax.jit
 def _first_belief(tables: StateSystem, data: Episodes) -> Array:
-    symbols, probs = evidence_in(tables, data)[0], tables.probs
+    probs, symbols, _ = evidence_in(tables, data)
     belief = _conditioned(probs.start, probs.first_emission, symbols.first, symbols.log_first)[0]
     return jnp.where(symbols.first[0] < tables.observations * tables.shows_first_observation, belief, jnp.nan)
 
@@ -142,7 +142,7 @@ def _updated(tables: StateSystem, prior: Array, data: Episodes, step: Array) -> 
     is_valid = (action >= 0) & (action < tables.actions) & (seen < tables.observations) & (step >= 0)
     is_valid &= tables.horizon is None or step < tables.horizon
     tables = _of_step(tables, step)
-    probs, (symbols, offset) = tables.probs, evidence_in(tables, tables.termination.marked(data))
+    probs, symbols, offset = evidence_in(tables, tables.termination.marked(data))
     paid, shown = (
         None if table is None else as_columns(table)[0] for table in (probs.reward, probs.emission)
     )

@@ -19,10 +19,11 @@ from omle_jax.core.ragged import groups_of
 from omle_jax.core.termination import at_ends
 from omle_jax.core.tracing import step_rows
 from omle_jax.inference.logspace import LOG_ZERO, finite_log
-from omle_jax.inference.symbols import Symbols, encode
+from omle_jax.inference.symbols import Symbols, encode, own_counts
 from omle_jax.inference.tables import AnySystem, Distributions, StateSystem, Tables
 
 Measures: TypeAlias = PyTree  # the `measures` of some tables, or a gradient by them
+Completion: TypeAlias = Callable[[Distributions, Array | None], tuple[Distributions, Measures]]
 
 
 def measures(tables: Tables) -> Measures:
@@ -54,14 +55,15 @@ def without_gaps(tables: AnySystem) -> AnySystem:
     return dataclasses.replace(tables, density=tables.density.without_gaps())
 
 
-def evidence_in(tables: StateSystem, data: Episodes) -> tuple[Symbols, Array | float]:
-    """All the evidence in some episodes, and the log-likelihood that scaling took out of it."""
-    return _scaled(encode(tables, data), *_log_factors(tables, data))
+def evidence_in(tables: StateSystem, data: Episodes) -> tuple[Distributions, Symbols, Array | float]:
+    """`encode` with all the evidence, and the log-likelihood that scaling took out of it."""
+    probs, symbols = encode(tables, data)
+    return probs, *_scaled(symbols, *_log_factors(tables, data))
 
 
 def evidence_with_vjp(
     tables: Tables, data: Episodes
-) -> tuple[Symbols, Array | float, Callable[[Distributions, Array | None], tuple[Distributions, Measures]]]:
+) -> tuple[Distributions, Symbols, Array | float, Completion]:
     """Also a function from the recursion's counts and posteriors to all counts, and the gradient."""
     probs = tables.probs
 
@@ -76,11 +78,12 @@ def evidence_with_vjp(
             (None if shown is None else posteriors, None if paid is None else posteriors[:-1])
         )
         if shown is None:
-            return counts, gradient
+            return own_counts(tables, counts), gradient
         emission, first = jax.tree.map(jnp.multiply, by_weights, (probs.emission, probs.first_emission))
         return counts._replace(emission=emission, first_emission=first), gradient
 
-    return *_scaled(encode(tables, data), shown, paid), completed
+    selected, symbols = encode(tables, data)
+    return selected, *_scaled(symbols, shown, paid), completed
 
 
 def _scaled(symbols: Symbols, shown: Array | None, paid: Array | None) -> tuple[Symbols, Array | float]:
@@ -107,18 +110,19 @@ def _shown(tables: StateSystem, data: Episodes) -> Float[Array, "H+1 S n"]:
     stand_in = jnp.nan_to_num(points[seen.argmax()], nan=1)
     logs = tables.density.log_density(jnp.where(seen.reshape(-1, 1), points, stand_in))
     logs = jnp.swapaxes(logs.T.reshape(-1, *seen.shape), 0, 1).astype(tables.dtype)
-    if tables.termination.closing:
+    termination, ended = tables.termination, at_ends(data, jnp).T[:, None]
+    if termination.closing:
         logs = jnp.pad(logs, ((0, 0), (0, 1), (0, 0)), constant_values=-jnp.inf)  # `(end)` shows no vector
-        logs = jnp.where(seen[:, None], _mixed(tables, logs, data.actions.T), 0)
-        # Whether a step terminated is seen even where its vector is not.
-        happened = jnp.pad(data.actions.T >= 0, ((1, 0), (0, 0)), constant_values=True)
-        disagrees = tables.termination.has_ended(tables.states)[:, None] != at_ends(data, jnp).T[:, None]
-        return jnp.where(happened[:, None] & disagrees, -jnp.inf, logs)
-    if tables.termination.has_end:
-        ended = at_ends(data, jnp).T[:, None]
+    elif termination.has_end:
         logs = jnp.concatenate([jnp.where(ended, -jnp.inf, logs), jnp.where(ended, 0, -jnp.inf)], axis=1)
         seen |= ended[:, 0]
-    return jnp.where(seen[:, None], _mixed(tables, logs, data.actions.T), 0)
+    logs = jnp.where(seen[:, None], _mixed(tables, logs, data.actions.T), 0)
+    if not termination.states:
+        return logs
+    # Whether a step terminated is seen even where its vector is not.
+    happened = jnp.pad(data.actions.T >= 0, ((1, 0), (0, 0)), constant_values=True)
+    disagrees = termination.has_ended(tables.states)[:, None] != ended
+    return jnp.where(happened[:, None] & disagrees, -jnp.inf, logs)
 
 
 def _mixed(tables: StateSystem, logs: Float[Array, "H+1 O n"], actions: Array) -> Float[Array, "H+1 S n"]:

@@ -9,7 +9,7 @@ from omle_jax.core.tracing import at_step
 from omle_jax.inference import scaled
 from omle_jax.inference.columns import Columns, one_hot
 from omle_jax.inference.layouts import chunk_size
-from omle_jax.inference.symbols import Symbols, encode
+from omle_jax.inference.symbols import Symbols, encode, own_counts
 from omle_jax.inference.tables import EXACT, Distributions, Tables
 from omle_jax.inference.unbatched import largest
 
@@ -26,11 +26,10 @@ def sampled_counts(tables: Tables, data: Episodes, key: PRNGKeyArray) -> Distrib
         numbers = index * size + jnp.arange(size)
         rows = jnp.minimum(jnp.searchsorted(ends, numbers, side="right"), len(data) - 1)
         weights = jnp.where(numbers < ends[-1], data.weights[rows] / jnp.maximum(copies[rows], 1), 0)
-        symbols = encode(tables, jax.tree.map(lambda field: field[rows], data))
+        probs, symbols = encode(tables, jax.tree.map(lambda field: field[rows], data))
         draws = jax.random.uniform(jax.random.fold_in(key, index), (data.horizon + 1, size), tables.dtype)
-        return jax.tree.map(
-            jnp.add, counts, _counted(tables.probs, symbols, weights.astype(tables.dtype), draws)
-        )
+        drawn = _counted(probs, symbols, weights.astype(tables.dtype), draws)
+        return jax.tree.map(jnp.add, counts, own_counts(tables, drawn))
 
     return jax.lax.fori_loop(
         0, largest(-(-ends[-1] // size)), add_chunk, jax.tree.map(jnp.zeros_like, tables.probs)

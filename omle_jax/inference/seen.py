@@ -21,7 +21,7 @@ def are_states_seen(tables: Tables, data: Episodes) -> bool:
 
 def seen_counts(tables: Tables, data: Episodes, weights: Array) -> tuple[Float[Array, " N"], Distributions]:
     """What `expected_counts` gives, for a model whose observation is its state."""
-    symbols, states = encode(tables, data), data.observations.T
+    symbols, states = encode(tables, data)[1], data.observations.T
     before, after = states[:-1], states[1:]
     step = np.minimum(np.arange(data.horizon), len(tables.probs.transition) - 1)[:, None]
 

@@ -93,29 +93,33 @@ def log_likelihoods(tables: SparseTables, data: Episodes) -> Float[Array, " N"]:
 
 
 def state_beliefs(tables: SparseTables, data: Episodes, smoothed: bool) -> Float[Array, "N H+1 S"]:
-    def of_episode(seen: Array, taken: Array) -> Array:
-        filtered = _filtered(tables, seen, taken)[1]
+    def of_episode(seen: Array, taken: Array, goes_on: Array) -> Array:
+        filtered = _filtered(tables, seen, taken, goes_on)[1]
         return _smoothed(tables, filtered, taken) if smoothed else filtered
 
     return _for_each(of_episode, tables, data)
 
 
 def _for_each(function: Any, tables: SparseTables, data: Episodes) -> Array:
-    episodes = tables.termination.marked(data).symbols, data.actions
+    data = tables.termination.marked(data)
+    episodes = data.symbols, data.actions, tables.termination.goes_on_unseen(data)
     size = max(1, min(len(data), _ENTRIES_AT_ONCE // tables.arrivals[0].size))
     return jax.lax.map(lambda episode: function(*episode), episodes, batch_size=size)
 
 
-def _filtered(tables: SparseTables, seen: Array, taken: Array) -> tuple[Array, Float[Array, "H+1 S"]]:
+def _filtered(
+    tables: SparseTables, seen: Array, taken: Array, goes_on: Array
+) -> tuple[Array, Float[Array, "H+1 S"]]:
     """The forward algorithm on one episode. A symbol past the tables makes it impossible."""
 
     def conditioned(mass: Array, factor: Array, symbol: Array) -> tuple[Array, Array]:
         mass *= jnp.where(symbol < 0, 1, factor * (symbol < tables.observations))
         return mass * reciprocal(total := mass.sum()), total
 
-    def step(belief: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-        action, symbol = inputs
+    def step(belief: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        action, symbol, is_running = inputs
         mass = tables.predicted(0, action, belief) * (action < tables.actions)
+        mass *= ~(is_running & tables.termination.has_ended(tables.states))
         after, total = conditioned(mass, tables.emission[action, :, symbol], symbol)
         after = jnp.where(action < 0, belief, after)
         return after, (after, jnp.where(action < 0, 1, total))
@@ -124,7 +128,7 @@ def _filtered(tables: SparseTables, seen: Array, taken: Array) -> tuple[Array, F
         jnp.zeros_like(tables.start) if tables.first_emission is None else tables.first_emission[:, seen[0]]
     )
     first, total = conditioned(tables.start, shown, seen[0])
-    later, totals = jax.lax.scan(step, first, (taken, seen[1:]))[1]
+    later, totals = jax.lax.scan(step, first, (taken, seen[1:], goes_on))[1]
     is_possible = jnp.all((totals := jnp.append(total, totals)) > 0)
     log_prob = jnp.log(jnp.where(is_possible, totals, 1)).sum()
     return jnp.where(is_possible, log_prob, -jnp.inf), jnp.concatenate([first[None], later])

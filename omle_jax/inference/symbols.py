@@ -13,7 +13,7 @@ from omle_jax.core.errors import EntryError, InputError, refuse_any, shown_as
 from omle_jax.core.labels import column_order
 from omle_jax.core.types import Integer
 from omle_jax.inference.rewards import Neighbours
-from omle_jax.inference.tables import StateSystem, System
+from omle_jax.inference.tables import Distributions, StateSystem, System
 
 
 class Symbols(NamedTuple):
@@ -45,15 +45,33 @@ class Symbols(NamedTuple):
         return self.log_emission is not None or self.log_reward is not None
 
 
-def encode(tables: StateSystem, data: Episodes) -> Symbols:
-    """The symbols of `data`. One that is out of range selects a column past the table's end."""
-    action, seen = data.actions.T, jnp.asarray(data.symbols).T[1:]
-    emission = seen
+def encode(tables: StateSystem, data: Episodes) -> tuple[Distributions, Symbols]:
+    """The symbols of `data`, and the tables that they select from.
+
+    One that is out of range selects a column past the table's end. Where episodes can end, a missing
+    observation has a last column of its own, since it tells that the episode went on.
+    """
+    probs, action, seen = tables.probs, data.actions.T, jnp.asarray(data.symbols).T[1:]
+    if tables.termination.states and tables.density is None:
+        runs = ~tables.termination.has_ended(tables.states)[:, None]
+        column = jnp.broadcast_to(runs, (*probs.emission.shape[:-1], 1))
+        probs = probs._replace(emission=jnp.concatenate([probs.emission, column], axis=-1))
+        seen = jnp.where(
+            tables.termination.goes_on_unseen(data).T,
+            tables.observations,
+            seen + (seen >= tables.observations),
+        )
     if tables.emits_by_action:
-        row = jnp.where(seen < tables.observations, action, tables.actions)
-        emission = jnp.where(seen < 0, MISSING, row * tables.observations + seen)
+        columns = probs.emission.shape[-1]
+        row = jnp.where(seen < columns, action, tables.actions)
+        seen = jnp.where(seen < 0, MISSING, row * columns + seen)
     paid, neighbours = tables.rewards.symbols(data), tables.rewards.neighbours(data)
-    return Symbols(data.symbols[:, 0], action, emission, paid, neighbours=neighbours)
+    return probs, Symbols(data.symbols[:, 0], action, seen, paid, neighbours=neighbours)
+
+
+def own_counts(tables: StateSystem, counts: Distributions) -> Distributions:
+    """Without the column that `encode` may add."""
+    return counts._replace(emission=counts.emission[..., : tables.probs.emission.shape[-1]])
 
 
 def row_at(rows: Array, t: Integer) -> Array:

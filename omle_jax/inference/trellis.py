@@ -49,7 +49,8 @@ class Trellis(NamedTuple):
                 tables.names.covariates.expanded(jnp.asarray(data.covariates))
             )
             distances = first[:, 0].T, jnp.moveaxis(later[:, 1:], 0, -1)
-        return cls(tables, *evidence_in(tables, data), distances)
+        probs, symbols, offsets = evidence_in(tables, data)
+        return cls(dataclasses.replace(tables, probs=probs), symbols, offsets, distances)
 
     @property
     def steps(self) -> Int[Array, " H"]:

@@ -92,7 +92,7 @@ def test_the_log_space_path_agrees_with_the_scaled_one(shape, float64):
 
     @jax.jit
     def both(tables, data):
-        probs, symbols = tables.probs, encode(tables, data)
+        probs, symbols = encode(tables, data)
         passed = IN_COLUMNS.forward(probs, symbols)
         fast = passed.log_likelihood, scaled.count(probs, symbols, passed, data.weights)
         safe = logspace.log_likelihood(probs, symbols), logspace.count(probs, symbols, data.weights)

@@ -27,7 +27,7 @@ def ragged(episodes, horizon, shows_first=True):
 
 @jax.jit
 def in_log_space(tables, data):
-    symbols = encode(tables, data)
+    symbols = encode(tables, data)[1]
     scores = logspace.log_likelihood(tables.probs, symbols)
     return scores, logspace.count(tables.probs, symbols, data.weights)[0]
 
@@ -69,7 +69,7 @@ def test_each_recursion_has_the_derivatives_that_a_hessian_needs(name, float64):
 
     def derivative(recursion):
         def counts(probs):
-            symbols = encode(tables, data)
+            symbols = encode(tables, data)[1]
             return recursion.counted(probs, symbols, data.weights)[1][0]
 
         return jax.jit(lambda probs: jax.jvp(counts, [probs], [jax.tree.map(lambda p: p**2, probs)]))(

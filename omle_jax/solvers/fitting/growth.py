@@ -238,10 +238,8 @@ def _em(problem: Problem, start: Any, steps: Any) -> tuple[Candidate, Array, Flo
 
     def add_chunk(number: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
         chunk = jax.tree.map(lambda field: field.reshape(-1, size, *field.shape[1:])[number], data)
-        symbols = evidence_in(tables, chunk)[0]
-        filtered = beliefs(
-            tables.probs, symbols, plain_forward(tables.probs, symbols), False
-        )  # [H + 1, S, N]
+        probs, symbols, _ = evidence_in(tables, chunk)
+        filtered = beliefs(probs, symbols, plain_forward(probs, symbols), False)  # [H + 1, S, N]
         paid = by_state[jnp.arange(data.horizon) % len(by_state), chunk.actions.clip(0)]
         forecasts = jnp.sum(jnp.moveaxis(filtered[:-1], -1, 0) * paid, -1)
         return done[0].at[number].set(filtered.argmax(1).T), done[1].at[number].set(forecasts)

@@ -37,7 +37,7 @@ def unless_nothing_is_hidden(problem: Problem, fit: Candidate) -> Params:
 
     # A step's reward and observation count together. A POMDP needs further states to tie the two, as when a
     # goal both pays and ends the episode, but no value depends on that tie.
-    symbols = encode(family.tables(fit.params), data)
+    symbols = encode(family.tables(fit.params), data)[1]
     slots = 1 if zeros.reward is None else zeros.reward.shape[-1]
     shape = form.actions, states, states + 1, slots
     weights = jnp.where((data.actions >= 0) & (path[:, :-1] < states), data.weights[:, None], 0).T

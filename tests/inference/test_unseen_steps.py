@@ -1,0 +1,53 @@
+"""A step without an observation did not end its episode, since an end is always recorded."""
+
+import jax
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import omle_jax as om
+from omle_jax.core.matching import matched
+from omle_jax.inference.paths import sampled_counts
+
+ENDS = np.array([0.1, 0.4])  # by action
+MOVES = [[[1 - chance, chance], [0, 1]] for chance in ENDS]
+SHOWN = np.array([[[0.7, 0.3, 0], [0, 0, 1]], [[0.2, 0.8, 0], [0, 0, 1]]])
+NAMES = {"state_names": ["on", "(end)"], "observation_names": ["x", "y", "(end)"]}
+MODEL = om.POMDP.from_probs([1, 0], MOVES, SHOWN, **NAMES)
+DATA = om.Episodes.from_lists(
+    [[None, "x", None, None], [None, None, None, None], [None, "y", "(end)", None]],
+    [[0, 1, 0], [1, 1, 0], [1, 0, 0]],
+    terminated=[False, True, False],
+)
+CHANCES = [0.9 * 0.7 * 0.6 * 0.9, 0.6 * 0.6 * 0.1, 0.6 * 0.8 * 0.1]
+STATES = [[0, 0, 0, 0], [0, 0, 0, 1], [0, 0, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [MODEL, om.SparsePOMDP.from_probs([1, 0], list(map(csr_array, MOVES)), SHOWN, **NAMES)],
+    ids=["dense", "sparse"],
+)
+def test_likelihoods_and_beliefs(model):
+    np.testing.assert_allclose(np.exp(om.log_likelihood(model, DATA)), CHANCES, rtol=1e-5)
+    np.testing.assert_allclose(om.beliefs(model, DATA)[..., 1], STATES, atol=1e-6)
+    belief, log_prob = om.update_belief(model, [1, 0], 1, None)
+    np.testing.assert_allclose([*belief, np.exp(log_prob)], [1, 0, 0.6], rtol=1e-6)
+
+
+def test_decoded_and_drawn_states():
+    np.testing.assert_array_equal(om.decode(MODEL, DATA), STATES)
+    counts = jax.jit(sampled_counts)(tables := MODEL.tables(), matched(DATA, tables), jax.random.key(0))
+    np.testing.assert_allclose(counts.transition[0], [[[2, 2], [0, 1]], [[4, 0], [0, 0]]])
+
+
+@pytest.mark.parametrize("is_vector", [False, True])
+def test_the_fitted_chance_of_ending_is_the_share_of_steps_that_ended(is_vector):
+    rng = np.random.default_rng(0)
+    ends, seen = rng.geometric(0.1, 500), rng.integers(2, size=(500, 7))
+    lengths = np.minimum(ends, 6)
+    is_blank = (rng.random(seen.shape) < 0.5) | (np.arange(7) == ends[:, None])
+    seen = np.where(is_blank, np.nan, seen)[..., None] if is_vector else np.where(is_blank, -1, seen)
+    data = om.Episodes.from_arrays(seen, lengths=lengths, terminated=ends <= 6)
+    fit = om.fit(data, 1, key=jax.random.key(0))
+    assert fit.model.transition[0, 0, 1] == pytest.approx(np.sum(ends <= 6) / lengths.sum(), rel=1e-3)
