@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import socket
@@ -16,6 +17,8 @@ from tests.cases import some_slow
 from tests.oracles import SHAPES, TIGER, Reference, shape_id
 
 os.environ.setdefault("XLA_FLAGS", xla_flags())  # they halve compilation, which is most of the suite's time
+jax.config.update("jax_traceback_in_locations_limit", 0)  # which only a profiler of XLA reads
+gc.set_threshold(100_000)  # tracing makes millions of objects, and little garbage
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores Ctrl-C
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import equinox as eqx
 import jax
 import numpy as np
 import scipy
@@ -38,12 +39,13 @@ def align(model: POMDP, like: POMDP) -> POMDP:
 
 def in_order(model: POMDP, order: np.ndarray, rewards_too: bool = True) -> POMDP:
     """The tables with their states in this order. The states' own built-in densities move with them."""
+    model = jax.device_get(model)  # on a device, each shape's indexing is compiled
     moves_density = model.density_is_by_state and are_built_in(model.density)
     paid, noise = jax.tree.map(
         lambda x: x[..., order] if x.ndim and rewards_too else x,
         (model.known_state_reward, model.log_reward_noise),
     )
-    return dataclasses.replace(
+    moved = dataclasses.replace(
         model,
         logits=reordered(model.logits, order, moves_density, rewards_too),
         support=reordered(model.support, order, moves_density, rewards_too),
@@ -53,6 +55,7 @@ def in_order(model: POMDP, order: np.ndarray, rewards_too: bool = True) -> POMDP
         density_is_by_state=moves_density,
         effects=model.effects and model.effects.reordered(order),
     )
+    return jax.tree.map(lambda leaf: jax.device_put(leaf) if eqx.is_array(leaf) else leaf, moved)
 
 
 def matching_order(model: POMDP, like: POMDP) -> Int[np.ndarray, " S"]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -185,7 +186,7 @@ class POMDP(eqx.Module):
         logits, effects = self.logits, self.effects
         if effects is not None and effects.given is not None:
             logits = effects.shifted(logits, jax.lax.stop_gradient(effects.given))
-        return jax.tree.map(_softmax, logits, self.support)
+        return _softmaxes(logits, self.support)
 
     @property
     def start(self) -> Array:
@@ -389,8 +390,9 @@ def _logits(probs: AnyArray) -> AnyArray:
     return xp.log(xp.where(probs > 0, probs, 1.0))
 
 
-def _softmax(logits: Array, support: Array) -> Array:
-    return jax.nn.softmax(jnp.where(support, logits, -jnp.inf))
+@partial(jax.jit, inline=True)  # or each operation would be compiled for each table
+def _softmaxes(logits: Distributions, support: Distributions) -> Distributions:
+    return jax.tree.map(lambda own, free: jax.nn.softmax(jnp.where(free, own, -jnp.inf)), logits, support)
 
 
 def by_label(kind: str, table: ByLabel | None, labels: Labels | None, count: int) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 
+import equinox as eqx
 import numpy as np
 import scipy
 from jaxtyping import Float
@@ -53,7 +54,7 @@ def spectral_start(problem: Problem) -> Params | None:
     if _obstacle(tables) or math.prod(triples_shape(tables)) > _QUICK_CELLS:
         return None
     estimate = _estimated(counted_triples(tables, problem.largest_group), tables)
-    return family.member(pack(estimate._replace(reward=family.template.probs.reward)))
+    return eqx.filter_jit(family.member)(pack(estimate._replace(reward=family.template.probs.reward)))
 
 
 def _obstacle(tables: Tables) -> str | None:
