@@ -24,7 +24,8 @@ from omle_jax.core.regions import as_point, by_columns
 from omle_jax.core.tracing import at_step
 from omle_jax.core.types import AnyArray
 from omle_jax.inference.columns import Columns, as_columns
-from omle_jax.inference.logspace import LOG_ZERO, finite_log, reward_evidence
+from omle_jax.inference.logarithms import LOG_ZERO, finite_log
+from omle_jax.inference.logspace import reward_evidence
 from omle_jax.inference.measured import evidence_in
 from omle_jax.inference.scaled import reciprocal
 from omle_jax.inference.symbols import check_symbols

@@ -6,11 +6,17 @@ from jaxtyping import Array
 
 from omle_jax.core.devices import backend
 
+LOG_ZERO = -1e30  # finite, so that gradients through an impossible state are 0 and not NaN
+
 
 def fine_log(numbers: Array) -> Array:
     if backend() != "tpu":
         return jnp.log(numbers)
     return jax.lax.log(numbers, accuracy=jax.lax.AccuracyMode.HIGHEST)
+
+
+def finite_log(p: Array) -> Array:
+    return jnp.where(p > 0, fine_log(jnp.where(p > 0, p, 1)), LOG_ZERO)
 
 
 def log_total(logs: Array) -> Array:

@@ -14,12 +14,11 @@ from omle_jax.core.devices import backend
 from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Scalar
 from omle_jax.inference.columns import as_columns
-from omle_jax.inference.logarithms import fine_log, log_total
+from omle_jax.inference.logarithms import LOG_ZERO, finite_log, log_total
 from omle_jax.inference.scaled import Counted
 from omle_jax.inference.symbols import Symbols, times
 from omle_jax.inference.tables import EXACT, Distributions
 
-LOG_ZERO = -1e30  # finite, so that gradients through an impossible state are 0 and not NaN
 _ENTRIES_AT_ONCE = 2**20
 
 
@@ -52,10 +51,6 @@ def count(probs: Distributions, symbols: Symbols, weights: Float[Array, " n"]) -
     nudges = jnp.zeros((len(weights), len(symbols.action) + 1, len(probs.start)), probs.start.dtype)
     counts, posteriors = jax.grad(total, (0, 1))(_logs(probs), nudges if symbols.is_measured else None)
     return Counted(counts, None if posteriors is None else jnp.moveaxis(posteriors, 0, -1))
-
-
-def finite_log(p: Array) -> Array:
-    return jnp.where(p > 0, fine_log(jnp.where(p > 0, p, 1)), LOG_ZERO)
 
 
 def _logs(probs: Distributions) -> Distributions:

@@ -18,7 +18,7 @@ from omle_jax.core.indexing import rows_at
 from omle_jax.core.ragged import groups_of
 from omle_jax.core.termination import at_ends
 from omle_jax.core.tracing import step_rows
-from omle_jax.inference.logspace import LOG_ZERO, finite_log
+from omle_jax.inference.logarithms import LOG_ZERO, finite_log
 from omle_jax.inference.symbols import Symbols, encode, own_counts
 from omle_jax.inference.tables import AnySystem, Distributions, StateSystem, Tables
 

@@ -15,7 +15,7 @@ from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Integer
 from omle_jax.inference.columns import Columns, as_columns
 from omle_jax.inference.groups import Groups
-from omle_jax.inference.logarithms import fine_log
+from omle_jax.inference.logarithms import fine_log, finite_log
 from omle_jax.inference.symbols import Symbols, row_at, times
 from omle_jax.inference.tables import Distributions
 
@@ -245,7 +245,7 @@ def tally_rewards(layout: Layout, posterior: Array, now: Symbols, count: int) ->
 
 def _blended(layout: Layout, table: Float[Array, "S M"], now: Symbols) -> Float[Array, "S n"]:
     """The probabilities of the levels on either side of each reward, each to the power of its share."""
-    logs = jnp.where(table > 0, jnp.log(jnp.where(table > 0, table, 1)), -1e30)
+    logs = finite_log(table)
 
     def of_level(chosen: Array, shares: Array) -> Array:
         return layout.look_up(logs, chosen) * layout.per_episode(jnp.where(chosen < 0, 0, shares))

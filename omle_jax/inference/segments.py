@@ -15,8 +15,7 @@ from jaxtyping import Array, Float
 
 from omle_jax.core.episodes import MISSING
 from omle_jax.inference import scaled
-from omle_jax.inference.logarithms import fine_log, log_total
-from omle_jax.inference.logspace import LOG_ZERO, finite_log
+from omle_jax.inference.logarithms import LOG_ZERO, fine_log, finite_log, log_total
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions
 

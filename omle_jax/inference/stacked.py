@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from omle_jax.core.tracing import at_step
 from omle_jax.inference.columns import MOST_ONE_HOT_COLUMNS, Columns, as_columns, one_hot
-from omle_jax.inference.logarithms import fine_log
+from omle_jax.inference.logarithms import fine_log, finite_log
 from omle_jax.inference.scaled import Counted, first_mass, least_positive, reciprocal, with_opening
 from omle_jax.inference.symbols import Symbols, times
 from omle_jax.inference.tables import EXACT, Distributions
@@ -110,8 +110,7 @@ def _paid(probs: Distributions, symbols: Symbols) -> Steps | None:
         return None if symbols.reward is None else _looked_up(probs.reward, symbols.reward)
 
     def of_level(levels: Array, shares: Array) -> Array:
-        found = _looked_up(probs.reward, levels)
-        return jnp.where(found > 0, jnp.log(jnp.where(found > 0, found, 1)), -1e30) * shares[:, None]
+        return finite_log(_looked_up(probs.reward, levels)) * shares[:, None]
 
     return jnp.exp(symbols.over_levels(of_level))
 

@@ -16,8 +16,7 @@ from omle_jax.core.episodes import MISSING, Episodes
 from omle_jax.core.tracing import at_step
 from omle_jax.core.types import Tree
 from omle_jax.inference.columns import Columns, as_columns, one_hot
-from omle_jax.inference.logarithms import log_total
-from omle_jax.inference.logspace import LOG_ZERO, finite_log
+from omle_jax.inference.logarithms import LOG_ZERO, finite_log, log_total
 from omle_jax.inference.measured import Measures, evidence_in, measures, with_measures
 from omle_jax.inference.symbols import Symbols, times
 from omle_jax.inference.tables import EXACT, Distributions, Tables

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from omle_jax.inference.logspace import LOG_ZERO
+from omle_jax.inference.logarithms import LOG_ZERO
 from omle_jax.inference.scaled import least_positive
 from omle_jax.inference.symbols import Symbols
 from omle_jax.inference.tables import Distributions
