@@ -13,10 +13,12 @@ from typer.testing import CliRunner
 
 from omle_jax.cli.app import app
 from omle_jax.experiments.process import xla_flags
-from tests.cases import some_slow
 from tests.oracles import SHAPES, TIGER, Reference, shape_id
 
-os.environ.setdefault("XLA_FLAGS", xla_flags())  # they halve compilation, which is most of the suite's time
+# Compilation is most of the suite's time. Loops that stay rolled run a little slower, so users go without.
+os.environ.setdefault(
+    "XLA_FLAGS", f"{xla_flags()} --xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
+)
 jax.config.update("jax_traceback_in_locations_limit", 0)  # which only a profiler of XLA reads
 gc.set_threshold(100_000)  # tracing makes millions of objects, and little garbage
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores Ctrl-C
@@ -82,7 +84,7 @@ def public_data():
     return folder
 
 
-@pytest.fixture(params=some_slow(SHAPES, quick=(1, 2, 4)), ids=shape_id)
+@pytest.fixture(params=SHAPES, ids=shape_id)
 def reference(request):
     return Reference.random(request.param, seed=SHAPES.index(request.param))
 

@@ -77,7 +77,6 @@ def test_a_forbidden_action_does_not_frighten_the_cautious_plan():
     assert om.value(tiger(), found.policy) >= -4
 
 
-@pytest.mark.slow
 @pytest.mark.optimised
 def test_a_forbidden_action_leaves_the_values_of_hidden_states_alone():
     run, world = told(-1e20, 4000).result(), tiger(penalty=-1e20)

@@ -1,6 +1,5 @@
 """What the library does on an accelerator, as far as a CPU can show it."""
 
-import json
 import math
 import re
 from contextlib import contextmanager
@@ -18,12 +17,13 @@ from omle_jax.core.indexing import rows_at, sum_by_index
 from omle_jax.inference import logspace, scaled
 from omle_jax.inference.symbols import encode
 from omle_jax.planning.value import value_function
+from tests.cases import slow
 from tests.kernels.test_kernels import counted, problem
 from tests.measured import arguments, episodes
 
 KEY = jax.random.key(0)
 MODEL = om.worlds.random(3, 2, 4, 0.3, KEY)
-slow = pytest.mark.slow
+VECTORS = om.worlds.gaussian_lock(3, 2, 0.7, KEY)
 
 
 @contextmanager
@@ -64,26 +64,18 @@ PROGRAMS = {
     "short": lambda: gradient(5),
     "long": lambda: gradient(999),
     "value": of_value,
-    "run": lambda: a_run(alpha=0.3),
-}
-FURTHER = {
+    "run": lambda: a_run(alpha=0.3, m=2, beta="sequential"),
     "wide": lambda: gradient(5, om.worlds.random(3, 2, 200, 0, KEY)),
-    "psr": lambda: a_run(init=om.KrausPSR.of(size=2, actions=2, observations=4)),
-    "gaussian": lambda: a_run(om.worlds.gaussian_lock(3, 2, 0.7, KEY), horizon=None),
-    "mixture": lambda: a_run(
-        om.worlds.gaussian_lock(3, 2, 0.7, KEY), horizon=None, components=2, emits_by_action=True
-    ),
-    "normal_rewards": lambda: a_run(om.worlds.riverswim(), normal_rewards=True),
-    "river": lambda: a_run(om.worlds.riverswim()),
+    "psr": lambda: a_run(init=om.KrausPSR.of(size=2, actions=2, observations=4), learner="omle"),
+    "gaussian": lambda: a_run(VECTORS, horizon=None, learner="omle", normal_rewards=True),
+    "mixture": lambda: a_run(VECTORS, horizon=None, components=2, emits_by_action=True, learner="greedy"),
+    "river": lambda: a_run(om.worlds.riverswim(), learner="minimax_regret", beta="wilks"),
+    "own class": lambda: a_run(om.worlds.tiger(0.3), init=om.worlds.Tiger(), learner="omle", beta="theorem"),
     **{
         name: lambda name=name: a_run(learner=name)
-        for name in ("oom_ucb", "posterior_sampling", "minimax_regret", "reward_free")
+        for name in ("oom_ucb", "posterior_sampling", "reward_free")
     },
 }
-every_program = [
-    pytest.param(program, id=name, marks=[slow] * (name in FURTHER))
-    for name, program in (PROGRAMS | FURTHER).items()
-]
 
 
 def traced(program, platform):
@@ -113,14 +105,14 @@ def assert_exact_products(lowered):
     assert [product for product in products if "HIGHEST" not in product] == []
 
 
-@pytest.mark.parametrize("program", every_program)
-def test_a_program_lowers_for_cuda_with_no_sum_in_an_open_order(program):
-    found = traced(program, "gpu")
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_lowers_whole_for_cuda_with_no_callback_and_no_sum_in_an_open_order(name):
+    found = traced(PROGRAMS[name], "gpu")
     assert set(colliding_sums(found.jaxpr.jaxpr)) == set()
-    assert_exact_products(found.lower(lowering_platforms=("cuda",)).as_text())
+    assert_exact_products(lowered := found.lower(lowering_platforms=("cuda",)).as_text())
+    assert "callback" not in lowered
 
 
-@slow
 def test_a_gpus_log_space_counts_are_the_cpus():
     tables = MODEL.tables()
     given = *encode(tables, played(MODEL, 5)), np.ones(9)
@@ -134,7 +126,7 @@ def test_the_gradient_of_a_plain_gather_is_such_a_sum():
     assert list(colliding_sums(plain.jaxpr))
 
 
-@pytest.mark.parametrize("name", ["short", "long", pytest.param("run", marks=slow)])
+@pytest.mark.parametrize("name", ["short", "long", slow("run")])
 def test_a_program_lowers_for_tpu_in_float32_with_fine_logarithms(name):
     lowered = traced(PROGRAMS[name], "tpu").lower(lowering_platforms=("tpu",)).as_text()
     assert_exact_products(lowered)
@@ -178,37 +170,31 @@ def test_an_accelerators_counts_are_the_cpus(form, float64):
         assert eqx.tree_equal(jax.jit(lambda: counted(model, data))(), plain, rtol=1e-9, atol=1e-12)
 
 
-@slow
 @pytest.mark.parametrize(("platform", "name"), [("gpu", "short"), ("gpu", "value"), ("tpu", "long")])
 def test_an_accelerators_gradient_is_the_cpus(platform, name):
     function, *arguments = PROGRAMS[name]()
-    plain = function(*arguments)
+    plain = (function := eqx.filter_jit(function))(*arguments)
     with as_if_on(platform):
         assert eqx.tree_equal(function(*arguments), plain, rtol=1e-3, atol=1e-3)
 
 
-@slow
 def test_a_fit_converges_even_with_a_coarse_logarithm(monkeypatch):
     data = om.simulate(MODEL, om.Policy.uniform(2, horizon=9), episodes=2000, key=KEY)
-    plain = om.fit(data, states=3, key=KEY)
     monkeypatch.setattr(scaled, "fine_log", lambda x: jnp.log(x) * (1 + 2e-4 * jnp.sin(1e5 * x)))
     with as_if_on("tpu"):
-        coarse = om.fit(data, states=3, key=KEY)
-    jax.clear_caches()
+        coarse = om.fit(data, states=3, key=KEY, restarts=2)
     assert coarse.converged
-    assert om.log_likelihood(coarse.model, data).sum() > plain.log_likelihood - 1
+    assert om.log_likelihood(coarse.model, data).sum() > om.log_likelihood(MODEL, data).sum()
 
 
-@slow
-def test_the_lock_is_learned_as_well_by_a_gpus_branches(command, monkeypatch):
-    monkeypatch.setattr("omle_jax.experiments.provenance.backend", lambda: "cpu")
-    words = "run", "lock", "env.length=3", "env.actions=2", "episodes=60", "seeds=6"
+@pytest.mark.slow
+def test_locks_are_learned_side_by_side_by_a_gpus_branches():
+    def one_seed(key):
+        world = om.worlds.lock(3, 2, 0.5, key)
+        run = om.train(om.Agent.of(world, episodes=60, learner="omle", growth=0.3), world, key)
+        return om.value(world, run.policy), jnp.nansum(run.history.episodes * (1 - run.history.mean_return))
 
-    def regrets(folder):
-        runs = json.loads(command(*words, "--out", folder, "--json").stdout)["runs"]
-        return [run["regret"] for run in runs]
-
-    plain = regrets("cpu")
     with as_if_on("gpu"):
-        forced = regrets("gpu")
-    assert np.mean(forced) < 1.4 * np.mean(plain)
+        values, failures = jax.jit(jax.vmap(one_seed))(jax.random.split(KEY, 3))
+    assert np.median(values) == pytest.approx(1)
+    assert np.median(failures) < 60 * 7 / 8 / 2  # half of uniform play's

@@ -7,6 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import omle_jax as om
+from tests.cases import slow
 
 KEY = jax.random.key(1)
 quick = settings(max_examples=8, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
@@ -36,9 +37,7 @@ def test_a_traced_setting_out_of_range_gives_no_policy(beta):
     assert np.isnan(in_a_lock(0.0, 1.0, beta)[0])
 
 
-@pytest.mark.slow
-@pytest.mark.optimised
-@pytest.mark.parametrize("shift", [30, 1, -30])
+@pytest.mark.parametrize("shift", [30, slow(1), slow(-30)])
 def test_a_simulator_that_pays_outside_the_default_range_is_still_explored(shift):
     lock = om.worlds.lock(5, 2, 0.5, KEY)
     env = om.to_gymnasium(lock.with_rewards(reward=lock.reward + shift))

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.cases import slow
+
 TUTORIALS = sorted((Path(__file__).parents[1] / "docs" / "tutorials").glob("*.md"))
+QUICK = "controller", "counts", "layer"
 
 
-@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
-@pytest.mark.slow
-@pytest.mark.optimised
+@pytest.mark.parametrize(
+    "page", [page if page.stem in QUICK else slow(page) for page in TUTORIALS], ids=lambda page: page.stem
+)
 def test_a_tutorial_does_what_it_says(page, tmp_path, monkeypatch):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
     assert "\nassert " in code

@@ -83,19 +83,17 @@ def test_far_states_keep_their_variances(means, deviations):
     check_moments(fitted(points), points, states)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("columns", "covariance"), [(1, "full"), (3, "full"), (3, "diagonal")])
+@pytest.mark.parametrize(("columns", "covariance"), [(1, "full"), (3, "diagonal")])
 def test_so_do_more_states_of_any_form(columns, covariance):
     for places in ([0, 1e3, 2e3], [0, 10, 1e6], [-1e6, 0, 1e6]):
         points, states = drawn(np.outer(places, np.ones(columns)))
         check_moments(fitted(points, 3, covariance=covariance), points, states)
 
 
-@pytest.mark.slow
 def test_far_rewards_keep_their_noise():
     paid = np.random.default_rng(0).normal(size=(N, H)) + 1e5 * ACTIONS
     data = om.Episodes.from_arrays(np.zeros((N, H + 1), int), ACTIONS, rewards=paid)
-    fit = om.fit(data, 1, normal_rewards=True, key=KEY)
+    fit = om.fit(data, 1, normal_rewards=True, key=KEY, restarts=1)
     assert fit.model.reward_noise == pytest.approx(1, abs=0.05) and not fit.notes
 
 

@@ -1,7 +1,6 @@
 """The loop as pure functions."""
 
 import chex
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,7 +19,6 @@ def shapes(tree):
     return jax.tree.map(lambda leaf: (leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)), tree)
 
 
-@pytest.mark.optimised
 def test_select_and_update_open_a_lock_and_every_chosen_model_is_in_the_set(compilations):
     agent = om.Agent.of(LOCK, episodes=EPISODES, alpha=ALPHA, beta=BETA, growth=0.1)
     first = state = agent.init(KEY)
@@ -57,36 +55,7 @@ def test_select_and_update_open_a_lock_and_every_chosen_model_is_in_the_set(comp
     )  # the uniform round has its own
 
 
-LEARNERS = ["oom_ucb", "posterior_sampling", "minimax_regret", "epsilon_greedy", "uniform", "reward_free"]
 HIDDEN = om.POMDP.from_probs([1, 0], [np.eye(2), 1 - np.eye(2)], np.eye(2), state_reward=[[0, 1], [2, 0]])
-CASES = {
-    **{name: (LOCK, {"learner": name}) for name in LEARNERS},
-    "omle": (LOCK, {"m": 2, "beta": "sequential"}),
-    "hidden rewards": (HIDDEN, {"horizon": 3, "beta": "wilks"}),
-    "vectors": (om.worlds.gaussian_lock(2, 2, 0.5, KEY), {"normal_rewards": True, "learner": "greedy"}),
-    "psr": (LOCK, {"init": om.KrausPSR.of(2, 2, 3, horizon=4), "learner": "greedy"}),
-    "own class": (om.worlds.tiger(0.3), {"init": om.worlds.Tiger(), "horizon": 3, "beta": "theorem"}),
-}
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_every_learner_and_model_class_traces_whole_with_no_callback(case):
-    world, settings = CASES[case]
-
-    def run(world, init, key):
-        return om.train(om.Agent.of(world, episodes=20, **settings | {"init": init}), world, key)
-
-    program, trained, _ = eqx.filter_make_jaxpr(run)(world, settings.get("init"), KEY)
-    assert "callback" not in " ".join(set(primitives(program.jaxpr)))
-    assert trained.history.gap.shape == (20,)
-
-
-def primitives(jaxpr):
-    for equation in jaxpr.eqns:
-        yield equation.primitive.name
-        for inner in jax.tree.leaves(list(equation.params.values())):
-            if hasattr(inner := getattr(inner, "jaxpr", inner), "eqns"):
-                yield from primitives(inner)
 
 
 def test_a_users_scan_of_select_and_update_learns_a_bandit():

@@ -14,6 +14,7 @@ from omle_jax.solvers.fitting.maximum import MaximumLikelihood
 from omle_jax.solvers.fitting.problem import pose
 
 KEY = jax.random.key(0)
+ONLY_FITS = om.Algorithm(om.selectors.Uniform())
 LOCK = om.worlds.lock(2, 2, 0.5, KEY)
 
 
@@ -36,7 +37,6 @@ def test_each_learner_opens_a_short_lock(learner):
     assert played @ episodes == pytest.approx(returns @ episodes, abs=30)
 
 
-@pytest.mark.slow
 def test_multistep_exploration_opens_a_lock_that_one_step_does_not_reveal():
     lock = om.worlds.multistep_lock(4, 2, 2, KEY)
     run = om.learn(lock, episodes=300, key=KEY, m=2, alpha=0.8, growth=0.3)
@@ -45,7 +45,6 @@ def test_multistep_exploration_opens_a_lock_that_one_step_does_not_reveal():
     assert om.revealing(run.model) < 0.1
 
 
-@pytest.mark.slow
 def test_minimax_regret_agrees_with_a_grid_over_the_tigers_one_unknown():
     right, wrong, beta = 12, 2, 1.0
     data = om.Episodes.from_lists([[0, 2], [0, 3]], [[2], [2]], weights=[right, wrong])
@@ -65,7 +64,6 @@ def test_minimax_regret_agrees_with_a_grid_over_the_tigers_one_unknown():
     assert worst.max() > 2 * worst[0]
 
 
-@pytest.mark.slow
 def test_a_risky_policy_gets_a_short_round():
     """The second arm has lost its one pull, but may be the better. Going on with it stakes nothing."""
     form = om.POMDP.from_probs([1], np.ones((2, 1, 1)), np.full((2, 1, 2), 0.5), reward=[0, 1])
@@ -83,7 +81,9 @@ def test_a_risky_policy_gets_a_short_round():
 def coin(beta):
     """One state and one step, so that a model is the probability of heads."""
     form = om.POMDP.from_probs([1], [[[1]]], [[[0.5, 0.5]]], reward=[0, 1])
-    return om.Learner.start(actions=1, observations=2, horizon=1, key=KEY, init=form, beta=beta)
+    return om.Learner.start(
+        actions=1, observations=2, horizon=1, key=KEY, init=form, beta=beta, learner=ONLY_FITS
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_each_rule_gives_its_radius(rule, radius, tmp_path):
     learner = coin(rule)
     for heads in (3, 5, 1):
         om.save(learner, tmp_path / "learner")
-        learner = om.load(tmp_path / "learner")
+        learner = om.load(tmp_path / "learner", learner=ONLY_FITS)
         learner.ask()
         learner.tell(
             om.Episodes.from_lists([[None, 1], [None, 0]], [[0], [0]], rewards=[[1], [0]], weights=[heads, 1])
@@ -108,7 +108,6 @@ def test_each_rule_gives_its_radius(rule, radius, tmp_path):
     assert learner.history[-1].beta == pytest.approx(radius, rel=1e-4)
 
 
-@pytest.mark.slow
 def test_one_wrong_hint_after_many_right_ones_leaves_the_sequential_set_small():
     learner = om.Learner.start(
         actions=3,
@@ -118,6 +117,7 @@ def test_one_wrong_hint_after_many_right_ones_leaves_the_sequential_set_small():
         init=om.worlds.Tiger(),
         discount=0.99,
         beta="sequential",
+        learner=ONLY_FITS,
     )
     for shown, copies in ((2, 8), (3, 1)):
         learner.tell(om.Episodes.from_lists([[0, shown]], [[2]], rewards=[[0]], weights=[copies]))

@@ -5,7 +5,6 @@ import pytest
 
 import omle_jax as om
 from omle_jax.agents.selectors.selector import Task
-from omle_jax.experiments.config.reading import read_config
 from omle_jax.solvers.confidence.sets import ConfidenceSet
 from omle_jax.solvers.families.assumptions import Assumptions
 from omle_jax.solvers.families.rows import pack
@@ -45,14 +44,3 @@ def test_its_information_is_le_cams_divergence_of_what_the_policy_shows():
     for action, expected in ((0, np.sum((p - q) ** 2 / (p + q))), (1, 0)):
         found = eqx.filter_jit(selector._information)(one, om.Policy.fixed([action]), models[0], models, KEY)
         assert found.tolist() == pytest.approx([0, expected], abs=0.02)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["gaussian_lock", "psr_lock", "factored_mdp", "linear_mdp", "sparse_bandit", "multistep_lock"]
-)
-def test_it_traces_for_every_model_class(name):
-    config = read_config(name, ["learner=information_directed"]).resolved()
-    world, asked = config.world(KEY), config.learner
-    agent = om.Agent.of(world.env, episodes=10, horizon=world.horizon, init=world.init, m=asked.m)
-    assert eqx.filter_eval_shape(agent.init, KEY).policy.horizon == agent.task.horizon

@@ -35,7 +35,6 @@ def test_the_guessing_game_is_worth_the_largest_total_variation(stationary, floa
     assert om.plan(game, H + 1).value == pytest.approx(sum(farthest([o], []) for o in range(O)), abs=1e-6)
 
 
-@pytest.mark.slow
 def test_one_exploration_without_rewards_serves_every_reward():
     lock = om.worlds.lock(2, 2, 0.5, KEY)
     learner = om.Learner.start(

@@ -106,7 +106,6 @@ def test_a_learner_takes_a_log_with_an_end_and_stays_endless_when_saved(tmp_path
     assert np.array_equal(run.policy.action_probs, again.policy.action_probs)
 
 
-@pytest.mark.slow
 def test_a_sweep_learns_a_simulator_without_a_time_limit(command):
     gymnasium = pytest.importorskip("gymnasium")
 

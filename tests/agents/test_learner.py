@@ -16,7 +16,6 @@ def started(**settings):
     )
 
 
-@pytest.mark.slow
 def test_a_learner_saved_between_ask_and_tell_goes_on_as_if_it_were_not(tmp_path):
     steady, resumed = (started(init=om.worlds.Tiger(), discount=0.99) for _ in range(2))
     for learner in (steady, resumed):

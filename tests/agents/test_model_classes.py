@@ -37,9 +37,15 @@ class Cliff(gymnasium.Env):
         return self.np_random.normal([100 + 4 * self.side, 0], [1, 50]).astype(np.float32)
 
 
-@pytest.mark.slow
 def test_a_box_with_noisy_rewards_and_endings(tmp_path):
-    options = {"states": 2, "horizon": 3, "covariance": "diagonal", "normal_rewards": True, "growth": 0.4}
+    options = {
+        "states": 2,
+        "horizon": 3,
+        "covariance": "diagonal",
+        "normal_rewards": True,
+        "growth": 1,
+        "learner": "omle",
+    }
     om.save(om.learn(Cliff(), episodes=150, key=KEY, **options), tmp_path / "run")
     run = om.load(tmp_path / "run")
     assert [run.policy.act(run.policy.start([x, y])) for x in (101, 103) for y in (-60, 60)] == [0, 0, 1, 1]
@@ -48,10 +54,9 @@ def test_a_box_with_noisy_rewards_and_endings(tmp_path):
     assert 1 < om.value(run.model, run.mixture) < om.value(run.model, run.policy) < 1.5
 
 
-@pytest.mark.slow
 def test_a_psr_opens_a_lock(tmp_path):
     lock = om.worlds.lock(2, 2, 0.5, KEY)
-    run = om.learn(lock, init=om.KrausPSR.of(2, 2, 3, horizon=2), episodes=200, growth=0.3, key=KEY)
+    run = om.learn(lock, init=om.KrausPSR.of(2, 2, 3, horizon=2), episodes=200, growth=0.5, key=KEY)
     om.save(run, tmp_path / "run")
     run = om.load(tmp_path / "run")
     assert om.value(lock, run.policy) > 0.99 and om.value(lock, run.mixture) > 0.8
@@ -63,7 +68,7 @@ def test_the_interval_of_a_psr_holds_the_truth():
     lock = om.worlds.lock(2, 2, 0.5, KEY)
     init = om.KrausPSR.of(2, 2, 3, horizon=2)
     data = om.simulate(lock, uniform := om.Policy.uniform(2, 2), 500, KEY)
-    low, high = om.value_interval(om.fit(data, init=init, key=KEY), data, uniform)
+    low, high = om.value_interval(om.fit(data, init=init, key=KEY, restarts=2), data, uniform)
     assert low < 0.25 < high < low + 0.1
 
 

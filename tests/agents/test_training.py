@@ -11,7 +11,6 @@ from omle_jax.experiments.training import Training
 KEYS = jax.random.split(jax.random.key(0), 4)
 
 
-@pytest.mark.optimised
 def test_seeds_and_swept_numbers_run_under_jit_and_vmap():
     def one_seed(key, alpha, beta):
         world = om.worlds.lock(3, 2, alpha, key)
@@ -78,7 +77,6 @@ def test_a_run_that_fails_is_an_error_unless_it_is_traced():
     assert np.isnan(jax.jit(lambda key: om.value(coin(0.9), om.train(agent, coin(0.9), key).policy))(KEYS[0]))
 
 
-@pytest.mark.slow
 def test_an_observation_that_init_lacks_is_named_as_the_cause():
     world, init = (
         om.POMDP.from_probs(

@@ -75,7 +75,6 @@ def test_from_a_log_to_a_policy_with_an_interval(command):
     assert 0.5650 < planned["worst_value"] < judged["low"]
 
 
-@pytest.mark.slow
 def test_a_saved_fit_keeps_its_prior_for_an_interval(command):
     Path("log.csv").write_text(
         "episode,step,action,observation,reward\n0,0,go,win,1\n1,0,go,loss,0\n2,0,go,win,1"
@@ -92,7 +91,6 @@ def test_a_log_is_read_as_one_whatever_its_title(command):
     assert json.loads(command("inspect", "log.csv", "--json").stdout)["steps"] == 2
 
 
-@pytest.mark.slow
 def test_a_simulator_has_values_by_play_and_no_regret(command):
     Path("lock.yaml").write_text(
         "env: {name: gymnasium, id: 'omle_jax.gym:omle_jax/Lock-v0', horizon: 1, options: {length: 1}}"

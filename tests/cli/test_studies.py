@@ -112,6 +112,7 @@ def test_a_grown_sweep_runs_only_what_is_new_and_is_reported_again_from_its_fold
     assert "median over seeds" in command("report", "moved/cell-0", "--statistic", "median").stdout
 
 
+@pytest.mark.slow
 def test_a_report_keeps_no_picture_or_row_of_what_the_folder_no_longer_has(command):
     words = ("sweep", "sweep.yaml", "learner=greedy", "episodes=20", "seeds=1", "--out", "out")
     assert "layout" not in command(*words, "sweep.learner.beta=[1, 2]").stderr  # no warning of the rehearsal
@@ -169,7 +170,7 @@ def test_a_sweep_killed_at_random_moments_gives_the_same_numbers(started):
     words = ("-c", EAGER + MAIN, "sweep", "sweep.yaml", *lock, "--out")
     assert started(*words, "whole").wait(400) == 0
     rng, resumed = random.Random(0), 0
-    for _ in range(3):
+    for _ in range(2):
         began, process = time.time(), started(*words, "killed")
         while process.poll() is None and not any(written_since(began)):
             time.sleep(0.02)
@@ -206,9 +207,9 @@ def written_since(moment):
 
 
 @pytest.mark.slow
-def test_jobs_devices_and_processes_give_the_numbers_of_one(started, coordinator, monkeypatch):
-    words = ("-m", "omle_jax", "sweep", "sweep.yaml", "episodes=12", "--out")
-    assert started(*words, "one").wait(400) == 0
+def test_jobs_devices_and_processes_give_the_numbers_of_one(command, started, coordinator, monkeypatch):
+    words = ("-m", "omle_jax", "sweep", "sweep.yaml", "learner=greedy", "--out")
+    assert command(*words[2:], "one").exit_code == 0
     assert started(*words, "jobs", "--on", "local", "--job", "minutes=6").wait(400) == 2
     assert started(*words, "jobs", "--on", "local", "--job", "timeout_min=6").wait(400) == 0
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")

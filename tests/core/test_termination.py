@@ -146,13 +146,16 @@ def test_a_fit_finds_the_state_in_which_episodes_terminate():
 
 
 def test_with_one_state_the_fit_has_the_moments_of_every_row_and_the_share_that_terminated():
-    fit = om.fit(episodes(rows := [(x, [0] * len(a), ended) for x, a, ended in EPISODES]), 1, key=KEY)
+    fit = om.fit(
+        episodes(rows := [(x, [0] * len(a), ended) for x, a, ended in EPISODES]), 1, key=KEY, restarts=1
+    )
     readings = np.concatenate([row[0] for row in rows])
     assert fit.model.means.item() == pytest.approx(np.nanmean(readings), abs=1e-3)
     assert fit.model.covariances.item() == pytest.approx(np.nanvar(readings), abs=1e-3)
     np.testing.assert_allclose(fit.model.transition[0, 0], [0.6, 0.4, 0], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_closing_state_shares_the_fitted_weights_of_its_own():
     data = log(shares=True)
     fit = om.fit(data, 2, components=2, key=KEY, restarts=2)
@@ -172,9 +175,10 @@ def test_a_fit_is_saved_and_reported_with_its_closing_states(tmp_path):
     assert {state.text for state in page.select(".path b")} == {"0", "1"}
 
 
+@pytest.mark.slow
 def test_without_last_vectors_the_end_is_one_state_and_an_init_like_that_says_what_it_leaves_out():
     blank = [([*x[:-1], np.nan] if ended else x, actions, ended) for x, actions, ended in EPISODES]
-    plain = om.fit(episodes(blank), 1, key=KEY).model
+    plain = om.fit(episodes(blank), 1, key=KEY, restarts=1).model
     assert plain.names.states == ("0", "(end)")
     fit = om.fit(episodes(), init=plain, key=KEY, restarts=0)
     assert any("3 terminated episodes do not count" in note for note in fit.notes)

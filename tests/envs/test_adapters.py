@@ -37,7 +37,6 @@ class Lock(gymnasium.Env):
         return (self.depth - 1, 0), 2.0 * (self.depth == 3), not right or self.depth == 3, False, {}
 
 
-@pytest.mark.optimised
 @pytest.mark.slow
 def test_a_lock_known_only_as_a_simulator_is_opened_in_its_own_terms(tmp_path):
     env = Lock()

@@ -47,7 +47,6 @@ def test_sizes_that_cannot_be_built_or_learned_are_refused():
         RockSample(size=7, rocks=8).world(jax.random.key(0))
 
 
-@pytest.mark.slow
 def test_rocksample_is_written_and_read_back(tmp_path):
     om.write_pomdp(world := om.worlds.rocksample(7, 8), tmp_path / "rocks.pomdp")
     assert_alike(world, om.read_pomdp(tmp_path / "rocks.pomdp"), "arrivals", "arrival_probs")

@@ -8,6 +8,7 @@ import pytest
 
 import omle_jax as om
 from omle_jax.envs import structured
+from tests.cases import slow
 
 KEY, CALLS = jax.random.key(0), itertools.count()
 
@@ -16,12 +17,11 @@ KEY, CALLS = jax.random.key(0), itertools.count()
     "model",
     [
         structured.factored_mdp(2, 2, KEY),
-        structured.linear_mdp(3, 2, 2, KEY),
-        structured.sparse_bandit(3, 2, 1, KEY),
+        slow(structured.linear_mdp(3, 2, 2, KEY)),
+        slow(structured.sparse_bandit(3, 2, 1, KEY)),
     ],
     ids=lambda model: type(model).__name__,
 )
-@pytest.mark.slow
 def test_our_classes_conform(model):
     even = eqx.tree_at(lambda model: model.logits, model, jax.tree.map(jnp.zeros_like, model.logits))
     assert om.check_model(even, horizon=2, key=KEY) is None

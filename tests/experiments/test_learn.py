@@ -27,7 +27,6 @@ def test_a_buffer_that_fills_grows_and_changes_no_number(monkeypatch):
     assert runs[0].history[-1].log_likelihood == pytest.approx(runs[1].history[-1].log_likelihood, abs=0.5)
 
 
-@pytest.mark.optimised
 @pytest.mark.slow
 def test_rewards_on_hidden_states_are_learned(tiger_file):
     tiger = om.read_pomdp(tiger_file)

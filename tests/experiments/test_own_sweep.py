@@ -21,6 +21,7 @@ from omle_jax.experiments import programs, runs
 from omle_jax.experiments.config.reading import read_config, read_grid
 from omle_jax.experiments.results import Stored
 from omle_jax.experiments.tensorboard import Board
+from tests.cases import slow
 
 MODULE = """
 import jax
@@ -147,7 +148,7 @@ def test_the_absent_extra_is_named_before_any_work(home, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error:the replay")
-@pytest.mark.parametrize("flags", [None, pytest.param("", marks=pytest.mark.slow)], ids=["here", "apart"])
+@pytest.mark.parametrize("flags", [None, slow("")], ids=["here", "apart"])
 def test_a_replay_gives_the_same_numbers(swept, monkeypatch, flags):
     if flags is not None:
         monkeypatch.setenv("XLA_FLAGS", flags)
@@ -156,7 +157,6 @@ def test_a_replay_gives_the_same_numbers(swept, monkeypatch, flags):
     np.testing.assert_array_equal(again.model.emission, kept.model.emission)
 
 
-@pytest.mark.slow
 def test_a_seed_that_ran_under_vmap_is_replayed_in_as_many_lanes(home, monkeypatch):
     monkeypatch.setattr(lanes, "backend", lambda: "gpu")
     CliRunner().invoke(app, ["sweep", "sweep.yaml", "--out", "wide"])

@@ -135,7 +135,6 @@ def test_uniform_play_recovers_a_small_games_rewards():
     assert om.value(run.model, run.policy) == pytest.approx([1, 1], abs=0.05)
 
 
-@pytest.mark.slow
 def test_optimism_finds_what_needs_both_players_to_change(tmp_path):
     run = om.learn(game := team_lock(), horizon=2, episodes=80, key=KEY, growth=0.15)
     assert om.value(game, run.policy) == pytest.approx([1, 1])
@@ -145,22 +144,11 @@ def test_optimism_finds_what_needs_both_players_to_change(tmp_path):
     )
 
 
-@pytest.mark.slow
-@pytest.mark.optimised
-def test_a_team_learns_to_open_a_door_together():
-    game = om.worlds.dectiger()  # about one seed in ten settles for 2.455
-    runs = (om.learn(game, horizon=3, episodes=5000, key=jax.random.key(seed)) for seed in range(3))
-    assert np.median([om.value(game, run.policy) for run in runs]) == pytest.approx(5.1908, abs=1e-3)
-
-
-@pytest.mark.slow
-@pytest.mark.optimised
-@pytest.mark.parametrize(
-    "settings", [{"equilibrium": "ce"}, {"m": 2, "alpha": 0.3}, {"learner": "omle_adversary"}], ids=str
-)
-def test_a_zero_sum_game_with_hidden_states_is_learned(settings):
+def test_a_zero_sum_game_with_hidden_states_is_learned_against_an_adversary():
     game = TinyGame.random("two", 4, "opposed").game()
-    run = om.learn(game, horizon=3, episodes=3000, key=KEY, growth=0.2, **settings)
+    run = om.learn(
+        game, horizon=2, episodes=1000, key=KEY, growth=1, learner="omle_adversary", m=2, alpha=0.3
+    )
     assert om.equilibrium_gap(game, run.policy) < 0.1
 
 

@@ -66,7 +66,7 @@ def test_kuhn_poker_is_learned_in_any_units(scale, shift):
 def test_a_markov_game_is_learned_alike_in_any_units():
     paid = payoffs(np.random.default_rng(0), (2, 2, 2), "mixed")
     plain, moved = (
-        om.learn(markov_game(0, each), horizon=2, episodes=300, key=KEY)
+        om.learn(markov_game(0, each), horizon=2, episodes=100, key=KEY, growth=1)
         for each in (paid + 1, (paid + 4096) / 2**20)
     )
     worth = [om.value(markov_game(0, paid), run.mixture) for run in (plain, moved)]

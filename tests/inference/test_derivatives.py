@@ -9,6 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 import omle_jax as om
 from tests import measured
+from tests.cases import slow
 from tests.oracles import Reference, as_data
 
 STEP = 1e-5
@@ -56,27 +57,16 @@ def predictive():
     return om.PSR.from_pomdp(reference.model()), as_data(reference.episodes(4))
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
-
-
 @pytest.mark.parametrize(
     ("case", "modes"),
-    [
-        (symbols, "f"),
-        (one_sided, "rr"),
-        *(slow(symbols, modes) for modes in ("fr", "ff", "rrf")),
-        slow(vectors, "rr"),
-        slow(predictive, "rr"),
-    ],
+    [slow(symbols, "rrf"), (symbols, "ff"), (one_sided, "rr"), slow(vectors, "fr"), (predictive, "rr")],
 )
 def test_the_log_likelihood(case, modes, float64):
     model, data = case()
     assert_derivatives(along_a_line(model, lambda model: om.log_likelihood(model, data)), modes)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("case", "modes"), [(symbols, "rr"), (one_sided, "f"), (vectors, "f")])
+@pytest.mark.parametrize(("case", "modes"), [(symbols, "r"), (one_sided, "f"), (vectors, "f")])
 def test_beliefs(case, modes, float64):
     model, data = case()
 
@@ -91,7 +81,6 @@ def test_the_value(float64):
     assert_derivatives(along_a_line(symbols()[0], lambda model: om.value(model, policy)), "rrf")
 
 
-@pytest.mark.slow
 def test_a_vector_observation_has_a_gradient(float64):
     model, data = vectors()
 

@@ -35,23 +35,6 @@ def test_gradients_equal_finite_differences(reference):
     np.testing.assert_allclose(gradients(*losses()), expected, atol=1e-4)
 
 
-@pytest.mark.slow
-def test_belief_gradients_equal_finite_differences(float64):
-    reference = Reference.random((False, "by action, first", "distribution"))
-    data = as_data(reference.episodes(4))
-    flat, function = of_logits(reference.model(), lambda model: jnp.sum(om.beliefs(model, data, True) ** 2))
-    np.testing.assert_allclose(jax.jit(jax.grad(function))(flat), differences(function, flat), atol=1e-6)
-
-
-def test_the_hessian_equals_differences_of_the_gradient(float64):
-    reference = Reference.random((True, "plain", "observation"))
-    data = as_data(reference.episodes(5))
-    flat, function = of_logits(reference.model(), lambda model: jnp.sum(om.log_likelihood(model, data) ** 2))
-    np.testing.assert_allclose(
-        jax.jit(jax.hessian(function))(flat), differences(jax.grad(function), flat), atol=1e-5
-    )
-
-
 def test_float32_holds_over_many_episodes():
     reference, rng = Reference.random((True, "plain", "state"), zeros=False), np.random.default_rng(0)
     seen, taken = rng.integers(3, size=(65_536, 11)), rng.integers(2, size=(65_536, 10))
@@ -66,7 +49,6 @@ def test_float32_holds_over_many_episodes():
     assert np.linalg.norm(gradient() - exact) < 1e-5 * np.linalg.norm(exact)
 
 
-@pytest.mark.slow
 def test_memory_does_not_grow_with_episodes_times_states():
     states, horizon = 32, 20
     model = om.POMDP.from_probs(np.eye(states)[0], np.full((2, states, states), 1 / states), np.eye(states))

@@ -8,7 +8,6 @@ from scipy.stats import poisson
 
 import omle_jax as om
 from omle_jax.inference import chunks, layouts
-from tests.cases import some_slow
 from tests.measured import FORMS, Poisson, arguments, enumerated, episodes
 
 
@@ -33,7 +32,7 @@ def assert_slope_is_right(given, data):
     )
 
 
-@pytest.mark.parametrize("form", some_slow(FORMS, quick=(0,)))
+@pytest.mark.parametrize("form", FORMS)
 def test_likelihood_beliefs_and_gradient_with_gaps(form, float64):
     assert_as_enumerated(arguments(form), episodes(), 1e-9)
     assert_slope_is_right(arguments(form), episodes())

@@ -9,7 +9,6 @@ def distance(process):
     return float(process.communicate(timeout=400)[0].split()[-1])
 
 
-@pytest.mark.slow
 def test_four_devices_give_one_device_s_results(started):
     assert distance(started(SCRIPT, 4, "Explicit")) < 1e-3
 

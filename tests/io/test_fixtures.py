@@ -16,6 +16,7 @@ from omle_jax.experiments.format_1 import as_drawn_then
 from omle_jax.io.archive import format_1
 from omle_jax.io.archive.schema import SCHEMAS
 from omle_jax.io.saved import FORMAT_VERSION
+from tests.cases import slow
 from tests.io.fixtures import EPISODE, KEY, VERSIONS
 
 CURRENT = VERSIONS / str(FORMAT_VERSION)
@@ -62,9 +63,7 @@ def test_what_was_saved_still_means_the_same(folder):
 
 
 @every_version
-@pytest.mark.parametrize(
-    "name", ["tree", *(pytest.param(n, marks=pytest.mark.slow) for n in ("omle", "oom_ucb", "pomg"))]
-)
+@pytest.mark.parametrize("name", ["tree", "omle", "oom_ucb", slow("pomg")])
 def test_a_saved_learner_goes_on(folder, name):
     learner = om.load(folder / f"{name}_learner.safetensors")
     if name in ("tree", "pomg"):
@@ -91,8 +90,8 @@ def test_a_results_folder_is_resumed_with_its_seeds_kept(folder, name, command):
         ("asked", 0, 0, 8),
         ("levels", 16, -39.970119, None),
         ("ending", 6, -3.819085, 6),
-        pytest.param("gaussian", 16, -5.076662, 16, marks=pytest.mark.slow),
-        pytest.param("kraus", 16, -24.313643, 16, marks=pytest.mark.slow),
+        ("gaussian", 16, -5.076662, 16),
+        ("kraus", 16, -24.313643, 16),
         ("custom", 12, -26.356213, 12),
     ],
 )
@@ -111,7 +110,7 @@ def test_a_learner_of_format_1_keeps_its_episodes_its_fit_and_its_request(
         assert learner.ask().episodes == asked
 
 
-@pytest.mark.parametrize("name", ["killed", pytest.param("killed_game", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["killed", slow("killed_game")])
 def test_a_run_that_was_killed_in_format_1_goes_on_in_its_own_world(name, command):
     shutil.copytree(VERSIONS / "1" / name, "old")
     kept = om.load("old/seed-0/learner.safetensors")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import omle_jax as om
-from tests.cases import some_slow
+from tests.cases import slow
 from tests.io.test_game_files import EFG
 
 AWKWARD = ['say "$x$": \\ #1', "uniform"]
@@ -23,7 +23,7 @@ def assert_same_model(found, model):
     assert found.names == model.names
 
 
-@pytest.mark.parametrize("part", some_slow(range(5), quick=(0,)))
+@pytest.mark.parametrize("part", [0, *map(slow, range(1, 5))])
 def test_public_models_survive_writing_and_reading(public_data, tmp_path, part):
     paths = sorted((public_data / "pomdp").iterdir())
     for path in paths[part::5]:

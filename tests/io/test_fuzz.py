@@ -11,6 +11,7 @@ import pytest
 import omle_jax as om
 from omle_jax.experiments.config.reading import read_grid
 from omle_jax.io.archive.encoding import is_savable, taken_apart
+from tests.cases import slow
 from tests.io.test_game_files import DPOMDP, EFG
 from tests.io.test_pomdpx_file import POMDPX
 from tests.oracles import TIGER
@@ -66,7 +67,7 @@ def damaged(content, rng):
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("cases", [300, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("cases", [300, slow(10_000)])
 @pytest.mark.parametrize("name", READERS)
 def test_a_damaged_file_gives_a_result_or_our_error(name, cases, tmp_path):
     (read, write), path, rng = READERS[name], tmp_path / name, np.random.default_rng(cases)

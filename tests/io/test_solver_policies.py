@@ -12,6 +12,7 @@ import omle_jax as om
 from omle_jax.planning.dynamics import Dynamics
 from omle_jax.planning.endless import greedy
 from omle_jax.planning.endless.wiring import Wiring
+from tests.cases import slow
 
 TIGER = """discount: 0.95
 values: reward
@@ -236,9 +237,7 @@ def test_sarsops_own_file(public_data):
     )
 
 
-@pytest.mark.parametrize(
-    "name", ["pomdp/hallway.pomdp", pytest.param("pomdpx/rocksample_7_8.pomdpx", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("name", ["pomdp/hallway.pomdp", slow("pomdpx/rocksample_7_8.pomdpx")])
 def test_little_is_lost_where_beliefs_are_many(public_data, tmp_path, monkeypatch, name):
     monkeypatch.setattr(greedy, "MOST_BELIEFS", 64)
     plan = om.plan(model := om.read_pomdp(public_data / name), seconds=None, sweeps=4)

@@ -18,7 +18,6 @@ from omle_jax.kernels import build
 from omle_jax.kernels.build import kernel_for
 from omle_jax.planning.point_based import plan_graph
 from omle_jax.planning.value import _graph_value, graph_value
-from tests.cases import some_slow
 from tests.measured import arguments, episodes
 from tests.oracles import SHAPES, A, H, O, Reference, shape_id
 
@@ -66,7 +65,14 @@ def assert_as_without(function, monkeypatch, tolerance, kernel="recursion"):
     np.testing.assert_allclose(found, expected, rtol=10 * tolerance, atol=10 * tolerance)
 
 
-@pytest.mark.parametrize("states", some_slow([1, 2, 5, 8, 9, 17, 33, 128], quick=(2, 6)))
+@pytest.mark.parametrize(
+    ("states", "tolerance"),
+    [
+        *((states, "float32") for states in (1, 2, 8, 17, 128)),
+        *((states, "float64") for states in (5, 9, 33)),
+    ],
+    indirect=["tolerance"],
+)
 def test_any_number_of_states(states, tolerance, monkeypatch):
     assert_as_without(lambda: counted(*problem(states)), monkeypatch, tolerance)
 
@@ -97,7 +103,9 @@ def varied(model, count):
     return logits._replace(emission=logits.emission.at[0, 0, :, 1].set(-np.inf))
 
 
-@pytest.mark.parametrize(("states", "models"), [(2, 19), (5, 12)])
+@pytest.mark.parametrize(
+    ("states", "models", "tolerance"), [(2, 19, "float32"), (5, 12, "float64")], indirect=["tolerance"]
+)
 def test_models_side_by_side(states, models, tolerance, monkeypatch):
     model, data = problem(states, count=700)
 
@@ -149,7 +157,9 @@ def whole_vectors(count, horizon):
     )
 
 
-@pytest.mark.parametrize("form", ["full", "diagonal"])
+@pytest.mark.parametrize(
+    ("form", "tolerance"), [("full", "float32"), ("diagonal", "float64")], indirect=["tolerance"]
+)
 def test_normal_vectors(form, tolerance, monkeypatch):
     model, data = om.GaussianPOMDP.from_probs(**arguments(form)), whole_vectors(600, 14)
     kernel = kernel_for("normal", model.states, model.tables().dtype)

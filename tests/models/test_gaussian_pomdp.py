@@ -54,7 +54,6 @@ def test_a_threshold_has_its_exact_value():
 
 
 @pytest.mark.parametrize("direction", [[1.0], [0.6, 0, 0.8, 0, 0, 0]])
-@pytest.mark.slow
 def test_a_plan_nears_the_optimum_of_all_policies_and_plays_as_valued(direction):
     model, optimum = tiger(direction), sum(2 * norm.cdf(0.8 * np.sqrt(t)) - 1 for t in (1, 2, 3))
     best = om.plan(model, horizon=3, sweeps=8)

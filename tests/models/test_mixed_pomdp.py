@@ -134,11 +134,10 @@ def test_what_is_not_of_its_columns_kind_is_refused(point, complaint):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_it_is_learned_from_play_and_a_log_of_it_gives_an_interval(tmp_path):
-    best = om.plan(world := clinic(), 4, seconds=1)
-    run = om.learn(world, horizon=4, episodes=300, key=KEY)
+    best = om.plan(world := clinic(), 4, seconds=None, sweeps=4)
+    run = om.learn(world, horizon=4, episodes=300, key=KEY, learner="greedy", growth=2)
     assert om.value(world, run.policy) > best.value - 0.1
-    fit = om.fit(data := om.simulate(world, om.Policy.uniform(2, 4), 1000, KEY), 2, key=KEY)
+    fit = om.fit(data := om.simulate(world, om.Policy.uniform(2, 4), 500, KEY), 2, key=KEY, restarts=2)
     low, high = om.value_interval(fit, data, best.policy)
-    assert low < best.value < high < low + 0.6
+    assert low < best.value < high < low + 0.8

@@ -25,7 +25,7 @@ def twins(by_action):
     )
 
 
-@pytest.fixture(params=[False, pytest.param(True, marks=pytest.mark.slow)], ids=["by state", "by action"])
+@pytest.fixture(params=[False, True], ids=["by state", "by action"])
 def pair(request):
     return twins(request.param)
 

@@ -120,7 +120,9 @@ def test_a_long_cycle_does_not_stall_the_iteration():
     assert found == pytest.approx(1 / (1 - discount**nodes), rel=5e-5)
 
 
-@pytest.mark.parametrize("discount", [0.8, pytest.param(0.99, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("either_solve", "discount"), [("direct", 0.99), ("series", 0.8)], indirect=["either_solve"]
+)
 def test_two_derivatives_match_differences_of_the_truncated_sum(either_solve, discount):
     model, discount = world(), discount + either_solve
 
@@ -158,10 +160,10 @@ def test_a_discount_of_1_is_refused():
         om.value(world(discount=1), graph(4))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "convert", [lambda policy: policy, om.Controller.from_policy], ids=["policy", "controller"]
 )
+@pytest.mark.slow
 def test_an_interval_holds_the_true_value(convert):
     model = om.POMDP.from_probs(
         [0.6, 0.4],
@@ -174,5 +176,5 @@ def test_an_interval_holds_the_true_value(convert):
         om.simulate(model, om.Policy.uniform(2, 8), 400, KEY),
         convert(om.Policy.reactive([1, 0], None)),
     )
-    low, high = om.value_interval(om.fit(data, init=model, key=KEY), data, policy, 0.99)
+    low, high = om.value_interval(om.fit(data, init=model, key=KEY, restarts=0), data, policy, 0.99)
     assert low < om.value(model, policy) < high < low + 1.5

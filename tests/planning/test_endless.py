@@ -187,8 +187,6 @@ def test_public_files_close_the_gap_where_sarsop_does_and_agree_with_it_elsewher
             assert upper - lower > 1.1e-3 or found.upper_bound - found.value <= 1e-3, row
 
 
-@pytest.mark.slow
-@pytest.mark.optimised
 def test_intervals_and_pessimism_need_no_horizon():
     """One state, so the value is a binomial rate over 1 - discount."""
     data = om.Episodes.from_lists([[None, 1], [None, 0]] * 2, [[0], [0], [1], [1]], weights=[600, 400, 3, 0])
@@ -221,7 +219,6 @@ def test_a_plan_for_another_model_is_valued_anew_before_it_is_compressed():
     assert str(small.controller).startswith("start\n  always -> node 0")
 
 
-@pytest.mark.slow
 def test_a_large_model_whose_beliefs_are_wide_is_planned():
     rng, states = np.random.default_rng(0), 3000
     rows = np.repeat(np.arange(states), 4)

@@ -9,7 +9,6 @@ from benchmarks.real_logs import DIPPER, RLMS, Recapture
 KEY = jax.random.key(0)
 
 
-@pytest.mark.slow
 def test_the_dippers_have_their_published_likelihood_and_interval(public_data):
     data = om.read_log(public_data / "logs" / "dipper.csv")
     fit = om.fit(data, init=Recapture(jnp.zeros(3)), key=KEY)
@@ -18,8 +17,6 @@ def test_the_dippers_have_their_published_likelihood_and_interval(public_data):
     np.testing.assert_allclose(flood, DIPPER["flood"], atol=5e-4)
 
 
-@pytest.mark.optimised
-@pytest.mark.slow
 def test_the_panel_has_its_published_likelihoods_and_bic(public_data):
     comparison = om.compare_states(om.read_log(public_data / "logs" / "rlms.csv"), [1, 4], key=KEY)
     assert (comparison.by_bic, comparison.by_held_out) == (4, 4)

@@ -29,8 +29,6 @@ def test_gradients_widen_by_the_root_of_the_curvature_up_to_a_limit(size):
     np.testing.assert_allclose(found, gradients * factors, atol=0.02)
 
 
-@pytest.mark.slow
-@pytest.mark.optimised
 def test_a_cautious_choice_among_like_actions_has_a_worst_value_below_the_truth():
     """With the radius of a choice by value, this log's worst value lies above it."""
     moves = [[[0.7, 0.3], [0.4, 0.6]]] * 5

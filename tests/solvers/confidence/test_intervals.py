@@ -126,7 +126,6 @@ class TwoPeaks(eqx.Module):
         return om.POMDP.from_probs([1], [[[1]]], jnp.stack([1 - win, win])[None])
 
 
-@pytest.mark.slow
 def test_a_likelier_model_becomes_the_centre_of_the_set():
     data = om.Episodes.from_lists([[0], [1]], weights=[16, 24])
     fit = om.fit(data, init=TwoPeaks(jnp.zeros(())), key=KEY, restarts=0)

@@ -61,7 +61,6 @@ def test_the_spectral_estimate_with_tables_for_each_step_gives_the_episodes_thei
     assert np.abs(probabilities - data.weights / 1e4).sum() / 2 / A**H < 0.02
 
 
-@pytest.mark.slow
 def test_oom_ucb_counts_forced_steps_without_bias_and_records_its_misfit():
     world = om.worlds.random(2, 2, 2, 0.6, KEY)
     learner = om.Learner.of(

@@ -30,7 +30,6 @@ def assert_drawn_from(draws, density):
     assert kstest(draws, lambda x: np.interp(x, GRID, np.cumsum(density) / density.sum())).pvalue > 0.001
 
 
-@pytest.mark.slow
 def test_gibbs_draws_the_share_of_a_hidden_state():
     model = om.POMDP.from_probs([0.5, 0.5], [np.eye(2)], [[0.8, 0.2], [0.3, 0.7]])
     data = om.Episodes.from_lists([[0, 0], [0, 1], [1, 1]], [[0]] * 3, weights=[7, 3, 2])

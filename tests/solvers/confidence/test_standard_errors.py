@@ -49,7 +49,6 @@ def test_a_class_of_your_own_has_errors_for_its_arrays(public_data):
     np.testing.assert_allclose(om.standard_errors(fit, data).parameters["logits"], expected, rtol=2e-3)
 
 
-@pytest.mark.slow
 def test_one_state_has_the_textbook_errors_far_from_zero_too():
     rng = np.random.default_rng(0)
     frame = {
@@ -60,7 +59,7 @@ def test_one_state_has_the_textbook_errors_far_from_zero_too():
     }
     frame["n"][:100] = np.nan
     data = om.Episodes.from_frame(frame, step=None, numeric=["x"], counts=["n", "none"])
-    errors = om.standard_errors(fit := om.fit(data, 1, key=KEY), data)
+    errors = om.standard_errors(fit := om.fit(data, 1, key=KEY, restarts=1), data)
     assert fit.model.means.item() == pytest.approx(frame["x"].mean(), abs=1e-3)
     assert errors.means.item() == pytest.approx(frame["x"].std() / 20, rel=1e-3)
     assert errors.deviations.item() == pytest.approx(frame["x"].std() / 800**0.5, rel=1e-3)

@@ -46,8 +46,8 @@ def test_a_label_among_covariates_has_the_log_odds_ratio_and_woolfs_error():
     np.testing.assert_allclose(given.model.transition[0], male / male.sum(1, keepdims=True), atol=1e-3)
 
 
-@pytest.mark.slow
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_an_interval_is_for_the_given_values():
     truth = om.POMDP.from_probs(
         [0.5, 0.5], [[[0.8, 0.2], [0.3, 0.7]]], [[0.9, 0.1], [0.1, 0.9]], reward=[0, 1]

@@ -31,7 +31,6 @@ def test_the_fit_is_at_least_as_likely_as_the_truth(shape):
     np.testing.assert_allclose(steps.mean(0), np.asarray(data.rewards).mean(0), atol=0.15)
 
 
-@pytest.mark.slow
 def test_two_fits_agree_after_alignment_and_the_second_compiles_nothing(compilations):
     data = played(model_m())
     first = om.fit(data, states=2, key=KEY)
@@ -44,7 +43,6 @@ def test_two_fits_agree_after_alignment_and_the_second_compiles_nothing(compilat
     np.testing.assert_allclose(second.emission, first.model.emission, atol=0.01)
 
 
-@pytest.mark.slow
 def test_weights_count_as_copies_at_any_scale():
     data = played(model_m())
     copies = om.fit(data[[*range(400), *range(100)]], states=2, key=KEY)
@@ -74,7 +72,6 @@ def test_an_unvisited_row_is_a_distribution_and_is_noted():
     )
 
 
-@pytest.mark.slow
 def test_the_penalised_fit_is_the_constrained_maximum():
     data, alpha = played(model_m()), 0.8
     free, held = om.fit(data, states=2, key=KEY), om.fit(data, states=2, key=KEY, alpha=alpha)
@@ -139,7 +136,6 @@ def test_impossible_requests_are_refused_with_the_remedy(arguments, message):
         om.fit(played(model_m()), key=KEY, **arguments)
 
 
-@pytest.mark.slow
 def test_a_large_log_is_explored_on_a_sample_and_finished_whole(monkeypatch):
     data = played(model_m())
     whole = om.fit(data, states=2, key=KEY)
@@ -148,7 +144,6 @@ def test_a_large_log_is_explored_on_a_sample_and_finished_whole(monkeypatch):
 
 
 @pytest.mark.optimised
-@pytest.mark.slow
 def test_one_long_episode_is_explored_on_windows_and_finished_whole(monkeypatch):
     data = om.simulate(model_m(), om.Policy.uniform(2, 8192), 1, KEY)
     monkeypatch.setattr(SOLVER, partial(MaximumLikelihood, sample_steps=2048))
@@ -157,7 +152,6 @@ def test_one_long_episode_is_explored_on_windows_and_finished_whole(monkeypatch)
     assert 0 < fit.log_likelihood - om.log_likelihood(model_m(), data)[0] < 12  # half a χ² with 7 degrees
 
 
-@pytest.mark.slow
 def test_the_penalty_parts_states_that_start_alike_and_that_the_data_keep_alike():
     alike = om.POMDP.from_probs([0.5, 0.5], np.full((1, 2, 2), 0.5), np.full((2, 3), 1 / 3))
     for seen in ([0, 0, 0], [1, 1, 1], [0, 1, 2]):

@@ -62,7 +62,6 @@ def test_an_em_step_gives_the_weighted_moments_and_the_gradient_is_the_derivativ
     )
 
 
-@pytest.mark.slow
 class TestOnOneCompilation:
     def test_the_truth_is_found_in_order_in_any_unit(self, log):
         plain = om.fit(log, 2, key=KEY)
@@ -96,7 +95,6 @@ class TestOnOneCompilation:
         assert om.log_likelihood(fit.model, data).sum() == pytest.approx(fit.log_likelihood, rel=1e-4)
 
 
-@pytest.mark.slow
 def test_shared_components_meet_alpha():
     truth = om.GaussianPOMDP.from_probs(
         [0.5, 0.5],
@@ -106,16 +104,15 @@ def test_shared_components_meet_alpha():
         weights=[[0.5, 0.4, 0.1], [0.1, 0.4, 0.5]],
     )
     data = om.simulate(truth, om.Policy.uniform(1, 8), 250, KEY)
-    fit = om.fit(data, 2, components=3, alpha=0.75, key=KEY)
+    fit = om.fit(data, 2, components=3, alpha=0.75, key=KEY, restarts=3)
     assert om.revealing(truth) < 0.7 and fit.revealing > 0.7498
     np.testing.assert_allclose(np.sort(fit.model.means[:, 0]), [-3, 0, 3], atol=0.5)
 
 
-@pytest.mark.slow
 def test_the_interval_for_one_mean_reward_is_the_normal_one():
     paid = np.random.default_rng(0).normal(3, 2, (400, 1))
     data = om.Episodes.from_arrays(np.zeros((400, 2), int), rewards=paid)
-    fit = om.fit(data, 1, normal_rewards=True, key=KEY)
+    fit = om.fit(data, 1, normal_rewards=True, key=KEY, restarts=1)
     assert (fit.model.state_reward.item(), fit.model.reward_noise.item()) == pytest.approx(
         (paid.mean(), paid.std()), rel=1e-3
     )

@@ -12,7 +12,6 @@ from omle_jax.solvers.fitting.search import Effort, generation
 KEY = jax.random.key(0)
 
 
-@pytest.mark.slow
 def test_states_are_merged_at_just_the_steps_where_the_world_has_one():
     """After its first action the world shows its state. Later on there is only noise."""
     even, told = np.full((2, 2), 0.5), np.array([[0.9, 0.1], [0.1, 0.9]])
@@ -30,7 +29,6 @@ def test_states_are_merged_at_just_the_steps_where_the_world_has_one():
     assert merged.loss == pytest.approx(fit.log_likelihood - float(kept), abs=0.05)
 
 
-@pytest.mark.slow
 def test_a_copied_path_remembers_a_cue_along_a_corridor():
     """A cue, three blank steps, and the cue again. A forgetful model guesses twice."""
     data = om.Episodes.from_lists([[0, 2, 2, 2, 3], [1, 2, 2, 2, 4]], weights=[50, 50])

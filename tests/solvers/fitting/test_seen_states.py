@@ -12,7 +12,6 @@ CYCLE = om.POMDP.from_probs([1, 0, 0], [0.9 * np.roll(np.eye(3), 1, 1) + 0.1 / 3
 
 
 @pytest.mark.parametrize(("world", "has_memory"), [(CHAIN, False), (CYCLE, True)])
-@pytest.mark.slow
 def test_spare_states_go_only_where_the_last_observation_tells_all(world, has_memory):
     data = om.simulate(world, om.Policy.uniform(1, 12), 300, KEY)
     fit = om.fit(data, states=3, key=KEY, restarts=4)

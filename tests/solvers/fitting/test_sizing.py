@@ -10,6 +10,7 @@ from omle_jax.core.termination import Termination
 from omle_jax.solvers.families import clones
 from omle_jax.solvers.families.scores import occam
 from omle_jax.solvers.fitting.histories import Histories
+from tests.cases import slow
 
 KEY = jax.random.key(0)
 
@@ -40,7 +41,6 @@ def test_a_cue_is_carried_although_counting_steps_would_be_likelier():
     assert share_right(om.plan(model, 26, sweeps=6).policy, corridor(25, 20, 1)) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.optimised
 def test_a_fit_of_a_given_size_has_a_start_that_carries_it():
     moves = np.kron(np.eye(2), [[0, 1, 0, 0], [0, 0.97, 0.03, 0], [0, 0, 0, 1], [0, 0, 0, 1]])
@@ -54,7 +54,7 @@ def test_a_fit_of_a_given_size_has_a_start_that_carries_it():
 
 
 @pytest.mark.optimised
-@pytest.mark.parametrize("states", [pytest.param(1, marks=pytest.mark.slow), 3])
+@pytest.mark.parametrize("states", [slow(1), 3])
 def test_the_number_of_hidden_states_is_found(states):
     moves = [0.8 * np.roll(np.eye(states), shift, 1) + 0.2 / states for shift in (0, 1)]
     world = om.POMDP.from_probs(np.ones(states) / states, moves, 0.6 * np.eye(states, 4) + 0.1)
@@ -65,8 +65,8 @@ def test_the_number_of_hidden_states_is_found(states):
     assert fit.log_likelihood > om.log_likelihood(world, data).sum()
 
 
-@pytest.mark.slow
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_so_it_is_for_measurements():
     rng = np.random.default_rng(0)
     readings = 4 * rng.integers(3, size=(200, 1, 1)) + rng.normal(size=(200, 8, 1))
