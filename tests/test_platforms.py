@@ -73,7 +73,7 @@ PROGRAMS = {
     "own class": lambda: a_run(om.worlds.tiger(0.3), init=om.worlds.Tiger(), learner="omle", beta="theorem"),
     **{
         name: lambda name=name: a_run(learner=name)
-        for name in ("oom_ucb", "posterior_sampling", "reward_free")
+        for name in ("oom_ucb", "posterior_sampling", "reward_free", "epsilon_greedy")
     },
 }
 
@@ -178,13 +178,16 @@ def test_an_accelerators_gradient_is_the_cpus(platform, name):
         assert eqx.tree_equal(function(*arguments), plain, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_fit_converges_even_with_a_coarse_logarithm(monkeypatch):
     data = om.simulate(MODEL, om.Policy.uniform(2, horizon=9), episodes=2000, key=KEY)
+    plain = om.fit(data, states=3, key=KEY)
     monkeypatch.setattr(scaled, "fine_log", lambda x: jnp.log(x) * (1 + 2e-4 * jnp.sin(1e5 * x)))
     with as_if_on("tpu"):
-        coarse = om.fit(data, states=3, key=KEY, restarts=2)
+        coarse = om.fit(data, states=3, key=KEY)
+    jax.clear_caches()
     assert coarse.converged
-    assert om.log_likelihood(coarse.model, data).sum() > om.log_likelihood(MODEL, data).sum()
+    assert om.log_likelihood(coarse.model, data).sum() > plain.log_likelihood - 1
 
 
 @pytest.mark.slow

@@ -79,7 +79,7 @@ class Termination(NamedTuple):
         xp, steps = array_module(data), np.arange(data.horizon)
         seen = xp.asarray(data.symbols)[:, 1:]
         last = xp.where(xp.isin(seen, np.array(self.final)), steps, data.horizon).min(1, initial=data.horizon)
-        return (seen < 0) & (xp.asarray(data.actions) >= 0) & (steps < last[:, None])
+        return (seen < 0) & (xp.asarray(data.actions) >= 0) & (steps < last[:, None]) & self.has_end
 
 
 def ending_states(outcomes: Labels) -> Labels:

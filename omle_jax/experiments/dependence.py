@@ -23,21 +23,22 @@ def statements_of(module: ast.Module) -> Iterator[ast.stmt]:
             yield each
 
 
-def needed_for(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
+def needed_for(statements: list[ast.stmt], name: str, own_imports: list[ast.stmt]) -> list[ast.stmt]:
     """All but the definitions that nothing leads to from `name`, or from a statement that defines nothing.
 
-    The empty name needs only what the import does on the side, and one that is not defined needs all.
+    What is imported from the user's other modules may change any variable, as the module's own functions may.
     """
-    imported = {own for each in statements if isinstance(each, _IMPORTS) for own in _defined(each)}
-    functions = {each.name for each in statements if isinstance(each, ast.FunctionDef)}
-    if name and not any(name in _defined(each) for each in statements):
+    own = {each for statement in own_imports for each in _defined(statement)}
+    imported = {name for each in statements if isinstance(each, _IMPORTS) for name in _defined(each)} - own
+    functions = own | {each.name for each in statements if isinstance(each, ast.FunctionDef)}
+    if not any(name in _defined(each) for each in statements):
         return statements
 
     def matters(statement: ast.stmt) -> bool:
-        if not (own := _defined(statement)) or own & used:
+        if not (defined := _defined(statement)) or defined & (used | own):
             return True
-        if isinstance(statement, _DEFINITIONS):  # a decorator of the module's own may fill a registry
-            return bool(_names(statement.decorator_list) - imported)
+        if isinstance(statement, _DEFINITIONS):  # a user's decorator or base class may fill a registry
+            return bool(_names([*statement.decorator_list, *getattr(statement, "bases", ())]) - imported)
         return bool(_changed(statement) & used - imported or _called(statement) & functions)
 
     used = {name}

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -19,13 +19,12 @@ from omle_jax.io.files import complaints_about
 
 MODEL_FILE, _WORLD, _LEARNER = "model file", "world's code", "learner's code"
 NAMED_BY = {MODEL_FILE: "env.path", _WORLD: "env.name", _LEARNER: "learner.name"}
-_ALL, _NONE = "*", ""  # of a module's names
 
 
-class _Use(NamedTuple):
+class _Module(NamedTuple):
+    name: str
     file: str
     package: str  # from which its relative imports start
-    name: str
 
 
 def digests(config: Config) -> dict[str, str]:
@@ -42,52 +41,60 @@ def digests(config: Config) -> dict[str, str]:
 
 
 def code_digest(file: str, name: str, package: str = "") -> str:
-    """Of the statements that `name` may depend on, in its module and in the user's others.
+    """Of the statements of a module that `name` may depend on, and of the user's modules that it leads to.
 
     So a module can gain a second learner while the first one's results stay.
     """
-    parts, uses = set(), [_Use(file, package, name)]
-    for use in uses:
-        with complaints_about(path := Path(use.file)):
-            part, imports = _read(path.read_bytes(), use.name)
-        parts.add(part)
-        for module, wanted in imports:
-            uses += [each for each in _uses(module, wanted, use.package) if each not in uses]
-    return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
+    if (statements := _statements(file)) is None:
+        return sha256(file)
+    imports = [each for each in statements if isinstance(each, ast.Import | ast.ImportFrom)]
+    own: list[ast.stmt] = [each for each in imports if any(_modules(_imported(each), package))]
+    needed = needed_for(statements, name, own)
+    parts, modules = {"": plain(needed)}, list(_modules([package, *_imported(*needed)], package))
+    for module in modules:
+        if module.name not in parts:
+            found = _statements(module.file)
+            parts[module.name] = sha256(module.file) if found is None else plain(found)
+            modules += _modules(_imported(*found or ()), module.package)
+    return hashlib.sha256(ascii(sorted(parts.items())).encode()).hexdigest()
 
 
-@functools.lru_cache(1024)
-def _read(source: bytes, name: str) -> tuple[bytes, list[tuple[str, str]]]:
-    """What `name` may depend on, without comments and layout; and each module and name that is imported."""
+def _statements(file: str) -> list[ast.stmt] | None:
+    with complaints_about(Path(file)):
+        return _parsed(Path(file).read_bytes())
+
+
+@functools.lru_cache(1024)  # each cell of a sweep asks
+def _parsed(source: bytes) -> list[ast.stmt] | None:
     try:
-        statements = list(statements_of(ast.parse(source)))
+        return list(statements_of(ast.parse(source)))
     except (SyntaxError, ValueError):  # a compiled module
-        return source, []
-    needed = needed_for(statements, name)
-    imports = [(module, _NONE) for each in statements for module, _ in _imported(each)]
-    imports += [pair for each in needed for node in ast.walk(each) for pair in _imported(node)]
-    return "".join(map(ascii, plain(needed))).encode(), imports
+        return None
 
 
-def _imported(node: ast.AST) -> list[tuple[str, str]]:
-    if isinstance(node, ast.Import):
-        return [(each.name, _ALL) for each in node.names]
-    if not isinstance(node, ast.ImportFrom):
-        return []
-    module = "." * node.level + (node.module or "")
-    names = [(module, each.name) for each in node.names]
-    return names + [(module + "." * bool(node.module) + name, _ALL) for _, name in names]  # or a submodule
+def _imported(*statements: ast.stmt) -> Iterator[str]:
+    """The names of the modules that they may import. What is taken from a package may be one."""
+    for node in (node for each in statements for node in ast.walk(each)):
+        match node:
+            case ast.Import(names):
+                yield from (each.name for each in names)
+            case ast.ImportFrom(module, names, level):
+                yield from ("." * level + ".".join(filter(None, (module, each.name))) for each in names)
+            case ast.Assign([ast.Name("__all__")], ast.List(names) | ast.Tuple(names)):
+                yield from (f".{each.value!s}" for each in names if isinstance(each, ast.Constant))
 
 
-def _uses(module: str, name: str, package: str) -> Iterator[_Use]:
-    """The user's files that an import runs, found without running them."""
-    with suppress(ImportError, ValueError):  # an optional import that is absent, or `__main__`
-        top, *inner = importlib.util.resolve_name(module, package).split(".")
-        spec = importlib.util.find_spec(top)
-        while spec is not None:
-            if spec.has_location and spec.origin:
-                if not is_users(spec.origin) and (top != package.partition(".")[0] or top == "omle_jax"):
-                    return
-                yield _Use(spec.origin, spec.parent or "", _NONE if inner else name)
-            places = list(spec.submodule_search_locations or ())
-            spec = PathFinder.find_spec(f"{spec.name}.{inner.pop(0)}", places) if inner else None
+def _modules(names: Iterable[str], package: str) -> Iterator[_Module]:
+    """The user's files that these imports run, found without running them."""
+    for name in filter(None, names):
+        with suppress(ImportError, ValueError):  # a relative import outside a package, or `__main__`
+            top, *inner = importlib.util.resolve_name(name, package).split(".")
+            spec, name = importlib.util.find_spec(top), top
+            is_beside = top == package.partition(".")[0] != "omle_jax"  # even if that is installed
+            while spec and (not spec.has_location or is_beside or is_users(spec.origin or "")):
+                places = list(spec.submodule_search_locations or ())
+                if spec.has_location and spec.origin:
+                    yield _Module(name, spec.origin, name if places else name.rpartition(".")[0])
+                if not inner:
+                    break
+                spec, name = PathFinder.find_spec(inner[0], places), f"{name}.{inner.pop(0)}"

@@ -155,7 +155,10 @@ def _updated(tables: StateSystem, prior: Array, data: Episodes, step: Array) -> 
     belief, of_reward = _conditioned(prior, paid, now.reward, log_reward)
     predicted = tables.predicted(0, action, belief)
     belief, of_observation = _conditioned(predicted, shown, now.emission, now.log_emission)
-    log_prob = jnp.sum(offset) + of_reward + of_observation
+    # After the end, a blank step says nothing.
+    is_over = (seen < 0) & ~jnp.any(prior > 0, where=~tables.termination.has_ended(tables.states))
+    belief = jnp.where(is_over, predicted, belief)
+    log_prob = jnp.sum(offset) + of_reward + jnp.where(is_over, 0, of_observation)
     is_padding = (action == MISSING) & (seen == MISSING)
     return (
         jnp.where(is_valid, belief, jnp.where(is_padding, prior, jnp.nan)),

@@ -117,7 +117,7 @@ def _shown(tables: StateSystem, data: Episodes) -> Float[Array, "H+1 S n"]:
         logs = jnp.concatenate([jnp.where(ended, -jnp.inf, logs), jnp.where(ended, 0, -jnp.inf)], axis=1)
         seen |= ended[:, 0]
     logs = jnp.where(seen[:, None], _mixed(tables, logs, data.actions.T), 0)
-    if not termination.states:
+    if not (termination.has_end and termination.states):
         return logs
     # Whether a step terminated is seen even where its vector is not.
     happened = jnp.pad(data.actions.T >= 0, ((1, 0), (0, 0)), constant_values=True)

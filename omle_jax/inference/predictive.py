@@ -60,13 +60,18 @@ def with_gradient(
 
 
 def _of_chunk(system: Operators, data: Episodes) -> Filtered:
-    levels, matrices, slots = system.rewards.symbols(data), system.matrices, system.observations + 1
+    levels, matrices, count = system.rewards.symbols(data), system.matrices, system.observations
     matrices = matrices.sum(2, keepdims=True) if levels is None else matrices
-    matrices = jnp.concatenate([matrices, matrices.sum(3, keepdims=True)], axis=3)
+    # A missing observation is any of them, or if the episode goes on, any that does not end it.
+    unseen, seen = [matrices.sum(3, keepdims=True)], data.observations.T
+    slots = seen[1:] % (count + 1)
+    if system.termination.has_end:
+        unseen.append(matrices[:, :, :, ~system.termination.is_final(count)].sum(3, keepdims=True))
+        slots += system.termination.goes_on_unseen(data).T
+    matrices = jnp.concatenate([matrices, *unseen], axis=3)
     table = jnp.swapaxes(matrices.reshape(len(matrices), -1, system.states**2), 1, 2)
-    seen, past_the_end = data.observations.T, table.shape[2]
-    rows = data.actions.T if levels is None else levels
-    columns = jnp.where(seen[1:] < slots - 1, rows * slots + seen[1:] % slots, past_the_end)
+    rows, past_the_end = data.actions.T if levels is None else levels, table.shape[2]
+    columns = jnp.where(seen[1:] < count, rows * matrices.shape[3] + slots, past_the_end)
 
     def normalised(t: Array | int, mass: Array) -> tuple[Array, Array]:
         probability = system.probabilities(t, mass)

@@ -13,6 +13,7 @@ from omle_jax.core.episodes import Episodes
 from omle_jax.core.types import AnyArray, Integer
 from omle_jax.inference.scaled import reciprocal
 from omle_jax.inference.sums import short_sum
+from omle_jax.inference.symbols import chance_of_going_on
 from omle_jax.inference.tables import Distributions, StateSystem
 
 _ENTRIES_AT_ONCE = 2**20  # episodes × S × K of one step
@@ -119,7 +120,7 @@ def _filtered(
     def step(belief: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         action, symbol, is_running = inputs
         mass = tables.predicted(0, action, belief) * (action < tables.actions)
-        mass *= ~(is_running & tables.termination.has_ended(tables.states))
+        mass *= jnp.where(is_running, chance_of_going_on(tables, tables.emission[action]), 1)
         after, total = conditioned(mass, tables.emission[action, :, symbol], symbol)
         after = jnp.where(action < 0, belief, after)
         return after, (after, jnp.where(action < 0, 1, total))

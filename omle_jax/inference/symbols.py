@@ -52,9 +52,8 @@ def encode(tables: StateSystem, data: Episodes) -> tuple[Distributions, Symbols]
     observation has a last column of its own, since it tells that the episode went on.
     """
     probs, action, seen = tables.probs, data.actions.T, jnp.asarray(data.symbols).T[1:]
-    if tables.termination.states and tables.density is None:
-        runs = ~tables.termination.has_ended(tables.states)[:, None]
-        column = jnp.broadcast_to(runs, (*probs.emission.shape[:-1], 1))
+    if tables.termination.has_end and tables.density is None:
+        column = chance_of_going_on(tables, probs.emission)[..., None]
         probs = probs._replace(emission=jnp.concatenate([probs.emission, column], axis=-1))
         seen = jnp.where(
             tables.termination.goes_on_unseen(data).T,
@@ -69,9 +68,20 @@ def encode(tables: StateSystem, data: Episodes) -> tuple[Distributions, Symbols]
     return probs, Symbols(data.symbols[:, 0], action, seen, paid, neighbours=neighbours)
 
 
+def chance_of_going_on(tables: StateSystem, emission: Float[Array, "... O"]) -> Float[Array, "..."]:
+    """That a state shows no final observation. Where it has none, a constant, which EM need not fit."""
+    final = tables.termination.is_final(tables.observations)
+    return jnp.where(jnp.any(emission > 0, -1, where=final), jnp.sum(emission, -1, where=~final), 1)
+
+
 def own_counts(tables: StateSystem, counts: Distributions) -> Distributions:
-    """Without the column that `encode` may add."""
-    return counts._replace(emission=counts.emission[..., : tables.probs.emission.shape[-1]])
+    """Without the column that `encode` may add. Its counts go to the observations that it sums."""
+    if counts.emission.shape == (emission := tables.probs.emission).shape:
+        return counts
+    final = tables.termination.is_final(tables.observations)
+    summed = emission * ~final * jnp.any(emission > 0, -1, where=final, keepdims=True)
+    shares = summed / jnp.maximum(summed.sum(-1, keepdims=True), jnp.finfo(tables.dtype).tiny)
+    return counts._replace(emission=counts.emission[..., :-1] + counts.emission[..., -1:] * shares)
 
 
 def row_at(rows: Array, t: Integer) -> Array:

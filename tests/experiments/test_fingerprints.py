@@ -71,22 +71,24 @@ def test_a_call_that_sets_up_the_module_counts_though_its_result_is_unused(tmp_p
 
 
 PROJECT = {
-    "own_start.py": "import own_setup\nfrom own_tools import scale, spare\n"
-    "def world():\n    from own_kit import inner\n    return scale(inner.RATE)",
-    "own_setup.py": "import os\nos.environ['NOISE'] = '1'\ndef idle(): return 2",
-    "own_tools.py": "import own_start\ndef scale(x): return 3 * x\ndef spare(): return 4",
-    "own_kit/__init__.py": "print(5)",
-    "own_kit/inner.py": "import numpy\nfrom .deep import RATE\ntry: import absent\nexcept ImportError: pass",
-    "own_kit/deep.py": "RATE = 6\nOTHER = 7",
-    "own_unrelated.py": "RATE = 8",
+    "own_start.py": "import own_setup\nimport own_kit.side\nfrom own_tools import KINDS, register\n"
+    "@register\ndef kind(): return 1\ndef spare(): return 2\n"
+    "def world():\n    from own_space.kit.inner import RATE\n    return RATE, KINDS, own_kit.SIZE",
+    "own_setup.py": "import os\nos.environ['NOISE'] = '3'",
+    "own_tools.py": "KINDS = []\ndef register(function): KINDS.append(function)  # 4",
+    "own_kit/__init__.py": "SIZE = 5",
+    "own_kit/side.py": "import numpy\ntry: import absent\nexcept ImportError: pass",
+    "own_space/kit/inner.py": "from .deep import RATE",
+    "own_space/kit/deep.py": "RATE = 6",
+    "own_unrelated.py": "RATE = 7",
 }
 
 
-@pytest.mark.parametrize("edited", "12345678")
-def test_the_users_other_modules_count_as_far_as_they_are_used(tmp_path, monkeypatch, edited):
+@pytest.mark.parametrize("edited", "1234567")
+def test_the_users_modules_that_it_leads_to_count(tmp_path, monkeypatch, edited):
     def digest(new):
         for name, text in PROJECT.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text.replace(edited, new))
         monkeypatch.syspath_prepend(tmp_path)
         return code_digest(str(tmp_path / "own_start.py"), "world")

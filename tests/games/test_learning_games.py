@@ -144,6 +144,14 @@ def test_optimism_finds_what_needs_both_players_to_change(tmp_path):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
+def test_a_team_learns_to_open_a_door_together():
+    game = om.worlds.dectiger()  # about one seed in ten settles for 2.455
+    runs = (om.learn(game, horizon=3, episodes=5000, key=jax.random.key(seed)) for seed in range(3))
+    assert any(om.value(game, run.policy) == pytest.approx(5.1908, abs=1e-3) for run in runs)
+
+
 def test_a_zero_sum_game_with_hidden_states_is_learned_against_an_adversary():
     game = TinyGame.random("two", 4, "opposed").game()
     run = om.learn(

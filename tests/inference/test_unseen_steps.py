@@ -1,5 +1,6 @@
 """A step without an observation did not end its episode, since an end is always recorded."""
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -51,3 +52,20 @@ def test_the_fitted_chance_of_ending_is_the_share_of_steps_that_ended(is_vector)
     data = om.Episodes.from_arrays(seen, lengths=lengths, terminated=ends <= 6)
     fit = om.fit(data, 1, key=jax.random.key(0), restarts=1)
     assert fit.model.transition[0, 0, 1] == pytest.approx(np.sum(ends <= 6) / lengths.sum(), rel=1e-3)
+
+
+def test_a_blank_step_after_the_end_says_nothing():
+    np.testing.assert_array_equal(np.append(*om.update_belief(MODEL, [0, 1], 0, None)), [0, 1, 0])
+
+
+def test_a_psr_agrees():
+    np.testing.assert_allclose(np.exp(om.log_likelihood(om.PSR.from_pomdp(MODEL), DATA)), CHANCES, rtol=1e-4)
+
+
+def test_a_state_that_only_sometimes_shows_the_end():
+    model = om.POMDP.from_probs([1], [[[1]]], [[0.6, 0.3, 0.1]], observation_names=NAMES["observation_names"])
+    data = om.Episodes.from_lists([[None, "x", None, None]], terminated=[True])
+    score, slope = eqx.filter_value_and_grad(lambda own: om.log_likelihood(own, data).sum())(model)
+    assert np.exp(score) == pytest.approx(0.6 * 0.9 * 0.1)
+    counts = np.array([1 + 2 / 3, 1 / 3, 1])
+    np.testing.assert_allclose(slope.logits.emission[0], counts - 3 * model.emission[0], atol=1e-5)
