@@ -149,7 +149,7 @@ def _on_the_host(system: System) -> Operators:
         horizon=host.horizon,
         discount=host.discount,
         names=host.names._replace(states=None),
-        termination=Termination(host.termination.end),
+        termination=Termination(host.termination.end, host.termination.outcomes),
         opening=opening,
         matrices=np.einsum("kasr,kasu,kauo->karosu", reward, transition, emission),
         totals=np.ones_like(opening[[0] * ((host.horizon or 0) + 1)]),

@@ -69,3 +69,11 @@ def test_a_state_that_only_sometimes_shows_the_end():
     assert np.exp(score) == pytest.approx(0.6 * 0.9 * 0.1)
     counts = np.array([1 + 2 / 3, 1 / 3, 1])
     np.testing.assert_allclose(slope.logits.emission[0], counts - 3 * model.emission[0], atol=1e-5)
+
+
+def test_a_saved_psr_keeps_the_outcomes_that_end_an_episode(tmp_path):
+    names = {"state_names": ["on", "(end) won", "(end)"], "observation_names": ["x", "won", "(end)"]}
+    model = om.POMDP.from_probs([1, 0, 0], [[[0.7, 0.2, 0.1], [0, 0, 1], [0, 0, 1]]], np.eye(3), **names)
+    om.save(om.PSR.from_pomdp(model), tmp_path / "psr")
+    data = om.Episodes.from_lists([["x", None, "won"], ["x", "x", None]], terminated=[True, False])
+    np.testing.assert_allclose(np.exp(om.log_likelihood(om.load(tmp_path / "psr"), data)), [0.14, 0.49], 1e-4)

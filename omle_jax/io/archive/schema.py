@@ -79,7 +79,9 @@ def _pomdp(cls: type) -> Schema:
 
 def _operators(**given: Any) -> Operators:
     parts = [given.pop(f"rewards.{part}") for part in ("first", "by_observation", "by_state", "values")]
-    return Operators(rewards=Rewards.of(*parts), termination=Termination.of(given["names"]), **given)
+    outcomes = tuple(given.pop("termination.outcomes", ()))  # which no state's label tells
+    termination = Termination.of(given["names"])._replace(outcomes=outcomes)
+    return Operators(rewards=Rewards.of(*parts), termination=termination, **given)
 
 
 # What `save` takes.
@@ -146,7 +148,7 @@ SCHEMAS = OBJECTS | {
         Operators,
         "first_reward=rewards.first observation_reward=rewards.by_observation state_reward=rewards.by_state"
         " reward_values=rewards.values horizon names opening matrices totals highest_reward"
-        " shows_first_observation has_linear_rewards discount",
+        " shows_first_observation has_linear_rewards discount outcomes=termination.outcomes",
         _operators,
     ),
     "choices": _record(Choices, "start action successor"),
