@@ -20,7 +20,6 @@ from typing import Any, NamedTuple, TypeVar, cast
 import equinox as eqx
 import jax
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
-from jaxlib.xla_client import get_topology_for_devices
 from jaxtyping import Array, PyTree
 
 from omle_jax.core.cache import programs_folder, source_digest
@@ -84,7 +83,7 @@ def _name(arguments: PyTree) -> str | None:
     pickler.fast = True  # or equal values would differ by which of them are one object
     try:
         pickler.dump((structure, kinds, settings, _platform(), source_digest()))
-    except (pickle.PicklingError, AttributeError, TypeError, ValueError):
+    except (pickle.PicklingError, AttributeError, ImportError, TypeError, ValueError):
         return None
     return hashlib.sha256(text.getvalue()).hexdigest()[:32]
 
@@ -92,6 +91,8 @@ def _name(arguments: PyTree) -> str | None:
 @functools.cache
 def _platform() -> tuple[Any, ...]:
     """The fingerprint has the processor's instructions."""
+    from jaxlib.xla_client import get_topology_for_devices  # private, so a later JAX may lack it
+
     devices = jax.local_devices()
     fingerprint = get_topology_for_devices(devices).fingerprint()
     return *map(version, _LIBRARIES), fingerprint, devices[0].client.platform_version, list(map(str, devices))

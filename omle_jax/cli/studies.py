@@ -67,8 +67,10 @@ def run_config(
         hosts.join(*among, out)
         config = read_config(source, overrides).resolved()
         fits = partial(folders.holds_part_of, config)
-        results = Results(config, out or folders.first_free(source.stem.replace(":", "-"), fits))
-        at_end.append(partial(folders.release_if_unused, results.folder))
+        folder = out or folders.first_free(source.stem.replace(":", "-"), fits)
+        is_new, results = folders.text_in(folder) is None, Results(config, folder)
+        if is_new:  # or its config may be the user's only copy
+            at_end.append(partial(folders.release_if_unused, folder))
         with _progress(config.title, [results]) as advance:
             run_missing([results], advance, hosts.are_several(), followers)
         stored = Stored.whole(results.folder)

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from omle_jax.core.errors import InputError, imported
+from omle_jax.experiments.fingerprints import digests
 from omle_jax.experiments.process import configure_jax
 from omle_jax.experiments.results import Results
 from omle_jax.experiments.runs import Advance, Followers, run_missing
@@ -66,6 +67,7 @@ class _CellJob:
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
         configure_jax()
+        results.check_unchanged(digests(results.config))
         run_missing([results], keep_going=True, followers=self.followers)
 
     def checkpoint(self, results: Results) -> object:

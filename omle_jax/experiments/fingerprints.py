@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.util
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.machinery import PathFinder
@@ -14,11 +15,13 @@ from typing import NamedTuple
 from omle_jax.experiments.config.imports import is_users, module_of
 from omle_jax.experiments.config.paths import sha256
 from omle_jax.experiments.config.schema import Config
+from omle_jax.experiments.config.worlds import Gymnasium
 from omle_jax.experiments.dependence import needed_for, plain, statements_of
 from omle_jax.io.files import complaints_about
 
-MODEL_FILE, _WORLD, _LEARNER = "model file", "world's code", "learner's code"
-NAMED_BY = {MODEL_FILE: "env.path", _WORLD: "env.name", _LEARNER: "learner.name"}
+MODEL_FILE, _WORLD, _LEARNER, _SIMULATOR = "model file", "world's code", "learner's code", "simulator's code"
+NAMED_BY = {MODEL_FILE: "env.path", _WORLD: "env.name", _LEARNER: "learner.name", _SIMULATOR: "env.id"}
+_ENTRY_POINT = re.compile(r"([\w.]+):[\w.]+")  # as a registry names a class
 
 
 class _Module(NamedTuple):
@@ -28,16 +31,24 @@ class _Module(NamedTuple):
 
 
 def digests(config: Config) -> dict[str, str]:
-    env = config.env.as_written()
-    is_file = isinstance(path := env.get("path"), str) and os.path.isfile(path)
-    found = {MODEL_FILE: sha256(env["path"])} if is_file else {}
-    for what, name in ((_WORLD, env["name"]), (_LEARNER, config.learner.name)):
+    found = file_digests(config)
+    for what, name in ((_WORLD, config.env.as_written()["name"]), (_LEARNER, config.learner.name)):
         module = module_of(what, name)
         if module and (file := getattr(module, "__file__", None)):
             found[what] = code_digest(
                 file, name.partition(":")[2].partition(".")[0], module.__package__ or ""
             )
+    if isinstance(config.env, Gymnasium) and (
+        modules := list(_modules([config.env.id.rpartition(":")[0]], ""))
+    ):
+        found[_SIMULATOR] = _digest({}, modules)
     return found
+
+
+def file_digests(config: Config) -> dict[str, str]:
+    """Without those of code, which a process reads only once."""
+    path = config.env.as_written().get("path")
+    return {MODEL_FILE: sha256(path)} if isinstance(path, str) and os.path.isfile(path) else {}
 
 
 def code_digest(file: str, name: str, package: str = "") -> str:
@@ -50,7 +61,11 @@ def code_digest(file: str, name: str, package: str = "") -> str:
     imports = [each for each in statements if isinstance(each, ast.Import | ast.ImportFrom)]
     own: list[ast.stmt] = [each for each in imports if any(_modules(_imported(each), package))]
     needed = needed_for(statements, name, own)
-    parts, modules = {"": plain(needed)}, list(_modules([package, *_imported(*needed)], package))
+    return _digest({"": plain(needed)}, list(_modules([package, *_imported(*needed)], package)))
+
+
+def _digest(parts: dict[str, str], modules: list[_Module]) -> str:
+    """Of these parts, the modules, and all of the user's modules that they lead to."""
     for module in modules:
         if module.name not in parts:
             found = _statements(module.file)
@@ -82,6 +97,8 @@ def _imported(*statements: ast.stmt) -> Iterator[str]:
                 yield from ("." * level + ".".join(filter(None, (module, each.name))) for each in names)
             case ast.Assign([ast.Name("__all__")], ast.List(names) | ast.Tuple(names)):
                 yield from (f".{each.value!s}" for each in names if isinstance(each, ast.Constant))
+            case ast.Constant(str(text)) if entry_point := _ENTRY_POINT.fullmatch(text):
+                yield entry_point[1]
 
 
 def _modules(names: Iterable[str], package: str) -> Iterator[_Module]:

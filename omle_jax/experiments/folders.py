@@ -50,6 +50,8 @@ def claim(folder: Path, text: str, *written: str) -> None:
     held = opened(folder, *written)
     if held is None:
         return write_whole(folder / CONFIG, text.encode())
+    if held == text:  # as for nearly every seed, of which there may be thousands
+        return
     if _settings(held) != _settings(text):
         raise refusal(folder, _settings(held), _settings(text))
     if change := _change(folder, held, digests_in(text)):
@@ -71,9 +73,8 @@ def check_comparable(folder: Path, present: dict[str, str]) -> None:
         raise change
 
 
-def changed_files(text: str, present: dict[str, str]) -> list[str]:
-    """Those of the digests that a folder's config has otherwise."""
-    return [what for what, digest in digests_in(text).items() if present.get(what, digest) != digest]
+def changed_files(recorded: dict[str, str], present: dict[str, str]) -> list[str]:
+    return [what for what, digest in recorded.items() if present.get(what, digest) != digest]
 
 
 def digests_in(text: str) -> dict[str, str]:
@@ -123,7 +124,7 @@ def _seeds_in(text: str) -> list[int]:
 
 def _change(folder: Path, held: str, present: dict[str, str]) -> InputError | None:
     """A file may be corrected until a seed has a checkpoint or a result."""
-    if not (changed := changed_files(held, present)) or not any(folder.glob(f"seed-*/*{SUFFIX}")):
+    if not (changed := changed_files(digests_in(held), present)) or not any(folder.glob(f"seed-*/*{SUFFIX}")):
         return None
     return InputError(
         f"the {changed[0]} has changed since {folder} was run, by its SHA-256:"

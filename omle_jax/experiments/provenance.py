@@ -55,6 +55,7 @@ class Platform(msgspec.Struct, frozen=True):
     architecture: str
     compiler: Compiler
     processor: str = ""
+    c_compiler: str = ""  # that of the kernels
 
     @classmethod
     def here(cls) -> "Platform":
@@ -63,9 +64,23 @@ class Platform(msgspec.Struct, frozen=True):
             backend(),
             jax.local_devices(backend=backend())[0].device_kind,
             f"{platform.system()} {platform.machine()}",
-            Compiler.here(),
+            compiler := Compiler.here(),
             _processor(),
+            build.compiler_version() if compiler.kernel else "",
         )
+
+    def differences(self, earlier: "Platform") -> list[str]:
+        now, then = self._facts(), earlier._facts()
+        return [
+            f"{name} was {then.get(name)!r} and is {each!r}"
+            for name, each in now.items()
+            if then.get(name) != each
+        ]
+
+    def _facts(self) -> dict[str, Any]:
+        facts = msgspec.to_builtins(self)
+        compiler = facts.pop("compiler")
+        return facts.pop("versions") | compiler.pop("options") | compiler | facts
 
     def __str__(self) -> str:
         software = f"omle-jax {self.versions['omle-jax']} with JAX {self.versions['jax']}"
@@ -81,13 +96,21 @@ class Provenance(msgspec.Struct, frozen=True):
     horizon: int  # as the learner had it, which a config may leave to its world
     lanes: int  # under `vmap` on its device
     sha256: dict[str, str]
+    begun_on: list[Platform] = []  # any others, from whose checkpoints it was resumed
 
     @classmethod
     def of(
-        cls, config: Config, seed: int, run: Run | GameRun, lanes: int, sha256: dict[str, str]
+        cls,
+        config: Config,
+        seed: int,
+        run: Run | GameRun,
+        lanes: int,
+        sha256: dict[str, str],
+        earlier: list[Platform],
     ) -> "Provenance":
-        horizon = run.horizon if isinstance(run, GameRun) else run.settings.horizon
-        return cls(seed, Platform.here(), settings_of(config, seed), int(horizon), lanes, sha256)
+        horizon, here = run.horizon if isinstance(run, GameRun) else run.settings.horizon, Platform.here()
+        others = [each for each in earlier if each != here]
+        return cls(seed, here, settings_of(config, seed), int(horizon), lanes, sha256, others)
 
 
 def settings_of(config: Config, seed: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from omle_jax.core.errors import InputError, check_count
 from omle_jax.experiments import folders
 from omle_jax.experiments.fingerprints import digests
 from omle_jax.experiments.process import configure_jax, xla_flags
-from omle_jax.experiments.provenance import Compiler, Platform
+from omle_jax.experiments.provenance import Compiler, Platform, Provenance
 from omle_jax.experiments.results import Stored
 from omle_jax.experiments.runs import keys_of, training_for
 from omle_jax.experiments.sweep import is_sweep
@@ -43,19 +43,23 @@ def replay(folder: str | Path, seed: int = 0) -> Any:
     if seed not in (seeds := stored.config.seed_list):
         raise InputError(f"{folder} has no seed {seed}; it has {str(seeds)[1:-1]:.200}")
     held = folders.text_in(folder) or ""
-    for what in folders.changed_files(held, digests(stored.config)):
+    for what in folders.changed_files(folders.digests_in(held), digests(stored.config)):
         raise InputError(f"the {what} has changed since {folder} was run, so its seeds cannot be replayed")
     record = stored.provenance(seed)
     compiler = record.platform.compiler if record else _as_the_command(folders.FLOAT64 in held)
     run = _learned(stored, seed) if compiler == Compiler.here() else _in_child(stored, seed, compiler)
     # By their text, in which NaN equals NaN.
     if stored.outcome(seed) and repr(run.history) != repr(stored.run(seed).history):
-        warnings.warn(
-            f"the replay's rounds differ from those in {folder}, which are of"
-            f" {record.platform if record else 'an earlier release'}; this is {Platform.here()}",
-            stacklevel=2,
-        )
+        warnings.warn(f"the replay's rounds differ from those in {folder}{_causes(record)}", stacklevel=2)
     return run
+
+
+def _causes(record: Provenance | None) -> str:
+    if record is None:
+        return ", which are of an earlier release"
+    replayed = msgspec.structs.replace(Platform.here(), compiler=record.platform.compiler)
+    causes = (cause for each in (*record.begun_on, record.platform) for cause in replayed.differences(each))
+    return "".join(f"; {cause}" for cause in dict.fromkeys(causes))
 
 
 def _as_the_command(is_float64: bool) -> Compiler:

@@ -1,6 +1,7 @@
 """The folder of one config: each seed's checkpoint, results or error."""
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from omle_jax.experiments.config.imports import imported_learner
 from omle_jax.experiments.config.reading import read_config
 from omle_jax.experiments.config.schema import Config
 from omle_jax.experiments.config.worlds import World
+from omle_jax.experiments.fingerprints import file_digests
 from omle_jax.experiments.format_1 import as_drawn_then
 from omle_jax.experiments.game_scoring import GameOutcome
-from omle_jax.experiments.provenance import Provenance
+from omle_jax.experiments.provenance import Platform, Provenance
 from omle_jax.experiments.scoring import Outcome
 from omle_jax.games.learning.learner import GameLearner
 from omle_jax.games.learning.records import GameRun
@@ -28,7 +30,7 @@ from omle_jax.io.files import complaints_about, read_text, write_whole
 from omle_jax.io.saved import SUFFIX, load, save
 
 _LEARNER, _SECONDS, _SCORES, _ERROR = f"learner{SUFFIX}", "seconds.json", "scores.json", "error.txt"
-_PROVENANCE = "provenance.json"
+_PROVENANCE, _PLATFORMS = "provenance.json", "platforms.json"
 PLOTS = ("regret", "gap", "payoff")  # the names of the traces
 
 AnyLearner = Learner | AutoLearner | GameLearner
@@ -108,8 +110,20 @@ class Results(Stored):
     def __init__(self, config: Config, folder: Path) -> None:
         super().__init__(config, folder)
         self._text = folders.identity(config, folder)
+        self._digests = folders.digests_in(self._text)
+        self.seconds_to_keep = 0.0  # that the last checkpoint took
         plots = (f"{name}.png" for name in PLOTS)
         folders.claim(folder, self._text, "summary.json", "rounds.csv", *plots, "seed-*")
+
+    def world(self, key: PRNGKeyArray) -> World:
+        world = super().world(key)
+        self.check_unchanged(file_digests(self.config))
+        return world
+
+    def check_unchanged(self, present: dict[str, str]) -> None:
+        """Each seed reads the model file again, and each job the user's code."""
+        for what in folders.changed_files(self._digests, present):
+            raise InputError(f"the {what} has changed since the command began: undo that, and it resumes")
 
     def checkpoint(self, seed: int, like: Model | None) -> tuple[AnyLearner, float] | None:
         """The learner as it was last kept, and the seconds that it had used."""
@@ -119,36 +133,42 @@ class Results(Stored):
         return load(path, like, own), json.loads(read_text(self._path(seed, _SECONDS)))
 
     def keep(self, seed: int, learner: AnyLearner, seconds: float) -> None:
-        write_whole(self._writable(seed, _SECONDS), json.dumps(seconds).encode())
-        save(learner, self._writable(seed, _LEARNER))
+        began, own = time.perf_counter(), self._writable(seed)
+        if Platform.here() not in (platforms := self._platforms(seed)):
+            write_whole(own / _PLATFORMS, msgspec.json.encode([*platforms, Platform.here()]))
+        write_whole(own / _SECONDS, json.dumps(seconds).encode())
+        save(learner, own / _LEARNER)
+        self.seconds_to_keep = time.perf_counter() - began
 
     def finish(self, run: Run | GameRun, outcome: Scores, world: object, lanes: int) -> None:
-        if is_savable(world):  # a simulator is not
-            save(world, self._writable(outcome.seed, f"world{SUFFIX}"))
+        own = self._writable(seed := outcome.seed)
         for name, part in {
+            **({"world": world} if is_savable(world) else {}),  # a simulator is not
             "run": run,
             "model": run.model,
             "policy": run.policy,
             **({"mixture": run.mixture} if run.policies else {}),
         }.items():
-            save(part, self._writable(outcome.seed, f"{name}{SUFFIX}"))
-        digests = folders.digests_in(self._text)
-        record = msgspec.json.encode(Provenance.of(self.config, outcome.seed, run, lanes, digests))
-        write_whole(self._writable(outcome.seed, _PROVENANCE), msgspec.json.format(record))
-        write_whole(self._writable(outcome.seed, _SCORES), msgspec.json.encode(outcome))
-        for name in (_LEARNER, _SECONDS):
-            self._path(outcome.seed, name).unlink(missing_ok=True)
+            save(part, own / f"{name}{SUFFIX}")
+        record = Provenance.of(self.config, seed, run, lanes, self._digests, self._platforms(seed))
+        write_whole(own / _PROVENANCE, msgspec.json.format(msgspec.json.encode(record)))
+        write_whole(own / _SCORES, msgspec.json.encode(outcome))
+        for name in (_LEARNER, _SECONDS, _PLATFORMS):
+            (own / name).unlink(missing_ok=True)
 
     def fail(self, seed: int, message: str) -> None:
-        write_whole(self._writable(seed, _ERROR), message.encode())
+        write_whole(self._writable(seed) / _ERROR, message.encode())
 
     def forget_error(self, seed: int) -> None:
         self._path(seed, _ERROR).unlink(missing_ok=True)
 
-    def _writable(self, seed: int, name: str) -> Path:
+    def _platforms(self, seed: int) -> list[Platform]:
+        """Those that have written the seed's checkpoints."""
+        return self._decoded(seed, _PLATFORMS, list[Platform], "Delete it to go on without it.") or []
+
+    def _writable(self, seed: int) -> Path:
         # Two commands that started at once may both have taken the folder.
         folders.claim(self.folder, self._text)
-        path = self._path(seed, name)
-        with complaints_about(path.parent):
-            path.parent.mkdir(exist_ok=True)
-        return path
+        with complaints_about(own := self.seed_folder(seed)):
+            own.mkdir(exist_ok=True)
+        return own

@@ -1,6 +1,7 @@
 """What a run writes at its end: its rounds, the summary, a table and a plot."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from omle_jax.experiments.estimates import Statistic
@@ -10,25 +11,17 @@ from omle_jax.experiments.tables import Table
 from omle_jax.io.drawing import rendered
 from omle_jax.io.files import write_whole
 from omle_jax.io.ownership import write_unless_foreign
-from omle_jax.io.rows import csv_text, spread_out, under_one_header
+from omle_jax.io.rows import csv_lines, spread_out
 
 
-def write_run_report(results: Stored, outcomes: list[Scores], statistic: Statistic) -> None:
-    write_cell_report(results, outcomes, statistic, rounds(results, outcomes), has_pdf=True)
-
-
-def write_cell_report(
-    results: Stored,
-    outcomes: list[Scores],
-    statistic: Statistic,
-    played: list[dict[str, Any]],
-    has_pdf: bool = False,
+def write_run_report(
+    results: Stored, outcomes: list[Scores], statistic: Statistic, has_pdf: bool = True
 ) -> None:
     """A PDF for each cell would slow a sweep's report, so only one that is there is drawn again."""
     if not outcomes:
         return
     folder, name = results.folder, outcomes[0].trace().name
-    write_whole(folder / "rounds.csv", csv_text(under_one_header(played)).encode())
+    write_whole(folder / "rounds.csv", csv_lines(rounds(results, outcomes)))
     write_whole(folder / "summary.json", json.dumps(summarise(results, outcomes), indent=2).encode())
     table_of(results, outcomes, statistic).write(folder)
     figure = progress_plot(results.config.title, outcomes, statistic)
@@ -47,8 +40,8 @@ def summarise(results: Stored, outcomes: list[Scores]) -> dict[str, Any]:
     return bounds | {"runs": list(map(results.summary, outcomes))}
 
 
-def rounds(results: Stored, outcomes: list[Scores]) -> list[dict[str, Any]]:
-    return [row for outcome in outcomes for row in _rounds(results, outcome)]
+def rounds(results: Stored, outcomes: list[Scores]) -> Iterator[dict[str, Any]]:
+    return (row for outcome in outcomes for row in _rounds(results, outcome))
 
 
 def _rounds(results: Stored, outcome: Scores) -> list[dict[str, Any]]:

@@ -27,8 +27,8 @@ from omle_jax.games.learning.records import GameRun
 
 Advance = Callable[[int, str], None]  # told the episodes just done, and a word on them
 
-_CHECKPOINT_SECONDS = 5.0
-_CHECKPOINT_SHARE = 0.05  # of a run's time, at most
+_CHECKPOINT_SECONDS = 5.0  # by the clock
+_CHECKPOINT_SHARE = 0.05  # of a seed's time, at most
 
 
 class Follower(Protocol):
@@ -162,7 +162,7 @@ class _Seed:
         self.results, self.seed, self.scorer, self.advance = results, seed, scorer, advance
         self.followers = followers
         self.keeps_going, self.is_running, self.reported = keeps_going, False, 0
-        self.seconds, self.began, self.next_checkpoint = 0.0, 0.0, _CHECKPOINT_SECONDS
+        self.seconds, self.began = 0.0, 0.0
 
     @contextmanager
     def at_work(self, further_seconds: float = 0) -> Iterator[None]:
@@ -178,12 +178,13 @@ class _Seed:
             for follower in self.followers:
                 follower.finish()
             return self.advance(config.episodes, "done before")
+        self.kept_at, self.seconds_kept = time.perf_counter(), 0.0
         self.world_key, learner_key, self.trial_key = keys_of(self.seed)
         self.world = self.results.world(self.world_key)
         self.training, self.is_running = training_for(config, self.world, learner_key), True
         if kept := self.results.checkpoint(self.seed, self.world.init):
             self.training.learner, self.seconds = kept
-            self.reported, self.next_checkpoint = kept[0].episodes, self.seconds + _CHECKPOINT_SECONDS
+            self.reported, self.seconds_kept = kept[0].episodes, self.seconds
             self.advance(self.reported, "resuming")
 
     def report(self, lanes: int = 1) -> None:
@@ -205,13 +206,14 @@ class _Seed:
             self.is_running = False
             del self.training, self.world, self.followers
             return
-        if used >= self.next_checkpoint:
+        is_affordable = self.results.seconds_to_keep <= _CHECKPOINT_SHARE * (used - self.seconds_kept)
+        if is_affordable and time.perf_counter() >= self.kept_at + _CHECKPOINT_SECONDS:
             self.results.keep(self.seed, learner, used)
-            self.next_checkpoint = used + max(
-                _CHECKPOINT_SECONDS, (self._seconds_now() - used) / _CHECKPOINT_SHARE
-            )
+            self.kept_at, self.seconds_kept = time.perf_counter(), used
+        paused = time.perf_counter()
         for follower in self.followers:
             follower.update(learner, self._truth)
+        self.began += time.perf_counter() - paused  # or watching a seed would change its `seconds`
 
     def _truth(self) -> object:
         with double_precision():

@@ -14,12 +14,13 @@ from omle_jax.experiments.cell_index import INDEX, Entry, Index, with_dotted_key
 from omle_jax.experiments.config.schema import Grid
 from omle_jax.experiments.format_1 import as_begun
 from omle_jax.experiments.results import PLOTS, Results, Scores, Stored
-from omle_jax.io.files import read_text, write_whole
+from omle_jax.io.files import complaints_about, read_text, write_whole
 
 Folder = TypeVar("Folder", bound=Stored, covariant=True)
 
 PICTURES = [f"{name}.{kind}" for name in (*PLOTS, "scores") for kind in ("png", "pdf")]
 _WRITTEN = ("results.csv", "rounds.csv", "report.md", INDEX, *PICTURES, "cell-*")
+_LOCK = ".omle-jax.lock"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,16 @@ def open_cells(grid: Grid, folder: Path) -> list[Cell[Results]]:
     """The grid's cells, in a folder that keeps those of earlier sweeps too."""
     for _, config in grid.points:
         config.check_imports()
-    grid, held = grid.kept_in(folder), folders.opened(folder, *_WRITTEN)
+    from filelock import FileLock  # which is slow to load, and of no use to a run
+
+    folders.opened(folder, *_WRITTEN)
+    # Or sweeps that start together would give one name to different cells.
+    with complaints_about(folder), FileLock(folder / _LOCK):
+        return _with_cells(grid.kept_in(folder), folder)
+
+
+def _with_cells(grid: Grid, folder: Path) -> list[Cell[Results]]:
+    held = folders.text_in(folder)
     before = Index.of(grid) if held is None else _index_for_more(folder, held, grid)
     index, names = before.grown(grid, folder)
     points, settings = dict(zip(names, grid.points, strict=True)), {c.name: c.settings for c in index.cells}

@@ -2,20 +2,20 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from omle_jax.experiments.estimates import Statistic
 from omle_jax.experiments.plot import Curve, Point, banded_curves, banded_scores
 from omle_jax.experiments.results import Stored
-from omle_jax.experiments.run_report import rounds, write_cell_report
+from omle_jax.experiments.run_report import rounds, write_run_report
 from omle_jax.experiments.sweep import PICTURES, Cell
 from omle_jax.experiments.tables import HEADLINES, Table
 from omle_jax.io.drawing import rendered
 from omle_jax.io.files import write_whole
 from omle_jax.io.ownership import remove_unless_foreign
-from omle_jax.io.rows import Rows, csv_text, markdown_text, under_one_header
+from omle_jax.io.rows import Rows, csv_lines, csv_text, markdown_text
 
 Cells = Sequence[Cell[Stored]]
 
@@ -23,9 +23,8 @@ _SCORES = (*HEADLINES, "mixture_value", "seconds")
 
 
 def write_report(cells: Cells, folder: Path, statistic: Statistic) -> None:
-    played = {cell.name: rounds(cell.results, cell.outcomes) for cell in cells if cell.results}
     write_whole(folder / "results.csv", csv_text(_each_run(cells)).encode())
-    write_whole(folder / "rounds.csv", csv_text(_each_round(cells, played)).encode())
+    write_whole(folder / "rounds.csv", csv_lines(_each_round(cells)))
     plots, table = _plots(cells, statistic), table_of(cells, statistic)
     for path in (folder / name for name in PICTURES):
         if path.stem in plots:
@@ -40,7 +39,7 @@ def write_report(cells: Cells, folder: Path, statistic: Statistic) -> None:
     write_whole(folder / "report.md", "\n".join(parts).encode())
     for cell in cells:
         if cell.results:
-            write_cell_report(cell.results, cell.outcomes, statistic, played[cell.name])
+            write_run_report(cell.results, cell.outcomes, statistic, has_pdf=False)
 
 
 def table_of(cells: Cells, statistic: Statistic) -> Table:
@@ -95,16 +94,14 @@ def _each_run(cells: Cells) -> Rows:
     return [["cell", *cells[0].settings, *columns], *rows]
 
 
-def _each_round(cells: Cells, played: dict[str, list[dict[str, Any]]]) -> Rows:
+def _each_round(cells: Cells) -> Iterator[dict[str, Any]]:
     """A swept `episodes` is `config.episodes` here, since a round has its own."""
-
-    def of(cell: Cell[Stored]) -> list[dict[str, Any]]:
+    for cell in cells:
         settings = {
             "config." * (key == "episodes") + key: _plain(each) for key, each in cell.settings.items()
         }
-        return [{"cell": cell.name} | settings | row for row in played.get(cell.name, ())]
-
-    return under_one_header([row for cell in cells for row in of(cell)])
+        if cell.results:
+            yield from ({"cell": cell.name} | settings | row for row in rounds(cell.results, cell.outcomes))
 
 
 def _plots(cells: Cells, statistic: Statistic) -> dict[str, Any]:

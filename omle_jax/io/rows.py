@@ -2,10 +2,12 @@
 
 import csv
 import io
+import json
 import math
 import re
+import tempfile
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 Rows = Sequence[Sequence[object]]  # the first is the header
 
@@ -40,9 +42,16 @@ def spread_out(row: Mapping[str, object]) -> dict[str, object]:
     return cells
 
 
-def under_one_header(records: Sequence[Mapping[str, object]]) -> Rows:
-    header = list(dict.fromkeys(name for record in records for name in record))
-    return [header, *(list(map(record.get, header)) for record in records)]
+def csv_lines(records: Iterable[Mapping[str, object]]) -> Iterator[bytes]:
+    """Under one header. That is known only after the last record, and till then they wait on disk."""
+    header: dict[str, None] = {}
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as waiting:
+        for record in records:
+            header |= dict.fromkeys(record)
+            print(json.dumps(record), file=waiting)
+        waiting.seek(0)
+        yield csv_text([list(header)]).encode()
+        yield from (csv_text([list(map(json.loads(line).get, header))]).encode() for line in waiting)
 
 
 def csv_text(rows: Rows) -> str:

@@ -56,6 +56,14 @@ def has_failed() -> bool:
     return not all(map(is_loaded, requested))
 
 
+@cache
+def compiler_version() -> str:
+    answer = subprocess.run(
+        [*_compiler(), "--version"], check=False, capture_output=True, text=True, errors="replace"
+    )
+    return answer.stdout.partition("\n")[0]
+
+
 def kernel_for(source: str, states: int, dtype: np.dtype) -> Kernel | None:
     """None where XLA must do the work, as it must on an accelerator or without a C compiler."""
     if backend() != "cpu" or states > MOST_STATES or dtype.name not in _BYTES or not is_available():

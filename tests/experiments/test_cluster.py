@@ -9,6 +9,9 @@ import pytest
 from submitit.core.utils import UncompletedJobError
 
 from omle_jax.experiments import cluster, runs
+from omle_jax.experiments.config.schema import Config
+from omle_jax.experiments.config.worlds import Lock
+from omle_jax.experiments.results import Results
 
 
 @pytest.mark.parametrize(
@@ -28,11 +31,11 @@ def test_the_last_time_out_ends_the_job():
 
 
 @pytest.mark.parametrize("visible", ["2,3", None])
-def test_a_local_job_sees_the_gpus_of_its_parent(visible, monkeypatch):
+def test_a_local_job_sees_the_gpus_of_its_parent(visible, monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr(cluster, "configure_jax", lambda: None)
     monkeypatch.setattr(cluster, "run_missing", lambda *_, **__: None)
-    cluster._CellJob({"CUDA_VISIBLE_DEVICES": visible})(None)
+    cluster._CellJob({"CUDA_VISIBLE_DEVICES": visible})(Results(Config(Lock()), tmp_path))
     assert os.environ.get("CUDA_VISIBLE_DEVICES") == visible
 
 

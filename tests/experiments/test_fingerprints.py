@@ -1,6 +1,8 @@
 import pytest
 
-from omle_jax.experiments.fingerprints import code_digest
+from omle_jax.experiments.config.schema import Config
+from omle_jax.experiments.config.worlds import Gymnasium
+from omle_jax.experiments.fingerprints import code_digest, digests
 
 MODULE = """
 import numpy as np
@@ -94,3 +96,15 @@ def test_the_users_modules_that_it_leads_to_count(tmp_path, monkeypatch, edited)
         return code_digest(str(tmp_path / "own_start.py"), "world")
 
     assert (digest(edited) != digest("9")) == (edited in "1356")
+
+
+def test_a_gymnasium_id_counts_the_users_module_and_its_entry_points(tmp_path, monkeypatch):
+    def found(steps, reward):
+        (tmp_path / "own_gym.py").write_text(f"register('Own-v0', 'own_env:Own', max_episode_steps={steps})")
+        (tmp_path / "own_env.py").write_text(f"class Own: reward = {reward}")
+        monkeypatch.syspath_prepend(tmp_path)
+        return digests(Config(Gymnasium("own_gym:Own-v0")))
+
+    assert found(5, 1) == found(5, "1  # paid") != found(6, 1)
+    assert found(5, 1) != found(5, 2)
+    assert digests(Config(Gymnasium("FrozenLake-v1"))) == digests(Config(Gymnasium("popgym:Any-v0"))) == {}

@@ -1,13 +1,16 @@
 """Folders that take more seeds and cells. Nothing is run."""
 
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import jax
 import pytest
 
 import omle_jax as om
-from omle_jax.experiments import folders, sweep
+from omle_jax.experiments import cluster, folders, sweep
 from omle_jax.experiments.config.reading import read_config, read_grid
 from omle_jax.experiments.results import Results, Stored
 
@@ -175,3 +178,35 @@ def test_cells_whose_file_is_elsewhere_do_not_stop_the_others(tiger_file):
     begin(OUT / "cell-0")
     tiger_file.unlink()
     assert opened("sweep.env=[{name: tiger}]", "horizon=2", "seeds=3") == ["cell-1"]
+
+
+def test_sweeps_that_start_together_get_cells_of_their_own(monkeypatch):
+    write = sweep.Index.write
+    monkeypatch.setattr(sweep.Index, "write", lambda *words: (time.sleep(0.2), write(*words)))
+    with ThreadPoolExecutor() as pool:
+        names = list(pool.map(opened, ("sweep.episodes=[5]", "sweep.episodes=[6]")))
+    assert sorted(names) == [["cell-0"], ["cell-1"]]
+    found = {(cell.settings["episodes"], cell.results.config.episodes) for cell in sweep.read_cells(OUT)}
+    assert found == {(5, 5), (6, 6)}
+
+
+def test_a_file_that_is_edited_while_a_command_runs_stops_its_seeds_and_jobs(tiger_file, monkeypatch):
+    monkeypatch.setattr(cluster, "configure_jax", lambda: None)
+    monkeypatch.setattr(cluster, "run_missing", None)
+    results = Results(config(), OUT)
+    tiger_file.write_text(tiger_file.read_text().replace("-100", "-50"))
+    for read in (partial(results.world, jax.random.key(0)), partial(cluster._CellJob({}), results)):
+        with pytest.raises(om.InputError, match="model file has changed since the command began"):
+            read()
+
+
+def test_a_run_that_stops_early_takes_back_only_a_config_that_it_wrote(command, monkeypatch):
+    def stopped(*_):
+        raise om.InputError("stopped")
+
+    monkeypatch.setattr("omle_jax.cli.studies.run_missing", stopped)
+    command("run", "base.yaml", "--out", OUT)
+    assert not any(OUT.iterdir())
+    Results(config(), OUT)
+    assert "stopped" in command("run", OUT / "config.yaml", "--out", OUT).stderr
+    assert (OUT / "config.yaml").exists()

@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -17,7 +18,7 @@ from typer.testing import CliRunner
 import omle_jax as om
 from omle_jax.agents import lanes
 from omle_jax.cli.app import app
-from omle_jax.experiments import programs, runs
+from omle_jax.experiments import programs, provenance, runs
 from omle_jax.experiments.config.reading import read_config, read_grid
 from omle_jax.experiments.results import Stored
 from omle_jax.experiments.tensorboard import Board
@@ -138,6 +139,24 @@ def test_regret_reaches_tensorboard_before_the_seed_ends(swept, monkeypatch):
     CliRunner().invoke(app, ["run", "out/cell-0/config.yaml", "--out", "cut", "--tensorboard"])
     early = scalars("cut/seed-0")["regret_so_far"]
     assert early == scalars("out/cell-0/seed-0")["regret_so_far"][: len(early)] != []
+
+
+def test_a_seed_that_is_resumed_on_another_processor_records_both(swept, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    words = ["run", "out/cell-0/config.yaml", "seeds=1", "--out", "moved"]
+    with monkeypatch.context() as patch:
+        patch.setattr(provenance, "_processor", lambda: "an older one")
+        patch.setattr(runs, "_CHECKPOINT_SECONDS", 0)
+        patch.setattr(runs, "Pace", partial(runs.Pace, 0, 1))
+        patch.setattr(runs.Results, "finish", interrupted)
+        CliRunner().invoke(app, words)
+    CliRunner().invoke(app, words)
+    record = Stored.whole(Path("moved")).provenance(0)
+    (change,) = record.platform.differences(*record.begun_on)
+    assert change.startswith("processor was 'an older one' and is ")
+    assert Stored.whole(Path("out/cell-0")).provenance(0).begun_on == []
 
 
 def test_the_absent_extra_is_named_before_any_work(home, monkeypatch):
