@@ -12,6 +12,7 @@ from omle_jax.cli import options, reports
 from omle_jax.core.errors import InputError
 from omle_jax.experiments import folders, hosts, run_report, sweep, sweep_report, tensorboard
 from omle_jax.experiments.cluster import run_as_jobs
+from omle_jax.experiments.config.imports import unedited_while_loading
 from omle_jax.experiments.config.reading import read_assignments, read_config, read_grid
 from omle_jax.experiments.estimates import IQM, STATISTICS, Statistic
 from omle_jax.experiments.interrupts import stopping_on_ctrl_c
@@ -65,12 +66,13 @@ def run_config(
     with _resumable() as at_end:
         followers = _followers(to_tensorboard)
         hosts.join(*among, out)
-        config = read_config(source, overrides).resolved()
-        fits = partial(folders.holds_part_of, config)
-        folder = out or folders.first_free(source.stem.replace(":", "-"), fits)
-        is_new, results = folders.text_in(folder) is None, Results(config, folder)
-        if is_new:  # or its config may be the user's only copy
-            at_end.append(partial(folders.release_if_unused, folder))
+        with unedited_while_loading():
+            config = read_config(source, overrides).resolved()
+            fits = partial(folders.holds_part_of, config)
+            folder = out or folders.first_free(source.stem.replace(":", "-"), fits)
+            is_new, results = folders.text_in(folder) is None, Results(config, folder)
+            if is_new:  # or its config may be the user's only copy
+                at_end.append(partial(folders.release_if_unused, folder))
         with _progress(config.title, [results]) as advance:
             run_missing([results], advance, hosts.are_several(), followers)
         stored = Stored.whole(results.folder)
@@ -100,9 +102,10 @@ def sweep_grid(
         if on:
             leave_devices_to_jobs()
         hosts.join(*among, out)
-        grid = read_grid(source, overrides)
-        folder = out or folders.first_free(source.stem, partial(sweep.holds_part_of, grid))
-        asked = sweep.open_cells(grid, folder)
+        with unedited_while_loading():
+            grid = read_grid(source, overrides)
+            folder = out or folders.first_free(source.stem, partial(sweep.holds_part_of, grid))
+            asked = sweep.open_cells(grid, folder)
         started = [cell.results for cell in asked if cell.results]
         with _progress(source.name, started) as advance:
             if on is None:

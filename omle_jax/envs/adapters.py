@@ -1,6 +1,8 @@
 """Between other people's simulators and our worlds."""
 
 import inspect
+import re
+from functools import partial
 from typing import Any
 
 from jaxtyping import PyTree
@@ -74,6 +76,16 @@ def make(name: str, options: dict[str, Any]) -> Any:
         return gymnasium.make(name, **options)
     except (gymnasium.error.Error, *_REFUSALS) as error:
         raise InputError(f"Gymnasium cannot make '{name}': {error}") from None
+
+
+def entry_modules(name: str) -> list[str]:
+    """Where Gymnasium's registry has the code of any version of this environment."""
+    specs, stem = imported("gymnasium", "gymnasium").registry.items(), partial(re.sub, r"-v\d+$", "")
+    entries = (spec.entry_point for key, spec in specs if stem(key) == stem(name) and spec.entry_point)
+    return [
+        each.partition(":")[0] if isinstance(each, str) else getattr(each, "func", each).__module__
+        for each in entries
+    ]
 
 
 def make_bsuite(name: str, seed: int) -> Any:

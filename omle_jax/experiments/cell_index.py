@@ -20,6 +20,7 @@ from omle_jax.io.files import read_text, write_whole
 from omle_jax.io.yaml_text import as_yaml
 
 INDEX = "cells.json"
+_TO_SWEEP = "add cells with 'sweep.KEY=[VALUE]', or "
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -104,7 +105,7 @@ class Index(msgspec.Struct, frozen=True):
         keys = list(dict.fromkeys([*held[0].settings, *asked.cells[0].settings]))
         (old_fixed, old_swept), (fixed, swept) = self._split(keys, asked), asked._split(keys, self)
         if old_fixed != fixed:
-            raise folders.refusal(folder, as_yaml(old_fixed), as_yaml(fixed))
+            raise folders.refusal(folder, as_yaml(old_fixed), as_yaml(fixed), _TO_SWEEP)
 
         def widened(cell: Entry, given: dict[str, Any], config: Config | Path) -> dict[str, Any]:
             known = given | cell.settings

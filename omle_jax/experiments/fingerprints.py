@@ -5,23 +5,20 @@ import functools
 import hashlib
 import importlib.util
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
-from omle_jax.experiments.config.imports import is_users, module_of
+from omle_jax.experiments.config.imports import imported_module, is_import_path, is_users
 from omle_jax.experiments.config.paths import sha256
 from omle_jax.experiments.config.schema import Config
-from omle_jax.experiments.config.worlds import Gymnasium
 from omle_jax.experiments.dependence import needed_for, plain, statements_of
 from omle_jax.io.files import complaints_about
 
 MODEL_FILE, _WORLD, _LEARNER, _SIMULATOR = "model file", "world's code", "learner's code", "simulator's code"
 NAMED_BY = {MODEL_FILE: "env.path", _WORLD: "env.name", _LEARNER: "learner.name", _SIMULATOR: "env.id"}
-_ENTRY_POINT = re.compile(r"([\w.]+):[\w.]+")  # as a registry names a class
 
 
 class _Module(NamedTuple):
@@ -33,14 +30,12 @@ class _Module(NamedTuple):
 def digests(config: Config) -> dict[str, str]:
     found = file_digests(config)
     for what, name in ((_WORLD, config.env.as_written()["name"]), (_LEARNER, config.learner.name)):
-        module = module_of(what, name)
+        module = imported_module(what, name) if is_import_path(name) else None
         if module and (file := getattr(module, "__file__", None)):
             found[what] = code_digest(
                 file, name.partition(":")[2].partition(".")[0], module.__package__ or ""
             )
-    if isinstance(config.env, Gymnasium) and (
-        modules := list(_modules([config.env.id.rpartition(":")[0]], ""))
-    ):
+    if modules := list(_modules(config.env.modules(), "")):
         found[_SIMULATOR] = _digest({}, modules)
     return found
 
@@ -97,8 +92,6 @@ def _imported(*statements: ast.stmt) -> Iterator[str]:
                 yield from ("." * level + ".".join(filter(None, (module, each.name))) for each in names)
             case ast.Assign([ast.Name("__all__")], ast.List(names) | ast.Tuple(names)):
                 yield from (f".{each.value!s}" for each in names if isinstance(each, ast.Constant))
-            case ast.Constant(str(text)) if entry_point := _ENTRY_POINT.fullmatch(text):
-                yield entry_point[1]
 
 
 def _modules(names: Iterable[str], package: str) -> Iterator[_Module]:

@@ -92,12 +92,12 @@ def opened(folder: Path, *written: str) -> str | None:
     return held
 
 
-def refusal(folder: Path, held: str, text: str) -> InputError:
+def refusal(folder: Path, held: str, text: str, advice: str = "") -> InputError:
     changes = (line for line in difflib.ndiff(held.splitlines(), text.splitlines()) if line[0] in "+-")
     shown = (f"{'now' if line[0] == '+' else 'there'} '{line[2:].strip():.80}'" for line in changes)
     return InputError(
         f"{folder} holds another {CONFIG} ({', '.join(itertools.islice(shown, _MOST_DIFFERENCES))}),"
-        " and earlier results would be lost: choose another --out"
+        f" and earlier results would be lost: {advice}choose another --out"
     )
 
 

@@ -105,7 +105,8 @@ def banded_scores(key: str, points: list[Point], statistic: Statistic) -> Any:
             axes.set_xscale("log")
         elif all(isinstance(x, int) for x in xs):
             axes.locator_params("x", integer=True)
-    return _with_legend(figure, _meaning("Points", "Bars", statistic, points))
+    shifted = " Points are shifted sideways, to keep them apart." * (len(labels) > 1)
+    return _with_legend(figure, _meaning("Points", "Bars", statistic, points) + shifted)
 
 
 def _style(number: int) -> dict[str, Any]:
@@ -117,6 +118,7 @@ def _style(number: int) -> dict[str, Any]:
         "markersize": 4.5,
         "markerfacecolor": "none",
         "linewidth": 1.3,
+        "zorder": 2 + (number % len(_DASHES) > 0) / 10,  # a solid line would hide any below it
     }
 
 

@@ -45,7 +45,9 @@ class Cell(Generic[Folder]):
             return {str(self.error): self.seeds}
         seeds: dict[str, list[int]] = {}
         for seed in self.results.unfinished():
-            seeds.setdefault(self.results.error(seed) or "it did not finish", []).append(seed)
+            seeds.setdefault(
+                self.results.error(seed) or "it has not finished, and its sweep resumes it", []
+            ).append(seed)
         return seeds
 
 

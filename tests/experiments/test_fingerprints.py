@@ -1,3 +1,7 @@
+import sys
+from pathlib import Path
+
+import gymnasium
 import pytest
 
 from omle_jax.experiments.config.schema import Config
@@ -98,13 +102,17 @@ def test_the_users_modules_that_it_leads_to_count(tmp_path, monkeypatch, edited)
     assert (digest(edited) != digest("9")) == (edited in "1356")
 
 
-def test_a_gymnasium_id_counts_the_users_module_and_its_entry_points(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["own_gym:Own-v0", "own_gym:Own"])
+def test_a_gymnasium_id_counts_the_users_module_and_its_entry_point(tmp_path, monkeypatch, name):
     def found(steps, reward):
-        (tmp_path / "own_gym.py").write_text(f"register('Own-v0', 'own_env:Own', max_episode_steps={steps})")
-        (tmp_path / "own_env.py").write_text(f"class Own: reward = {reward}")
-        monkeypatch.syspath_prepend(tmp_path)
-        return digests(Config(Gymnasium("own_gym:Own-v0")))
+        entry = f"'own_' + 'env:Own', max_episode_steps={steps}"
+        Path("own_gym.py").write_text(f"import gymnasium\ngymnasium.register('Own-v0', {entry})")
+        Path("own_env.py").write_text(f"class Own: reward = {reward}")
+        return digests(Config(Gymnasium(name)))
 
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     assert found(5, 1) == found(5, "1  # paid") != found(6, 1)
     assert found(5, 1) != found(5, 2)
-    assert digests(Config(Gymnasium("FrozenLake-v1"))) == digests(Config(Gymnasium("popgym:Any-v0"))) == {}
+    assert digests(Config(Gymnasium("FrozenLake-v1"))) == digests(Config(Gymnasium("gymnasium:Taxi"))) == {}
+    del sys.modules["own_gym"], gymnasium.registry["Own-v0"]

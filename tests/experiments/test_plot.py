@@ -25,7 +25,7 @@ def test_a_dollar_is_text_in_every_title_axis_and_legend():
 
 
 def test_lines_that_coincide_all_show_and_the_bands_are_named():
-    figure = banded_curves([Curve("", name, OUTCOMES) for name in "abcde"], IQM)
+    figure = banded_curves([Curve("", name, OUTCOMES) for name in "abcdef"], IQM)
     assert "95% bootstrap" in " ".join(figure.legends[0].get_title().get_text().split())
     figure.legends[0].remove()
     pixels = imread(io.BytesIO(rendered(figure, "png")))[..., :3]

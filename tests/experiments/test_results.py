@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,3 +24,13 @@ def test_a_folder_is_refused_once_its_learners_code_changes(tmp_path, monkeypatc
     with pytest.raises(om.InputError, match="learner's code"):
         Results(config, tmp_path / "out")
     del sys.modules["edited_learner"]
+
+
+@pytest.mark.parametrize("words", [["run"], ["sweep", "sweep.episodes=[5]"]])
+def test_code_that_is_saved_while_it_loads_is_refused(command, monkeypatch, words):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    edit = "import pathlib, time\ntime.sleep(0.05)\npathlib.Path(__file__).write_text('MINE = 1')\n"
+    Path("saved_learner.py").write_text(MODULE.format(0.2) + edit)
+    Path("lock.yaml").write_text("env: {name: lock}\nlearner: {name: 'saved_learner:MINE'}\n")
+    assert "changed while it was being loaded" in command(words[0], "lock.yaml", *words[1:]).stderr
+    del sys.modules["saved_learner"]

@@ -6,6 +6,7 @@ import inspect
 import os
 import sys
 import sysconfig
+import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -59,14 +60,6 @@ def world_defaults(name: str) -> dict[str, Any]:
     }
 
 
-def module_of(what: str, name: str) -> ModuleType | None:
-    """Where a world or a learner is written, unless it is built in."""
-    if not is_import_path(name):
-        return None
-    _imported(what, name)
-    return sys.modules[name.partition(":")[0]]
-
-
 def is_users(file: str) -> bool:
     """Whether it is neither ours, nor Python's, nor an installed package's."""
     path, others = Path(file), (Path(__file__).parents[2], Path(sysconfig.get_path("stdlib")))
@@ -81,13 +74,29 @@ def described(error: Exception) -> str:
     return f"{kind}{error}" + "".join(f" ({Path(x.filename).name}, line {x.lineno})" for x in frames[-1:])
 
 
-def _imported(what: str, name: str) -> Any:
-    """Its module may lie in the current folder."""
-    module, _, attribute = name.partition(":")
+@contextmanager
+def unedited_while_loading() -> Iterator[None]:
+    """A file's digest is taken after its import, so an edit between the two would mislabel the results."""
+    began, known = time.time(), set(sys.modules)
+    yield
+    for name in set(sys.modules) - known:
+        file = str(getattr(sys.modules[name], "__file__", None))
+        if os.path.isfile(file) and began < os.path.getctime(file) < time.time() and is_users(file):
+            raise InputError(f"{file} was changed while it was being loaded: give the command again")
+
+
+def imported_module(what: str, name: str) -> ModuleType:
+    """That before the name's colon, which may lie in the current folder."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     with _blaming(f"the {what} '{name}' cannot be imported"):
-        return functools.reduce(_member, attribute.split("."), importlib.import_module(module))
+        return importlib.import_module(name.partition(":")[0])
+
+
+def _imported(what: str, name: str) -> Any:
+    module = imported_module(what, name)
+    with _blaming(f"the {what} '{name}' cannot be imported"):
+        return functools.reduce(_member, name.partition(":")[2].split("."), module)
 
 
 def _member(owner: object, name: str) -> Any:

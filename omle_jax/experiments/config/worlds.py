@@ -16,7 +16,12 @@ from omle_jax.core.limits import MAX_LABELS
 from omle_jax.core.regions import Regions
 from omle_jax.envs import adapters, builtin, robots, structured
 from omle_jax.experiments.config.fields import Count, Horizon, Seed, Share
-from omle_jax.experiments.config.imports import imported_world, world_defaults
+from omle_jax.experiments.config.imports import (
+    imported_module,
+    imported_world,
+    is_import_path,
+    world_defaults,
+)
 from omle_jax.games.envs.builtin import dectiger, random_game
 from omle_jax.games.forms.game import Game
 from omle_jax.games.forms.pomg import POMG
@@ -50,6 +55,10 @@ class _Env(msgspec.Struct, tag_field="name", frozen=True, forbid_unknown_fields=
     def as_written(self) -> dict[str, Any]:
         """Its section of a config."""
         return msgspec.to_builtins(self)
+
+    def modules(self) -> list[str]:
+        """Those that register and define a simulator, if its id names any."""
+        return []
 
 
 class Lock(_Env, tag="lock", frozen=True):
@@ -256,7 +265,16 @@ class Gymnasium(_Env, tag="gymnasium", frozen=True):
     reward_range: tuple[float, float] = (0.0, 1.0)
 
     def world(self, key: PRNGKeyArray) -> World:
+        self.modules()  # Gymnasium would not look for them in the current folder
         return World(adapters.make(self.id, self.options), self.horizon, reward_range=self.reward_range)
+
+    def modules(self) -> list[str]:
+        if not is_import_path(self.id):
+            return []
+        return [
+            imported_module("environment", self.id).__name__,
+            *adapters.entry_modules(self.id.partition(":")[2]),
+        ]
 
 
 class Bsuite(_Env, tag="bsuite", frozen=True):
