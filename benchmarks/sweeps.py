@@ -52,7 +52,7 @@ def ctrl_c():
 def mappings():
     """Each length of lock is a program, and XLA's default code generator maps the most. Linux only."""
     header("Cells", "Exit status", "Most mappings", "Times let go", "Minutes")
-    lengths, counts, began = list(range(2, 10)), [0], time.perf_counter()
+    lengths, counts, began = list(range(2, 18)), [0], time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         words = "seeds=1", "episodes=20", "learner=omle", f"sweep.env.length={lengths}"
         child = started(folder, *words, XLA_FLAGS="")
