@@ -31,6 +31,7 @@ from omle_jax.io.saved import SUFFIX, load, save
 
 _LEARNER, _SECONDS, _SCORES, _ERROR = f"learner{SUFFIX}", "seconds.json", "scores.json", "error.txt"
 _PROVENANCE, _PLATFORMS = "provenance.json", "platforms.json"
+_DISPENSABLE = "Delete it to go on without it."
 PLOTS = ("regret", "gap", "payoff")  # the names of the traces
 
 AnyLearner = Learner | AutoLearner | GameLearner
@@ -60,7 +61,7 @@ class Stored:
 
     def provenance(self, seed: int) -> Provenance | None:
         """Format 1 has none."""
-        return self._decoded(seed, _PROVENANCE, Provenance, "Delete it to go on without it.")
+        return self._decoded(seed, _PROVENANCE, Provenance, _DISPENSABLE)
 
     def outcomes(self) -> list[Scores]:
         return [outcome for outcome in map(self.outcome, self.config.seed_list) if outcome is not None]
@@ -164,7 +165,7 @@ class Results(Stored):
 
     def _platforms(self, seed: int) -> list[Platform]:
         """Those that have written the seed's checkpoints."""
-        return self._decoded(seed, _PLATFORMS, list[Platform], "Delete it to go on without it.") or []
+        return self._decoded(seed, _PLATFORMS, list[Platform], _DISPENSABLE) or []
 
     def _writable(self, seed: int) -> Path:
         # Two commands that started at once may both have taken the folder.

@@ -265,7 +265,8 @@ class Gymnasium(_Env, tag="gymnasium", frozen=True):
     reward_range: tuple[float, float] = (0.0, 1.0)
 
     def world(self, key: PRNGKeyArray) -> World:
-        self.modules()  # Gymnasium would not look for them in the current folder
+        if is_import_path(self.id):  # Gymnasium would not look in the current folder
+            imported_module("environment", self.id)
         return World(adapters.make(self.id, self.options), self.horizon, reward_range=self.reward_range)
 
     def modules(self) -> list[str]:
