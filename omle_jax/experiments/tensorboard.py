@@ -66,7 +66,8 @@ class Board:
             known = ((name, each) for name, each in metrics if each is not None and not math.isnan(each))
             return {"value": [{"tag": name, "simple_value": each} for name, each in known]}
 
-        _append(self._path, [{"step": row[_STEP], "summary": summary(row)} for row in rows])
+        if self._path.exists():  # or another command has taken the seed over, and writes all its rounds
+            _append(self._path, [{"step": row[_STEP], "summary": summary(row)} for row in rows])
 
     @cached_property
     def _path(self) -> Path:

@@ -131,6 +131,15 @@ def test_the_events_are_the_rounds_each_once_whether_written_live_or_later(swept
             assert np.array(points) == pytest.approx(np.array(expected), abs=1e-5)
 
 
+def test_a_seed_that_two_commands_follow_has_each_round_once(swept):
+    stored = Stored.whole(shutil.copytree("out/cell-1", Path("twice")))
+    first, second = Board(stored, 1), Board(stored, 1)
+    for board in (first, second, first):
+        board.finish()
+    assert scalars("twice/seed-1")["regret_so_far"] == scalars("out/cell-1/seed-1")["regret_so_far"]
+    assert len(list(Path("twice/seed-1").glob("*tfevents*"))) == 1
+
+
 def test_regret_reaches_tensorboard_before_the_seed_ends(swept, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
